@@ -1,0 +1,55 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The runtimes that serve as oracles report their use over the network unless told not to.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    """Skip on a developer's machine; in CI, where everything is installed, fail."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of trained models and photos, which are other people's and so are not in this repository."""
+    folder = os.environ.get("WORKBENCH_CORPUS")
+    if not folder or not Path(folder, "models").is_dir():
+        missing("WORKBENCH_CORPUS does not name the model corpus")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        missing("Chromium is not on PATH")
+    return path
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Asked for by tests that download from huggingface.co."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("microsoft/resnet-50", "config.json")
+    except OSError as problem:
+        missing(f"huggingface.co cannot be reached: {problem}")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

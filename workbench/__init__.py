@@ -1,0 +1,45 @@
+"""nn-workbench: see, run and profile neural networks in Jupyter.
+
+    import workbench as wb
+
+    model = wb.load("hf://microsoft/resnet-50")
+    wb.explore(model, "parrot.jpg")
+
+Each name is imported on first use, so that `import workbench` loads neither Numba nor onnx nor matplotlib.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+from workbench.display import Displayable as _Displayable
+from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.model import Model as Model
+    from workbench.model import load as load
+
+_HOMES = {
+    "Model": "model",
+    "load": "model",
+}
+_MODULES = {
+    "samples": "samples",
+}
+
+__all__ = ["BindingError", "InputError", "ModelError", "UnsupportedError", "WorkbenchError"]
+__all__ += [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return _import_module(f"workbench.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(_import_module(f"workbench.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+_Displayable.show_hook = lambda thing: __getattr__("show")(thing)

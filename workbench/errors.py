@@ -1,0 +1,27 @@
+"""The errors that users meet. Each message says where, what, and what to do."""
+
+
+class WorkbenchError(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class ModelError(WorkbenchError):
+    """A model is missing, damaged or inconsistent."""
+
+
+class UnsupportedError(WorkbenchError):
+    """A model is valid, but needs an operator, an attribute or a device that is not available."""
+
+
+class InputError(WorkbenchError):
+    """A tensor, an image or an argument is not what was expected."""
+
+
+class BindingError(WorkbenchError):
+    """A caller's buffer cannot be used in the way that was asked for."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `ModelError` unless `condition` holds."""
+    if not condition:
+        raise ModelError(message)

@@ -1,0 +1,85 @@
+"""Adds nodes to a graph: infers their types, folds what is constant, and records where each came from."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from workbench.graph.constant import SMALL, Constant, DerivedConstant
+from workbench.graph.graph import Node, Op, Value
+from workbench.tensors.types import Array, Quant, TensorType, UnknownRankError
+
+Operand: TypeAlias = Value | Array | float | Sequence[int]
+
+
+class GraphBuilder:
+    """Nodes added while `origin` is set are credited to those source nodes."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.origin: tuple[str, ...] = ()
+        self.folded: set[str] = set()
+
+    def constant(self, data: ArrayLike, dtype: DTypeLike | None = None, quant: Quant | None = None) -> Value:
+        """A value that holds `data`, without copying it."""
+        array = np.asarray(data, dtype)
+        return Value(TensorType(array.dtype, array.shape, quant), constant=Constant(array))
+
+    def add(self, op: Op, *inputs: Operand) -> Value:
+        """The result of `op`.
+
+        An input may be an array; a Python number, which takes the dtype of the last `Value` among the inputs; or a
+        list of integers (a shape, axes), which is int64.
+        """
+        (result,) = self.add_many(op, *inputs)
+        return result
+
+    def add_many(self, op: Op, *inputs: Operand) -> tuple[Value, ...]:
+        """`add` for an operator with any number of results."""
+        values = tuple(x if isinstance(x, Value) else self._literal(x, inputs) for x in inputs)
+        types = _infer(op, values)
+        known = op.known_result(*values)
+        if known is not None:
+            self.folded.update(self.origin)
+            return (self.constant(known),)
+        if op.foldable and all(value.constant is not None for value in values):
+            return self.fold(op, values)
+        node = Node(op, values, origin=self.origin)
+        node.outputs = tuple(Value(kind, node) for kind in types)
+        self._append(node)
+        return node.outputs
+
+    def fold(self, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...]:
+        """The results of `op` on constant inputs, as constants."""
+        self.folded.update(self.origin)
+        types = _infer(op, inputs)
+        constants = [value.constant for value in inputs if value.constant is not None]
+
+        def compute() -> list[Array]:
+            return op.apply([constant.array() for constant in constants], [kind.dtype for kind in types])
+
+        depth = 1 + max((constant.depth for constant in constants), default=0)
+        if len(types) == 1 and types[0].is_static and types[0].size > SMALL and depth <= DerivedConstant.MAX_DEPTH:
+            key = (op, *(constant.key for constant in constants))
+            return (Value(types[0], constant=DerivedConstant(lambda: compute()[0], key, depth)),)
+        return tuple(self.constant(data, quant=kind.quant) for data, kind in zip(compute(), types, strict=True))
+
+    def _append(self, node: Node) -> None:
+        self.nodes.append(node)
+
+    def _literal(self, x: Operand, inputs: Sequence[Operand]) -> Value:
+        if isinstance(x, np.ndarray | np.generic):
+            return self.constant(x)
+        if isinstance(x, Sequence):
+            return self.constant(x, np.int64)
+        dtype = next(value.dtype for value in reversed(inputs) if isinstance(value, Value))
+        return self.constant(np.array(x), dtype)
+
+
+def _infer(op: Op, inputs: Sequence[Value]) -> tuple[TensorType, ...]:
+    try:
+        types = op.infer(*inputs)
+    except UnknownRankError:
+        types = inputs[0].type.with_shape(None)
+    return types if isinstance(types, tuple) else (types,)

@@ -1,0 +1,148 @@
+"""The one way to change a graph: copy it node by node, letting rules replace each node as it comes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from workbench.errors import ModelError
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Graph, Node, Op, Value, needed
+from workbench.tensors.types import fits
+
+
+@dataclass(frozen=True)
+class Declined:
+    """Why a rule that nearly applied did not, in words for the user."""
+
+    reason: str
+
+
+Replacement: TypeAlias = Value | Sequence[Value] | Declined | None
+RuleFunction: TypeAlias = Callable[["Rewriter", Node], Replacement]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`apply` sees a node whose inputs are already in the new graph, and returns what replaces its outputs."""
+
+    ops: tuple[type[Op], ...]
+    apply: RuleFunction
+
+
+def rule(*ops: type[Op]) -> Callable[[RuleFunction], Rule]:
+    """Make a function a rule for nodes of these operators."""
+    return lambda function: Rule(ops, function)
+
+
+def rewrite(
+    graph: Graph, rules: Sequence[Rule], *, inputs: Mapping[Value, Value] | None = None, retype: bool = False
+) -> Graph:
+    """A copy of `graph` with the first rule that applies used on each node, and unused nodes gone.
+
+    `inputs` replaces some of the graph's inputs by more specific ones; a replacement that is constant stays among the
+    inputs, unread. Rules must keep each value's type unless `retype` is set.
+    """
+    return Rewriter(graph, rules, inputs or {}, retype).finish()
+
+
+class Rewriter(GraphBuilder):
+    """The builder that rules use. It counts the readers of each new value, and so sees which nodes a rule absorbed."""
+
+    def __init__(self, graph: Graph, rules: Sequence[Rule], inputs: Mapping[Value, Value], retype: bool) -> None:
+        super().__init__()
+        self._old, self._rules, self._retype = graph, rules, retype
+        self._rules_by_op: dict[type[Op], list[Rule]] = {}
+        self._old_uses = Counter([*(value for node in graph.nodes for value in node.inputs), *graph.outputs])
+        self._uses: Counter[Value] = Counter()
+        self._new: dict[Value, Value] = {}
+        for value in graph.inputs:
+            self._map(value, inputs.get(value, value))
+
+    def is_shared(self, value: Value) -> bool:
+        """Whether more than one node reads `value`, counting the graph's outputs as readers."""
+        return self._uses[value] > 1
+
+    def finish(self) -> Graph:
+        old = self._old
+        for node in old.nodes:
+            try:
+                self._copy(node)
+            except ModelError as problem:
+                raise ModelError(f"node {' + '.join(map(repr, node.origin))} ({node.op.name}): {problem}") from problem
+        inputs, outputs = (tuple(self._new.get(value, value) for value in side) for side in (old.inputs, old.outputs))
+        return Graph(needed(self.nodes, outputs), inputs, outputs, old.output_names, folded=old.folded | self.folded)
+
+    def _copy(self, old: Node) -> None:
+        node = Node(old.op, tuple([self._new.get(x, x) for x in old.inputs]), old.outputs, old.origin, old.notes)
+        self.origin, first = node.origin, len(self.nodes)
+        results = self._replace(node)
+        replaced = results is not None
+        results = results or self._keep(node, old)
+        for before, after in zip(old.outputs, results, strict=True):
+            self._map(before, after)
+        absorbed = self._release(node.inputs)
+        if replaced:
+            _credit(self.nodes[first:], [*reversed(absorbed), node])
+
+    def _replace(self, node: Node) -> Sequence[Value] | None:
+        kind = type(node.op)
+        if kind not in self._rules_by_op:
+            self._rules_by_op[kind] = [each for each in self._rules if issubclass(kind, each.ops)]
+        for each in self._rules_by_op[kind]:
+            result = each.apply(self, node)
+            if isinstance(result, Declined):
+                node.notes = tuple(dict.fromkeys([*node.notes, result.reason]))
+            elif result is not None:
+                results = [result] if isinstance(result, Value) else result
+                if not self._retype and not all(map(_keeps_type, node.outputs, results)):
+                    raise TypeError(f"rule {each.apply.__name__} turned {node.outputs} into {results}")
+                return results
+        return None
+
+    def _keep(self, node: Node, old: Node) -> Sequence[Value]:
+        if all(x.type == y.type and x.constant is y.constant for x, y in zip(node.inputs, old.inputs, strict=True)):
+            node.outputs = tuple([Value(value.type, node) for value in old.outputs])  # nothing new to infer or fold
+            self._append(node)
+            return node.outputs
+        results = self.add_many(node.op, *node.inputs)
+        if results[0].producer is not None:
+            results[0].producer.notes = node.notes
+        return results
+
+    def _append(self, node: Node) -> None:
+        self.nodes.append(node)
+        for value in node.inputs:
+            self._uses[value] += 1
+
+    def _map(self, old: Value, new: Value) -> None:
+        self._new[old] = new
+        self._uses[new] += self._old_uses[old]
+        if new.producer is not None and not new.name:
+            new.name = old.name
+
+    def _release(self, values: Iterable[Value]) -> list[Node]:
+        """Take one reader from each value, and return the nodes that nothing needs any more, last first."""
+        pending, dead = list(values), []
+        while pending:
+            value = pending.pop()
+            self._uses[value] -= 1
+            if value.producer is not None and not any(self._uses[output] for output in value.producer.outputs):
+                dead.append(value.producer)
+                pending.extend(value.producer.inputs)
+        return dead
+
+
+def _keeps_type(old: Value, new: Value) -> bool:
+    return old.dtype == new.dtype and (not new.type.is_static or fits(new.sizes, old.shape))
+
+
+def _credit(added: Sequence[Node], replaced: Sequence[Node]) -> None:
+    """Give new nodes the origins of those they replace.
+
+    Arithmetic inherits from arithmetic and rearranging from rearranging. Otherwise a transpose that moves down the
+    graph would spread its origin to every node that it passes.
+    """
+    for node in added:
+        alike = [name for old in replaced if old.op.rearranges == node.op.rearranges for name in old.origin]
+        node.origin = tuple(dict.fromkeys(alike)) or node.origin

@@ -1,0 +1,112 @@
+"""The source graph: a model in its file's own words, whether or not we can run it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from heapq import heappop, heappush
+from typing import Any
+
+from workbench.errors import ModelError, require
+from workbench.graph.metadata import Metadata
+from workbench.tensors.types import Array, TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class SourceTensor:
+    """What the file says of one tensor. Weights have `data`, which nobody writes to."""
+
+    type: TensorType
+    data: Array | None = None
+
+    @classmethod
+    def weight(cls, data: Array) -> "SourceTensor":
+        return cls(TensorType(data.dtype, data.shape), data)
+
+
+@dataclass(frozen=True, eq=False)
+class SourceNode:
+    """One operator of the file. Inputs and outputs are tensor names, and "" is one that is absent.
+
+    `dialect` names the table of lowerings that knows `op_type`, and `version` is the operator's opset there. Nodes
+    of several dialects can share a graph. `scope` is the path of the block that holds the node, if the file has one
+    apart from the name.
+    """
+
+    name: str
+    op_type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    dialect: str = "onnx"
+    version: int = 0
+    scope: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class SourceGraph:
+    """Nodes have unique names and come after those that feed them, as `arrange` leaves them.
+
+    `tensors` has every input and weight, and any other tensor whose type the file records. `format` is for people.
+    """
+
+    name: str
+    format: str
+    nodes: tuple[SourceNode, ...]
+    tensors: Mapping[str, SourceTensor]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+def arrange(source: SourceGraph) -> SourceGraph:
+    """Name every node uniquely and sort the nodes, keeping the file's order where it works. Checks the wiring."""
+    names = unique_names(node.name or f"{node.op_type}_{i}" for i, node in enumerate(source.nodes))
+    nodes = [n if n.name == name else replace(n, name=name) for n, name in zip(source.nodes, names, strict=True)]
+    for name in source.inputs:
+        require(name in source.tensors, f"input {name!r} has no type")
+    given = {"", *source.inputs, *(name for name, tensor in source.tensors.items() if tensor.data is not None)}
+    made = set(given)
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            require(name not in made, f"node {node.name!r} writes tensor {name!r}, which already has a source")
+            made.add(name)
+    for node in nodes:
+        for name in node.inputs:
+            require(name in made, f"node {node.name!r} reads tensor {name!r}, which nothing produces")
+    for name in source.outputs:
+        require(name and name in made, f"nothing produces output {name!r}")
+    return replace(source, nodes=_sorted(nodes, given))
+
+
+def unique_names(wanted: Iterable[str]) -> list[str]:
+    """The names, with a number after each that repeats an earlier one."""
+    names = list(wanted)
+    taken, repeats = set(names), dict[str, int]()
+    for index, name in enumerate(names):
+        if name in repeats:
+            while names[index] in taken:
+                repeats[name] += 1
+                names[index] = f"{name}_{repeats[name]}"
+            taken.add(names[index])
+        repeats.setdefault(name, 0)
+    return names
+
+
+def _sorted(nodes: Sequence[SourceNode], given: set[str]) -> tuple[SourceNode, ...]:
+    missing = [set(node.inputs) - given for node in nodes]
+    readers = defaultdict(list)
+    for index, names in enumerate(missing):
+        for name in names:
+            readers[name].append(index)
+    ready, order = [index for index, names in enumerate(missing) if not names], []
+    while ready:
+        order.append(nodes[heappop(ready)])
+        for name in order[-1].outputs:
+            for index in readers.get(name, ()):
+                missing[index].discard(name)
+                if not missing[index]:
+                    heappush(ready, index)
+    if len(order) < len(nodes):
+        stuck = next(node for node, names in zip(nodes, missing, strict=True) if names)
+        raise ModelError(f"the graph has a cycle: node {stuck.name!r} waits for a tensor that depends on itself")
+    return tuple(order)
