@@ -1,0 +1,41 @@
+"""Model files. Each format is a folder here, whose `__init__` offers:
+
+- `recognises(data: bytes) -> bool`, a quick look at the content, which also says yes to a file that is cut short;
+- `read(file: ModelFile) -> SourceGraph`, which succeeds even on operators that we cannot run;
+- `DIALECT`, its lowerings, if its nodes are in a vocabulary of its own.
+
+A format's code is imported only when a file gets as far as its turn.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from workbench.errors import ModelError
+from workbench.formats.files import ModelFile
+from workbench.formats.impostors import explain
+from workbench.formats.lowering import Dialect
+from workbench.graph.source import SourceGraph, arrange
+
+# Folder: the usual endings of its main file. Those with a sure signature come first.
+FORMATS: dict[str, tuple[str, ...]] = {
+    "onnx": (".onnx",),
+}
+
+
+def read(file: ModelFile) -> SourceGraph:
+    """The model in `file`, whose format is told by its content."""
+    if cause := explain(file.data):
+        raise ModelError(cause)
+    for name in sorted(FORMATS, key=lambda name: not file.name.lower().endswith(FORMATS[name])):
+        if _module(name).recognises(file.data):
+            return arrange(_module(name).read(file))
+    raise ModelError("it is not an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model")
+
+
+def dialect_named(name: str) -> Dialect:
+    dialect: Dialect = _module(name).DIALECT
+    return dialect
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")

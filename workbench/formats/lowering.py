@@ -1,0 +1,124 @@
+"""From a source graph to our graph, one source node at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from workbench.errors import ModelError, UnsupportedError, require
+from workbench.formats.attributes import Attributes
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.constant import Constant
+from workbench.graph.graph import Graph, Op, Value
+from workbench.graph.source import SourceGraph, SourceNode
+from workbench.ops import Foreign
+from workbench.tensors.types import OBJECT, Array, TensorType
+
+# Called as lowering(builder, attributes, *inputs), with None for an absent input. It returns a value for each output;
+# one that it cannot give is None or left off, which is an error only if something reads it.
+Lowering: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+L = TypeVar("L", bound=Lowering)
+UNKNOWN = TensorType(OBJECT, None)
+
+
+@dataclass
+class Dialect:
+    """The lowerings of one format's operators. A subclass may change what happens around each of them."""
+
+    name: str
+    lowerings: dict[str, Lowering] = field(default_factory=dict)
+
+    def lowers(self, *op_types: str) -> Callable[[L], L]:
+        """Make a function the lowering of these operators."""
+
+        def register(lowering: L) -> L:
+            self.lowerings.update(dict.fromkeys(op_types, lowering))
+            return lowering
+
+        return register
+
+    def direct(self, table: dict[str, Op]) -> None:
+        """Register operators that are one of ours, with the same inputs and no attributes."""
+        for op_type, op in table.items():
+            self.lowerings[op_type] = _as_op(op)
+
+    def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
+        """The values of one node's outputs. Raises `UnsupportedError` to decline the node."""
+        results = self.lowerings[attrs.node.op_type](b, attrs, *inputs)
+        return [results] if isinstance(results, Value) else results
+
+    def foreign(self, attrs: Attributes, inputs: Sequence[Value], reason: str) -> Foreign:
+        """The stand-in for a node that did not lower."""
+        types = [kind or UNKNOWN for name, kind in zip(attrs.node.outputs, attrs.declared, strict=True) if name]
+        return Foreign(attrs.node, reason, tuple(types))
+
+
+def fixed(value: Value, what: str) -> Array:
+    """The contents of an input that a lowering can support only as a constant."""
+    data = value.data
+    if data is None:
+        raise UnsupportedError(f"{what} must be constant")
+    return data
+
+
+def lower(source: SourceGraph, dialect_named: Callable[[str], Dialect]) -> Graph:
+    """Nodes that we cannot run become `Foreign`; ones that are inconsistent raise `ModelError`."""
+    b = GraphBuilder()
+    values = {name: Value(source.tensors[name].type, name=name) for name in source.inputs}
+    for name, tensor in source.tensors.items():
+        if tensor.data is not None and name not in values:
+            values[name] = Value(tensor.type, constant=Constant(tensor.data), name=name)
+    read = {*source.outputs, *(name for node in source.nodes for name in node.inputs)} - {""}
+    for node in source.nodes:
+        declared = tuple(source.tensors[name].type if name in source.tensors else None for name in node.outputs)
+        inputs = [values[name] if name else None for name in node.inputs]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        b.origin = (node.name,)
+        for name, value in _lower_node(
+            b, dialect_named(node.dialect), Attributes(node, declared), inputs, read
+        ).items():
+            values[name] = value
+            value.name = value.name or name
+    inputs_, outputs = (tuple(values[name] for name in side) for side in (source.inputs, source.outputs))
+    return Graph(tuple(b.nodes), inputs_, outputs, source.outputs, values, frozenset(b.folded))
+
+
+def _lower_node(
+    b: GraphBuilder, dialect: Dialect, attrs: Attributes, inputs: Sequence[Value | None], read: set[str]
+) -> dict[str, Value]:
+    node, first = attrs.node, len(b.nodes)
+    present = [value for value in inputs if value is not None]
+    try:
+        if node.op_type not in dialect.lowerings:
+            raise UnsupportedError("this operator is not implemented")
+        if any(value.dtype.hasobject for value in present):
+            raise UnsupportedError("")
+        return _named(node, attrs, dialect.lower(b, attrs, inputs), read)
+    except UnsupportedError as refusal:
+        del b.nodes[first:]
+        results = b.add_many(dialect.foreign(attrs, present, str(refusal)), *present)
+        return dict(zip(filter(None, node.outputs), results, strict=True))
+    except ModelError as problem:
+        raise ModelError(f"{_where(node, present)}: {problem}") from problem
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as problem:
+        # A lowering takes the number and kinds of its inputs and attributes on trust, and a damaged file breaks that.
+        raise ModelError(f"{_where(node, present)} has malformed inputs or attributes: {problem}") from problem
+
+
+def _named(node: SourceNode, attrs: Attributes, results: Sequence[Value | None], read: set[str]) -> dict[str, Value]:
+    if attrs.unread:
+        raise UnsupportedError(f"attribute {', '.join(map(repr, sorted(attrs.unread)))} is not supported")
+    require(node.outputs, "the node has no outputs")
+    named = {name: value for name, value in zip(node.outputs, results, strict=False) if name and value is not None}
+    for index, name in enumerate(node.outputs):
+        if name in read and name not in named:
+            raise UnsupportedError(f"output {index} is not supported")
+    return named
+
+
+def _as_op(op: Op) -> Lowering:
+    return lambda b, attrs, *inputs: b.add(op, *inputs)
+
+
+def _where(node: SourceNode, inputs: Sequence[Value]) -> str:
+    return f"node {node.name!r} ({node.op_type} of {', '.join(str(value.type) for value in inputs) or 'nothing'})"

@@ -1,0 +1,169 @@
+"""Operators that read or write at indices held in a tensor. A negative index counts from the end."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from workbench.errors import require
+from workbench.graph.graph import Op, Value
+from workbench.ops.axes import axis_of, same_dtype
+from workbench.tensors.types import INT64, Array, TensorType
+
+
+def checked(indices: Array, size: int) -> Array:
+    """The indices counted from the front, once they are known to lie on an axis of this size."""
+    require(indices.dtype.kind in "iu", f"indices must be integers, not {indices.dtype}")
+    outside = indices[(indices < -size) | (indices >= size)]
+    if outside.size:
+        require(False, f"index {outside.flat[0]} is out of range for an axis of {size}")
+    return np.where(indices < 0, indices.astype(INT64) + size, indices).astype(INT64)
+
+
+def _along(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    """The places in `x` that are those of `indices`, but for `axis`, where they are its values."""
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
+    places[axis] = checked(indices, x.shape[axis])
+    return tuple(places)
+
+
+def _tuples(sizes: tuple[int, ...], indices: Array) -> tuple[Array, ...]:
+    require(indices.shape[-1] <= len(sizes), f"{indices.shape[-1]} indices are too many for {len(sizes)} axes")
+    return tuple(checked(indices[..., axis], sizes[axis]) for axis in range(indices.shape[-1]))
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """NumPy's `take`."""
+
+    axis: int = 0
+
+    def infer(self, x: Value, indices: Value) -> TensorType:
+        axis = axis_of(self.axis, x.rank)
+        return x.type.with_shape((*x.dims[:axis], *indices.dims, *x.dims[axis + 1 :]))
+
+    def evaluate(self, x: Array, indices: Array) -> Any:
+        return x.take(checked(indices, x.shape[self.axis]), self.axis)
+
+
+@dataclass(frozen=True)
+class GatherElements(Op):
+    """The result has the shape of the indices, which choose along `axis`."""
+
+    axis: int = 0
+
+    def infer(self, x: Value, indices: Value) -> TensorType:
+        require(x.rank == indices.rank, f"{x.type} and indices {indices.type} differ in rank")
+        axis_of(self.axis, x.rank)
+        return x.type.with_shape(indices.shape)
+
+    def evaluate(self, x: Array, indices: Array) -> Array:
+        return x[_along(x, indices, self.axis)]
+
+
+@dataclass(frozen=True)
+class GatherND(Op):
+    """The last axis of the indices holds tuples, which index `x` after its first `batch_axes` axes."""
+
+    batch_axes: int = 0
+
+    def infer(self, x: Value, indices: Value) -> TensorType:
+        require(indices.rank > self.batch_axes, f"indices {indices.type} have too few axes")
+        depth = indices.dims[-1]
+        return x.type.with_shape(None if depth is None else (*indices.dims[:-1], *x.dims[self.batch_axes + depth :]))
+
+    def evaluate(self, x: Array, indices: Array) -> Array:
+        batch = np.indices(indices.shape[:-1], sparse=True)[: self.batch_axes]
+        return x[(*batch, *_tuples(x.shape[self.batch_axes :], indices))]
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """A copy of x (first input) with updates (third) written at indices (second), or combined with what is there."""
+
+    reduction: Literal["none", "add", "mul", "max", "min"] = "none"
+
+    def infer(self, x: Value, indices: Value, updates: Value) -> TensorType:
+        same_dtype(x, updates)
+        return x.type
+
+    def write(self, x: Array, places: tuple[Array, ...], updates: Array) -> Array:
+        y = x.copy()
+        if self.reduction == "none":
+            y[places] = updates
+        else:
+            combine: Any = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[self.reduction]
+            combine.at(y, places, updates)
+        return y
+
+
+class ScatterND(Scatter):
+    """The inverse of `GatherND`."""
+
+    def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
+        return self.write(x, _tuples(x.shape, indices), updates)
+
+
+@dataclass(frozen=True)
+class ScatterElements(Scatter):
+    """The inverse of `GatherElements`."""
+
+    axis: int = 0
+
+    def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
+        return self.write(x, _along(x, indices, self.axis), updates)
+
+
+class NonZero(Op):
+    """The places of the elements that are not zero, as [rank, count]."""
+
+    def infer(self, x: Value) -> TensorType:
+        return TensorType(INT64, (None if x.shape is None else x.rank, None))
+
+    def evaluate(self, x: Array) -> Array:
+        return np.argwhere(x).T
+
+
+@dataclass(frozen=True)
+class NonMaxSuppression(Op):
+    """Rows of (batch, class, box) for the boxes that survive, best first within each class.
+
+    The inputs are boxes [B, N, 4], scores [B, classes, N] and three scalars: the most to keep of a class, the overlap
+    (intersection over union) above which a box is dropped, and the score that it must exceed. A box is two opposite
+    corners, or its centre and size if `centred`.
+    """
+
+    centred: bool = False
+
+    def infer(self, boxes: Value, scores: Value, *limits: Value) -> TensorType:
+        return TensorType(INT64, (None, 3))
+
+    def evaluate(self, boxes: Array, scores: Array, *limits: Array) -> Array:
+        require(scores.ndim == 3 and boxes.shape == (len(scores), scores.shape[2], 4), "boxes and scores do not match")
+        most, overlap, floor = (limit.item() for limit in limits)
+        a, b = boxes[..., :2], boxes[..., 2:]
+        corners = np.concatenate([a - b / 2, a + b / 2] if self.centred else [np.minimum(a, b), np.maximum(a, b)], -1)
+        rows = [
+            (batch, kind, box)
+            for batch, kind in np.argwhere((scores > floor).any(2))
+            for box in suppress(corners[batch], scores[batch, kind], overlap, floor, most)
+        ]
+        return np.array(rows, INT64).reshape(-1, 3)
+
+
+def suppress(
+    corners: Array, scores: Array, overlap: float, floor: float = -math.inf, most: float = math.inf
+) -> list[int]:
+    """Greedy non-maximum suppression of boxes [N, 4] of (low, low, high, high): those kept, best first."""
+    waiting = np.flatnonzero(scores > floor)
+    waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
+    low, high = corners[:, :2], corners[:, 2:]
+    areas, kept = np.maximum(high - low, 0).prod(1), list[int]()
+    while waiting.size and len(kept) < most:
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(int(best))
+        shared = np.maximum(np.minimum(high[best], high[waiting]) - np.maximum(low[best], low[waiting]), 0).prod(1)
+        union = areas[best] + areas[waiting] - shared
+        waiting = waiting[np.divide(shared, union, out=np.zeros(len(union), np.float32), where=union > 0) <= overlap]
+    return kept
