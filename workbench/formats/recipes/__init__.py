@@ -1,0 +1,1 @@
+"""Lowerings that several formats share, each written in our own operators."""
