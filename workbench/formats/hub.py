@@ -1,0 +1,109 @@
+"""Files on huggingface.co, named `hf://owner/name[@revision][/file]`, through the hub's own client and its cache."""
+
+import re
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import constants, errors
+
+from workbench.errors import ModelError
+
+_NAME = re.compile(r"hf://(?P<repository>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/+(?P<path>.*?))?/*")
+# The client's HTTP library differs between its versions, so the base of that library's errors is reached through it.
+_FAILURES = (OSError, errors.HTTPError, errors.HFValidationError, errors.XetDownloadError)  # type: ignore[attr-defined]
+
+constants.HF_HUB_DISABLE_TELEMETRY = True
+
+
+@dataclass(frozen=True)
+class HubFolder:
+    """A repository, or the folder `prefix` (which ends in a slash) within it."""
+
+    repository: str
+    revision: str = "main"
+    prefix: str = ""
+
+    def __str__(self) -> str:
+        revision = "" if self.revision == "main" else f"@{self.revision}"
+        return f"hf://{self.repository}{revision}/{self.prefix}".rstrip("/")
+
+    def find(self, name: str) -> Path | None:
+        """Download the file, with a progress bar, unless it is in the cache. None if the repository lacks it."""
+        path = self.prefix + name
+        try:
+            return Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except _FAILURES as problem:
+            if isinstance(problem, errors.LocalEntryNotFoundError):
+                # A mirror says "not found" without the hub's own headers; the cache remembers what the hub lacked.
+                remembered = huggingface_hub.try_to_load_from_cache(self.repository, path, revision=self.revision)
+                if _status(problem) == HTTPStatus.NOT_FOUND or remembered is huggingface_hub._CACHED_NO_EXIST:
+                    return None
+            raise ModelError(f"cannot fetch {self}/{name}: {_explain(problem)}") from problem
+
+    def names(self) -> list[str]:
+        """Every file in or below the folder; when the hub cannot tell, those that were downloaded before."""
+        try:
+            paths = huggingface_hub.list_repo_files(self.repository, revision=self.revision)
+        except _FAILURES as problem:
+            if not (paths := self._cached()):
+                raise ModelError(f"cannot fetch {self}: {_explain(problem)}") from problem
+        return [path.removeprefix(self.prefix) for path in paths if path.startswith(self.prefix)]
+
+    def _cached(self) -> list[str]:
+        try:
+            cache = huggingface_hub.scan_cache_dir()
+        except errors.CacheNotFound:
+            return []
+        return [
+            file.file_path.relative_to(revision.snapshot_path).as_posix()
+            for repository in cache.repos
+            if (repository.repo_type, repository.repo_id) == ("model", self.repository)
+            for revision in repository.revisions
+            if self.revision in {revision.commit_hash, *revision.refs}
+            for file in revision.files
+        ]
+
+
+def split(text: str) -> tuple[HubFolder, str]:
+    """The folder that a hub name leads to, and the file in it, which is "" if the folder itself is meant."""
+    match = _NAME.fullmatch(text)
+    if match is None or ".." in text.split("/"):
+        raise ModelError(f"{text!r} is not a hub name; write hf://owner/name or hf://owner/name/file")
+    root, path = HubFolder(match["repository"], match["revision"] or "main"), match["path"]
+    if not path or root.find(path):
+        return root, path or ""
+    folder = replace(root, prefix=f"{path}/")
+    if not folder.names():
+        raise ModelError(f"{text!r} does not exist; see the files at huggingface.co/{root.repository}")
+    return folder, ""
+
+
+def _status(problem: BaseException) -> int | None:
+    """The HTTP status behind a failure, if the hub answered."""
+    answers = (cause for cause in (problem, problem.__cause__) if isinstance(cause, errors.HfHubHTTPError))
+    return next((answer.response.status_code for answer in answers), None)
+
+
+def _explain(problem: Exception) -> str:
+    status = _status(problem)
+    if isinstance(problem, errors.HFValidationError):
+        return "that is not a repository's name; write hf://owner/name or hf://owner/name/file"
+    if isinstance(problem, errors.GatedRepoError):
+        return "the model is gated; accept its terms on its huggingface.co page, then sign in with `hf auth login`"
+    if isinstance(problem, errors.RevisionNotFoundError):
+        return "the repository has no such branch, tag or commit"
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+        return "the repository does not exist or is private; check the spelling, or sign in with `hf auth login`"
+    if status is not None:
+        return f"huggingface.co answered with HTTP status {status}; try again later"
+    if constants.HF_HUB_OFFLINE:
+        return "it is not in the download cache, and HF_HUB_OFFLINE forbids fetching it; unset that variable"
+    if isinstance(problem, errors.LocalEntryNotFoundError) or "Connect" in type(problem).__name__:
+        return "huggingface.co cannot be reached, and it is not in the download cache; check the connection"
+    if isinstance(problem, OSError) and problem.filename:
+        return f"the download cache cannot be written ({problem}); set HF_HOME to a folder that can"
+    return f"the download stopped before its end ({problem}); check the connection and the disk, and try again"
