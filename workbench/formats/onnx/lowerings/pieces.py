@@ -1,0 +1,111 @@
+"""Slicing, joining, padding and indexing."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench import ops
+from workbench.formats.attributes import Attributes
+from workbench.formats.onnx.dialect import DIALECT, lowers
+from workbench.formats.onnx.lowerings.operands import listed, scalar
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.tensors.types import INT64
+
+DIALECT.direct({"NonZero": ops.NonZero()})
+
+_PAD_MODES: dict[str, Any] = {mode: mode for mode in ("constant", "reflect", "edge", "wrap")}
+_REDUCTIONS: dict[str, Any] = {name: name for name in ("none", "add", "mul", "max", "min")}
+
+
+@lowers("Concat")
+def concat(b: GraphBuilder, attrs: Attributes, *parts: Value) -> Value:
+    return b.add(ops.Concat(attrs["axis"]), *parts)
+
+
+@lowers("Split")
+def split(b: GraphBuilder, attrs: Attributes, x: Value, lengths: Value | None = None) -> tuple[Value, ...]:
+    lengths, parts = listed(b, attrs, "split", lengths), len(attrs.node.outputs)
+    attrs.expect("num_outputs", parts)
+    return b.add_many(ops.Split(attrs.get("axis", 0), parts), x, *([lengths] if lengths else []))
+
+
+@lowers("Slice")
+def slice_(
+    b: GraphBuilder,
+    attrs: Attributes,
+    x: Value,
+    starts: Value | None = None,
+    ends: Value | None = None,
+    axes: Value | None = None,
+    steps: Value | None = None,
+) -> Value:
+    starts, axes = starts or b.constant(attrs.ints("starts"), INT64), listed(b, attrs, "axes", axes)
+    return b.add(
+        ops.Slice(),
+        x,
+        starts,
+        ends or attrs.ints("ends"),
+        axes or range(starts.type.size),
+        steps or [1] * starts.type.size,
+    )
+
+
+@lowers("Pad")
+def pad(
+    b: GraphBuilder,
+    attrs: Attributes,
+    x: Value,
+    pads: Value | None = None,
+    fill: Value | None = None,
+    axes: Value | None = None,
+) -> Value:
+    pads = pads or b.constant(attrs.ints("pads"), INT64)
+    fill = b.constant(attrs.get("value", 0), x.dtype) if fill is None else scalar(b, fill)
+    if axes is not None:  # spread the pads over all the axes, as a row of starts and a row of ends
+        places = b.add(ops.Expand(), axes, [2, 1])
+        rows = b.add(ops.Reshape(), pads, [2, -1])
+        pads = b.add(
+            ops.Reshape(), b.add(ops.ScatterElements(axis=1), np.zeros((2, x.rank), INT64), places, rows), [-1]
+        )
+    return b.add(ops.Pad(attrs.choose("mode", _PAD_MODES, "constant")), x, pads, fill)
+
+
+@lowers("Gather")
+def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
+    return b.add(ops.Gather(attrs.get("axis", 0)), x, indices)
+
+
+@lowers("GatherElements")
+def gather_elements(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
+    return b.add(ops.GatherElements(attrs.get("axis", 0)), x, indices)
+
+
+@lowers("GatherND")
+def gather_nd(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
+    return b.add(ops.GatherND(attrs.get("batch_dims", 0)), x, indices)
+
+
+@lowers("Scatter", "ScatterElements")
+def scatter_elements(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, updates: Value) -> Value:
+    op = ops.ScatterElements(attrs.choose("reduction", _REDUCTIONS, "none"), attrs.get("axis", 0))
+    return b.add(op, x, indices, updates)
+
+
+@lowers("ScatterND")
+def scatter_nd(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, updates: Value) -> Value:
+    return b.add(ops.ScatterND(attrs.choose("reduction", _REDUCTIONS, "none")), x, indices, updates)
+
+
+@lowers("NonMaxSuppression")
+def non_max_suppression(
+    b: GraphBuilder,
+    attrs: Attributes,
+    boxes: Value,
+    scores: Value,
+    most: Value | None = None,
+    overlap: Value | None = None,
+    floor: Value | None = None,
+) -> Value:
+    limits = most or np.array(0, INT64), overlap or np.zeros((), np.float32), floor or np.array(-np.inf, np.float32)
+    return b.add(ops.NonMaxSuppression(bool(attrs.get("center_point_box", 0))), boxes, scores, *limits)

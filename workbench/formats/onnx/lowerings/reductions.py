@@ -1,0 +1,60 @@
+"""Reductions, softmax, and the search for extremes."""
+
+from collections.abc import Callable
+
+from workbench import ops
+from workbench.formats.attributes import Attributes
+from workbench.formats.onnx.dialect import lowers
+from workbench.formats.onnx.lowerings.operands import listed, sizes
+from workbench.formats.onnx.lowerings.shapes import as_matrix
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.axes import axis_of
+
+_PLAIN = {op.__name__: op for op in (ops.ReduceSum, ops.ReduceMean, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin)}
+
+
+def _axes(b: GraphBuilder, attrs: Attributes, axes: Value | None) -> list[Value]:
+    """Our operand for the axes. To ONNX an empty list means all of them, unless `noop_with_empty_axes`."""
+    axes, none_means_none = listed(b, attrs, "axes", axes), attrs.get("noop_with_empty_axes", 0)
+    if axes is not None and (none_means_none or axes.type.size):
+        return [axes]
+    return [b.constant([], "int64")] if none_means_none else []
+
+
+@lowers(*_PLAIN)
+def reduce(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None = None) -> Value:
+    return b.add(_PLAIN[attrs.node.op_type](bool(attrs.get("keepdims", 1))), x, *_axes(b, attrs, axes))
+
+
+@lowers("ArgMax", "ArgMin")
+def arg_extreme(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    find = ops.ArgMax if attrs.node.op_type == "ArgMax" else ops.ArgMin
+    return b.add(find(attrs.get("axis", 0), bool(attrs.get("keepdims", 1)), bool(attrs.get("select_last_index", 0))), x)
+
+
+@lowers("TopK")
+def top_k(b: GraphBuilder, attrs: Attributes, x: Value, k: Value | None = None) -> tuple[Value, ...]:
+    attrs.ignore("sorted")  # without it any order will do
+    return b.add_many(ops.TopK(attrs.get("axis", -1), bool(attrs.get("largest", 1))), x, k or [attrs["k"]])
+
+
+@lowers("CumSum")
+def cum_sum(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
+    return b.add(ops.CumSum(bool(attrs.get("exclusive", 0)), bool(attrs.get("reverse", 0))), x, axis)
+
+
+def along_axis(b: GraphBuilder, attrs: Attributes, x: Value, apply: Callable[[Value, int], Value]) -> Value:
+    """Before opset 13, softmax and its kin work on `axis` and all later axes together."""
+    if attrs.version >= 13:
+        return apply(x, attrs.get("axis", -1))
+    axis = attrs.get("axis", 1)
+    if axis == -1 or (x.shape is not None and set(x.shape[axis_of(axis, x.rank) + 1 :]) <= {1}):
+        return apply(x, axis)
+    return b.add(ops.Reshape(allow_zero=True), apply(as_matrix(b, x, axis), 1), sizes(b, x))
+
+
+@lowers("Softmax", "LogSoftmax")
+def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    op = ops.Softmax if attrs.node.op_type == "Softmax" else ops.LogSoftmax
+    return along_axis(b, attrs, x, lambda x, axis: b.add(op(axis), x))

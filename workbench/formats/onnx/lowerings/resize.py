@@ -1,0 +1,52 @@
+"""Resize, and the Upsample of old opsets."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import ModelError
+from workbench.formats.attributes import Attributes
+from workbench.formats.onnx.dialect import lowers
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.resize import Coordinates, Rounding
+from workbench.tensors.types import FLOAT32
+
+_MODES: dict[str, Any] = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
+_COORDINATES = {name: name for name in get_args(Coordinates)}
+_ROUNDINGS = {name: name for name in get_args(Rounding)}
+
+
+@lowers("Upsample")
+def upsample(b: GraphBuilder, attrs: Attributes, x: Value, scales: Value | None = None) -> Value:
+    op = ops.Resize(attrs.choose("mode", _MODES, "nearest"), "asymmetric", "floor")
+    scales = scales or b.constant(attrs["scales"], FLOAT32)
+    may_shrink = attrs.node.op_type == "Resize" and (scales.data is None or np.any(scales.data < 1))
+    if op.mode == "nearest" and may_shrink:  # opset 10 rounds down on an axis that grows, and up on one that shrinks
+        x = b.add(replace(op, rounding="ceil"), x, b.add(ops.Clip(high=1), scales))
+        scales = b.add(ops.Clip(low=1), scales)
+    return b.add(op, x, scales)
+
+
+@lowers("Resize")
+def resize(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) -> Value:
+    if attrs.version < 11:
+        return upsample(b, attrs, x, *operands)
+    # The region of interest and the extrapolation value serve only tf_crop_and_resize.
+    targets = [value for value in operands[1:] if value is not None and value.shape != (0,)]
+    attrs.ignore("extrapolation_value")
+    attrs.expect("keep_aspect_ratio_policy", "stretch")
+    if not targets:
+        raise ModelError("needs scales or sizes")
+    op = ops.Resize(
+        attrs.choose("mode", _MODES, "nearest"),
+        attrs.choose("coordinate_transformation_mode", _COORDINATES, "half_pixel"),
+        attrs.choose("nearest_mode", _ROUNDINGS, "round_prefer_floor"),
+        attrs.ints("axes") if "axes" in attrs else None,
+        attrs.get("cubic_coeff_a", -0.75),
+        bool(attrs.get("exclude_outside", 0)),
+        bool(attrs.get("antialias", 0)),
+    )
+    return b.add(op, x, targets[-1])

@@ -1,0 +1,98 @@
+"""From an ONNX file to a source graph."""
+
+import ast
+import re
+import warnings
+from dataclasses import replace
+
+import onnx
+import onnx.inliner
+from google.protobuf import json_format, message, text_format
+
+from workbench.errors import ModelError, require
+from workbench.formats.files import ModelFile
+from workbench.formats.onnx.decode import Decoder, type_of
+from workbench.graph.metadata import Metadata
+from workbench.graph.source import SourceGraph, SourceTensor
+
+# ONNX has no signature, but each of its encodings starts with the IR version. The keys are the onnx package's.
+_OPENINGS = {
+    "protobuf": rb"\x08[\x02-\x1f]([\x12\x1a\x22\x28\x32\x3a\x42]|\Z)",
+    "textproto": rb"(\xef\xbb\xbf)?\s*(#.*\n\s*)*ir_version\s*:",
+    "onnxtxt": rb"(\xef\xbb\xbf)?\s*(#.*\n\s*)*<\s*(ir_version|opset_import)\s*:",
+    "json": rb'(\xef\xbb\xbf)?\s*\{\s*"(ir_version|irVersion)"',
+}
+_PARSE_ERRORS = (message.Error, text_format.Error, json_format.Error, onnx.parser.ParseError, UnicodeError)
+
+
+def recognises(data: bytes) -> bool:
+    return _encoding(data) is not None
+
+
+def read(file: ModelFile) -> SourceGraph:
+    model = _parse(file.data)
+    require(
+        model.HasField("graph") and model.opset_import, "the ONNX file is cut short or has no graph; fetch it again"
+    )
+    if model.functions:
+        model = _inline_functions(model)
+    return source_graph(model, file)
+
+
+def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
+    """The nodes are in the model's own order, and may have no names."""
+    graph, decoder = model.graph, Decoder(model, file)
+    typed = [end for end in (*graph.value_info, *graph.output) if end.type.WhichOneof("value")]
+    tensors = {end.name: SourceTensor(type_of(end.type)) for end in (*typed, *graph.input)}
+    weights = {tensor.name: decoder.array(tensor) for tensor in graph.initializer}
+    weights |= {sparse.values.name: decoder.array(sparse) for sparse in graph.sparse_initializer}
+    opset = max((opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")), default=None)
+    return SourceGraph(
+        name=file.stem if file.name else graph.name or file.stem,
+        format="ONNX" if opset is None else f"ONNX (opset {opset})",
+        nodes=tuple(map(decoder.node, graph.node)),
+        tensors=tensors | {name: SourceTensor.weight(data) for name, data in weights.items()},
+        inputs=tuple(end.name for end in graph.input if end.name not in weights),
+        outputs=tuple(end.name for end in graph.output),
+        metadata=_metadata(model),
+    )
+
+
+def _encoding(data: bytes) -> str | None:
+    return next((name for name, opening in _OPENINGS.items() if re.match(opening, data[:4096])), None)
+
+
+def _parse(data: bytes) -> onnx.ModelProto:
+    encoding = _encoding(data) or "protobuf"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that the text syntax is experimental
+            return onnx.load_model_from_string(data if encoding == "protobuf" else data.decode("utf-8-sig"), encoding)
+    except _PARSE_ERRORS as problem:
+        detail = "fetch it again" if encoding == "protobuf" else str(problem)
+        raise ModelError(f"the ONNX file is cut short or damaged; {detail}") from problem
+
+
+def _inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Each call of a local function becomes the function's nodes, which can then be seen, traced and timed."""
+    try:
+        return onnx.inliner.inline_local_functions(model)
+    except (RuntimeError, ValueError, onnx.checker.ValidationError) as problem:
+        raise ModelError(f"its local functions cannot be expanded: {problem}") from problem
+
+
+def _metadata(model: onnx.ModelProto) -> Metadata:
+    header = {"producer": f"{model.producer_name} {model.producer_version}".strip(), "description": model.doc_string}
+    entries = {entry.key: entry.value for entry in model.metadata_props}
+    metadata = Metadata.from_properties({key: text for key, text in header.items() if text} | entries)
+    return metadata if metadata.labels else replace(metadata, labels=_labels(entries))
+
+
+def _labels(entries: dict[str, str]) -> tuple[str, ...]:
+    """An OCR model's dictionary, one character a line, or the classes that Ultralytics writes as a Python literal."""
+    if "character" in entries:
+        return tuple(re.split(r"\r?\n", entries["character"].removesuffix("\n").removesuffix("\r")))
+    try:
+        names = ast.literal_eval(entries.get("names", "[]"))
+        return () if isinstance(names, str) else tuple(str(names[index]) for index in range(len(names)))
+    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError, MemoryError):
+        return ()  # another producer's entry of the same name
