@@ -1,0 +1,18 @@
+"""The backends, by name. Each is imported when a session first asks for it."""
+
+from importlib import import_module
+
+from workbench.backends.base import Backend
+from workbench.errors import InputError
+
+BACKENDS = {
+    "reference": "Reference",
+}
+DEFAULT_BACKENDS = tuple(BACKENDS)
+
+
+def backend_named(name: str, threads: int) -> Backend:
+    if name not in BACKENDS:
+        raise InputError(f"there is no backend {name!r}; choose from {', '.join(map(repr, BACKENDS))}")
+    backend: Backend = getattr(import_module(f"{__name__}.{name}"), BACKENDS[name])(threads)
+    return backend

@@ -1,0 +1,102 @@
+"""What a backend is: it says which nodes it takes, turns them into steps, and runs those."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+from workbench.backends.memory import Frame, Memory, View
+from workbench.graph.graph import Graph, Node, Value
+from workbench.tensors.types import Array
+
+
+@dataclass(eq=False)
+class Step:
+    """One kernel call in a plan.
+
+    `origin` names the source nodes whose work it does, and `ops` our operators that were fused into it. `reads` and
+    `writes` are all the memory that it touches, packed weights included. `notes` say why a faster way was declined.
+    `macs` counts the multiply-accumulates that the operators are defined by, whatever the kernel really does.
+    """
+
+    backend: str
+    kernel: str
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+    precision: str = "float32"
+    origin: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    macs: int = 0
+    index: int = 0
+    work: Any = field(default=None, repr=False)  # the backend's own account of what to run
+
+    @property
+    def name(self) -> str:
+        return self.origin[0] if self.origin else self.kernel
+
+    @property
+    def layout(self) -> str:
+        """The order in memory of what the step writes."""
+        return self.writes[0].layout if self.writes else "dynamic"
+
+    @property
+    def nbytes(self) -> int:
+        """The least traffic that the step can cause: each tensor once."""
+        return sum(min(view.nbytes, view.buffer.nbytes) for view in (*self.reads, *self.writes))
+
+    def credit(self, nodes: Sequence[Node], *, arithmetic: bool = True) -> "Step":
+        """Record the nodes that this step serves. One that only prepares their data has no `arithmetic` of theirs."""
+        self.origin = tuple(dict.fromkeys(name for node in nodes for name in node.origin))
+        if arithmetic:
+            self.ops = tuple(node.op.name for node in nodes)
+            self.notes += tuple(dict.fromkeys(note for node in nodes for note in node.notes))
+            sized = (node for node in nodes if all(x.type.is_static for x in (*node.inputs, *node.outputs)))
+            self.macs = sum(node.op.macs(node) for node in sized)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Step {self.index}: {self.backend} {self.kernel} {self.precision} for {' + '.join(self.origin)}>"
+
+
+class Segment(Protocol):
+    """Consecutive steps of one backend, ready to run."""
+
+    steps: Sequence[Step]
+
+    def run(self, frame: Frame, timed: bool) -> Array | None:
+        """If `timed`, return `time.perf_counter_ns` stamps as int64[steps, 1 + threads, (start, end)].
+
+        A step's first row is the whole step, and the others each thread's share of it, or zeros if it had none.
+        """
+
+
+class Backend:
+    """One is made for each session, and serves all its plans."""
+
+    name: ClassVar[str]
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+
+    def decline(self, node: Node) -> str | None:
+        """Why this backend cannot run the node, in words for the user; None if it can."""
+        raise NotImplementedError
+
+    def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
+        """Gather this backend's nodes into those that run as one, in the place of the last of them."""
+        return [[node] for node in nodes]
+
+    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+        """The steps that compute a group, whose results it places in `memory`. A mere view needs none."""
+        raise NotImplementedError
+
+    def deliver(self, value: Value, memory: Memory) -> tuple[View, list[Step]]:
+        """A result of this backend's as the caller will want it, in C order if it can see to that."""
+        return memory[value], []
+
+    def link(self, steps: Sequence[Step]) -> Segment:
+        """Make steps runnable, now that their buffers have places."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Let go of threads and devices."""

@@ -1,0 +1,160 @@
+"""Buffers, and the views through which steps see them. While a plan is made, neither has an address yet."""
+
+import math
+from collections.abc import Callable, Hashable, MutableMapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from workbench.graph.graph import Graph, Value
+from workbench.tensors import layout
+from workbench.tensors.layout import Order, Sizes
+from workbench.tensors.types import Array, DType, describe
+
+ARENA_SLOT = 0
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A block of memory. A constant holds its `array`; any other is at `offset` in the `Frame`'s block `slot`.
+
+    `first_step` and `last_step` bound its lifetime. The planner sets them, and the place, once all steps are known.
+    """
+
+    nbytes: int
+    name: str = ""
+    role: Literal["arena", "input", "output", "constant"] = "arena"
+    array: Array | None = field(default=None, repr=False)
+    slot: int = ARENA_SLOT
+    offset: int = 0
+    first_step: int = 0
+    last_step: int = 0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class View:
+    """A tensor in a buffer, with NumPy's strides. The shape is the graph's, whatever the order in memory."""
+
+    buffer: Buffer
+    dtype: DType
+    shape: Sizes
+    strides: Sizes
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        low, high = layout.extent(self.shape, self.strides, self.dtype.itemsize)
+        if low < high and (self.offset + low < 0 or self.offset + high > self.buffer.nbytes):
+            raise IndexError(f"{self} reaches outside its buffer of {self.buffer.nbytes} bytes")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def order(self) -> Order:
+        return layout.order_of(self.shape, self.strides)
+
+    @property
+    def layout(self) -> str:
+        return layout.layout_name(self.shape, self.strides, self.dtype.itemsize)
+
+    def is_dense(self, order: Order | None = None) -> bool:
+        return layout.is_dense(self.shape, self.strides, self.dtype.itemsize, order)
+
+    def restrided(self, shape: Sizes, strides: Sizes, shift: int = 0) -> "View":
+        return View(self.buffer, self.dtype, shape, strides, self.offset + shift)
+
+    def transposed(self, perm: Order) -> "View":
+        return self.restrided(tuple(self.shape[axis] for axis in perm), tuple(self.strides[axis] for axis in perm))
+
+    def reshaped(self, shape: Sizes) -> "View | None":
+        """None if the elements would have to move."""
+        strides = layout.reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else self.restrided(shape, strides)
+
+    def broadcast(self, shape: Sizes) -> "View":
+        strides = tuple(0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return self.restrided(shape, (0,) * (len(shape) - len(strides)) + strides)
+
+    def sliced(self, parts: dict[int, slice]) -> "View":
+        """`parts` maps axes to what is kept of them."""
+        shape, strides, shift = list(self.shape), list(self.strides), 0
+        for axis, part in parts.items():
+            kept = range(shape[axis])[part]
+            shift += kept.start * strides[axis] if kept else 0
+            shape[axis], strides[axis] = len(kept), strides[axis] * (kept.step if len(kept) > 1 else 1)
+        return self.restrided(tuple(shape), tuple(strides), shift)
+
+    def __repr__(self) -> str:
+        return f"{self.buffer.name!r} {describe(self.dtype, self.shape)} {self.layout}"
+
+
+class Memory:
+    """Where each value of a graph lives. Backends fill it in as they emit steps.
+
+    A value whose size depends on the data, or that is not numeric, has no view: it is passed on as a Python object.
+    """
+
+    def __init__(self, graph: Graph, store: MutableMapping[Hashable, Array]) -> None:
+        self.graph, self._store = graph, store
+        self._views: dict[Value, View] = {}
+
+    def __contains__(self, value: Value) -> bool:
+        return value in self._views
+
+    def __getitem__(self, value: Value) -> View:
+        if value not in self._views and value.constant is not None:
+            make = value.constant.array
+            self._views[value] = self.constant(value.constant.key, lambda: np.require(make(), None, "CA"), value.name)
+        return self._views[value]
+
+    def __setitem__(self, value: Value, view: View) -> None:
+        self._views[value] = view
+
+    def allocate(self, shape: Sizes, dtype: DType, order: Order | None = None, name: str = "") -> View:
+        """A new tensor in the arena, with no gaps."""
+        buffer = Buffer(math.prod(shape) * dtype.itemsize, name)
+        return View(buffer, dtype, shape, layout.dense_strides(shape, dtype.itemsize, order))
+
+    def place(self, value: Value, order: Order | None = None) -> View:
+        """Give `value` a buffer of its own."""
+        self[value] = self.allocate(value.sizes, value.dtype, order, value.name)
+        return self[value]
+
+    def constant(self, key: Hashable | None, make: Callable[[], Array], name: str = "") -> View:
+        """The C-ordered array that `make` returns. The session's plans share it, if it has a `key`."""
+        array = None if key is None else self._store.get(key)
+        if array is None:
+            array = make()
+            if key is not None:
+                self._store[key] = array
+        buffer = Buffer(array.nbytes, name, "constant", array)
+        return View(buffer, array.dtype, array.shape, layout.dense_strides(array.shape, array.itemsize))
+
+
+def is_placeable(value: Value) -> bool:
+    """Whether the value can have a view."""
+    return value.type.is_static and not value.dtype.hasobject and value.dtype.kind not in "SU"
+
+
+class Frame:
+    """The memory of one run: a C-ordered block for each slot (the arena, the inputs, the outputs), and their addresses."""
+
+    def __init__(self, blocks: list[Array]) -> None:
+        self.blocks = blocks
+        self.addresses = np.array([layout.address_of(block) for block in blocks], np.int64)
+        self.addresses_at = layout.address_of(self.addresses)
+        self.unplaced: dict[Value, Array] = {}
+
+    def array(self, view: View) -> Array:
+        """The view's elements, not copied."""
+        if view.size == 0:
+            return np.empty(view.shape, view.dtype)
+        buffer = view.buffer
+        block = self.blocks[buffer.slot] if buffer.array is None else buffer.array
+        return np.ndarray(view.shape, view.dtype, block, buffer.offset + view.offset, view.strides)

@@ -1,0 +1,77 @@
+"""The `reference` backend: each operator's NumPy meaning, node by node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import perf_counter_ns
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.base import Backend, Segment, Step
+from workbench.backends.memory import Frame, Memory, View, is_placeable
+from workbench.errors import InputError, ModelError
+from workbench.graph.graph import Node, Value
+from workbench.tensors.types import Array, is_float
+
+
+class Reference(Backend):
+    name = "reference"
+
+    def decline(self, node: Node) -> str | None:
+        return node.op.reason if isinstance(node.op, ops.Foreign) else None
+
+    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+        (node,) = group
+        reads = [memory[x] if is_placeable(x) else None for x in node.inputs]
+        writes = [memory.place(y) if is_placeable(y) else None for y in node.outputs]
+        views = (tuple(view for view in side if view is not None) for side in (reads, writes))
+        dtypes = [x.dtype for x in (*node.inputs[:1], *node.outputs)]
+        step = Step(self.name, node.op.name, *views, precision=next(filter(is_float, dtypes), dtypes[0]).name)  # type: ignore[misc]
+        step.work = _Call(node, reads, writes)
+        return [step.credit(group)]
+
+    def link(self, steps: Sequence[Step]) -> Segment:
+        return _PythonSegment(steps)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A node, with the view of each of its inputs and outputs that has one."""
+
+    node: Node
+    reads: Sequence[View | None]
+    writes: Sequence[View | None]
+
+    def __call__(self, frame: Frame) -> None:
+        node = self.node
+        inputs = [_fetch(frame, value, view) for value, view in zip(node.inputs, self.reads, strict=True)]
+        try:
+            results = node.op.apply(inputs, [value.dtype for value in node.outputs])
+        except (ModelError, ValueError, IndexError) as problem:  # NumPy's words for sizes that came from the data
+            raise InputError(f"node {node.origin[0]!r} ({node.op.name}) failed on this input: {problem}") from problem
+        for value, view, result in zip(node.outputs, self.writes, results, strict=True):
+            if view is None:
+                # The result may be a view of the arena, whose bytes later steps will reuse.
+                frame.unplaced[value] = result.copy() if isinstance(result, np.ndarray) else result
+            elif result.shape != view.shape:
+                raise InputError(f"node {node.origin[0]!r} gave shape {result.shape}, where {view.shape} was planned")
+            else:
+                frame.array(view)[...] = result
+
+
+def _fetch(frame: Frame, value: Value, view: View | None) -> Array:
+    if view is not None:
+        return frame.array(view)
+    return frame.unplaced[value] if value.constant is None else value.constant.array()
+
+
+@dataclass
+class _PythonSegment:
+    steps: Sequence[Step]
+
+    def run(self, frame: Frame, timed: bool) -> Array | None:
+        stamps = [perf_counter_ns()]
+        for step in self.steps:
+            step.work(frame)
+            stamps.append(perf_counter_ns())
+        return np.stack([stamps[:-1], stamps[1:]], 1)[:, None].repeat(2, 1) if timed else None

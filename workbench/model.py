@@ -1,0 +1,119 @@
+"""Loading a model, and what can be done with one."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from time import perf_counter_ns
+from typing import Any, BinaryIO, TypeAlias
+
+from workbench import formats
+from workbench.backends import DEFAULT_BACKENDS
+from workbench.display import Displayable
+from workbench.errors import InputError, ModelError, UnsupportedError
+from workbench.formats.locate import locate
+from workbench.formats.lowering import lower
+from workbench.graph.graph import Value
+from workbench.graph.metadata import Metadata
+from workbench.graph.source import SourceGraph
+from workbench.passes.image_layout import image_layout
+from workbench.runtime.machine import available_threads
+from workbench.runtime.session import Session
+from workbench.tensors.types import TensorInfo
+
+Readable: TypeAlias = str | PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+
+
+class Model(Displayable):
+    """A neural network: `source` is the graph as its file has it, and `graph` the same in our operators.
+
+    `inputs` and `outputs` are in the file's order. A model never changes, and may have operators that we cannot run.
+    """
+
+    def __init__(self, source: SourceGraph) -> None:
+        self.source, self.graph = source, lower(source, formats.dialect_named)
+        self.inputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.inputs)
+        self.outputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.outputs)
+        self._load_ns = 0
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def metadata(self) -> Metadata:
+        """The labels, preprocessing and other notes that the file records."""
+        return self.source.metadata
+
+    def compile(
+        self,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        backends: Sequence[str] | None = None,
+        threads: int | None = None,
+        precision: str = "float32",
+        outputs: Sequence[str] | None = None,
+    ) -> Session:
+        """Make a session that runs this model.
+
+        Args:
+            shapes: input shapes to plan for now. Other shapes that the model allows are planned when they come.
+            backends: in order of preference; each node goes to the first that takes it, and nothing unlisted is used.
+                The default is `["cpu", "reference", "onnx"]`.
+            threads: by default, as many as the CPU affinity and the container's quota allow.
+            precision: of the floating-point nodes.
+            outputs: names of source tensors to return in place of the model's outputs. Only what they need is run.
+        """
+        if precision != "float32":
+            raise UnsupportedError(f"precision {precision!r} is not supported; use 'float32'")
+        if threads is not None and (not isinstance(threads, int) or not 1 <= threads <= 1024):
+            raise InputError(f"threads must be a whole number from 1 to 1024, not {threads!r}")
+        return Session(
+            self.source,
+            self.graph,
+            shapes=shapes or {},
+            backends=_names(backends, DEFAULT_BACKENDS, "backends"),
+            threads=threads or available_threads(),
+            outputs=_names(outputs, self.source.outputs, "outputs"),
+            load_ns=self._load_ns,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.source,)
+
+    def __repr__(self) -> str:
+        ends = [
+            f"  {side} {info}" for side, infos in (("input ", self.inputs), ("output", self.outputs)) for info in infos
+        ]
+        return "\n".join([f"Model {self.name!r} ({self.source.format}, {len(self.source.nodes)} nodes)", *ends])
+
+    def _info(self, name: str, value: Value) -> TensorInfo:
+        """What was inferred, filled in from what the file declares."""
+        shape, dtype = value.shape, value.dtype
+        declared = self.source.tensors[name].type if name in self.source.tensors else value.type
+        if shape is None:
+            shape = declared.shape
+        elif declared.shape is not None and len(declared.shape) == len(shape):
+            shape = tuple(given if size is None else size for size, given in zip(shape, declared.shape, strict=True))
+        return TensorInfo(name, shape, dtype, image_layout(self.graph, value), value.type.quant or declared.quant)
+
+
+def load(source: Readable, weights: Readable | None = None) -> Model:
+    """Read an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model, told apart by content.
+
+    Args:
+        source: a file, a folder, bytes, an open binary file, or a name on huggingface.co: `hf://owner/name` or
+            `hf://owner/name/file`.
+        weights: the second file of a two-file format, if it is not beside the first.
+    """
+    file = locate(source, weights)
+    started = perf_counter_ns()
+    try:
+        model = Model(formats.read(file))
+    except ModelError as problem:
+        raise ModelError(f"cannot load {repr(file.name) if file.name else 'the model'}: {problem}") from problem
+    model._load_ns = perf_counter_ns() - started
+    return model
+
+
+def _names(given: Sequence[str] | None, default: Sequence[str], what: str) -> Sequence[str]:
+    if given is not None and not given:
+        raise InputError(f"{what} is empty; leave it out for the default")
+    return default if given is None else [given] if isinstance(given, str) else list(given)

@@ -1,0 +1,1 @@
+"""From a graph to results: planning, memory, sessions and profiles."""

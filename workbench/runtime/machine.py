@@ -1,0 +1,44 @@
+"""How much of the machine this process may use, which in a container is less than it can see."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def available_threads() -> int:
+    """As many as the CPU affinity and the cgroup's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [_numbers(folder / "cpu.max") for folder in _cgroups()]
+    quotas.append(_numbers(CGROUP / "cpu/cpu.cfs_quota_us") + _numbers(CGROUP / "cpu/cpu.cfs_period_us"))
+    # A fraction of a core is rounded down: a thread that is throttled holds the others up.
+    return max(1, min([cores, *(quota[0] // quota[1] for quota in quotas if len(quota) == 2 and min(quota) > 0)]))
+
+
+def memory_limit() -> float:
+    """The bytes of memory that the machine has, or that the cgroup allows; infinite if neither is known."""
+    limits: list[float] = [math.inf, *_numbers(CGROUP / "memory/memory.limit_in_bytes")]
+    for folder in _cgroups():
+        limits += _numbers(folder / "memory.max")
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(limits)
+
+
+def _cgroups() -> list[Path]:
+    """This process's version 2 cgroup and those above it, any of which may set a limit."""
+    own = Path()
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            own = Path(line.removeprefix("0::/")) if line.startswith("0::/") else own
+    return [CGROUP / part for part in (own, *own.parents)]
+
+
+def _numbers(path: Path) -> list[int]:
+    """Empty if the file is absent or says "max"."""
+    try:
+        return [int(word) for word in path.read_text().split()]
+    except (OSError, ValueError):
+        return []

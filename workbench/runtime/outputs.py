@@ -1,0 +1,37 @@
+"""What a run returns."""
+
+from collections.abc import Iterator, Sequence
+from typing import overload
+
+from workbench.tensors.types import Array, describe
+
+
+class Outputs(Sequence[Array]):
+    """The model's results, by position or by name. They are the caller's: no later run changes them."""
+
+    def __init__(self, names: Sequence[str], arrays: list[Array]) -> None:
+        self.names, self._arrays = tuple(names), arrays
+
+    @overload
+    def __getitem__(self, key: int | str) -> Array: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Array]: ...
+    def __getitem__(self, key: int | str | slice) -> Array | list[Array]:
+        if not isinstance(key, str):
+            return self._arrays[key]
+        if key not in self.names:
+            raise KeyError(f"there is no output {key!r}; the outputs are {list(self.names)}")
+        return self._arrays[self.names.index(key)]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self.names
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._arrays)
+
+    def __repr__(self) -> str:
+        kinds = (describe(y.dtype, y.shape) if hasattr(y, "dtype") else type(y).__name__ for y in self)
+        return f"Outputs({', '.join(f'{name!r}: {kind}' for name, kind in zip(self.names, kinds, strict=True))})"

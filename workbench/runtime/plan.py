@@ -1,0 +1,53 @@
+"""The plan: the kernel calls and the memory that compute a model for one set of input shapes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal, TypeAlias
+
+from workbench.backends.base import Segment, Step
+from workbench.backends.memory import Buffer, View
+from workbench.display import Displayable
+from workbench.graph.graph import Graph
+from workbench.graph.source import SourceGraph
+
+# What became of a source node: a step does its work; it was computed ahead of time; it only renames or re-views
+# memory; or no output needs it.
+Fate: TypeAlias = Literal["step", "folded", "aliased", "dead"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan(Displayable):
+    """`steps` run in order. `buffers` are the arena's, with their offsets and lifetimes.
+
+    `graph` is the optimised graph that the steps compute. `inputs` and `outputs` have the view of each of its ends, or
+    None for one that has no fixed size. The frame's slots are the arena, then the inputs, then the outputs.
+    """
+
+    source: SourceGraph
+    graph: Graph
+    steps: tuple[Step, ...]
+    segments: tuple[Segment, ...]
+    inputs: tuple[View | None, ...]
+    outputs: tuple[View | None, ...]
+    buffers: tuple[Buffer, ...]
+    arena_bytes: int
+    fates: Mapping[str, Fate]
+    compile_ns: int
+
+    def writes_in_place(self, output: int) -> bool:
+        """Whether kernels write this output into its own slot. If not, it is copied there after the last step."""
+        view = self.outputs[output]
+        return view is not None and view.buffer.slot == 1 + len(self.inputs) + output
+
+    def live_bytes(self) -> Sequence[int]:
+        """At each step, the size of the arena's buffers that are alive."""
+        change = [0] * (len(self.steps) + 2)
+        for buffer in self.buffers:
+            change[buffer.first_step] += buffer.nbytes
+            change[buffer.last_step + 1] -= buffer.nbytes
+        return list(accumulate(change))[: len(self.steps)]
+
+    def __repr__(self) -> str:
+        backends = " and ".join(dict.fromkeys(step.backend for step in self.steps)) or "no backend"
+        return f"<Plan of {len(self.steps)} steps on {backends}, with an arena of {self.arena_bytes / 1e6:.1f} MB>"

@@ -1,0 +1,168 @@
+"""Make a plan: choose a backend for each node, let the backends emit steps, and place the buffers."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import groupby
+from time import perf_counter_ns
+from weakref import WeakValueDictionary
+
+from workbench import ops
+from workbench.backends.base import Backend, Step
+from workbench.backends.memory import Buffer, Memory, View, is_placeable
+from workbench.errors import InputError, ModelError, UnsupportedError
+from workbench.graph.graph import Graph, Node
+from workbench.graph.source import SourceGraph
+from workbench.passes import optimise
+from workbench.passes.specialise import specialise
+from workbench.runtime.arena import assign_offsets
+from workbench.runtime.machine import memory_limit
+from workbench.runtime.plan import Fate, Plan
+from workbench.tensors.types import Array, Shape, describe
+
+_OPAQUE = "its inputs are not plain tensors"
+
+
+class Planner:
+    """Makes the plans of one session. They share packed weights, each of which lives as long as a plan uses it."""
+
+    def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend]) -> None:
+        self.source, self.lowered, self.backends = source, lowered, backends
+        self._store: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+
+    def check(self, graph: Graph) -> None:
+        """Refuse at once what no input shape could make runnable."""
+        self._choose(node for node in graph.nodes if isinstance(node.op, ops.Foreign))
+
+    def plan(self, graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array]) -> Plan:
+        """For a cut of the lowered graph; `shapes` and `values` are as `specialise` takes them."""
+        started = perf_counter_ns()
+        final = optimise(_specialised(graph, shapes, values))
+        _check_size(max((y.type.nbytes for n in final.nodes for y in n.outputs if y.type.is_static), default=0))
+        memory = Memory(final, self._store)
+        inputs = tuple(memory.place(x) if is_placeable(x) and x.constant is None else None for x in final.inputs)
+        for slot, view in enumerate(inputs, 1):
+            if view is not None:
+                view.buffer.role, view.buffer.slot = "input", slot
+        steps, outputs = self._emit(final, memory)
+        for slot, view in enumerate(outputs, 1 + len(inputs)):
+            if (
+                view is not None
+                and view.buffer.role == "arena"
+                and view.is_dense()
+                and view.nbytes == view.buffer.nbytes
+            ):
+                view.buffer.role, view.buffer.slot = "output", slot
+        buffers = _lifetimes(steps, outputs)
+        arena_bytes = assign_offsets(buffers)
+        _check_size(arena_bytes + sum(view.nbytes for view in outputs if view is not None))
+        by_name = {backend.name: backend for backend in self.backends}
+        segments = tuple(by_name[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
+        fates, took = self._fates(graph, final, steps), perf_counter_ns() - started
+        return Plan(self.source, final, tuple(steps), segments, inputs, outputs, buffers, arena_bytes, fates, took)
+
+    def _emit(self, graph: Graph, memory: Memory) -> tuple[list[Step], tuple[View | None, ...]]:
+        chosen = self._choose(graph.nodes)
+        groups = {
+            group[-1]: group
+            for backend in self.backends
+            for group in backend.group(graph, [node for node in graph.nodes if chosen[node][0] is backend])
+        }
+        steps: list[Step] = []
+        for node in filter(groups.__contains__, graph.nodes):
+            backend, reasons = chosen[node]
+            for step in backend.emit(groups[node], memory):
+                step.notes = (*reasons, *step.notes)
+                steps.append(step)
+        outputs: list[View | None] = []
+        for value in graph.outputs:
+            view = memory[value] if is_placeable(value) else None
+            if view is not None and value.producer is not None:
+                view, more = chosen[value.producer][0].deliver(value, memory)
+                steps += [step.credit([value.producer], arithmetic=False) for step in more]
+            outputs.append(view)
+        for index, step in enumerate(steps):
+            step.index = index
+        return steps, tuple(outputs)
+
+    def _choose(self, nodes: Iterable[Node]) -> dict[Node, tuple[Backend, list[str]]]:
+        """The first backend that takes each node, and why those before it did not."""
+        chosen, refused = {}, {}
+        for node in nodes:
+            reasons: dict[str, str] = {}
+            for backend in self.backends:
+                reason = backend.decline(node)
+                if reason is None:
+                    chosen[node] = backend, [f"{name} declined: {why or _OPAQUE}" for name, why in reasons.items()]
+                    break
+                reasons[backend.name] = reason
+            else:
+                refused[node] = reasons
+        if refused:
+            raise UnsupportedError(self._refusal(refused))
+        return chosen
+
+    def _refusal(self, refused: Mapping[Node, Mapping[str, str]]) -> str:
+        sources = {node.name: node for node in self.source.nodes}
+        kinds: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for node, reasons in refused.items():
+            source = sources[node.origin[0]]
+            opset = f" (opset {source.version})" if source.version else ""
+            reason = node.op.reason if isinstance(node.op, ops.Foreign) else "; ".join(dict.fromkeys(reasons.values()))
+            kinds[source.op_type + opset, reason][source.name] = None
+        # A node with no reason of its own only waits for one that has.
+        causes = [kind for kind in kinds if kind[1]] or list(kinds)
+        lines = []
+        for operator, reason in causes:
+            names = [repr(name) for name in kinds[operator, reason]]
+            where = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+            lines.append(f"  {operator} at {where}: {reason or _OPAQUE}")
+        backends = [backend.name for backend in self.backends]
+        advice = "List another backend, stop before them with compile(outputs=...), or add them with wb.extend."
+        return "\n".join([f"{self.source.name} has operators that backends {backends} cannot run:", *lines, advice])
+
+    def _fates(self, cut: Graph, final: Graph, steps: Sequence[Step]) -> dict[str, Fate]:
+        stepped = {name for step in steps for name in step.origin}
+        folded = final.folded - {name for node in final.nodes for name in node.origin}
+        wanted, fates = set(cut.output_names), dict[str, Fate]()
+        for node in reversed(self.source.nodes):
+            if node.name in stepped:
+                fates[node.name] = "step"
+            elif wanted.isdisjoint(node.outputs):
+                fates[node.name] = "dead"
+            else:
+                constant = all(self.lowered.tensors[y].constant for y in node.outputs if y in self.lowered.tensors)
+                fates[node.name] = "folded" if constant or node.name in folded else "aliased"
+            if fates[node.name] != "dead":
+                wanted.update(filter(None, node.inputs))
+        return dict(reversed(fates.items()))
+
+
+def _specialised(graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array]) -> Graph:
+    try:
+        return specialise(graph, shapes, values)
+    except ModelError as problem:
+        given = ", ".join(
+            f"{x.name!r} as {describe(x.dtype, shape)}" for x, shape in zip(graph.inputs, shapes, strict=True)
+        )
+        hint = "Models that halve their input several times often need sizes that are multiples of 32."
+        raise InputError(f"the model cannot take {given}: {problem}.\n{hint}") from problem
+
+
+def _check_size(nbytes: int) -> None:
+    if nbytes > 1 << 28 and nbytes > (limit := memory_limit()):
+        raise InputError(
+            f"this input needs {nbytes / 1e9:,.1f} GB of memory, and the machine allows {limit / 1e9:.1f} GB; "
+            "use a smaller input or batch"
+        )
+
+
+def _lifetimes(steps: Sequence[Step], outputs: Sequence[View | None]) -> tuple[Buffer, ...]:
+    """The arena's buffers, each marked with its first and last use."""
+    buffers: dict[Buffer, None] = {}
+    uses = [(step.index, view) for step in steps for view in (*step.reads, *step.writes)]
+    for index, view in [*uses, *((len(steps), view) for view in outputs if view is not None)]:
+        if view.buffer.role == "arena":
+            if view.buffer not in buffers:
+                buffers[view.buffer], view.buffer.first_step = None, index
+            view.buffer.last_step = index
+    return tuple(buffers)

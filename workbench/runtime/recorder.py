@@ -1,0 +1,67 @@
+"""Collects time stamps during runs, as cheaply as it can, and makes events of them afterwards."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+
+from workbench.backends.base import Step
+from workbench.tensors.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """A stretch of time. `start_ns` counts from the start of the first run.
+
+    | kind | is | parent |
+    |---|---|---|
+    | run | one whole inference | None |
+    | kernel | a step, from its start until every thread is done with it | the run |
+    | work | one thread's share of a step; the rest of the step, that thread waited | the kernel |
+    | copy | an input or output being copied | the run |
+    | sync | an output that the kernels wrote in place being handed over | the run |
+
+    `lane` is the thread, where 0 is the caller's.
+    """
+
+    name: str
+    kind: str
+    run: int
+    lane: int
+    parent: "Event | None" = field(repr=False)
+    step: Step | None = field(repr=False)
+    start_ns: int
+    duration_ns: int
+
+
+@dataclass
+class Recording:
+    """The stamps of one run."""
+
+    start_ns: int = field(default_factory=perf_counter_ns)
+    end_ns: int = 0
+    spans: list[tuple[str, str, int, int]] = field(default_factory=list)
+    segments: list[tuple[Sequence[Step], Array]] = field(default_factory=list)
+
+    def span(self, name: str, kind: str, start_ns: int) -> None:
+        """Note something that began at `start_ns` and has just ended."""
+        self.spans.append((name, kind, start_ns, perf_counter_ns()))
+
+    def events(self, run: int, zero_ns: int) -> Iterator[Event]:
+        root = Event("run", "run", run, 0, None, None, self.start_ns - zero_ns, self.end_ns - self.start_ns)
+        yield root
+        for name, kind, start, end in self.spans:
+            yield Event(name, kind, run, 0, root, None, start - zero_ns, end - start)
+        for steps, stamps in self.segments:
+            for step, ((start, end), *shares) in zip(steps, stamps.tolist(), strict=True):
+                kernel = Event(step.name, "kernel", run, 0, root, step, start - zero_ns, end - start)
+                yield kernel
+                for lane, (began, ended) in enumerate(shares):
+                    began, ended = max(began, start), min(ended, end)
+                    if began <= ended:
+                        yield Event(step.name, "work", run, lane, kernel, step, began - zero_ns, ended - began)
+
+
+def events_of(recordings: Sequence[Recording]) -> tuple[Event, ...]:
+    """In order of their start, each after its parent."""
+    events = (event for run, each in enumerate(recordings) for event in each.events(run, recordings[0].start_ns))
+    return tuple(sorted(events, key=lambda event: event.start_ns))
