@@ -1,0 +1,72 @@
+"""Small trained models and pictures that need no network. `scripts/train_samples.py` makes the models.
+
+    pipeline = wb.Pipeline(wb.samples.denoiser())
+    pipeline(wb.samples.photo(noise=25))
+
+Each model credits its training data in `model.metadata.properties["credit"]`, as does data/README.md.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.errors import InputError
+from workbench.model import Model, load
+from workbench.tensors.types import Array
+from workbench.vision.images import read_image, to_bytes
+
+__all__ = ["CATALOGUE", "denoiser", "digit_classifier", "digits", "photo"]
+
+_DATA = Path(__file__).parent / "data"
+
+
+class Digits(NamedTuple):
+    images: Array  # [500, 28, 28] uint8, light on dark
+    labels: Array  # [500], in the order 0, 1, ... 9, 0, 1, ...
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A model with a picture that suits it, each made when it is asked for."""
+
+    title: str
+    model: Callable[[], Model]
+    image: Callable[[], Array]
+
+
+def denoiser() -> Model:
+    """Removes Gaussian noise of sigma 5 to 45 from colour pictures of any size: N x 3 x H x W in and out, 0..1."""
+    return load(_DATA / "denoiser.onnx")
+
+
+def digit_classifier() -> Model:
+    """Ten probabilities for a handwritten digit, light on dark or dark on light: N x 1 x 28 x 28 in, 0..1."""
+    return load(_DATA / "digit_classifier.onnx")
+
+
+def digits() -> Digits:
+    """Labelled MNIST digits that the classifier was not trained on."""
+    with np.load(_DATA / "digits.npz") as arrays:
+        return Digits(arrays["images"], arrays["labels"].astype(np.int64))
+
+
+def photo(noise: float = 0) -> Array:
+    """A 600 x 512 x 3 portrait of Grace Hopper that the denoiser was not trained on.
+
+    `noise` is the sigma, in levels of 0..255, of Gaussian noise to add. It is the same noise every time.
+    """
+    from matplotlib import get_data_path
+
+    if not noise >= 0:
+        raise InputError(f"noise is a standard deviation, such as 25, and cannot be {noise}")
+    image = read_image(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))
+    return to_bytes(image + np.random.default_rng(0).normal(0, noise, image.shape)) if noise else image
+
+
+CATALOGUE = {
+    "denoiser": Sample("Photo denoiser", denoiser, lambda: photo(noise=25)),
+    "digit_classifier": Sample("Digit classifier", digit_classifier, lambda: read_image(digits().images[3])),
+}
