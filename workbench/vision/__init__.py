@@ -1,0 +1,28 @@
+"""From a picture to a prediction: images, labels, preprocessing, and the decoding of a model's outputs.
+
+The names here are those that a `decode` function or a hand-made preprocessing needs.
+"""
+
+from workbench.vision.predictions import (
+    Classification,
+    Custom,
+    Detections,
+    Keypoints,
+    Picture,
+    Prediction,
+    Segmentation,
+    Text,
+)
+from workbench.vision.preprocessing import Preprocessing
+
+__all__ = [
+    "Classification",
+    "Custom",
+    "Detections",
+    "Keypoints",
+    "Picture",
+    "Prediction",
+    "Preprocessing",
+    "Segmentation",
+    "Text",
+]

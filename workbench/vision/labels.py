@@ -1,0 +1,149 @@
+"""Class names: reading them from the files that come with models, and matching them to a model's classes."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from workbench.errors import InputError
+
+MAX_CLASSES = 1_000_000
+_NUMBERED = re.compile(r'"?(\d{1,7})"?(?:\s*[:,;=|]\s*|[.)]?\s+)(\S.*)')
+_SYNSET = re.compile(r"n\d{8}[\s:,;]+(?=\S)")
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*["{\[])')
+_YAML_START = re.compile(r"\s*(\{\s*[\d']|\[\s*')")  # a printed Python dict or list is YAML too
+_LIST_KEYS = ("id2label", "names", "labels", "classes", "categories", "label_list")
+_BACKGROUND_NAMES = {"", "???", "background", "bg", "dummy", "unlabeled", "unlabelled"}
+
+
+def read_labels(path: str | os.PathLike[str]) -> list[str]:
+    """The class names in a UTF-8 file, by class index. A class that the file leaves out has the name "".
+
+    The file has one name a line, perhaps after an index or a WordNet synset; or it is JSON or YAML with a list or a
+    table of names; or it is a TensorFlow label map. Duplicates and inner blank lines stay, since they hold a place.
+    """
+    path = Path(path)
+    what, suffix = f"label file {str(path)!r}", path.suffix.lower()
+    try:
+        text = path.expanduser().read_text(encoding="utf-8-sig")
+        if "\0" in text:
+            raise UnicodeError
+        if suffix in (".yaml", ".yml") or _YAML_START.match(text):
+            labels = _from_document(yaml.load(text, yaml.BaseLoader))  # builds only strings, so "no" stays a name
+        elif suffix == ".json" or _JSON_START.match(text):
+            labels = _from_document(json.loads(text))
+        elif items := re.findall(r"^\s*item\s*\{([^}]*)", text, re.MULTILINE):
+            labels = _from_document([_label_map_item(item) for item in items])
+        else:
+            labels = _from_lines(text.split("\n"))  # not splitlines: an alphabet may hold what that splits at
+    except OSError as problem:
+        raise InputError(f"cannot read {what}: {problem.strerror}") from problem
+    except UnicodeError as problem:
+        raise InputError(f"{what} is not UTF-8 text; save it with that encoding") from problem
+    except (ValueError, RecursionError, yaml.YAMLError) as problem:
+        raise InputError(f"cannot read {what}: {problem}") from problem
+    if not any(labels):
+        raise InputError(f"{what} holds no names")
+    return labels
+
+
+def match_labels(labels: Sequence[str], count: int, *, background: bool = False) -> tuple[tuple[str, ...], list[str]]:
+    """One name for each of `count` classes, and a note for the user if the numbers differ.
+
+    `background` says that class 0 is likely to be the background, which label files often leave out.
+    """
+    names, notes = list(labels), []
+    if names and len(names) != count:
+        has_background = starts_with_background(names)
+        if len(names) == count + 1 and has_background:
+            remedy = f"the first label, {names.pop(0)!r}, is left out"
+        elif len(names) == count - 1 and not has_background and (background or count == 1001):
+            names, remedy = ["background", *names], "class 0 is taken to be the background"
+        else:
+            remedy = "they are paired from the first, so the names may be wrong"
+        notes.append(f"the model has {count} classes but there are {len(labels)} labels; {remedy}")
+    return tuple(label_of(names, index) for index in range(count)), notes
+
+
+def starts_with_background(labels: Sequence[str]) -> bool:
+    return bool(labels) and labels[0].strip("_").lower() in _BACKGROUND_NAMES
+
+
+def label_of(labels: Sequence[str], index: int) -> str:
+    return (labels[index] if 0 <= index < len(labels) else "") or f"class {index}"
+
+
+def _from_lines(lines: list[str]) -> list[str]:
+    is_alphabet = sum(len(line) == 1 for line in lines) > 0.5 * sum(map(bool, lines))  # where a space is a letter
+    lines = [line if is_alphabet and len(line) == 1 else line.strip() for line in lines]
+    while lines and not lines[-1]:
+        lines.pop()
+    rows = [line for line in lines if line]
+    if len(rows) > 2 and not _NUMBERED.fullmatch(rows[0]) and re.search(r"[,;\t]", rows[0]):
+        rows = rows[1:]  # a table's heading, if the rest are numbered
+    names = _numbered(rows) or lines
+    if all(_SYNSET.match(name) for name in names if name and name not in _BACKGROUND_NAMES):
+        return [_SYNSET.sub("", name, count=1) for name in names]
+    return names
+
+
+def _numbered(rows: list[str]) -> list[str] | None:
+    """The names by index, or None if the rows have no numbers or these are part of the names, as in "50 cents"."""
+    matches = [match for row in rows if (match := _NUMBERED.fullmatch(row))]
+    if not rows or len(matches) < len(rows):
+        return None
+    pairs = [(int(match[1]), _unquote(match[2])) for match in matches]
+    indices, names = {index for index, _ in pairs}, {name for _, name in pairs}
+    if min(indices) > 1 or max(indices) > 2 * len(rows) or min(len(indices), len(names)) <= 0.7 * len(rows):
+        return None
+    return _by_index(pairs)
+
+
+def _unquote(name: str) -> str:
+    quoted = re.fullmatch(r"""(["'])(.*)\1,?""", name)
+    return quoted[2].replace('""', '"') if quoted else name
+
+
+def _label_map_item(item: str) -> dict[str, str]:
+    return {key: _unquote(value) for key, value in re.findall(r"""(\w+)\s*:\s*("[^"]*"|'[^']*'|\d+)""", item)}
+
+
+def _from_document(document: Any) -> list[str]:
+    if isinstance(document, dict):
+        for key in _LIST_KEYS:
+            if isinstance(document.get(key), dict | list):
+                return _from_document(document[key])
+        if all(key.strip().isdecimal() for key in document):
+            return _by_index([(int(key), _name(entry)) for key, entry in document.items()])
+        if all(str(index).isdecimal() for index in document.values()):
+            return _by_index([(int(index), name) for name, index in document.items()])
+    elif isinstance(document, list):
+        if all(isinstance(entry, dict) and str(entry.get("id")).isdecimal() for entry in document):
+            return _by_index([(int(entry["id"]), _name(entry)) for entry in document])
+        return [_name(entry) for entry in document]
+    raise ValueError(f"expected a list or a table of names, on its own or under one of {', '.join(_LIST_KEYS)}")
+
+
+def _name(entry: Any) -> str:
+    match entry:
+        case None:
+            return ""
+        case str() | int():
+            return str(entry)
+        case {"display_name": str(name)} | {"name": str(name)} | {"label": str(name)} | [_, str(name)]:
+            return name
+    raise ValueError(f"expected a name but found {str(entry)[:60]}")
+
+
+def _by_index(pairs: list[tuple[int, str]]) -> list[str]:
+    names: dict[int, str] = {}
+    for index, name in pairs:
+        if names.setdefault(index, name) != name:
+            raise ValueError(f"class {index} is named both {names[index]!r} and {name!r}")
+        if index >= MAX_CLASSES:
+            raise ValueError(f"class {index} is beyond the limit of {MAX_CLASSES:,} classes")
+    return [names.get(index, "") for index in range(max(names, default=-1) + 1)]
