@@ -5,6 +5,7 @@ from workbench.ops.elementwise import *
 from workbench.ops.foreign import *
 from workbench.ops.indexing import *
 from workbench.ops.linear import *
+from workbench.ops.onnx_node import *
 from workbench.ops.pieces import *
 from workbench.ops.pooling import *
 from workbench.ops.quantization import *

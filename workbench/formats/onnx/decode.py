@@ -1,7 +1,7 @@
 """From ONNX's protobuf messages to plain Python and NumPy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,25 +12,27 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
 from workbench.graph.source import SourceNode
-from workbench.tensors.types import OBJECT, Array, DType, TensorType
+from workbench.ops.onnx_node import tensor_type
+from workbench.tensors.types import Array, DType, TensorType
 
 
 @dataclass(frozen=True)
 class Subgraph:
     """The attribute value for a branch or a loop body: a serialised `GraphProto` that needs no other file.
 
-    `captures` are the tensors that it reads from the graphs around it.
+    `captures` are the tensors that it reads from the graphs around it. `opsets` are its model's, by domain.
     """
 
     proto: bytes
     captures: tuple[str, ...]
+    opsets: tuple[tuple[str, int], ...]
 
     def __repr__(self) -> str:
         graph = GraphProto.FromString(self.proto)
         return f"graph {graph.name!r} of {len(graph.node)} nodes"
 
 
-def captures_of(attributes: dict[str, Any]) -> tuple[str, ...]:
+def captures_of(attributes: Mapping[str, Any]) -> tuple[str, ...]:
     """What a node's subgraphs read from outside. The node's inputs end with one for each, in this order."""
     return tuple(sorted({name for item in attributes.values() if isinstance(item, Subgraph) for name in item.captures}))
 
@@ -41,11 +43,9 @@ def dtype_of(code: int) -> DType:
 
 
 def type_of(proto: TypeProto) -> TensorType:
-    tensor = proto.tensor_type
-    if not tensor.elem_type:
-        return TensorType(OBJECT, None)
-    sizes = [size.dim_value if size.HasField("dim_value") else None for size in tensor.shape.dim]
-    return TensorType.of(dtype_of(tensor.elem_type), sizes if tensor.HasField("shape") else None)
+    if proto.tensor_type.elem_type:
+        dtype_of(proto.tensor_type.elem_type)  # which checks it
+    return tensor_type(proto)
 
 
 class Decoder:
@@ -119,7 +119,7 @@ class Decoder:
             return self.array(value)
         if isinstance(value, GraphProto):
             self._embed_weights(value)
-            return Subgraph(value.SerializeToString(), tuple(sorted(_captured(value))))
+            return Subgraph(value.SerializeToString(), tuple(sorted(_captured(value))), tuple(self._opsets.items()))
         return value
 
     def _embed_weights(self, graph: GraphProto) -> None:

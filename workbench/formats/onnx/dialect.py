@@ -1,6 +1,73 @@
-"""The table of ONNX lowerings."""
+"""The table of ONNX lowerings, and what becomes of the nodes that they decline."""
 
+from collections.abc import Sequence
+
+import onnx
+from onnx import helper
+
+from workbench.errors import ModelError, UnsupportedError
+from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import Dialect
+from workbench.formats.onnx.decode import captures_of
+from workbench.formats.onnx.encode import node_proto, opsets_of, own_inputs, schema_of
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.graph.source import SourceNode
+from workbench.ops import Foreign, OnnxNode
+from workbench.tensors.types import DType
 
-DIALECT = Dialect("onnx")
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
+
+# These do no arithmetic in the type of their input, so it may be a 4-bit integer, an 8-bit float or a complex number.
+_ANY_DTYPE = {"Cast", "CastLike", "DequantizeLinear", "Identity", "QuantizeLinear", "Reshape", "Shape", "Transpose"}
+
+
+class OnnxDialect(Dialect):
+    def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
+        if problem := _opset_problem(attrs.node):
+            raise UnsupportedError(problem)
+        for value in inputs:
+            if value is not None and not is_ordinary(value.dtype) and attrs.node.op_type not in _ANY_DTYPE:
+                raise UnsupportedError(f"an input of {value.dtype} is not supported")
+        return super().lower(b, attrs, inputs)
+
+    def foreign(self, attrs: Attributes, inputs: Sequence[Value], reason: str) -> Foreign:
+        """An operator that the standard defines is left to the `onnx` backend."""
+        node, plain = attrs.node, super().foreign(attrs, inputs, reason)
+        if schema_of(node) is None or _opset_problem(node):
+            return plain
+        return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString())
+
+
+DIALECT = OnnxDialect("onnx")
 lowers = DIALECT.lowers
+
+
+def is_ordinary(dtype: DType) -> bool:
+    """Whether our operators compute in this type."""
+    return dtype.kind in "biu" or dtype.name in ("float16", "bfloat16", "float32", "float64")
+
+
+def _opset_problem(node: SourceNode) -> str | None:
+    if "." in node.op_type or OLDEST_OPSET <= node.version <= NEWEST_OPSET:
+        return None
+    return (
+        f"opset {node.version} is not among those that are supported, {OLDEST_OPSET} to {NEWEST_OPSET};"
+        " export the model again, or use onnx.version_converter"
+    )
+
+
+def _lone_model(node: SourceNode) -> onnx.ModelProto:
+    """The names are by position, since one tensor may be two inputs, and odd enough that no subgraph has them."""
+    inputs = [name and f"<input {index}>" for index, name in enumerate(own_inputs(node))]
+    outputs = [name and f"<output {index}>" for index, name in enumerate(node.outputs)]
+    try:
+        proto = node_proto(node, inputs, outputs)
+    except (TypeError, ValueError) as problem:
+        raise ModelError(f"node {node.name!r} ({node.op_type}) has a malformed attribute: {problem}") from problem
+    sides = [*inputs, *captures_of(node.attributes)], outputs
+    ends = [[helper.make_empty_tensor_value_info(name) for name in side if name] for side in sides]
+    # An operator of another domain may be defined in terms of the standard ones.
+    opsets = {"": NEWEST_OPSET} | opsets_of(node)
+    graph = helper.make_graph([proto], "node", ends[0], ends[1])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()])

@@ -35,7 +35,7 @@ def read(file: ModelFile) -> SourceGraph:
         model.HasField("graph") and model.opset_import, "the ONNX file is cut short or has no graph; fetch it again"
     )
     if model.functions:
-        model = _inline_functions(model)
+        model = inline_functions(model)
     return source_graph(model, file)
 
 
@@ -72,7 +72,7 @@ def _parse(data: bytes) -> onnx.ModelProto:
         raise ModelError(f"the ONNX file is cut short or damaged; {detail}") from problem
 
 
-def _inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+def inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:
     """Each call of a local function becomes the function's nodes, which can then be seen, traced and timed."""
     try:
         return onnx.inliner.inline_local_functions(model)

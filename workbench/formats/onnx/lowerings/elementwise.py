@@ -9,16 +9,15 @@ from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.decode import dtype_of
-from workbench.formats.onnx.dialect import DIALECT, lowers
+from workbench.formats.onnx.dialect import DIALECT, is_ordinary, lowers
 from workbench.formats.onnx.lowerings.operands import scalar, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.tensors.types import DType
 
 _SAME_NAME = """
-    Abs Acos Acosh Add And Asin Asinh Atan Atanh Ceil Cos Cosh Div Equal Erf Exp Floor Greater GreaterOrEqual HardSwish
-    Identity IsNaN Less LessOrEqual Log Mul Neg Not Or Pow PRelu Relu Round Sigmoid Sign Sin Sinh Softplus Sqrt Sub Tan
-    Tanh Where Xor
+    Abs Acos Acosh Add And Asin Asinh Atan Atanh Ceil Cos Cosh Div Equal Erf Exp Expm1 Floor Greater GreaterOrEqual
+    HardSwish Identity IsNaN Less LessOrEqual Log Log1p Mul Neg Not Or Pow PRelu Relu Round Sigmoid Sign Sin Sinh
+    Softplus Sqrt Sub Tan Tanh Where Xor
 """
 DIALECT.direct({name: getattr(ops, name)() for name in _SAME_NAME.split()})
 DIALECT.direct({"BitwiseAnd": ops.And(), "BitwiseOr": ops.Or(), "BitwiseXor": ops.Xor(), "BitwiseNot": ops.Not()})
@@ -63,10 +62,6 @@ def cast(b: GraphBuilder, attrs: Attributes, x: Value, like: Value | None = None
     return b.add(ops.Cast(to), x)
 
 
-def is_ordinary(dtype: DType) -> bool:
-    return dtype.kind in "biu" or dtype.name in ("float16", "bfloat16", "float32", "float64")
-
-
 @lowers("Clip")
 def clip(b: GraphBuilder, attrs: Attributes, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
     if attrs.version < 11:
@@ -97,8 +92,9 @@ def selu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @lowers("Celu")
 def celu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     alpha = attrs.get("alpha", 1.0)
-    curve = b.add(ops.Mul(), b.add(ops.Sub(), b.add(ops.Exp(), b.add(ops.Div(), x, alpha)), 1), alpha)
-    return b.add(ops.Add(), b.add(ops.Relu(), x), b.add(ops.Clip(high=0), curve))
+    if alpha <= 0:
+        raise UnsupportedError(f"alpha={alpha} is not supported")
+    return b.add(ops.Mul(), b.add(ops.Elu(), b.add(ops.Div(), x, alpha)), alpha)
 
 
 @lowers("HardSigmoid")

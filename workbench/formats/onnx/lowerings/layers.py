@@ -1,11 +1,14 @@
 """Convolution, pooling and matrix products."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from workbench import ops
-from workbench.errors import require
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import DIALECT, lowers
+from workbench.formats.onnx.lowerings.operands import axes_from
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.window import Padding, paired, split_padding
@@ -66,30 +69,47 @@ def average_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("GlobalAveragePool")
 def global_average_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.ReduceMean(), x, range(2, x.rank))
+    return b.add(ops.ReduceMean(), x, axes_from(b, x, 2))
 
 
 @lowers("GlobalMaxPool")
 def global_max_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.ReduceMax(), x, range(2, x.rank))
+    return b.add(ops.ReduceMax(), x, axes_from(b, x, 2))
+
+
+def _lp_norm(b: GraphBuilder, attrs: Attributes, x: Value, add_up: Callable[[Value], Value]) -> Value:
+    p = attrs.get("p", 2)
+    return b.add(ops.Pow(), add_up(b.add(ops.Pow(), b.add(ops.Abs(), x), p)), 1 / p)
+
+
+@lowers("GlobalLpPool")
+def global_lp_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    return _lp_norm(b, attrs, x, lambda powers: b.add(ops.ReduceSum(), powers, axes_from(b, x, 2)))
+
+
+@lowers("LpPool")
+def lp_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    attrs.expect("ceil_mode", 0)  # with which the windows would differ in their divisor
+    kernel = attrs.ints("kernel_shape")
+    mean = ops.AveragePool(kernel, *_geometry(attrs, len(kernel)), count_padding=True)
+    return _lp_norm(b, attrs, x, lambda powers: b.add(ops.Mul(), b.add(mean, powers), math.prod(kernel)))
+
+
+def _transposed(b: GraphBuilder, x: Value) -> Value:
+    """With the last two axes swapped."""
+    rank = 2 if x.shape is None else x.rank
+    return x if rank < 2 else b.add(ops.Transpose((*range(rank - 2), rank - 1, rank - 2)), x)
 
 
 @lowers("Gemm")
 def gemm(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None) -> Value:
-    require(all(side.shape is None or side.rank == 2 for side in (x, weights)), "needs two matrices")
-    x = b.add(ops.Transpose((1, 0)), x) if attrs.get("transA", 0) else x
-    weights = b.add(ops.Transpose((1, 0)), weights) if attrs.get("transB", 0) else weights
+    x = _transposed(b, x) if attrs.get("transA", 0) else x
+    weights = _transposed(b, weights) if attrs.get("transB", 0) else weights
     alpha, beta = attrs.get("alpha", 1.0), attrs.get("beta", 1.0)
+    if x.dtype.kind in "iu" and (alpha % 1 or beta % 1):
+        raise UnsupportedError("a fractional alpha or beta is not supported for integers")
     y = b.add(ops.MatMul(), x, weights)
     y = y if alpha == 1 else b.add(ops.Mul(), y, alpha)
     if bias is None or beta == 0:
         return y
     return b.add(ops.Add(), y, bias if beta == 1 else b.add(ops.Mul(), bias, beta))
-
-
-@lowers("BatchNormalization")
-def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
-    attrs.ignore("momentum")
-    attrs.expect("training_mode", 0)
-    attrs.expect("spatial", 1)
-    return b.add(ops.BatchNorm(attrs.get("epsilon", 1e-5)), x, *statistics)

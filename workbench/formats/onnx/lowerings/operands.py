@@ -43,3 +43,14 @@ def count(b: GraphBuilder, x: Value, start: int = 0, end: int = END) -> Value:
 def along(b: GraphBuilder, x: Value, axis: int, rank: int) -> Value:
     """A vector, shaped to broadcast along one axis of a tensor of this rank."""
     return b.add(ops.Reshape(), x, [-1] + [1] * (rank - 1 - axis_of(axis, rank)))
+
+
+def positions(b: GraphBuilder, x: Value, axis: int) -> Value:
+    """0, 1, 2... for each index along one axis of `x`."""
+    return b.add(ops.Range(), 0, scalar(b, sizes(b, x, axis, axis + 1 or END)), 1)
+
+
+def axes_from(b: GraphBuilder, x: Value, axis: int) -> Value:
+    """`axis` and all later axes of `x`, whose rank need not be known."""
+    end = b.constant(0, INT64) if axis < 0 else scalar(b, sizes(b, sizes(b, x)))
+    return b.add(ops.Range(), axis, end, 1)

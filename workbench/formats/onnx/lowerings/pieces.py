@@ -7,7 +7,7 @@ import numpy as np
 from workbench import ops
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import DIALECT, lowers
-from workbench.formats.onnx.lowerings.operands import listed, scalar
+from workbench.formats.onnx.lowerings.operands import listed, positions, scalar, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64
@@ -41,14 +41,8 @@ def slice_(
     steps: Value | None = None,
 ) -> Value:
     starts, axes = starts or b.constant(attrs.ints("starts"), INT64), listed(b, attrs, "axes", axes)
-    return b.add(
-        ops.Slice(),
-        x,
-        starts,
-        ends or attrs.ints("ends"),
-        axes or range(starts.type.size),
-        steps or [1] * starts.type.size,
-    )
+    steps = steps or b.add(ops.Expand(), np.ones((), INT64), sizes(b, starts))
+    return b.add(ops.Slice(), x, starts, ends or attrs.ints("ends"), axes or positions(b, starts, 0), steps)
 
 
 @lowers("Pad")
@@ -84,6 +78,12 @@ def gather_elements(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value
 @lowers("GatherND")
 def gather_nd(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
     return b.add(ops.GatherND(attrs.get("batch_dims", 0)), x, indices)
+
+
+@lowers("Compress")
+def compress(b: GraphBuilder, attrs: Attributes, x: Value, condition: Value) -> Value:
+    x = x if "axis" in attrs else b.add(ops.Reshape(), x, [-1])
+    return b.add(ops.Gather(attrs.get("axis", 0)), x, b.add(ops.Squeeze(), b.add(ops.NonZero(), condition), [0]))
 
 
 @lowers("Scatter", "ScatterElements")

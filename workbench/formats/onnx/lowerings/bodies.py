@@ -1,0 +1,90 @@
+"""Operators that stand for a graph: those that ONNX defines by a function, and an If whose condition is constant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import onnx
+from onnx import FunctionProto, GraphProto, helper
+
+from workbench.errors import UnsupportedError
+from workbench.formats.attributes import Attributes
+from workbench.formats.files import ModelFile
+from workbench.formats.lowering import fixed
+from workbench.formats.onnx.decode import Subgraph, captures_of
+from workbench.formats.onnx.dialect import DIALECT, lowers
+from workbench.formats.onnx.encode import node_proto, schema_of
+from workbench.formats.onnx.read import inline_functions, source_graph
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.onnx_node import type_proto
+
+_DEFINED_BY_FUNCTION = """
+    AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU GroupedMatMul
+    HammingWindow HannWindow MeanVarianceNormalization Mish NegativeLogLikelihoodLoss RMSNormalization RotaryEmbedding
+    Shrink SoftmaxCrossEntropyLoss Softsign SwiGLU ThresholdedRelu
+"""
+
+
+@lowers("If")
+def if_(b: GraphBuilder, attrs: Attributes, condition: Value, *captured: Value) -> list[Value | None]:
+    branches: list[Subgraph] = [attrs["else_branch"], attrs["then_branch"]]
+    branch = branches[bool(fixed(condition, "the condition").item())]
+    opsets = [helper.make_opsetid(*pair) for pair in branch.opsets]
+    model = helper.make_model(GraphProto.FromString(branch.proto), opset_imports=opsets)
+    return _lower_graph(b, model, dict(zip(captures_of(attrs.node.attributes), captured, strict=True)))
+
+
+@lowers(*_DEFINED_BY_FUNCTION.split())
+def by_function(b: GraphBuilder, attrs: Attributes, *inputs: Value | None) -> list[Value | None]:
+    schema = schema_of(attrs.node)
+    if schema is None:
+        raise UnsupportedError(f"opset {attrs.version} has no such operator")
+    attrs.ignore(*schema.attributes)  # the function reads them
+    names = ["" if value is None else f"<input {index}>" for index, value in enumerate(inputs)]
+    call = node_proto(attrs.node, names, [name and f"<output {i}>" for i, name in enumerate(attrs.node.outputs)])
+    unset = [item for name, item in schema.attributes.items() if name not in attrs and item.default_value.type]
+    call.attribute.extend(item.default_value for item in unset)
+    function = _function(schema, attrs.version, call, inputs)
+    call.domain = function.domain = "function"
+    ends = [helper.make_empty_tensor_value_info(name) for name in call.output]
+    opsets = [*function.opset_import, helper.make_opsetid(function.domain, 1)]
+    model = helper.make_model(helper.make_graph([call], "call", [], ends), opset_imports=opsets, functions=[function])
+    return _lower_graph(b, inline_functions(model), {n: x for n, x in zip(names, inputs, strict=True) if x is not None})
+
+
+def _function(
+    schema: onnx.defs.OpSchema, version: int, call: onnx.NodeProto, inputs: Sequence[Value | None]
+) -> FunctionProto:
+    """The operator's body, in the opset that is nearest to the node's. Some depend on the attributes and types."""
+    fixed_bodies: list[int] = schema.function_opset_versions  # type: ignore[attr-defined]
+    opsets = [*fixed_bodies, *schema.context_dependent_function_opset_versions]  # type: ignore[attr-defined]
+    if not opsets:
+        raise UnsupportedError(f"this operator is not implemented for opset {version}")
+    opset = max((each for each in opsets if each <= version), default=min(opsets))
+    if opset in fixed_bodies:
+        return FunctionProto.FromString(schema.get_function_with_opset_version(opset))  # type: ignore[attr-defined]
+    types = [b"" if value is None else type_proto(value.type).SerializeToString() for value in inputs]
+    types += [b""] * (len(call.input) - len(types))
+    body = schema.get_context_dependent_function_with_opset_version(opset, call.SerializeToString(), types)  # type: ignore[attr-defined]
+    if not body:
+        raise UnsupportedError("these attributes and input types are not supported")
+    return FunctionProto.FromString(body)
+
+
+def _lower_graph(b: GraphBuilder, model: onnx.ModelProto, given: Mapping[str, Value]) -> list[Value | None]:
+    """Lower all the model's nodes as parts of the current source node, which is declined if any of them is."""
+    source = source_graph(model, ModelFile(b""))
+    values: dict[str, Value | None] = {"": None, **given}
+    values |= {name: b.constant(tensor.data) for name, tensor in source.tensors.items() if tensor.data is not None}
+    for node in source.nodes:
+        inputs = [values[name] for name in node.inputs]
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        attrs = Attributes(replace(node, name=node.name or node.op_type), (None,) * len(node.outputs))
+        if node.op_type not in DIALECT.lowerings or any(value and value.dtype.hasobject for value in inputs):
+            raise UnsupportedError(f"the {node.op_type} inside it is not implemented")
+        results = DIALECT.lower(b, attrs, inputs)
+        if attrs.unread or any(node.outputs[len(results) :]):
+            raise UnsupportedError(f"an attribute or output of the {node.op_type} inside it is not supported")
+        values |= {name: value for name, value in zip(node.outputs, results, strict=False) if name}
+    return [values.get(name) for name in source.outputs]

@@ -1,0 +1,63 @@
+"""Normalisation layers."""
+
+import numpy as np
+
+from workbench import ops
+from workbench.formats.attributes import Attributes
+from workbench.formats.onnx.dialect import lowers
+from workbench.formats.onnx.lowerings.operands import axes_from, cast
+from workbench.formats.recipes import normalization
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.tensors.types import FLOAT32
+
+
+@lowers("BatchNormalization")
+def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
+    attrs.ignore("momentum")
+    attrs.expect("training_mode", 0)
+    attrs.expect("spatial", 1)
+    op, statistics = ops.BatchNorm(attrs.get("epsilon", 1e-5)), tuple(cast(b, item, x.dtype) for item in statistics)
+    if x.shape is not None and x.rank == 1:  # a batch with one channel
+        return b.add(ops.Squeeze(), b.add(op, b.add(ops.Unsqueeze(), x, [1]), *statistics), [1])
+    return b.add(op, x, *statistics)
+
+
+@lowers("LayerNormalization")
+def layer_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+    attrs.expect("stash_type", 1)  # float32
+    axis, epsilon = attrs.get("axis", -1), attrs.get("epsilon", 1e-5)
+    y = normalization.layer_norm(b, x, scale, bias, axis, epsilon)
+    if not any(attrs.node.outputs[1:]):
+        return [y]
+    x, axes = cast(b, x, FLOAT32), axes_from(b, x, axis)
+    mean = b.add(ops.ReduceMean(), x, axes)
+    centred = b.add(ops.Sub(), x, mean)
+    variance = b.add(ops.ReduceMean(), b.add(ops.Mul(), centred, centred), axes)
+    return [y, mean, b.add(ops.Div(), 1, b.add(ops.Sqrt(), b.add(ops.Add(), variance, epsilon)))]
+
+
+@lowers("InstanceNormalization")
+def instance_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias: Value) -> Value:
+    return normalization.instance_norm(b, x, scale, bias, attrs.get("epsilon", 1e-5))
+
+
+@lowers("GroupNormalization")
+def group_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias: Value) -> Value:
+    attrs.expect("stash_type", 1)
+    return normalization.group_norm(b, x, scale, bias, attrs["num_groups"], attrs.get("epsilon", 1e-5))
+
+
+@lowers("LRN")
+def local_response_norm(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    size, bias, beta = attrs["size"], attrs.get("bias", 1.0), attrs.get("beta", 0.75)
+    alpha = attrs.get("alpha", 1e-4) / size
+    return normalization.local_response_norm(b, x, axis=1, size=size, bias=bias, alpha=alpha, beta=beta)
+
+
+@lowers("LpNormalization")
+def lp_norm(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    axes, least = [attrs.get("axis", -1)], float(np.finfo(np.float32).tiny)  # which leaves a vector of zeros as it is
+    if attrs.choose("p", {1: False, 2: True}, 2):
+        return normalization.l2_norm(b, x, axes, least)
+    return b.add(ops.Div(), x, b.add(ops.Clip(low=least), b.add(ops.ReduceSum(), b.add(ops.Abs(), x), axes)))
