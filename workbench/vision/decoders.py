@@ -47,10 +47,8 @@ def decode_masks(raw: Prediction) -> Segmentation:
 
 
 def decode_keypoints(raw: Prediction) -> Keypoints:
-    if map_layout(raw.values[0].shape, raw.placement.input_size):
-        points, scores = _peaks(_maps(raw))
-    else:
-        points, scores = _coordinates(raw.values[0], raw.placement.input_size)
+    value, size = raw.values[0], raw.placement.input_size
+    points, scores = _peaks(_maps(raw)) if map_layout(value.shape, size) else _coordinates(value, size)
     if len(points) == len(BODY_LABELS) and not raw.labels:
         return Keypoints.of(replace(raw, labels=BODY_LABELS), points, scores, BODY_EDGES)
     return Keypoints.of(raw, points, scores)

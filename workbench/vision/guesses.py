@@ -2,19 +2,17 @@
 
 import math
 import re
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from workbench.errors import InputError
 from workbench.graph.metadata import ImageHints
+from workbench.model import Model
 from workbench.tensors.types import TensorInfo
 from workbench.vision.boxes import BoxFormat, box_format
 from workbench.vision.preprocessing import SETTINGS, Preprocessing
 from workbench.vision.signature import Signature, map_layout
-
-if TYPE_CHECKING:
-    from workbench.model import Model
 
 Task: TypeAlias = Literal["classification", "detection", "segmentation", "keypoints", "image", "text", "raw"]
 
@@ -31,7 +29,7 @@ def guess_task(model_name: str, signature: Signature) -> Task:
     if layout := map_layout(shape, size):
         axes = dict(zip(layout, shape, strict=True))
         channels, zoom = axes.get("C") or 1, (axes["H"] or 0) / size[0]
-        if channels in (signature.channels, 3) and zoom >= 1 and layout != "NHW":
+        if channels in (signature.channels, 3) and zoom > 0.9 and layout != "NHW":
             return "image"
         if channels in JOINT_COUNTS and zoom <= 1 / 4:
             return "keypoints" if len(outputs) == 1 else "raw"
@@ -48,12 +46,15 @@ def guess_task(model_name: str, signature: Signature) -> Task:
 
 
 def choose_preprocessing(
-    model: "Model", info: TensorInfo, signature: Signature, task: Task, given: dict[str, Any]
+    model: Model, info: TensorInfo, signature: Signature, task: Task, given: dict[str, Any]
 ) -> Preprocessing:
     """Each setting from the user, else from the model's input and metadata, else a guess that is marked as one."""
     guesses = _guess_fit(task, signature) | _guess_colours(task, signature, model.source.format)
-    known = _recorded(model.metadata.image) | {"layout": signature.layout, "multiple": signature.multiple}
-    if None not in signature.size:
+    known: dict[str, Any] = _recorded(model.metadata.image) | {
+        "layout": signature.layout,
+        "multiple": signature.multiple,
+    }
+    if guesses["size"] == signature.size and (None not in signature.size or "size" not in known):
         known["size"] = signature.size
     if signature.channels == 1:
         known["channels"] = "L"

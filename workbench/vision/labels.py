@@ -1,9 +1,11 @@
 """Class names: reading them from the files that come with models, and matching them to a model's classes."""
 
+import csv
 import json
 import os
 import re
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,13 @@ from workbench.errors import InputError
 MAX_CLASSES = 1_000_000
 _NUMBERED = re.compile(r'"?(\d{1,7})"?(?:\s*[:,;=|]\s*|[.)]?\s+)(\S.*)')
 _SYNSET = re.compile(r"n\d{8}[\s:,;]+(?=\S)")
-_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*["{\[])')
+_JSON_START = re.compile(r'\s*[{\[][\s{\[]*".*"')
 _YAML_START = re.compile(r"\s*(\{\s*[\d']|\[\s*')")  # a printed Python dict or list is YAML too
 _LIST_KEYS = ("id2label", "names", "labels", "classes", "categories", "label_list")
+_COLUMN_TITLES = (
+    ("displayname", "name", "classname", "labelname", "label", "class", "category"),
+    ("index", "classindex", "id", "classid", "labelid", "idx"),
+)
 _BACKGROUND_NAMES = {"", "???", "background", "bg", "dummy", "unlabeled", "unlabelled"}
 
 
@@ -24,7 +30,7 @@ def read_labels(path: str | os.PathLike[str]) -> list[str]:
     """The class names in a UTF-8 file, by class index. A class that the file leaves out has the name "".
 
     The file has one name a line, perhaps after an index or a WordNet synset; or it is JSON or YAML with a list or a
-    table of names; or it is a TensorFlow label map. Duplicates and inner blank lines stay, since they hold a place.
+    table of names, a CSV with a heading, or a TensorFlow label map. Duplicates and inner blank lines keep their place.
     """
     path = Path(path)
     what, suffix = f"label file {str(path)!r}", path.suffix.lower()
@@ -44,7 +50,7 @@ def read_labels(path: str | os.PathLike[str]) -> list[str]:
         raise InputError(f"cannot read {what}: {problem.strerror}") from problem
     except UnicodeError as problem:
         raise InputError(f"{what} is not UTF-8 text; save it with that encoding") from problem
-    except (ValueError, RecursionError, yaml.YAMLError) as problem:
+    except (ValueError, RecursionError, yaml.YAMLError, csv.Error) as problem:
         raise InputError(f"cannot read {what}: {problem}") from problem
     if not any(labels):
         raise InputError(f"{what} holds no names")
@@ -77,29 +83,42 @@ def label_of(labels: Sequence[str], index: int) -> str:
     return (labels[index] if 0 <= index < len(labels) else "") or f"class {index}"
 
 
+def _from_table(lines: list[str]) -> list[str] | None:
+    """The names in a spreadsheet's export, or None if no heading near the top has a column of names."""
+    for start, delimiter in product(range(min(len(lines), 10)), ",;\t"):
+        heading = [re.sub(r"[\W_]", "", cell).lower() for cell in lines[start].split(delimiter)]
+        name, index = ([heading.index(title) for title in titles if title in heading] for titles in _COLUMN_TITLES)
+        if name and index:
+            table = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+            rows = [[cell.strip() for cell in row] + [""] * len(heading) for row in table if "".join(row).strip()]
+            if stray := [row[index[0]] for row in rows if not row[index[0]].isdecimal()]:
+                raise ValueError(f"column {heading[index[0]]!r} holds {stray[0]!r}, which is not a class's number")
+            return _by_index([(int(row[index[0]]), row[name[0]]) for row in rows])
+    return None
+
+
 def _from_lines(lines: list[str]) -> list[str]:
     is_alphabet = sum(len(line) == 1 for line in lines) > 0.5 * sum(map(bool, lines))  # where a space is a letter
-    lines = [line if is_alphabet and len(line) == 1 else line.strip() for line in lines]
+    lines = [line if is_alphabet and len(line) == 1 else line.replace("\xa0", " ").strip() for line in lines]
     while lines and not lines[-1]:
         lines.pop()
-    rows = [line for line in lines if line]
-    if len(rows) > 2 and not _NUMBERED.fullmatch(rows[0]) and re.search(r"[,;\t]", rows[0]):
-        rows = rows[1:]  # a table's heading, if the rest are numbered
-    names = _numbered(rows) or lines
-    if all(_SYNSET.match(name) for name in names if name and name not in _BACKGROUND_NAMES):
+    names = _from_table(lines) or _numbered(lines) or lines
+    if all(_SYNSET.match(name) for name in names if name not in _BACKGROUND_NAMES):
         return [_SYNSET.sub("", name, count=1) for name in names]
     return names
 
 
-def _numbered(rows: list[str]) -> list[str] | None:
-    """The names by index, or None if the rows have no numbers or these are part of the names, as in "50 cents"."""
-    matches = [match for row in rows if (match := _NUMBERED.fullmatch(row))]
-    if not rows or len(matches) < len(rows):
-        return None
-    pairs = [(int(match[1]), _unquote(match[2])) for match in matches]
+def _numbered(lines: list[str]) -> list[str] | None:
+    """The names by index, or None if the lines have no numbers or these are part of the names, as in "50 cents"."""
+    pairs = [(int(match[1]), _unquote(match[2])) for line in lines if (match := _NUMBERED.fullmatch(line))]
+    stray = [number for number, line in enumerate(lines, 1) if line and not _NUMBERED.fullmatch(line)]
     indices, names = {index for index, _ in pairs}, {name for _, name in pairs}
-    if min(indices) > 1 or max(indices) > 2 * len(rows) or min(len(indices), len(names)) <= 0.7 * len(rows):
+    if len(pairs) <= len(stray) or min(indices) > 1 or max(indices) > 2 * len(pairs):
         return None
+    if min(len(indices), len(names)) <= 0.7 * len(pairs):  # "1 star", "2 stars", "3 stars"
+        return None
+    if stray:
+        raise ValueError(f"line {stray[0]}, {lines[stray[0] - 1]!r}, has no class number, unlike the others")
     return _by_index(pairs)
 
 

@@ -1,7 +1,6 @@
 """Which parts of a picture a classifier's answer rests on, found by hiding each in turn."""
 
 from collections.abc import Callable
-from itertools import product
 
 import numpy as np
 
@@ -17,19 +16,19 @@ def occlusion_map(
 ) -> Array:
     """A cells x cells map of how far `score` falls when a patch of the input is filled with the input's mean colour.
 
-    A patch is two cells wide, since one is often too small to matter. Each cell has the mean of the patches over it.
+    A patch is two cells wide, since one is often too small to matter. Patches overhang the border, so that each cell
+    lies under four, and has their mean.
     """
     axes = layout.index("H"), layout.index("W")
     edges = [np.linspace(0, tensor.shape[axis], cells + 1).round().astype(int) for axis in axes]
+    rows, columns = (np.pad(edge, 1, "edge") for edge in edges)
     colour = tensor.mean(axes, keepdims=True, dtype=np.float64)
-    whole, falls, counts = score(tensor), np.zeros((cells, cells)), np.zeros((cells, cells))
-    places = list(product(range(cells - 1), repeat=2))
-    for done, (row, column) in enumerate(places, 1):
-        spans = {"H": slice(edges[0][row], edges[0][row + 2]), "W": slice(edges[1][column], edges[1][column + 2])}
+    whole, falls = score(tensor), np.zeros((cells + 1, cells + 1), np.float32)
+    for done, (row, column) in enumerate(np.ndindex(falls.shape), 1):
+        spans = {"H": slice(rows[row], rows[row + 2]), "W": slice(columns[column], columns[column + 2])}
         hidden = tensor.copy()
         hidden[tuple(spans.get(axis, slice(None)) for axis in layout)] = colour
-        falls[row : row + 2, column : column + 2] += whole - score(hidden)
-        counts[row : row + 2, column : column + 2] += 1
+        falls[row, column] = whole - score(hidden)
         if progress:
-            progress(done, len(places))
-    return (falls / counts).astype(np.float32)
+            progress(done, falls.size)
+    return (falls[:-1, :-1] + falls[:-1, 1:] + falls[1:, :-1] + falls[1:, 1:]) / 4

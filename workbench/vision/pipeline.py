@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from workbench.errors import InputError
 from workbench.model import Model
+from workbench.runtime.session import Session
 from workbench.tensors.types import Array, TensorInfo
 from workbench.vision.decoders import DECODERS
 from workbench.vision.guesses import Task, check_fits, choose_preprocessing, guess_task
@@ -20,9 +21,6 @@ from workbench.vision.occlusion import occlusion_map
 from workbench.vision.predictions import Classification, Custom, Detections, Prediction
 from workbench.vision.preprocessing import Preprocessing, check_settings, dequantized
 from workbench.vision.signature import find_signature, readings
-
-if TYPE_CHECKING:
-    from workbench.runtime.session import Session
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +86,7 @@ class Pipeline:
         check_fits(self.preprocessing, self._input, self._signature)
 
     @cached_property
-    def session(self) -> "Session":
+    def session(self) -> Session:
         """Compiled on first use, and again after unpickling."""
         return self.model.compile(**self._compile_options)
 
@@ -143,7 +141,7 @@ class Pipeline:
     ) -> Classification:
         """The classification, with a heat map of where the evidence for a class lies: by default, for the best.
 
-        `target` is a class's index or label. The model runs about `cells ** 2` times, and `progress(done, total)`
+        `target` is a class's index or label. The model runs `(cells + 1) ** 2` times, and `progress(done, total)`
         hears of each.
         """
         prepared = self.preprocess(image)

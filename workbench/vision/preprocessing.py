@@ -80,7 +80,7 @@ class Preprocessing:
 
     def place(self, image_size: tuple[int, ...]) -> Placement:
         """Where a picture of this height and width goes in the input."""
-        image = height, width = image_size[:2]
+        image = height, width = image_size[0], image_size[1]
 
         def scaled(factor: float, whole: Any = round) -> tuple[int, int]:
             return max(1, whole(height * factor + 1e-9)), max(1, whole(width * factor + 1e-9))
@@ -126,8 +126,8 @@ class Preprocessing:
     def to_pixels(self, values: Array) -> Array:
         """Real values [H, W, channels] on the input's scale, as RGB on the scale of 0..255, not yet rounded."""
         black, white = self.range
-        gain, bias = np.float32(self.std), np.float32(self.mean) - np.float32(black)
-        pixels = (values * gain + bias) * np.float32(255 / (white - black))
+        std, mean = np.array(self.std, np.float32), np.array(self.mean, np.float32)
+        pixels = (values * std + mean - black) * (255 / (white - black))
         return np.broadcast_to(pixels[..., ::-1] if self.channels == "BGR" else pixels, (*pixels.shape[:2], 3))
 
     def _levels(self) -> Array:

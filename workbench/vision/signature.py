@@ -1,15 +1,11 @@
 """What a model's inputs and outputs look like when it is given a picture, found by type inference alone."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from workbench.errors import InputError, ModelError, UnsupportedError
-from workbench.graph.graph import Value
-from workbench.graph.rewriter import rewrite
+from workbench.model import Model
+from workbench.passes.specialise import specialise
 from workbench.tensors.types import Shape, TensorInfo
-
-if TYPE_CHECKING:
-    from workbench.model import Model
 
 TRIAL_SIZE = (256, 384)  # for open sides: a multiple of every likely stride, and not square
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
@@ -28,7 +24,7 @@ class Signature:
     multiple: int = 1  # that open sides must be of
 
 
-def find_signature(model: "Model", info: TensorInfo, layout: str | None = None) -> Signature:
+def find_signature(model: Model, info: TensorInfo, layout: str | None = None) -> Signature:
     """The first way to read `info` as a picture that the model's operators accept."""
     problem = None
     for axes, channels in readings(info, layout):
@@ -69,26 +65,25 @@ def map_layout(shape: Shape | None, input_size: tuple[int, int]) -> str | None:
     """The axes of an output that is a map over the input, with the input's proportions; None if it is no such map."""
     sizes = tuple(size or 1 for size in shape or ())
     skews = {}
-    for layout in ("NCHW", "NHWC", "NHW"):
+    for layout, slack in (("NCHW", 1.25), ("NHWC", 1.25), ("NHW", 1.01)):  # three axes are more often a table
         axes = dict(zip(layout, sizes, strict=False))
         if len(layout) == len(sizes) and axes["N"] == 1 and min(axes["H"], axes["W"]) > 3:
             ratios = axes["H"] / input_size[0], axes["W"] / input_size[1]
-            skews[layout] = max(ratios) / min(ratios)
-    return min((layout for layout in skews if skews[layout] < 1.25), key=skews.__getitem__, default=None)
+            if (skew := max(ratios) / min(ratios)) < slack:
+                skews[layout] = skew
+    return min(skews, key=skews.__getitem__, default=None)
 
 
-def _try(model: "Model", signature: Signature, extra: int) -> Signature:
+def _try(model: Model, signature: Signature, extra: int) -> Signature:
     """The signature with each open side `extra` pixels above the trial size. Raises ModelError if that does not fit."""
     height, width = (side or trial + extra for side, trial in zip(signature.size, TRIAL_SIZE, strict=True))
-    shape = [{"N": 1, "C": signature.channels, "H": height, "W": width}[axis] for axis in signature.layout]
-    graph = model.graph
-    value = graph.inputs[[info.name for info in model.inputs].index(signature.name)]
-    sized = rewrite(graph, [], inputs={value: Value(value.type.with_shape(shape), name=value.name)})
+    shape = tuple({"N": 1, "C": signature.channels, "H": height, "W": width}[axis] for axis in signature.layout)
+    sized = specialise(model.graph, [shape if info.name == signature.name else info.shape for info in model.inputs])
     outputs = (replace(info, shape=output.shape) for info, output in zip(model.outputs, sized.outputs, strict=True))
     return replace(signature, trial_size=(height, width), outputs=tuple(outputs))
 
 
-def _find_multiple(model: "Model", signature: Signature) -> int:
+def _find_multiple(model: Model, signature: Signature) -> int:
     """The least step in size at which the branches of the model still meet, and its maps still cover the input."""
     workable = []
     for multiple in MULTIPLES:
