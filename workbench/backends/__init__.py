@@ -7,6 +7,7 @@ from workbench.errors import InputError
 
 BACKENDS = {
     "reference": "Reference",
+    "onnx": "Onnx",
 }
 DEFAULT_BACKENDS = tuple(BACKENDS)
 

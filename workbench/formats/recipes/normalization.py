@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from workbench import ops
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.ops.axes import axis_of
 
 
 def scale_and_shift(b: GraphBuilder, x: Value, scale: Value | None, bias: Value | None) -> Value:
@@ -37,22 +36,6 @@ def l2_norm(b: GraphBuilder, x: Value, axes: Sequence[int], epsilon: float) -> V
     """`x / sqrt(max(sum(x * x), epsilon))`."""
     squares = b.add(ops.ReduceSum(), b.add(ops.Mul(), x, x), axes)
     return b.add(ops.Div(), x, b.add(ops.Sqrt(), b.add(ops.Clip(low=epsilon), squares)))
-
-
-def local_response_norm(
-    b: GraphBuilder, x: Value, *, axis: int, size: int, bias: float, alpha: float, beta: float
-) -> Value:
-    """`x / (bias + alpha * s) ** beta`, where s sums the squares of `size` neighbours along `axis`.
-
-    An even window has one more neighbour after its centre than before.
-    """
-    axis, pads = axis_of(axis, x.rank), [0] * (2 * x.rank)
-    pads[axis], pads[x.rank + axis] = (size - 1) // 2, size // 2
-    squares = b.add(ops.Pad(), b.add(ops.Mul(), x, x), pads, 0)
-    total = b.add(ops.Slice(), squares, [size - 1], [2**62], [axis], [1])
-    for start in range(size - 1):
-        total = b.add(ops.Add(), total, b.add(ops.Slice(), squares, [start], [start - size + 1], [axis], [1]))
-    return b.add(ops.Div(), x, b.add(ops.Pow(), b.add(ops.Add(), b.add(ops.Mul(), total, alpha), bias), beta))
 
 
 def _per_channel(b: GraphBuilder, x: Value, scale: Value | None, bias: Value | None) -> Value:

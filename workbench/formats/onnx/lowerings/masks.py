@@ -8,20 +8,18 @@ from workbench.formats.onnx.decode import dtype_of
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings.operands import along, cast, positions, scalar
 from workbench.formats.onnx.lowerings.reductions import along_axis
+from workbench.formats.recipes.one_hot import one_hot
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64
 
 
 @lowers("OneHot")
-def one_hot(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, values: Value) -> Value:
-    axis, depth = attrs.get("axis", -1), scalar(b, cast(b, depth, INT64))
-    indices = b.add(ops.Unsqueeze(), cast(b, indices, INT64), [axis])
-    places = along(b, b.add(ops.Range(), 0, depth, 1), axis, indices.rank)
-    hot = b.add(ops.Equal(), indices, places)
-    if attrs.version >= 11:  # from which a negative index counts from the end
-        hot = b.add(ops.Or(), hot, b.add(ops.Equal(), indices, b.add(ops.Sub(), places, depth)))
-    return b.add(ops.Gather(), values, cast(b, hot, INT64))
+def one_hot_(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, values: Value) -> Value:
+    indices, depth = cast(b, indices, INT64), scalar(b, cast(b, depth, INT64))
+    from_front = b.add(ops.Where(), b.add(ops.Less(), indices, 0), b.add(ops.Add(), indices, depth), indices)
+    off, on = (b.add(ops.Gather(), values, np.array(index)) for index in (0, 1))
+    return one_hot(b, from_front, depth, on, off, attrs.get("axis", -1))
 
 
 @lowers("Hardmax")

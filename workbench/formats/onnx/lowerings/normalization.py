@@ -7,6 +7,7 @@ from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings.operands import axes_from, cast
 from workbench.formats.recipes import normalization
+from workbench.formats.recipes.local_response import local_response
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import FLOAT32
@@ -51,8 +52,7 @@ def group_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias:
 @lowers("LRN")
 def local_response_norm(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     size, bias, beta = attrs["size"], attrs.get("bias", 1.0), attrs.get("beta", 0.75)
-    alpha = attrs.get("alpha", 1e-4) / size
-    return normalization.local_response_norm(b, x, axis=1, size=size, bias=bias, alpha=alpha, beta=beta)
+    return local_response(b, x, ((size - 1) // 2, size // 2), attrs.get("alpha", 1e-4) / size, beta, bias)
 
 
 @lowers("LpNormalization")
