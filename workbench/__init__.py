@@ -17,13 +17,17 @@ from workbench.errors import BindingError, InputError, ModelError, UnsupportedEr
 if TYPE_CHECKING:
     from workbench.model import Model as Model
     from workbench.model import load as load
+    from workbench.widgets.show import show as show
+    from workbench.runtime.profile import Profile as Profile
     from workbench.vision.images import read_image as read_image
     from workbench.vision.labels import read_labels as read_labels
     from workbench.vision.pipeline import Pipeline as Pipeline
 
 _HOMES = {
     "Model": "model",
+    "Profile": "runtime.profile",
     "load": "model",
+    "show": "widgets.show",
     "Pipeline": "vision.pipeline",
     "read_image": "vision.images",
     "read_labels": "vision.labels",

@@ -1,0 +1,1 @@
+"""Live widgets, which bind the views to controls, and their scripts."""

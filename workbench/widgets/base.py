@@ -1,0 +1,136 @@
+"""What every widget has: a selection, a static picture, and a place for progress and errors.
+
+A subclass sets `_esm = script("name.js")` and `_css = style("name.css")`, from files in `static/`, and defines `scene`.
+Its script ends with `export default widget((view) => ...)`; see `static/base.js`. When the script calls
+`view.send("pick", {row: 3})`, the method `on_pick(row=3)` runs.
+
+One widget holds another in an `anywidget.WidgetTrait().tag(sync=True)`, which its script draws with `view.embed`.
+"""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from os import PathLike
+from traceback import format_exception
+from typing import TYPE_CHECKING, Any
+
+import traitlets
+from anywidget import AnyWidget
+
+from workbench.errors import WorkbenchError
+from workbench.views.files import save
+from workbench.views.scene import Scene
+from workbench.views.svg import to_svg
+from workbench.views.theme import theme_css
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def script(*names: str) -> str:
+    """`base.js` and the named scripts as one module, since a widget's script cannot import its neighbours."""
+    return _joined("base.js", *names)
+
+
+def style(*names: str) -> str:
+    """The theme, `base.css` and the named style sheets."""
+    return theme_css() + _joined("base.css", *names)
+
+
+def _joined(*names: str) -> str:
+    return "\n".join(files(__package__).joinpath("static", name).read_text("utf-8") for name in names)
+
+
+class Widget(AnyWidget):
+    """A live view. `selected` is the name of a source node, or None; read it, set it, or `observe` it."""
+
+    _css = style()
+
+    selected = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    _error = traitlets.Unicode().tag(sync=True)
+    _progress = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
+        self.on_msg(self._dispatch)
+
+    def scene(self) -> Scene:
+        """What the widget shows now, as a static picture."""
+        raise NotImplementedError
+
+    def preview(self) -> Scene:
+        """The picture that a saved notebook keeps, which should be no larger than a screen."""
+        return self.scene()
+
+    def save(self, path: str | PathLike[str], *, theme: str = "light") -> None:
+        """Write the picture as `.svg` or `.png`, in the `"light"` or `"dark"` theme. This needs no browser."""
+        save(self.scene(), path, theme)
+
+    def draw(self, ax: "Axes", *, theme: str = "light") -> "Axes":
+        """Draw the picture on matplotlib axes."""
+        from workbench.views.painter import draw
+
+        return draw(self.scene(), ax, theme)
+
+    @contextmanager
+    def working(self, label: str) -> Iterator[None]:
+        """Show `label` and a moving bar for as long as the block runs."""
+        before, self._progress = self._progress, {"label": label}
+        try:
+            yield
+        finally:
+            self._progress = before
+
+    def advance(self, done: float, total: float) -> None:
+        """Inside `working`, say how far the work has come."""
+        self._progress = {**self._progress, "fraction": round(done / total, 2) if total else 1}
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Show in the widget any error that the block raises. Jupyter would put it in a log that nobody reads."""
+        self._error = ""
+        try:
+            yield
+        except WorkbenchError as problem:
+            self._error = str(problem)
+        except Exception as problem:
+            self._error = f"{type(problem).__name__}: {problem}\n\n{''.join(format_exception(problem, limit=-4))}"
+
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        """Take changes from the browser, which runs their observers."""
+        with self.reporting():
+            super().set_state(sync_data)
+
+    def _dispatch(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
+        with self.reporting():
+            getattr(self, f"on_{message['event']}")(**message["details"], **({"buffers": buffers} if buffers else {}))
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        from workbench.views.painter import to_png
+
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        scene = self.preview()
+        data["image/png"] = b64encode(to_png(scene, scale=1.5)).decode()
+        return data, {**metadata, "image/png": {"width": round(scene.width)}}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}{'' if self.selected is None else f' at {self.selected!r}'}>"
+
+
+class SceneWidget(Widget):
+    """A scene as live SVG, with no script to write: marks show their `tip`, and a click selects a mark's `key`."""
+
+    _esm = script("scene.js")
+
+    _svg = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__()
+        self.set_scene(scene)
+
+    def set_scene(self, scene: Scene) -> None:
+        self._scene, self._svg = scene, to_svg(scene, None)
+
+    def scene(self) -> Scene:
+        return self._scene

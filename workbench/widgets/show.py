@@ -1,0 +1,35 @@
+"""`wb.show`: the widget for each kind of thing."""
+
+from difflib import get_close_matches
+from inspect import signature
+from pkgutil import resolve_name
+from typing import Any
+
+from workbench.errors import InputError
+
+# A class's full name (subclasses count too), what users call it, and what makes its widget from the thing and keyword
+# options. All are names, so that showing one kind of thing imports nothing for the others.
+WIDGETS = {
+    "workbench.views.scene.Scene": ("a scene", "base:SceneWidget"),
+}
+
+
+def show(thing: object, *, ax: Any = None, **options: Any) -> Any:
+    """A widget that shows `thing`, with `selected` and `save("x.svg" or "x.png")`.
+
+    The options depend on the kind of thing. With `ax=`, it is drawn on those matplotlib axes, which are returned.
+    """
+    names = (f"{kind.__module__}.{kind.__qualname__}" for kind in type(thing).__mro__)
+    found = next((WIDGETS[name] for name in names if name in WIDGETS), None)
+    if found is None:
+        kinds = ", ".join(dict.fromkeys(kind for kind, _ in WIDGETS.values()))
+        hint = "; for a model's file, use wb.show(wb.load(path))" if isinstance(thing, str | bytes) else ""
+        raise InputError(f"wb.show cannot show a {type(thing).__name__}. It shows {kinds}{hint}")
+    kind, make = found[0], resolve_name(f"{__package__}.{found[1]}")
+    known = [*list(signature(make).parameters)[1:], "ax"]
+    for option in options:
+        if option not in known:
+            guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(option, known, 1))
+            raise InputError(f"wb.show of {kind} has no option {option!r}.{guess} Its options are {', '.join(known)}")
+    widget = make(thing, **options)
+    return widget if ax is None else widget.draw(ax)

@@ -1,0 +1,142 @@
+// What every widget's script starts with. Text from a model reaches the page only through `h`, which never reads it
+// as markup, or as SVG that Python has escaped.
+
+/** An element: h("button.primary", {onclick, title: "Run"}, "Run"). Children may be text, elements, arrays or null. */
+function h(spec, properties, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  for (const [name, value] of Object.entries(properties ?? {})) {
+    if (name.includes("-")) element.setAttribute(name, value);
+    else if (name === "style") Object.assign(element.style, value);
+    else element[name] = value;
+  }
+  return fill(element, children);
+}
+
+/** Replace an element's children. */
+function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return element;
+}
+
+/** The bytes of a binary trait or buffer as a typed array. They are copied, as their offset may be unaligned. */
+function typed(data, Type = Uint8Array) {
+  return new Type(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength));
+}
+
+/** One place on the page where a widget shows. Everything that it listens to is let go when it is removed. */
+class View {
+  constructor({ model, el, signal, host }) {
+    Object.assign(this, { model, signal, host, body: h(".wb-body"), tooltip: h(".wb-tip", { hidden: true }) });
+    const [progress, error] = [h(".wb-progress", { role: "status" }), h(".wb-error", { role: "alert" })];
+    this.root = h(".wb", { "data-lm-suppress-shortcuts": "true" }, error, this.body, progress, this.tooltip);
+    el.append(this.root);
+    this.watch("_progress", ({ label, fraction }) => {
+      progress.hidden = !label;
+      fill(progress, label, h("progress", fraction == null ? {} : { value: fraction }));
+    });
+    this.watch("_error", (text) => {
+      const [summary, ...rest] = text.split("\n\n");
+      const dismiss = h("button.wb-icon", { title: "Dismiss", onclick: () => this.set("_error", "") }, "×");
+      const more = rest.length > 0 && h("details", {}, h("summary", {}, "Details"), h("pre", {}, rest.join("\n")));
+      error.hidden = !text;
+      fill(error, h("div", {}, summary, more), dismiss);
+    });
+    this.root.addEventListener("pointermove", (event) => {
+      const text = event.buttons ? null : event.target.closest("[data-tip]")?.dataset.tip;
+      if (event.target.closest(".wb") === this.root && (text || this.tipIsOurs)) this.tip(event, text);
+      this.tipIsOurs = Boolean(text);
+    });
+    this.root.addEventListener("pointerleave", () => this.tip());
+  }
+
+  get(name) {
+    return this.model.get(name);
+  }
+
+  /** Change a trait, here and in Python. */
+  set(name, value) {
+    this.model.set(name, value);
+    this.model.save_changes();
+  }
+
+  /** Call back with the values of some traits ("a b"), now and whenever one changes. */
+  watch(names, callback) {
+    const run = () => callback(...names.split(" ").map((name) => this.get(name)));
+    for (const name of names.split(" ")) this.listen(`change:${name}`, run);
+    run();
+  }
+
+  /** Call the widget's method `on_<event>(**details)`. */
+  send(event, details = {}, buffers = []) {
+    this.model.send({ event, details }, undefined, buffers);
+  }
+
+  /** Listen to the model: "msg:custom" brings (message, buffers) from the widget's `send`. */
+  listen(event, callback) {
+    this.model.on(event, callback);
+    this.signal.addEventListener("abort", () => this.model.off(event, callback));
+  }
+
+  /** Show text beside the pointer, the first line in bold; with no text, hide it. `data-tip` does this by itself. */
+  tip(event, text) {
+    this.tooltip.hidden = !text;
+    if (!text) return;
+    fill(this.tooltip, text.split("\n").map((line) => h("div", {}, line)));
+    const box = this.root.getBoundingClientRect();
+    const place = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 10 - size : at + 14)}px`;
+    this.tooltip.style.left = place(event.clientX - box.left, this.tooltip.offsetWidth, box.width);
+    this.tooltip.style.top = place(event.clientY - box.top, this.tooltip.offsetHeight, box.height);
+  }
+
+  /** A theme colour as it is now, for a canvas. */
+  colour(name) {
+    return name.startsWith("#") ? name : getComputedStyle(this.root).getPropertyValue(`--wb-${name}`);
+  }
+
+  /** Call back when `element` first has a size, when that changes, and when the theme does. */
+  onRepaint(element, callback) {
+    const [sizes, themes] = [new ResizeObserver(() => callback()), new MutationObserver(() => callback())];
+    sizes.observe(element);
+    themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
+    this.signal.addEventListener("abort", () => [sizes, themes].forEach((observer) => observer.disconnect()));
+  }
+
+  /** A drop-down list bound to a trait. Options are values, or [value, label] pairs. */
+  select(name, options, title) {
+    const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+    const list = h("select", { title }, pairs.map(([, label]) => h("option", {}, label)));
+    list.onchange = () => this.set(name, pairs[list.selectedIndex][0]);
+    this.watch(name, (now) => (list.selectedIndex = pairs.findIndex(([value]) => value === now)));
+    return list;
+  }
+
+  /** A row of buttons of which one is pressed, bound to a trait. Options are [value, label] pairs. */
+  switch(name, options) {
+    const buttons = options.map(([value, label]) => h("button", { onclick: () => this.set(name, value) }, label));
+    this.watch(name, (now) => buttons.forEach((button, at) => (button.ariaPressed = options[at][0] === now)));
+    return h(".wb-switch", {}, buttons);
+  }
+
+  /** An element that shows whichever widget a `WidgetTrait` holds. */
+  embed(name) {
+    const slot = h(".wb-slot");
+    let shown;
+    this.watch(name, async (reference) => {
+      shown?.abort();
+      shown = new AbortController();
+      const signal = AbortSignal.any([this.signal, shown.signal]);
+      const child = reference && (await this.host.getWidget(reference));
+      if (signal.aborted) return;
+      fill(slot, child && h("div"));
+      await child?.render({ el: slot.firstChild, signal });
+    });
+    return slot;
+  }
+}
+
+/** The module's default export. `render` fills `view.body`. */
+function widget(render) {
+  return { render: (context) => void render(new View(context)) };
+}
