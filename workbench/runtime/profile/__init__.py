@@ -1,0 +1,85 @@
+"""Where the time of some runs went: as tables, in words, and in files."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from statistics import median
+from typing import Self
+
+from workbench.display import Displayable
+from workbench.errors import InputError
+from workbench.runtime.profile import stored, tables
+from workbench.runtime.profile.explain import sentences
+from workbench.runtime.profile.timings import Timings
+from workbench.runtime.profile.trace_events import trace_of
+from workbench.runtime.table import Table, quantity
+
+
+class Text(str):
+    """A string that shows without quotes as a cell's last expression."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class Profile(Timings, Displayable):
+    """The `events` of several runs of one plan. `session.profile(x)` makes one, and `wb.show` draws its timeline."""
+
+    def by_node(self) -> Table:
+        """The mean time of each node, slowest first. With the copies and the time between steps, it is the whole.
+
+        Nodes that were fused share a row, under the name of the first.
+        """
+        return tables.by_node(self)
+
+    def by_type(self) -> Table:
+        """The same time by operator type, in the model's own words."""
+        return tables.by_type(self)
+
+    def sequence(self, run: int | None = None) -> Table:
+        """The events of one run in order; by default, of the run with the median time."""
+        return tables.sequence(self, self.typical_run if run is None else run)
+
+    def explain(self) -> str:
+        """A few sentences, one a line, on where the time went and why."""
+        return Text("\n".join(sentences(self)))
+
+    def report(self) -> str:
+        """As plain text: the explanation, the sequence of a run, and the statistics by node and by type."""
+        load, compiled = quantity(self.load_ns, "ns"), quantity(self.outline.compile_ns, "ns")
+        parts = (self.explain(), f"Before the runs: load {load}, compile {compiled}.", self.sequence())
+        return Text("\n\n".join(map(str, (*parts, self.by_node(), self.by_type()))) + "\n")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the profile in the form that the name's ending asks for.
+
+        | ending | holds |
+        |---|---|
+        | `.json` | everything; `Profile.load` reads it |
+        | `.trace.json` | Trace Event JSON, for Perfetto |
+        | `.csv` | `by_node()` |
+        | `.txt` | `report()` |
+        """
+        file, name = Path(path), Path(path).name.lower()
+        try:
+            if name.endswith(".csv"):
+                self.by_node().to_csv(file)
+            elif name.endswith(".txt"):
+                file.write_text(self.report(), encoding="utf-8")
+            elif name.endswith(".json"):
+                document = trace_of(self) if name.endswith(".trace.json") else stored.document_of(self)
+                file.write_text(json.dumps(document, separators=(",", ":")) + "\n", encoding="utf-8")
+            else:
+                endings = ".json, .trace.json (for Perfetto), .csv or .txt; for a picture, use wb.show(profile).save"
+                raise InputError(f"cannot save a profile as {file.name!r}: end the name with {endings}")
+        except OSError as problem:
+            raise InputError(f"cannot save the profile as {str(file)!r}: {problem.strerror}") from problem
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """A profile that was saved as `.json`. It has no `plan`, and keeps the peaks of the machine that made it."""
+        return stored.read(Path(path), cls)
+
+    def __repr__(self) -> str:
+        runs = self.run_ns
+        return f"<Profile of {self.name}: {len(runs)} runs, median {quantity(median(runs), 'ns')}>"

@@ -1,0 +1,136 @@
+"""Where the time went and why, in a few sentences."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean, median
+
+from workbench.backends.base import Step
+from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings
+from workbench.runtime.table import quantity
+
+NOTABLE = 0.03  # a cause of less than this part of the time goes unsaid, unless it is a fallback
+
+
+def sentences(profile: Timings) -> list[str]:
+    """The time and the operators that took it, then each cause that applies, the costliest first."""
+    findings = _Findings(profile)
+    causes = [
+        *findings.fallbacks(),
+        *(cause for cause in findings.overheads() if cause[0] >= NOTABLE),
+        *(cause for cause in (*findings.limits(), *findings.idle_threads()) if cause[0] >= 3 * NOTABLE),
+    ]
+    return [*findings.overview(), *(text for _, text in sorted(causes, reverse=True))]
+
+
+class _Findings:
+    """Each cause comes as (its part of the time, a sentence)."""
+
+    def __init__(self, profile: Timings) -> None:
+        self.profile, self.wall_ns = profile, max(fmean(profile.run_ns), 1)
+        self.step_ns = {step: fmean(times) for step, times in profile.step_ns().items()}
+
+    def part(self, steps: Iterable[Step]) -> float:
+        return sum(self.step_ns[step] for step in steps) / self.wall_ns
+
+    def worst(self, steps: Sequence[Step]) -> str:
+        name = repr(max(steps, key=self.step_ns.__getitem__).name)
+        return f"at {name}" if len(steps) == 1 else f"most at {name}"
+
+    def overview(self) -> Iterator[str]:
+        profile, runs = self.profile, self.profile.run_ns
+        typical, low, high = (quantity(pick(runs), "ns") for pick in (median, min, max))
+        spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
+        yield f"{profile.name} takes {typical} on {_counted(profile.threads, 'thread')} ({spread})."
+        if max(runs) > 1.5 * median(runs):
+            yield "The runs differ widely, so something else may have been using the machine; the shares are of means."
+        if not profile.steps:
+            return
+        types = [share for share in profile.shares_by_type() if share.steps][:3]
+        parts = [f"{share.name} {_percent(share.mean_ns / self.wall_ns)}" for share in types]
+        slowest = max((share for share in profile.shares if share.steps), key=lambda share: share.mean_ns)
+        yield (
+            f"By operator type: {', '.join(parts)}. The slowest node is {slowest.name!r} ({slowest.op_type}), "
+            f"at {quantity(slowest.mean_ns, 'ns')} or {_percent(slowest.mean_ns / self.wall_ns)}."
+        )
+
+    def fallbacks(self) -> Iterator[tuple[float, str]]:
+        groups: dict[tuple[str, str], list[Step]] = defaultdict(list)
+        for step in self.profile.steps:
+            if reasons := [note for note in step.notes if " declined: " in note]:
+                groups[step.backend, "; ".join(reasons)].append(step)
+        ranked = sorted(groups.items(), key=lambda group: -self.part(group[1]))
+        for (backend, reason), steps in ranked[:2]:
+            part, fell = self.part(steps), f"{_counted(len(steps), 'step')} fell back to {backend}"
+            yield part, f"{fell}, for {_percent(part)} of the time ({self.worst(steps)}): {reason}."
+        if rest := [step for _, steps in ranked[2:] for step in steps]:
+            more = f"Fallbacks for other reasons take {_percent(self.part(rest))}, in {_counted(len(rest), 'step')}"
+            yield 0, f"{more}; the notes in by_node() give each reason."
+        chosen = [step for step in self.profile.steps if step.backend == "reference"]
+        if not groups and (part := self.part(chosen)) >= NOTABLE:
+            yield (
+                part,
+                f"{_percent(part)} is spent in the reference backend, which is NumPy written to be plain, not fast.",
+            )
+
+    def overheads(self) -> Iterator[tuple[float, str]]:
+        steps = self.profile.steps
+        types = {share.name: share for share in self.profile.shares_by_type()}
+        if LAYOUT_CHANGE in types:
+            moves = types[LAYOUT_CHANGE].steps
+            cost = f"{_percent(self.part(moves))} goes on {_counted(len(moves), 'layout change')}"
+            yield self.part(moves), f"{cost} ({self.worst(moves)}), moving data and computing nothing."
+        if conversions := [step for step in steps if step.ops and {"Quantize", "Dequantize"}.issuperset(step.ops)]:
+            heavy = [step for step in steps if step.macs]
+            floats = sum("float" in step.precision for step in heavy)
+            cost = f"{_percent(self.part(conversions))} goes on converting between integers and floats"
+            cause = f"; {floats} of the {len(heavy)} convolutions and matrix products run in float" if floats else ""
+            yield self.part(conversions), f"{cost}, in {_counted(len(conversions), 'step')}{cause}."
+        for name, what in (("(copy)", "copying inputs and outputs"), (BETWEEN_STEPS, "Python, between the steps")):
+            if name in types:
+                part = types[name].mean_ns / self.wall_ns
+                yield part, f"{_percent(part)} ({quantity(types[name].mean_ns, 'ns')}) is spent in {what}."
+
+    def limits(self) -> Iterator[tuple[float, str]]:
+        """Only the tuned kernels come near enough to the machine's limits for those to be the reason."""
+        tuned = [
+            s for s in self.profile.shares if s.steps and s.steps[0].backend == "cpu" and s.op_type != LAYOUT_CHANGE
+        ]
+        if not tuned:
+            return
+        roofs = self.profile.roofs
+        ridge = f"{quantity(roofs.ridge, 'count')} FLOP a byte"
+        if steps := [step for share in tuned if share.intensity < roofs.ridge for step in share.steps]:
+            part = self.part(steps)
+            rate = 1e9 * sum(step.nbytes for step in steps) / max(part * self.wall_ns, 1)
+            yield part, (
+                f"{_percent(part)} is in {_counted(len(steps), 'memory-bound step')} (under {ridge}; "
+                f"{self.worst(steps)}), moving {quantity(rate, 'bytes')}/s where main memory gives "
+                f"{quantity(roofs.bytes_per_second, 'bytes')}/s."
+            )  # fmt: skip
+        if steps := [step for share in tuned if share.intensity >= roofs.ridge for step in share.steps]:
+            part = self.part(steps)
+            rate = 2e9 * sum(step.macs for step in steps) / max(part * self.wall_ns, 1)
+            yield part, (
+                f"{_percent(part)} is in {_counted(len(steps), 'compute-bound step')}, running at "
+                f"{quantity(rate, 'count')}FLOP/s, or {_percent(rate / roofs.flops)} of the machine's float32 peak."
+            )  # fmt: skip
+
+    def idle_threads(self) -> Iterator[tuple[float, str]]:
+        idle, threads = self.profile.idle_ns, self.profile.threads
+        if threads == 1 or not idle:
+            return
+        part, most = sum(idle.values()) / self.wall_ns, max(idle, key=idle.__getitem__)
+        helped = {event.step for event in self.profile.events if event.kind == "work" and event.lane > 0}
+        alone = [step for step in self.profile.steps if step not in helped]
+        cause = f"{_counted(len(alone), 'step')} ran on one thread"
+        if self.part(alone) * (1 - 1 / threads) < part / 2:
+            cause = "they finish their shares of a step at different times"
+        yield part, f"The threads wait for {_percent(part)} of their time (longest at {most.name!r}): {cause}."
+
+
+def _percent(part: float) -> str:
+    return "under 1%" if part < 0.005 else f"{part:.0%}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

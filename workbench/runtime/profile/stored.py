@@ -1,0 +1,117 @@
+"""The stored form of a profile: JSON with a version, which holds all but the weights and the means to run again."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the other small types)
+import numpy as np
+
+from workbench.backends.base import Step
+from workbench.backends.memory import Buffer, View
+from workbench.errors import InputError
+from workbench.runtime.profile.timings import Outline, Roofs, Timings
+from workbench.runtime.recorder import Event
+
+FORMAT, VERSION = "nn-workbench profile", 1
+EVENT_FIELDS = ("name", "kind", "run", "lane", "parent", "step", "start_ns", "duration_ns")
+
+Kind = TypeVar("Kind", bound=Timings)
+
+
+def document_of(profile: Timings) -> dict[str, Any]:
+    """An event is a row of `EVENT_FIELDS`, in which `parent` and `step` are positions in their lists."""
+    places: dict[Event | None, int] = {event: place for place, event in enumerate(profile.events)}
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": profile.name,
+        "threads": profile.threads,
+        "load_ns": profile.load_ns,
+        "compile_ns": profile.outline.compile_ns,
+        "peaks": profile.roofs._asdict(),
+        "op_types": dict(profile.outline.op_types),
+        "steps": [_step_record(step) for step in profile.steps],
+        "counters": {name: list(map(float, counts)) for name, counts in profile.counters.items()},
+        "event_fields": EVENT_FIELDS,
+        "events": [
+            [e.name, e.kind, e.run, e.lane, places.get(e.parent), e.step and e.step.index, e.start_ns, e.duration_ns]
+            for e in profile.events
+        ],
+    }
+
+
+def read(path: Path, kind: type[Kind]) -> Kind:
+    where = f"cannot load the profile {str(path)!r}"
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as problem:
+        raise InputError(f"{where}: {problem.strerror}") from problem
+    except (ValueError, RecursionError) as problem:
+        raise InputError(f"{where}: it is not JSON, or is cut short ({problem})") from problem
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{where}: only what profile.save('name.json') writes loads again; a trace is for Perfetto")
+    if document.get("version") != VERSION:
+        raise InputError(
+            f"{where}: it is version {document.get('version')} and this is {VERSION}; upgrade nn-workbench"
+        )
+    try:
+        return _profile(document, kind)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as problem:
+        cause = f"{problem} is missing" if isinstance(problem, KeyError) else problem
+        raise InputError(f"{where}: it is damaged ({cause}); save it again") from problem
+
+
+def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
+    steps = tuple(_step(record, index) for index, record in enumerate(document["steps"]))
+    events: list[Event] = []
+    for name, what, run, lane, parent, step, start_ns, duration_ns in document["events"]:
+        links = None if parent is None else events[parent], None if step is None else steps[step]
+        events.append(Event(str(name), str(what), int(run), int(lane), *links, int(start_ns), int(duration_ns)))
+    op_types = {name: str(op_type) for name, op_type in document["op_types"].items()}
+    outline = Outline(str(document["model"]), steps, op_types, int(document["compile_ns"]))
+    counters = {name: tuple(map(float, counts)) for name, counts in document.get("counters", {}).items()}
+    roofs = Roofs(*(float(document["peaks"][name]) for name in Roofs._fields))
+    profile = kind(outline, tuple(events), int(document["threads"]), int(document["load_ns"]), counters, roofs)
+    runs = range(len(profile.runs))
+    if not runs or [run.run for run in profile.runs] != list(runs):
+        raise ValueError("its runs are not numbered from 0")
+    if any(e.run not in runs or e.lane not in range(profile.threads) or e.duration_ns < 0 for e in events):
+        raise ValueError("an event has a run, a lane or a duration that cannot be")
+    if any(len(counts) != len(steps) for counts in counters.values()):
+        raise ValueError("a counter does not have one value for each step")
+    if not all(0 < peak < np.inf for peak in roofs):
+        raise ValueError("its peaks are not positive numbers")
+    return profile
+
+
+def _step_record(step: Step) -> dict[str, Any]:
+    plain = {name: getattr(step, name) for name in ("backend", "kernel", "precision", "origin", "ops", "notes")}
+    views = {"reads": list(map(_view_record, step.reads)), "writes": list(map(_view_record, step.writes))}
+    return {**plain, "macs": int(step.macs), **views}
+
+
+def _step(record: Mapping[str, Any], index: int) -> Step:
+    reads, writes = (tuple(map(_view, record[side])) for side in ("reads", "writes"))
+    origin, ops, notes = (tuple(map(str, record[name])) for name in ("origin", "ops", "notes"))
+    backend, kernel, precision = (str(record[name]) for name in ("backend", "kernel", "precision"))
+    return Step(backend, kernel, reads, writes, precision, origin, ops, notes, int(record["macs"]), index)
+
+
+def _view_record(view: View) -> dict[str, Any]:
+    return {
+        "name": view.buffer.name,
+        "role": view.buffer.role,
+        "buffer_bytes": int(view.buffer.nbytes),
+        "dtype": view.dtype.name,
+        "shape": list(map(int, view.shape)),
+        "strides": list(map(int, view.strides)),
+        "offset": int(view.offset),
+    }
+
+
+def _view(record: Mapping[str, Any]) -> View:
+    buffer = Buffer(int(record["buffer_bytes"]), str(record["name"]), record["role"])
+    shape, strides = (tuple(map(int, record[name])) for name in ("shape", "strides"))
+    return View(buffer, np.dtype(record["dtype"]), shape, strides, int(record["offset"]))

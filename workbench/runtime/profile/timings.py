@@ -1,0 +1,196 @@
+"""What a profile holds, and the sums from which its tables, words and pictures are all made."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
+
+from workbench.backends.base import Step
+from workbench.runtime.plan import Plan
+from workbench.runtime.recorder import Event
+
+LAYOUT_CHANGE, BETWEEN_STEPS = "(layout change)", "(between steps)"
+
+
+class Roofs(NamedTuple):
+    """What a machine was measured to do at best, on the profile's number of threads."""
+
+    flops: float
+    bytes_per_second: float
+
+    @property
+    def ridge(self) -> float:
+        """The FLOP a byte below which memory, not arithmetic, sets the limit."""
+        return self.flops / self.bytes_per_second
+
+
+@dataclass(frozen=True)
+class Outline:
+    """As much of a plan as a profile needs, and as a file keeps. `op_types` is by source node."""
+
+    name: str
+    steps: tuple[Step, ...]
+    op_types: Mapping[str, str]
+    compile_ns: int
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Outline":
+        op_types = {node.name: node.op_type for node in plan.source.nodes if plan.fates[node.name] == "step"}
+        return cls(plan.source.name, plan.steps, op_types, plan.compile_ns)
+
+    def op_type(self, step: Step) -> str:
+        """The operator, in the author's words, to which a step's time is charged: the first of those fused in it."""
+        return LAYOUT_CHANGE if changes_layout(step) else self.op_types.get(step.name, step.kernel)
+
+
+def changes_layout(step: Step) -> bool:
+    """Whether all that the step does is to put one tensor's elements in another order."""
+    if len(step.writes) != 1 or not step.reads or not {"Transpose", "Reshape"}.issuperset(step.ops):
+        return False
+    source, result = step.reads[0], step.writes[0]
+    return (source.size, source.dtype) == (result.size, result.dtype)
+
+
+@dataclass(frozen=True)
+class Share:
+    """A part of every run's time: the steps that serve the same source nodes, a copy, or what lies between them all."""
+
+    name: str
+    op_type: str
+    steps: tuple[Step, ...]
+    run_ns: tuple[int, ...]
+
+    @property
+    def mean_ns(self) -> float:
+        return fmean(self.run_ns)
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for step in self.steps for name in step.origin))
+
+    @property
+    def macs(self) -> int:
+        return sum(step.macs for step in self.steps)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(step.nbytes for step in self.steps)
+
+    @property
+    def intensity(self) -> float:
+        """FLOP for each byte read or written."""
+        return 2 * self.macs / max(self.nbytes, 1)
+
+    @property
+    def flops(self) -> float:
+        return 2e9 * self.macs / max(self.mean_ns, 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Timings:
+    """The `events` of several runs of one plan. Loading and compiling are not among them.
+
+    `counters` maps the name of a hardware counter to its mean count in each step, in the steps' order.
+    """
+
+    subject: Plan | Outline
+    events: tuple[Event, ...]
+    threads: int
+    load_ns: int
+    counters: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    stored_roofs: Roofs | None = None
+
+    @property
+    def plan(self) -> Plan | None:
+        """None in a profile that came from a file."""
+        return self.subject if isinstance(self.subject, Plan) else None
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline.of(self.subject) if isinstance(self.subject, Plan) else self.subject
+
+    @property
+    def name(self) -> str:
+        return self.outline.name
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.outline.steps
+
+    @cached_property
+    def roofs(self) -> Roofs:
+        """The peaks of the machine that made the profile. Measuring them takes a moment, once in a process."""
+        if self.stored_roofs is not None:
+            return self.stored_roofs
+        from workbench.backends.cpu.peaks import measure_peaks
+
+        peaks = measure_peaks(self.threads)
+        return Roofs(peaks.flops, peaks.bytes_per_second)
+
+    @cached_property
+    def runs(self) -> list[Event]:
+        return [event for event in self.events if event.kind == "run"]
+
+    @property
+    def run_ns(self) -> list[int]:
+        """The wall time of each run."""
+        return [event.duration_ns for event in self.runs]
+
+    @property
+    def typical_run(self) -> int:
+        """The number of the run whose wall time is the median."""
+        return sorted(self.runs, key=lambda run: run.duration_ns)[(len(self.runs) - 1) // 2].run
+
+    def step_ns(self) -> dict[Step, list[int]]:
+        """The time of each step in each run."""
+        times = {step: [0] * len(self.runs) for step in self.steps}
+        for event in self.events:
+            if event.kind == "kernel" and event.step is not None:
+                times[event.step][event.run] += event.duration_ns
+        return times
+
+    @cached_property
+    def idle_ns(self) -> dict[Step, float]:
+        """How long the average thread waited in each step, in the average run."""
+        idle = dict.fromkeys(self.steps, 0.0)
+        for event in self.events:
+            if event.step is not None and event.kind in ("kernel", "work"):
+                weight = 1 if event.kind == "kernel" else -1 / self.threads
+                idle[event.step] += weight * event.duration_ns / len(self.runs)
+        return {step: max(waited, 0) for step, waited in idle.items()}
+
+    @cached_property
+    def shares(self) -> list[Share]:
+        """In the order of the plan, then the copies. In each run they add up to its wall time exactly."""
+        step_ns, groups = self.step_ns(), defaultdict(list)
+        for step in self.steps:
+            groups[step.origin or step.index, self.outline.op_type(step)].append(step)
+        shares = [
+            Share(steps[0].name, op_type, tuple(steps), _summed(step_ns[step] for step in steps))
+            for (_, op_type), steps in groups.items()
+        ]
+        spans: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(self.runs))
+        for event in self.events:
+            if event.step is None and event.parent is not None and event.parent.kind == "run":
+                spans[event.name, event.kind][event.run] += event.duration_ns
+        shares += [Share(name, f"({kind})", (), tuple(times)) for (name, kind), times in spans.items()]
+        rest = (wall - sum(share.run_ns[run] for share in shares) for run, wall in enumerate(self.run_ns))
+        return [*shares, Share(BETWEEN_STEPS, BETWEEN_STEPS, (), tuple(rest))]
+
+    def shares_by_type(self) -> list[Share]:
+        """The same time, gathered by operator type, longest first."""
+        groups = defaultdict(list)
+        for share in self.shares:
+            groups[share.op_type].append(share)
+        gathered = []
+        for op_type, shares in groups.items():
+            run_ns = _summed(share.run_ns for share in shares)
+            gathered.append(Share(op_type, op_type, tuple(step for share in shares for step in share.steps), run_ns))
+        return sorted(gathered, key=lambda share: -share.mean_ns)
+
+
+def _summed(times: Iterable[Sequence[int]]) -> tuple[int, ...]:
+    """Run by run."""
+    return tuple(map(sum, zip(*times, strict=True)))

@@ -1,0 +1,97 @@
+"""A small table of names and quantities, which prints as text, saves as CSV and shows as a sortable widget."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from workbench.display import Displayable
+from workbench.errors import UnsupportedError
+
+Unit: TypeAlias = Literal["text", "integer", "count", "ns", "bytes", "fraction"]
+Row: TypeAlias = Mapping[str, Any]
+
+_SCALES = {
+    "count": ("", " k", " M", " G", " T"),
+    "ns": (" ns", " µs", " ms", " s"),
+    "bytes": (" B", " kB", " MB", " GB"),
+}
+
+
+def quantity(value: Any, unit: Unit) -> str:
+    """For people: three figures and a prefix, as in "1.25 ms". None is blank."""
+    if value is None:
+        return ""
+    if unit in ("text", "integer"):
+        return str(value)
+    if unit == "fraction":
+        return f"{value:.1%}"
+    suffixes, power = _SCALES[unit], 0
+    while abs(value) >= 999.5 and power < len(suffixes) - 1:
+        value, power = value / 1000, power + 1
+    decimals = 0 if abs(value) >= 99.95 or (power == 0 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
+    return f"{value:.{decimals}f}{suffixes[power]}"
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    title: str
+    unit: Unit = "text"
+    adds_up: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Displayable):
+    """Each row maps column keys to plain values or None, and "nodes" to the source nodes behind it."""
+
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def column(self, key: str) -> list[Any]:
+        return [row.get(key) for row in self.rows]
+
+    @property
+    def total(self) -> Row:
+        """The sum of each column that has a meaningful one."""
+        sums = {c.key: sum(filter(None, self.column(c.key))) for c in self.columns if c.adds_up}
+        label = next(c.key for c in self.columns if c.unit == "text")
+        return {label: "total", **sums} if sums else {}
+
+    def cells(self, row: Row) -> list[str]:
+        return [quantity(row.get(column.key), column.unit) for column in self.columns]
+
+    def to_pandas(self) -> Any:
+        """A `DataFrame` with the column keys as its columns."""
+        try:
+            import pandas as pd
+        except ModuleNotFoundError as problem:
+            raise UnsupportedError("to_pandas() needs pandas: pip install pandas") from problem
+        return pd.DataFrame({column.key: self.column(column.key) for column in self.columns})
+
+    def to_csv(self, path: str | PathLike[str]) -> None:
+        """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
+        with Path(path).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(_inert(column.key) for column in self.columns)
+            writer.writerows([_inert(row.get(column.key)) for column in self.columns] for row in self.rows)
+
+    def __repr__(self) -> str:
+        lines = [[column.title for column in self.columns], *map(self.cells, filter(None, [*self.rows, self.total]))]
+        widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+        pads = [str.ljust if column.unit == "text" else str.rjust for column in self.columns]
+        padded = ((pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)) for line in lines)
+        return "\n".join([self.title, *("  ".join(cells).rstrip() for cells in padded)])
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
