@@ -18,6 +18,8 @@ from workbench.graph.source import SourceGraph, arrange
 
 # Folder: the usual endings of its main file. Those with a sure signature come first.
 FORMATS: dict[str, tuple[str, ...]] = {
+    "tflite": (".tflite", ".lite"),
+    "openvino": (".xml",),
     "onnx": (".onnx",),
 }
 

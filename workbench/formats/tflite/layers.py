@@ -1,0 +1,155 @@
+"""TFLite's convolutions, pools, matrix products, resizes and normalisations."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import UnsupportedError, require
+from workbench.formats.attributes import Attributes
+from workbench.formats.recipes.local_response import local_response
+from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form, wide
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.window import Padding, Pads
+
+_NO_PADS: Pads = ((0, 0), (0, 0))
+_LAST_FIRST = ops.Transpose((3, 0, 1, 2))  # for weights whose last axis is the one that we put first
+_HYBRID = ("asymmetric_quantize_inputs", "quantized_bias_type")  # how LiteRT does in integers what we do in floats
+
+
+def _pair(attrs: Attributes, name: str, *default: int) -> tuple[int, ...]:
+    """The attribute for the height, then that for the width, with "h" or "w" in place of the {} in its name."""
+    return tuple(attrs.get(name.format(axis), *default) if default else attrs[name.format(axis)] for axis in "hw")
+
+
+def _padding(attrs: Attributes) -> Padding:
+    meanings: dict[str, Padding] = {"SAME": "same_upper", "VALID": _NO_PADS}
+    return attrs.choose("padding", meanings)
+
+
+def _convolve(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
+    """The file leaves the number of groups to be worked out from the channels."""
+    attrs.ignore(*_HYBRID)
+    depth, channels = weights.sizes[1], x.dims[1]
+    if channels is None and "depth_multiplier" in attrs:
+        channels = weights.sizes[0] // attrs["depth_multiplier"]
+    attrs.ignore("depth_multiplier")  # LiteRT trusts the shapes over it
+    groups = max((channels or depth) // depth, 1)
+    conv = ops.Conv(_pair(attrs, "stride_{}"), _pair(attrs, "dilation_{}_factor", 1), _padding(attrs), groups)
+    return b.add(conv, x, weights, *bias)
+
+
+DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, ops.TO_CHANNELS_FIRST)), "CONV_2D")(_convolve)
+DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, _LAST_FIRST)), "DEPTHWISE_CONV_2D")(_convolve)
+
+
+@DIALECT.lowers_as(replace(IMAGE, inputs=(None, _LAST_FIRST, ops.TO_CHANNELS_FIRST)), "TRANSPOSE_CONV")
+def transpose_conv(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Value, x: Value, *bias: Value) -> Value:
+    """The first input is the result's shape. Where only its batch is computed, the file records the rest."""
+    attrs.ignore(*_HYBRID)
+    area = _declared_area(attrs) if shape.data is None else shape.data.tolist()[1:3]
+    if area is not None:
+        return _spread_to(b, attrs, area, x, weights, *bias)
+    y = b.add(ops.ConvTranspose(_pair(attrs, "stride_{}"), (1, 1), _NO_PADS), x, weights)
+    excess = b.add(ops.Sub(), b.add(ops.Shape(), y), b.add(ops.Gather(), wide(b, shape), [0, 3, 1, 2]))
+    before = b.add(ops.Mul(), b.add(ops.Div(), b.add(ops.Max(), excess, 0), 2), -int(_padding(attrs) != _NO_PADS))
+    y = b.add(
+        ops.Pad(), y, b.add(ops.Concat(0), before, b.add(ops.Sub(), b.add(ops.Neg(), excess), before)), np.float32(0)
+    )
+    return b.add(ops.Add(), y, b.add(ops.Reshape(), bias[0], [-1, 1, 1])) if bias else y
+
+
+@DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, _LAST_FIRST)), "Convolution2DTransposeBias")
+def transpose_conv_bias(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value) -> Value:
+    """MediaPipe's operator, from before the built-in one had a bias."""
+    if area := _declared_area(attrs):
+        return _spread_to(b, attrs, area, x, weights, bias)
+    return b.add(ops.ConvTranspose(_pair(attrs, "stride_{}"), (1, 1), _padding(attrs)), x, weights, bias)
+
+
+def _declared_area(attrs: Attributes) -> Any:
+    shape = attrs.declared[0] and attrs.declared[0].shape
+    return shape[1:3] if shape and len(shape) == 4 and None not in shape[1:3] else None
+
+
+def _spread_to(b: GraphBuilder, attrs: Attributes, area: list[int], x: Value, weights: Value, *bias: Value) -> Value:
+    """The gradient of the convolution that would take an image of this area to `x`."""
+    strides = _pair(attrs, "stride_{}")
+    window = ops.Conv(strides, (1, 1), _padding(attrs)).window(weights.sizes)
+    sizes = (count if size is None else size for size, count in zip(x.dims[2:], window.counts(area), strict=True))
+    parts = list(zip(sizes, strides, window.kernel, area, window.pads(area), strict=True))
+    cuts = tuple((before, (size - 1) * step + span - before - end) for size, step, span, end, (before, _) in parts)
+    return b.add(ops.ConvTranspose(strides, (1, 1), cuts), x, weights, *bias)
+
+
+@DIALECT.lowers_as(IMAGE, "MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
+def pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    kind = ops.MaxPool if attrs.node.op_type == "MAX_POOL_2D" else ops.AveragePool
+    op = kind((attrs["filter_height"], attrs["filter_width"]), _pair(attrs, "stride_{}"), (1, 1), _padding(attrs))
+    if attrs.node.op_type == "L2_POOL_2D":
+        return b.add(ops.Sqrt(), b.add(op, b.add(ops.Mul(), x, x)))
+    return b.add(op, x)
+
+
+@DIALECT.lowers_as(Form((None, ops.Transpose((1, 0)))), "FULLY_CONNECTED")
+def fully_connected(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    attrs.ignore(*_HYBRID)
+    attrs.expect("weights_format", "DEFAULT")
+    depth = weights.dims[0]
+    if not attrs.get("keep_num_dims") and (x.shape is None or x.shape[1:] != (depth,)):
+        x = b.add(ops.Reshape(), x, [-1, weights.sizes[0]])
+    y = b.add(ops.MatMul(), x, weights)
+    return y if bias is None else b.add(ops.Add(), y, bias)
+
+
+@DIALECT.lowers("BATCH_MATMUL")
+def batch_matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
+    attrs.ignore(*_HYBRID)
+    x, y = (
+        b.add(ops.Transpose((*range(side.rank - 2), side.rank - 1, side.rank - 2)), side) if attrs.get(flag) else side
+        for side, flag in ((x, "adj_x"), (y, "adj_y"))
+    )
+    return b.add(ops.MatMul(), x, y)
+
+
+def _resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:
+    corners, centres = attrs.get("align_corners"), attrs.get("half_pixel_centers")
+    if corners and centres:
+        raise UnsupportedError("align_corners together with half_pixel_centers is not supported")
+    if attrs.node.op_type == "RESIZE_BILINEAR":
+        op = ops.Resize("linear", "align_corners" if corners else "half_pixel" if centres else "asymmetric")
+    elif corners or centres:  # rounding half up is the same as adding a half and rounding down
+        op = ops.Resize("nearest", "align_corners" if corners else "half_pixel", "round_prefer_ceil")
+    else:
+        op = ops.Resize("nearest", "asymmetric", "floor")
+    return b.add(replace(op, axes=(2, 3)), x, wide(b, size))
+
+
+DIALECT.lowers_as(IMAGE, "RESIZE_BILINEAR")(_resize)
+DIALECT.lowers_as(EXACT_IMAGE, "RESIZE_NEAREST_NEIGHBOR")(_resize)
+
+
+@DIALECT.lowers_as(EXACT_IMAGE, "DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
+def shuffle_blocks(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    kind = ops.DepthToSpace if attrs.node.op_type == "DEPTH_TO_SPACE" else ops.SpaceToDepth
+    return b.add(kind(attrs["block_size"]), x)
+
+
+@DIALECT.lowers_as(IMAGE, "LOCAL_RESPONSE_NORMALIZATION")
+def local_response_normalization(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    require(attrs["radius"] >= 0, "the radius is negative")
+    return local_response(b, x, (attrs["radius"], attrs["radius"]), attrs["alpha"], attrs["beta"], attrs["bias"])
+
+
+@DIALECT.lowers("L2_NORMALIZATION")
+def l2_normalization(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    length = b.add(ops.Sqrt(), b.add(ops.ReduceSum(), b.add(ops.Mul(), x, x), [-1]))
+    return b.add(ops.Div(), x, b.add(ops.Max(), length, 1e-6))
+
+
+@DIALECT.lowers("SOFTMAX")
+def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    beta = attrs["beta"]
+    return b.add(ops.Softmax(-1), x if beta == 1 else b.add(ops.Mul(), x, beta))
