@@ -1,0 +1,72 @@
+"""The three versions of Interpolate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench import ops
+from workbench.formats.attributes import Attributes
+from workbench.formats.openvino.dialect import cast, choose, fixed_ints, lowers, vector, word
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.axes import axes_of
+from workbench.tensors.types import FLOAT32
+
+_MODES = {
+    "nearest": ops.Resize("nearest"),
+    "linear": ops.Resize("linear"),
+    "linear_onnx": ops.Resize("linear"),
+    "cubic": ops.Resize("cubic"),
+    "bilinear_pillow": ops.Resize("linear", exclude_outside=True, antialias=True),
+    "bicubic_pillow": ops.Resize("cubic", exclude_outside=True, antialias=True),
+}
+_COORDINATES: dict[str, ops.Coordinates] = {
+    name: name for name in ("half_pixel", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn", "align_corners")
+}
+_ROUNDINGS: dict[str, ops.Rounding | None] = {
+    "round_prefer_floor": "round_prefer_floor",
+    "round_prefer_ceil": "round_prefer_ceil",
+    "floor": "floor",
+    "ceil": "ceil",
+    "simple": None,  # down on an axis that grows, and up on one that shrinks
+}
+
+
+@lowers("Interpolate")
+def interpolate(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> Value:
+    op, antialias = choose(attrs, "mode", _MODES), attrs.get("antialias", False)
+    pads = [[*attrs.ints(name, ()), *[0] * x.rank][: x.rank] for name in ("pads_begin", "pads_end")]
+    if padded := bool(np.any(pads)):
+        x = b.add(ops.Pad(), x, pads[0] + pads[1], 0)
+    coordinates: ops.Coordinates
+    if attrs.version < 4:
+        axes, target, rounding = sorted(axes_of(attrs["axes"], x.rank)), vector(b, operands[0]), None
+        # The first version has no word for its coordinates; this is how OpenVINO reads it.
+        centred = op.mode == "linear" and not padded and (x.rank, axes) != (4, [2, 3])
+        coordinates = "align_corners" if attrs.get("align_corners", True) else "half_pixel" if centred else "asymmetric"
+    else:
+        by_scale = choose(attrs, "shape_calculation_mode", {"sizes": False, "scales": True})
+        sizes, scales, *rest = operands if attrs.version < 11 else (operands[0], *operands)
+        target = cast(b, scales, FLOAT32) if by_scale else vector(b, sizes)
+        axes = fixed_ints(rest[0], "the axes") if rest else list(range(x.rank))
+        rounding = choose(attrs, "nearest_mode", _ROUNDINGS, "round_prefer_floor")
+        coordinates = choose(attrs, "coordinate_transformation_mode", _COORDINATES, "half_pixel")
+        op = replace(op, cubic_a=float(attrs.get("cube_coeff", -0.75)))
+        if op.antialias:  # Pillow's modes always measure from the centres of pixels
+            coordinates = "half_pixel"
+        elif antialias and word(attrs, "mode", *_MODES) == "linear":  # the one mode in which OpenVINO heeds it
+            op = replace(op, antialias=True, exclude_outside=True)
+    op = replace(op, coordinates=coordinates, axes=axes_of(axes, x.rank))
+    if op.mode != "nearest":
+        return b.add(op, x, target)
+    return b.add(replace(op, rounding=rounding), x, target) if rounding else _grow_then_shrink(b, op, x, target)
+
+
+def _grow_then_shrink(b: GraphBuilder, op: ops.Resize, x: Value, target: Value) -> Value:
+    by_scale = target.dtype == FLOAT32
+    unchanged = b.constant(1, FLOAT32) if by_scale else b.add(ops.Gather(), b.add(ops.Shape(), x), op.axes or ())
+    shrinks = b.add(ops.Less(), target, unchanged).data
+    x = b.add(replace(op, rounding="floor"), x, b.add(ops.Max(), target, unchanged))
+    if shrinks is not None and not shrinks.any():
+        return x
+    return b.add(replace(op, rounding="ceil"), x, b.add(ops.Min(), target, unchanged) if by_scale else target)
