@@ -75,6 +75,16 @@ class Model(Displayable):
             load_ns=self._load_ns,
         )
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as standard ONNX, whatever format it came from. A save that fails changes no file.
+
+        Weights past 2 GB go in a second file, whose name is the first's with `.data` after it.
+        """
+        from workbench.formats.onnx.write import write
+
+        size_names = {name: tensor.size_names for name, tensor in self.source.tensors.items()}
+        write(self.graph, self.name, self.metadata, path, size_names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.source,)
 

@@ -13,10 +13,14 @@ from workbench.tensors.types import Array, TensorType
 
 @dataclass(frozen=True, eq=False)
 class SourceTensor:
-    """What the file says of one tensor. Weights have `data`, which nobody writes to."""
+    """What the file says of one tensor. Weights have `data`, which nobody writes to.
+
+    If the file names any open size, such as "batch", `size_names` has a name or "" for each axis.
+    """
 
     type: TensorType
     data: Array | None = None
+    size_names: tuple[str, ...] = ()
 
     @classmethod
     def weight(cls, data: Array) -> "SourceTensor":

@@ -1,0 +1,212 @@
+"""From our graph to a standard ONNX file."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnx
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from workbench import ops
+from workbench.errors import InputError, UnsupportedError
+from workbench.formats.onnx import write_elementwise, write_tensors, write_windows  # noqa: F401  (they fill FORMS)
+from workbench.formats.onnx.write_emitter import FORMS, OPSET, Emitted, Emitter
+from workbench.formats.onnx.write_foreign import least_opsets, restored
+from workbench.formats.onnx.write_names import node_names, tensor_names
+from workbench.graph.graph import Graph, Node, Value
+from workbench.graph.metadata import Metadata
+from workbench.ops.onnx_node import type_proto
+from workbench.passes.specialise import specialise
+from workbench.passes.transposes import cancel_transposes
+from workbench.tensors.types import Shape
+
+EXTERNAL_PAST = 2**31 - 2**27  # bytes of weights; a protobuf message must stay under 2 GB, nodes and all
+ALWAYS_INSIDE = 1024  # bytes; runtimes want to find shapes and axes in the model itself
+PAGE = 4096  # external weights start on one, so that a runtime can map them
+
+
+def write(
+    graph: Graph,
+    name: str,
+    metadata: Metadata,
+    path: str | PathLike[str],
+    size_names: Mapping[str, Sequence[str]] | None = None,
+) -> None:
+    """Save a lowered graph. `size_names` has, by tensor name, the names of open sizes. A failure changes no file."""
+    target = Path(path).expanduser()
+    if target.suffix.lower() != ".onnx":
+        raise InputError(f"cannot save {str(target)!r}: models are saved as ONNX, so the name must end in .onnx")
+    model, weights = _translate(graph, name, size_names or {})
+    helper.set_model_props(model, metadata.to_properties())
+    try:
+        with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+            draft, data = Path(folder, target.name), Path(folder, f"{target.name}.data")
+            _store_weights(model, weights, data)
+            draft.write_bytes(model.SerializeToString())
+            _move_in(draft, data, target)
+    except OSError as problem:
+        raise InputError(f"cannot save {str(target)!r}: {problem.strerror}") from problem
+
+
+def _translate(
+    lowered: Graph, name: str, size_names: Mapping[str, Sequence[str]]
+) -> tuple[ModelProto, dict[str, Value]]:
+    """The model without its weights, and those by name."""
+    graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
+    e, refusals = Emitter(), []
+    for node in graph.nodes:
+        try:
+            _emit(e, node)
+        except UnsupportedError as refusal:
+            refusals.append((node, refusal))
+    _refuse(name, refusals)
+    ends, outputs = _ends(e, graph)
+    nodes = node_names(e.emitted)
+    names = tensor_names(ends, e.emitted, nodes, lowered)
+
+    def described(value: Value) -> ValueInfoProto:
+        return _value_info(names[value], value, size_names.get(names[value], ()))
+
+    opsets = _opsets(graph)
+    model = helper.make_model_gen_version(
+        helper.make_graph([], name or "model", [*map(described, graph.inputs)], [*map(described, outputs)]),
+        opset_imports=[helper.make_opsetid("", opsets.pop(""))],
+        producer_name="nn-workbench",
+    )
+    model.opset_import.extend(helper.make_opsetid(*pair) for pair in opsets.items())
+    taken = set(names.values())
+    for each, node_name in zip(e.emitted, nodes, strict=True):
+        results, op = [names[y] for y in each.outputs], each.node.op
+        if isinstance(op, ops.Foreign) and each.op_type == op.name:
+            source, operands = replace(op.source, name=node_name), [*map(described, each.node.inputs)]
+            try:
+                model.graph.node.extend(restored(source, operands, results, model.opset_import[0].version, taken))
+            except UnsupportedError as refusal:
+                refusals.append((each.node, refusal))
+        else:
+            inputs = ["" if x is None else names[x] for x in each.inputs]
+            while not inputs[-1]:
+                inputs.pop()
+            model.graph.node.append(helper.make_node(each.op_type, inputs, results, node_name, **each.attributes))
+    _refuse(name, refusals)
+    inner = (y for each in e.emitted for y in each.outputs if y not in ends and y.shape is not None)
+    model.graph.value_info.extend(map(described, inner))
+    _warn_of_unknown_ranks([*model.graph.input, *model.graph.output])
+    return model, {text: value for value, text in names.items() if value.constant is not None}
+
+
+def _implied_shape(graph: Graph, value: Value) -> Shape | None:
+    """ONNX wants the rank of an input. Where the file had none, the first operator that needs one shows it."""
+    waiting, seen = [value], {value}
+    while waiting and value.shape is None:
+        here = waiting.pop(0)
+        for node in graph.readers[here]:
+            if isinstance(node.op, ops.Transpose | ops.Convolution | ops.Pool | ops.Pad) and node.inputs[0] is here:
+                if node.output.shape is not None:
+                    return (None,) * node.output.rank
+            elif isinstance(node.op, ops.Elementwise | ops.Identity | ops.Concat) and node.output not in seen:
+                seen.add(node.output)
+                waiting.append(node.output)
+    return value.shape
+
+
+def _emit(e: Emitter, node: Node) -> None:
+    op = node.op
+    if isinstance(op, ops.Foreign) and op.source.dialect == "onnx":
+        e.emitted.append(Emitted(op.name, list(node.inputs), list(node.outputs), {}, node))
+    elif type(op) in FORMS:
+        e.write(node, FORMS[type(op)])
+    elif not isinstance(op, ops.Foreign):
+        raise UnsupportedError("ONNX has no such operator")
+    elif op.reason:  # one without a reason only follows another that has one
+        raise UnsupportedError(op.reason)
+    else:
+        raise UnsupportedError("it reads a tensor of unknown type")
+
+
+def _refuse(name: str, refusals: Sequence[tuple[Node, UnsupportedError]]) -> None:
+    causes = [(node, why) for node, why in refusals if getattr(node.op, "reason", None) != ""] or refusals
+    lines = dict.fromkeys(f"  node {node.origin[-1]!r} ({node.op.name}): {why}" for node, why in causes)
+    if lines:
+        advice = "Give each a lowering with wb.extend.register_lowering, and load the model again."
+        raise UnsupportedError("\n".join([f"cannot save {name!r} as ONNX:", *lines, advice]))
+
+
+def _ends(e: Emitter, graph: Graph) -> tuple[dict[Value, str], list[Value]]:
+    """The names of the inputs and outputs, and the outputs. One that is a weight, or has a second name, is a copy."""
+    ends, outputs = {x: x.name for x in graph.inputs}, dict[str, Value]()
+    for name, value in zip(graph.output_names, graph.outputs, strict=True):
+        if name not in outputs and (value.constant is not None or ends.get(value, name) != name):
+            copy = Node(ops.Identity(), (value,), (Value(value.type),))
+            e.write(copy, FORMS[ops.Identity])
+            value = copy.output
+        ends[outputs.setdefault(name, value)] = name
+    return ends, list(outputs.values())
+
+
+def _opsets(graph: Graph) -> dict[str, int]:
+    opsets = {"": OPSET}
+    for node in graph.nodes:
+        for domain, version in least_opsets(node.op.source).items() if isinstance(node.op, ops.Foreign) else ():
+            opsets[domain] = max(version, opsets.get(domain, 0))
+    return opsets
+
+
+def _value_info(name: str, value: Value, size_names: Sequence[str]) -> ValueInfoProto:
+    info = ValueInfoProto(name=name, type=type_proto(value.type))
+    if len(size_names) == len(value.shape or ()):
+        for size, size_name in zip(info.type.tensor_type.shape.dim, size_names, strict=True):
+            if size_name and not size.HasField("dim_value"):
+                size.dim_param = size_name
+    return info
+
+
+def _warn_of_unknown_ranks(ends: Iterable[ValueInfoProto]) -> None:
+    plain = (end for end in ends if end.type.WhichOneof("value") in (None, "tensor_type"))
+    if unknown := [repr(end.name) for end in plain if not end.type.tensor_type.HasField("shape")]:
+        message = f"the rank of {', '.join(unknown)} is unknown, so onnx.checker will object to the saved file"
+        warnings.warn(message, stacklevel=5)
+
+
+def _store_weights(model: ModelProto, weights: Mapping[str, Value], data: Path) -> None:
+    """In the model; or, if they are too many for one file, the larger ones in the file `data`."""
+    external = sum(value.type.nbytes for value in weights.values()) > EXTERNAL_PAST
+    for name, value in weights.items():
+        assert value.constant is not None
+        array = value.constant.array()
+        if not external or array.nbytes <= ALWAYS_INSIDE or array.dtype.hasobject:
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+            continue
+        tensor = model.graph.initializer.add(name=name, dims=array.shape, data_location=TensorProto.EXTERNAL)
+        tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        with data.open("ab") as file:
+            file.write(bytes(-file.tell() % PAGE))
+            start = file.tell()
+            if array.dtype.kind == "V":  # some of these pack several elements in a byte
+                file.write(numpy_helper.from_array(array).raw_data)
+            else:
+                array.tofile(file)
+            for key, text in {"location": data.name, "offset": start, "length": file.tell() - start}.items():
+                tensor.external_data.add(key=key, value=str(text))
+
+
+def _move_in(draft: Path, data: Path, target: Path) -> None:
+    """Put the finished files in their places. If the model cannot follow its weights, the old weights return."""
+    if not data.exists():
+        draft.replace(target)
+        return
+    beside, former = target.with_name(data.name), draft.with_name("former")
+    if beside.is_file():
+        beside.replace(former)
+    try:
+        data.replace(beside)
+        draft.replace(target)
+    except BaseException:
+        if former.exists():
+            former.replace(beside)
+        elif not data.exists():
+            beside.unlink()
+        raise

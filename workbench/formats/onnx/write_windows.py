@@ -1,0 +1,148 @@
+"""The ONNX forms of convolution, pooling and resizing."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import UnsupportedError
+from workbench.formats.lowering import fixed
+from workbench.formats.onnx.write_emitter import Emitter, form
+from workbench.graph.graph import Value
+from workbench.ops.pooling import lowest
+from workbench.ops.window import Pads, Window
+from workbench.tensors.types import FLOAT32, is_float
+
+# TensorFlow's old coordinate is half a cell past ONNX's `half_pixel`, which another rounding makes up for.
+_ROUNDED_HALF_A_CELL_ON = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
+# By mode and rank, the sets of axes that ONNX Runtime can interpolate.
+_INTERPOLATED_AXES = {
+    ("linear", 2): [{0, 1}],
+    ("linear", 3): [{0, 1, 2}],
+    ("linear", 4): [{2, 3}, {1, 2}],
+    ("linear", 5): [{2, 3, 4}],
+    ("cubic", 2): [{0, 1}],
+    ("cubic", 4): [{2, 3}],
+}
+
+
+@form(ops.Conv)
+def conv(e: Emitter, op: ops.Conv, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    steps: dict[str, Any] = {"strides": op.strides, "dilations": op.dilations, "group": op.groups}
+    if not isinstance(op.padding, str):
+        return e.add("Conv", x, weights, bias, pads=_flat(op.padding), **steps)
+    window = op.window(weights.sizes)
+    padding = _padding(window, x)
+    return e.add("Conv", x if padding else _padded(e, window, x, 0), weights, bias, **padding, **steps)
+
+
+@form(ops.ConvTranspose)
+def conv_transpose(e: Emitter, op: ops.ConvTranspose, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    """ONNX's pads only cut, and its `output_padding` is less than a stride. A Pad grows the result by any more."""
+    cuts = np.array(op.cuts(weights.sizes if isinstance(op.padding, str) else ()))
+    grown = np.maximum(-cuts, 0)
+    extra = np.minimum(grown[:, 1], np.array(op.strides) - 1)
+    grown[:, 1] -= extra
+    attributes = {"pads": np.maximum(cuts, 0).T.ravel().tolist(), "output_padding": extra.tolist()}
+    attributes |= {"strides": op.strides, "dilations": op.dilations, "group": op.groups}
+    if not grown.any():
+        return e.add("ConvTranspose", x, weights, bias, **attributes)
+    y = e.add("Pad", e.add("ConvTranspose", x, weights, **attributes), _flat(((0, 0), (0, 0), *grown.tolist())))
+    return y if bias is None else e.add("Add", y, e.add("Reshape", bias, [-1] + [1] * len(cuts)))
+
+
+@form(ops.MaxPool, ops.AveragePool)
+def pool(e: Emitter, op: ops.Pool, x: Value) -> Value:
+    window, ceil = op.window, op.ceil and not isinstance(op.padding, str)  # SAME leaves no partial window
+    attributes: dict[str, Any] = {"kernel_shape": op.kernel, "strides": op.strides, "ceil_mode": ceil}
+    attributes["dilations"] = op.dilations if max(op.dilations) > 1 else None
+    counted = op.count_padding if isinstance(op, ops.AveragePool) else None
+    padding = _padding(window, x)
+    # ONNX Runtime takes only pads that are smaller than the kernel, and a dilated kernel can need larger ones.
+    if padding and all(pad < size for pad, size in zip(padding.get("pads", ()), op.kernel * 2, strict=False)):
+        return e.add(op.name, x, **attributes, **padding, count_include_pad=counted)
+    if ceil:
+        raise UnsupportedError("ceil mode cannot be combined with pads as large as the kernel")
+    y = e.add(op.name, _padded(e, window, x, lowest(x.dtype) if counted is None else 0), **attributes)
+    if counted is False:
+        ones = e.add("Expand", e.constant(1, x.dtype), e.add("Shape", x))
+        return e.add("Div", y, e.add(op.name, _padded(e, window, ones, 0), **attributes))
+    return y
+
+
+def _flat(pads: Pads) -> list[int]:
+    """In ONNX's order: all the starts, then all the ends."""
+    return [pair[end] for end in (0, 1) for pair in pads]
+
+
+def _padding(window: Window, x: Value) -> dict[str, Any]:
+    """The window's padding as an attribute, or nothing if no attribute says it to every runtime."""
+    if not isinstance(window.padding, str):
+        return {"pads": _flat(window.padding)}
+    sizes = (None,) * len(window.kernel) if x.shape is None else x.shape[2:]
+    axes = list(zip(sizes, window.strides, window.spans, strict=True))
+    if all(size is not None or stride == 1 or span == 1 for size, stride, span in axes):
+        return {"pads": _flat(window.pads([size or 1 for size in sizes]))}
+    if max(window.dilations) == 1 and all(span >= stride for _, stride, span in axes):
+        return {"auto_pad": window.padding.upper()}
+    return {}
+
+
+def _padded(e: Emitter, window: Window, x: Value, fill: float) -> Value:
+    """`x` with the window's padding around it. SAME is worked out from the sizes when the model runs."""
+    axes = list(range(2, 2 + len(window.kernel)))
+    if pads := _padding(window, x).get("pads"):
+        return e.add("Pad", x, pads, fill, axes)
+    last = e.add("Sub", e.add("Shape", x, start=2), 1)
+    beyond_last_start = e.add("Mod", last, np.array(window.strides))
+    total = e.add("Max", e.add("Sub", np.array(window.spans) - 1, beyond_last_start), 0)
+    half = e.add("Div", total, 2)
+    sides = [half, e.add("Sub", total, half)]
+    return e.add("Pad", x, e.add("Concat", *sides[:: 1 if window.padding == "same_upper" else -1], axis=0), fill, axes)
+
+
+@form(ops.Resize)
+def resize(e: Emitter, op: ops.Resize, x: Value, target: Value) -> Value:
+    if op.mode == "nearest" and op.coordinates == "tf_half_pixel_for_nn" and op.rounding in _ROUNDED_HALF_A_CELL_ON:
+        op = replace(op, coordinates="half_pixel", rounding=_ROUNDED_HALF_A_CELL_ON[op.rounding])  # type: ignore[arg-type]
+    rounded = op.mode != "nearest" and not is_float(x.dtype)  # runtimes truncate the mix of two integers
+    real = e.cast(x, FLOAT32) if rounded else x
+    if op.coordinates == "tf_half_pixel_for_nn" or not _interpolates(op, x, e.node.output):
+        y = _resize_by_taps(e, op, real, x, target)
+    else:
+        target = e.vector(target)
+        y = e.add(
+            "Resize",
+            real,
+            None,
+            *((target,) if is_float(target.dtype) else (None, target)),
+            mode=op.mode,
+            coordinate_transformation_mode=op.coordinates,
+            axes=op.axes and [axis if x.shape is None else axis % x.rank for axis in op.axes],
+            nearest_mode=op.rounding if op.mode == "nearest" else None,
+            cubic_coeff_a=float(op.cubic_a) if op.mode == "cubic" else None,
+            antialias=(op.antialias and op.mode != "nearest") or None,
+            exclude_outside=(op.exclude_outside and (op.mode == "cubic" or (op.mode == "linear" and op.antialias)))
+            or None,
+        )
+    return e.cast(e.add("Round", y), x.dtype) if rounded else y
+
+
+def _interpolates(op: ops.Resize, x: Value, y: Value) -> bool:
+    """False if ONNX Runtime is known to have no kernel for the axes that change."""
+    if op.mode == "nearest" or not (x.type.is_static and y.type.is_static):
+        return True
+    changed = {axis for axis in range(x.rank) if x.dims[axis] != y.dims[axis]}
+    return any(changed <= axes for axes in _INTERPOLATED_AXES.get((op.mode, x.rank), []))
+
+
+def _resize_by_taps(e: Emitter, op: ops.Resize, y: Value, x: Value, target: Value) -> Value:
+    """Each axis in turn, as a weighted sum of gathered cells."""
+    for axis, (indices, weights) in op.taps(x.sizes, fixed(target, "the sizes or scales")).items():
+        if op.mode == "nearest":
+            y = e.add("Gather", y, indices[:, 0], axis=axis)
+        else:
+            spread = weights.astype(y.dtype).reshape(*weights.shape, *[1] * (x.rank - 1 - axis))
+            y = e.add("ReduceSum", e.add("Mul", e.add("Gather", y, indices, axis=axis), spread), [axis + 1], keepdims=0)
+    return y
