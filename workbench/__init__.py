@@ -15,6 +15,10 @@ from workbench.display import Displayable as _Displayable
 from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.authoring import extend as extend
+    from workbench.authoring.builder import Builder as Builder
+    from workbench.authoring.connect import connect as connect
+    from workbench.authoring.diff import diff as diff
     from workbench.model import Model as Model
     from workbench.model import load as load
     from workbench.widgets.show import show as show
@@ -24,6 +28,9 @@ if TYPE_CHECKING:
     from workbench.vision.pipeline import Pipeline as Pipeline
 
 _HOMES = {
+    "Builder": "authoring.builder",
+    "connect": "authoring.connect",
+    "diff": "authoring.diff",
     "Model": "model",
     "Profile": "runtime.profile",
     "load": "model",
@@ -33,6 +40,7 @@ _HOMES = {
     "read_labels": "vision.labels",
 }
 _MODULES = {
+    "extend": "authoring.extend",
     "samples": "samples",
 }
 

@@ -74,18 +74,17 @@ def lower(source: SourceGraph, dialect_named: Callable[[str], Dialect]) -> Graph
         while inputs and inputs[-1] is None:
             inputs.pop()
         b.origin = (node.name,)
-        for name, value in _lower_node(
-            b, dialect_named(node.dialect), Attributes(node, declared), inputs, read
-        ).items():
+        for name, value in lower_node(b, dialect_named(node.dialect), Attributes(node, declared), inputs, read).items():
             values[name] = value
             value.name = value.name or name
     inputs_, outputs = (tuple(values[name] for name in side) for side in (source.inputs, source.outputs))
     return Graph(tuple(b.nodes), inputs_, outputs, source.outputs, values, frozenset(b.folded))
 
 
-def _lower_node(
+def lower_node(
     b: GraphBuilder, dialect: Dialect, attrs: Attributes, inputs: Sequence[Value | None], read: set[str]
 ) -> dict[str, Value]:
+    """The value of each of one node's outputs, by name. `read` names the tensors that something needs."""
     node, first = attrs.node, len(b.nodes)
     present = [value for value in inputs if value is not None]
     try:

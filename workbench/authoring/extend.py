@@ -1,0 +1,103 @@
+"""Operators of your own, and lowerings for the operators in a file that nn-workbench lacks.
+
+A registration replaces any earlier one of the same name, so a notebook cell can be edited and run again. It applies to
+the models that are loaded or built after it.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import InputError, ModelError, require
+from workbench.formats import FORMATS, dialect_named
+from workbench.formats.attributes import Attributes
+from workbench.formats.lowering import L, Lowering
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Op, Value
+from workbench.tensors.types import TensorType
+
+__all__ = ["Op", "TensorType", "ops", "register_lowering", "register_op"]
+
+O = TypeVar("O", bound=type[Op])  # noqa: E741
+
+
+def register_lowering(op_type: str, *, format: str = "onnx") -> Callable[[L], L]:
+    """Make a function the translation of a file's operator into ours.
+
+        @wb.extend.register_lowering("my.Square")
+        def square(b, attrs, x):
+            return b.add(wb.extend.ops.Mul(), x, x)
+
+    It gets a builder, the node's attributes and its inputs, and returns a value for each output. An attribute that it
+    neither reads nor passes to `attrs.ignore` makes the node unsupported. `op_type` is the operator's name as
+    `model.source` shows it; in ONNX its domain comes first.
+    """
+    if not isinstance(op_type, str) or not op_type:
+        raise InputError("register_lowering needs the operator's name, as in @register_lowering('my.Square')")
+    if format not in FORMATS:
+        raise InputError(f"there is no format {format!r}; choose from {', '.join(map(repr, FORMATS))}")
+    return dialect_named(format).lowers(op_type)
+
+
+@overload
+def register_op(op_class: O, /) -> O: ...
+@overload
+def register_op(op_type: str = "", /, *, format: str = "onnx") -> Callable[[O], O]: ...
+def register_op(op_type: Any = "", /, *, format: str = "onnx") -> Any:
+    """Make a subclass of `Op` an operator, which `Builder.op` and files can use and the `reference` backend runs.
+
+        @wb.extend.register_op
+        class Threshold(wb.extend.Op):
+            level: float = 0.0
+
+            def evaluate(self, x):
+                return (x > self.level) * x
+
+    Its annotated fields are its attributes, and `evaluate` is its meaning in NumPy. The result has the first input's
+    dtype and shape unless the class has an `infer` that says otherwise. It answers to the name of the class, or to
+    another as in `@register_op("my.Threshold", format="tflite")`.
+    """
+
+    def register(op_class: O) -> O:
+        if not (isinstance(op_class, type) and issubclass(op_class, Op)) or op_class.evaluate is Op.evaluate:
+            raise InputError(f"{op_class!r} must be a subclass of wb.extend.Op with an evaluate method")
+        if "__dataclass_fields__" not in vars(op_class):
+            dataclass(frozen=True)(op_class)
+        if op_class.infer is Op.infer:
+            op_class.infer = _like_first_input  # type: ignore[method-assign, assignment]
+        register_lowering(op_type or op_class.__name__, format=format)(_lowering_to(op_class))
+        return op_class
+
+    if isinstance(op_type, str):
+        return register
+    op_class, op_type = op_type, ""
+    return register(op_class)
+
+
+def _like_first_input(op: Op, x: Value, *others: Value) -> TensorType:
+    return TensorType(x.dtype, x.shape)
+
+
+def _lowering_to(op_class: type[Op]) -> Lowering:
+    def lowering(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> tuple[Value, ...]:
+        required = {item.name for item in fields(op_class) if item.default is item.default_factory is MISSING}
+        given = (item.name for item in fields(op_class) if item.name in required or item.name in attrs)
+        op = op_class(**{name: _hashable(attrs[name]) for name in given})
+        require(all(x is not None for x in inputs), "an input is absent")
+        try:
+            inspect.signature(op.evaluate).bind(*inputs)
+        except TypeError as problem:
+            raise ModelError(f"{op.name}.evaluate cannot take {len(inputs)} inputs: {problem}") from problem
+        return b.add_many(op, *inputs)
+
+    return lowering
+
+
+def _hashable(value: Any) -> Any:
+    """Operators are compared and hashed, so lists and arrays reach them as tuples."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
