@@ -19,7 +19,9 @@ from workbench.graph.source import SourceGraph, arrange
 # Folder: the usual endings of its main file. Those with a sure signature come first.
 FORMATS: dict[str, tuple[str, ...]] = {
     "tflite": (".tflite", ".lite"),
+    "mindspore": (".ms",),
     "openvino": (".xml",),
+    "checkpoint": (".safetensors",),
     "onnx": (".onnx",),
 }
 

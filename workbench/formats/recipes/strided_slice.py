@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.errors import require
+from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -24,6 +25,11 @@ class Masks:
     ellipsis: int = 0  # it is `...`
     new_axis: int = 0  # it is `None`
     shrink: int = 0  # it is a plain number, whose axis goes
+
+    @classmethod
+    def read(cls, attrs: Attributes) -> "Masks":
+        """From integer attributes with TensorFlow's names."""
+        return cls(*(attrs.get(f"{name}_mask", 0) for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")))
 
 
 def strided_slice(b: GraphBuilder, x: Value, begin: Value, end: Value, strides: Value, masks: Masks) -> Value:

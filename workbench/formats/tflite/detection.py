@@ -8,7 +8,8 @@ from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.formats.recipes.detection import best_detections
 from workbench.formats.recipes.detection_postprocess import Postprocess, just_below
-from workbench.formats.tflite.dialect import DIALECT, number
+from workbench.formats.recipes.operands import number
+from workbench.formats.tflite.dialect import DIALECT
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
-from workbench.formats.lowering import Dialect, L, fixed
+from workbench.formats.lowering import Dialect, L
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
-from workbench.tensors.types import INT64, TensorType, is_float
+from workbench.tensors.types import TensorType, is_float
 
 ACTIVATIONS: dict[str, Op] = {
     "RELU": ops.Relu(),
@@ -92,13 +92,3 @@ def _stored(b: GraphBuilder, y: Value, declared: TensorType | None, order: ops.T
 
 
 DIALECT = TFLiteDialect("tflite")
-
-
-def wide(b: GraphBuilder, x: Value) -> Value:
-    """TFLite's shapes, axes and indices are int32, and ours are int64."""
-    return b.add(ops.Cast(INT64), x)
-
-
-def number(x: Value, what: str) -> int:
-    """The one integer in a constant input."""
-    return int(fixed(x, what).item())

@@ -9,7 +9,8 @@ from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.recipes.local_response import local_response
-from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form, wide
+from workbench.formats.recipes.operands import swap_last_axes, wide
+from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.window import Padding, Pads
@@ -107,11 +108,8 @@ def fully_connected(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value
 @DIALECT.lowers("BATCH_MATMUL")
 def batch_matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
     attrs.ignore(*_HYBRID)
-    x, y = (
-        b.add(ops.Transpose((*range(side.rank - 2), side.rank - 1, side.rank - 2)), side) if attrs.get(flag) else side
-        for side, flag in ((x, "adj_x"), (y, "adj_y"))
-    )
-    return b.add(ops.MatMul(), x, y)
+    x = swap_last_axes(b, x) if attrs.get("adj_x") else x
+    return b.add(ops.MatMul(), x, swap_last_axes(b, y) if attrs.get("adj_y") else y)
 
 
 def _resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:

@@ -60,7 +60,7 @@ def _hints(tensor: dict[str, Any]) -> ImageHints:
 
 
 def _labels(data: bytes, name: str) -> tuple[str, ...]:
-    """The lines of a file in the archive. Tools that rewrite a model often drop the archive, and then there are none."""
+    """The lines of a file in the archive. There are none if a tool that rewrote the model dropped the archive."""
     if not zipfile.is_zipfile(io.BytesIO(data)):
         return ()
     try:

@@ -9,11 +9,12 @@ from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.formats.recipes.one_hot import one_hot
+from workbench.formats.recipes.operands import number, transpose_by, wide
 from workbench.formats.recipes.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
 from workbench.formats.recipes.space_to_batch import batch_to_space, space_to_batch
 from workbench.formats.recipes.stacking import stack, unstack
 from workbench.formats.recipes.strided_slice import Masks, strided_slice
-from workbench.formats.tflite.dialect import DIALECT, EXACT, number, wide
+from workbench.formats.tflite.dialect import DIALECT, EXACT
 from workbench.formats.tflite.schema import DTYPES
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -56,8 +57,7 @@ def expand_dims(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Va
 
 @moves("TRANSPOSE")
 def transpose(b: GraphBuilder, attrs: Attributes, x: Value, perm: Value) -> Value:
-    axes = integers(fixed(perm, "the order of axes"))
-    return b.add(ops.Transpose(tuple(axis_of(axis, len(axes)) for axis in axes)), x)
+    return transpose_by(b, x, perm)
 
 
 @moves("CONCATENATION")
@@ -97,8 +97,8 @@ def slice_(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, size: Val
 @moves("STRIDED_SLICE")
 def strided(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, end: Value, strides: Value) -> Value:
     """With `offset`, the ends count from the beginnings."""
-    masks = Masks(*(attrs.get(f"{name}_mask", 0) for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")))
-    return strided_slice(b, x, begin, b.add(ops.Add(), begin, end) if attrs.get("offset") else end, strides, masks)
+    end = b.add(ops.Add(), begin, end) if attrs.get("offset") else end
+    return strided_slice(b, x, begin, end, strides, Masks.read(attrs))
 
 
 @moves("REVERSE_V2")

@@ -21,7 +21,8 @@ def read_tensor(name: str, tensor: dict[str, Any], raw: Array | None) -> SourceT
         dtype = OBJECT
     quant = _quant(name, quantization, shape) if quantization and dtype.kind in "iu" else None
     if raw is None:
-        return SourceTensor(TensorType.of(dtype, tensor["shape_signature"] or shape, quant))
+        sizes = tensor["shape_signature"] or shape
+        return SourceTensor(TensorType.of(dtype, sizes if sizes or tensor["has_rank"] else None, quant))
     return SourceTensor(TensorType.of(dtype, shape, quant), _values(name, tensor, dtype, raw))
 
 

@@ -1,0 +1,195 @@
+"""MindSpore Lite's elementwise operators and reductions."""
+
+import math
+from functools import partial, reduce
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import UnsupportedError
+from workbench.formats.attributes import Attributes
+from workbench.formats.mindspore.dialect import ACTIVATIONS, DIALECT
+from workbench.formats.mindspore.schema import DTYPES
+from workbench.formats.recipes.floor_division import floor_divide
+from workbench.formats.recipes.operands import number, wide
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Op, Value
+from workbench.ops.axes import axis_of, known
+
+_NARROW = ops.Cast(np.dtype(np.int32))
+
+DIALECT.direct(
+    {
+        "Abs": ops.Abs(),
+        "AddFusion": ops.Add(),
+        "BiasAdd": ops.Add(),
+        "Ceil": ops.Ceil(),
+        "Cos": ops.Cos(),
+        "DivFusion": ops.Div(),
+        "Equal": ops.Equal(),
+        "Erf": ops.Erf(),
+        "Floor": ops.Floor(),
+        "FloorMod": ops.Mod(),
+        "Greater": ops.Greater(),
+        "GreaterEqual": ops.GreaterOrEqual(),
+        "Less": ops.Less(),
+        "LessEqual": ops.LessOrEqual(),
+        "Log": ops.Log(),
+        "LogicalAnd": ops.And(),
+        "LogicalNot": ops.Not(),
+        "LogicalOr": ops.Or(),
+        "Maximum": ops.Max(),
+        "Minimum": ops.Min(),
+        "Mod": ops.Mod(fmod=True),
+        "MulFusion": ops.Mul(),
+        "Neg": ops.Neg(),
+        "RealDiv": ops.Div(),
+        "Round": ops.Round(),
+        "Sin": ops.Sin(),
+        "Sqrt": ops.Sqrt(),
+        "SubFusion": ops.Sub(),
+    }
+)
+DIALECT.lowerings.update(
+    AddN=lambda b, attrs, *terms: reduce(partial(b.add, ops.Add()), terms),
+    Clip=lambda b, attrs, x: b.add(ops.Clip(attrs["min"], attrs["max"]), x),
+    Elu=lambda b, attrs, x: b.add(ops.Elu(attrs["alpha"]), x),
+    FloorDiv=lambda b, attrs, x, y: floor_divide(b, x, y),
+    LeakyRelu=lambda b, attrs, x: b.add(ops.LeakyRelu(attrs["negative_slope"]), x),
+    LogSoftmax=lambda b, attrs, x: b.add(ops.LogSoftmax(attrs["axis"]), x),
+    NotEqual=lambda b, attrs, x, y: b.add(ops.Not(), b.add(ops.Equal(), x, y)),
+    Reciprocal=lambda b, attrs, x: b.add(ops.Div(), 1, x),
+    Rsqrt=lambda b, attrs, x: b.add(ops.Div(), 1, b.add(ops.Sqrt(), x)),
+    Square=lambda b, attrs, x: b.add(ops.Mul(), x, x),
+)
+# What is done to each element, how they are combined, and whether the square root is taken.
+_REDUCTIONS: dict[str, tuple[str, type[ops.Reduce], bool]] = {
+    "ReduceMean": ("", ops.ReduceMean, False),
+    "ReduceMax": ("", ops.ReduceMax, False),
+    "ReduceMin": ("", ops.ReduceMin, False),
+    "ReduceAll": ("", ops.ReduceMin, False),
+    "ReduceProd": ("", ops.ReduceProd, False),
+    "ReduceSum": ("", ops.ReduceSum, False),
+    "ReduceASum": ("Abs", ops.ReduceSum, False),
+    "ReduceSumSquare": ("Square", ops.ReduceSum, False),
+    "ReduceL2": ("Square", ops.ReduceSum, True),
+}
+
+
+@DIALECT.lowers("Activation")
+def activation(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    attrs.expect("beta", 0)
+    choices: dict[str, Op | None] = {
+        **ACTIVATIONS,
+        "LEAKY_RELU": ops.LeakyRelu(attrs["alpha"]),
+        "ELU": ops.Elu(attrs["alpha"]),
+        "HARD_TANH": ops.Clip(attrs["min_val"], attrs["max_val"]),
+        "GELU": ops.Gelu(attrs["approximate"]),
+    }
+    op = attrs.choose("activation_type", choices)
+    return b.add(op, x) if op else x
+
+
+@DIALECT.lowers("PReLUFusion")
+def prelu(b: GraphBuilder, attrs: Attributes, x: Value, slopes: Value) -> Value:
+    """There is one slope, or one for each place on the last axis."""
+    slopes = b.add(ops.Reshape(), slopes, [-1])
+    return b.add(ops.PRelu(), x, b.add(ops.Gather(), slopes, [0]) if attrs["channel_shared"] else slopes)
+
+
+@DIALECT.lowers("Dropout")
+def dropout(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    attrs.ignore("keep_prob")
+    return x
+
+
+@DIALECT.lowers("Eltwise")
+def eltwise(b: GraphBuilder, attrs: Attributes, *terms: Value) -> Value:
+    op = attrs.choose("mode", {"PROD": ops.Mul(), "SUM": ops.Add(), "MAXIMUM": ops.Max()})
+    return reduce(partial(b.add, op), terms)
+
+
+@DIALECT.lowers("SquaredDifference")
+def squared_difference(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
+    difference = b.add(ops.Sub(), x, y)
+    return b.add(ops.Mul(), difference, difference)
+
+
+def _scaled(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    x = x if attrs["scale"] == 1 else b.add(ops.Mul(), x, attrs["scale"])
+    return x if attrs["shift"] == 0 else b.add(ops.Add(), x, attrs["shift"])
+
+
+@DIALECT.lowers("ExpFusion")
+def exp(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    """A base of -1 is e."""
+    x = _scaled(b, attrs, x)
+    return b.add(ops.Exp(), x if attrs["base"] == -1 else b.add(ops.Mul(), x, math.log(attrs["base"])))
+
+
+@DIALECT.lowers("PowFusion")
+def power(b: GraphBuilder, attrs: Attributes, x: Value, exponent: Value) -> Value:
+    return b.add(ops.Pow(), _scaled(b, attrs, x), exponent)
+
+
+@DIALECT.lowers("Cast")
+def cast(b: GraphBuilder, attrs: Attributes, x: Value, to: Value) -> Value:
+    code = number(to, "the element type")
+    if code not in DTYPES:
+        raise UnsupportedError(f"element type {code} is not supported")
+    return b.add(ops.Cast(DTYPES[code]), x)
+
+
+@DIALECT.lowers("Softmax")
+def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    axis, *others = attrs.ints("axis", [-1])
+    if others:
+        raise UnsupportedError("a softmax over several axes is not supported")
+    return b.add(ops.Softmax(axis), x)
+
+
+@DIALECT.lowers("ReduceFusion")
+def reduction(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None = None) -> Value:
+    """No axes means all of them. A `coeff` of 0 is one that was never set."""
+    first, kind, root = attrs.choose("mode", _REDUCTIONS)
+    listed = [] if axes is None else known(axes)
+    if listed is None:
+        raise UnsupportedError("the axes must be constant")
+    if attrs["reduce_to_end"]:
+        listed = list(range(axis_of(listed[0], x.rank), x.rank))
+    x = DIALECT.lowerings[first](b, attrs, x) if first else x
+    y = b.add(kind(attrs["keep_dims"]), x, *([listed] if listed else []))
+    y = b.add(ops.Sqrt(), y) if root else y
+    return y if attrs["coeff"] in (0, 1) else b.add(ops.Mul(), y, attrs["coeff"])
+
+
+@DIALECT.lowers("ArgMaxFusion", "ArgMinFusion")
+def arg_extreme(b: GraphBuilder, attrs: Attributes, x: Value) -> list[Value]:
+    """The index; with `out_max_value`, the value; with two outputs, both."""
+    attrs.expect("top_k", 1)
+    index, value = (ops.ArgMax, ops.ReduceMax) if attrs.node.op_type == "ArgMaxFusion" else (ops.ArgMin, ops.ReduceMin)
+    axis, keep, single = attrs["axis"], attrs["keep_dims"], len(attrs.declared) == 1
+    wants_value = attrs["out_max_value"]
+    indices = [] if single and wants_value else [b.add(_NARROW, b.add(index(axis, keep), x))]
+    return indices if single and not wants_value else [*indices, b.add(value(keep), x, [axis])]
+
+
+@DIALECT.lowers("TopKFusion")
+def top_k(b: GraphBuilder, attrs: Attributes, x: Value, k: Value) -> tuple[Value, Value]:
+    attrs.expect("sorted", True)
+    attrs.expect("largest", 0, 1)
+    values, indices = b.add_many(ops.TopK(attrs["axis"]), x, b.add(ops.Reshape(), wide(b, k), [1]))
+    return values, b.add(_NARROW, indices)
+
+
+@DIALECT.lowers("CumSum")
+def cumulative_sum(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
+    return b.add(ops.CumSum(attrs["exclusive"], attrs["reverse"]), x, b.constant(number(axis, "the axis"), np.int64))
+
+
+@DIALECT.lowers("Where")
+def where(b: GraphBuilder, attrs: Attributes, condition: Value, *choices: Value) -> Value:
+    """With nothing to choose from, the places where the condition holds."""
+    if choices:
+        return b.add(ops.Where(), condition, *choices)
+    return b.add(_NARROW, b.add(ops.Transpose((1, 0)), b.add(ops.NonZero(), condition)))
