@@ -1,8 +1,16 @@
 import numpy as np
 import pytest
 
+import workbench as wb
 from tests.vision.made import raw_prediction
-from workbench.vision.decoders import decode_classes, decode_keypoints, decode_masks, decode_picture, decode_text
+from workbench.vision.decoders import (
+    DECODERS,
+    decode_classes,
+    decode_keypoints,
+    decode_masks,
+    decode_picture,
+    decode_text,
+)
 from workbench.vision.predictions import UNSEEN
 
 
@@ -111,3 +119,21 @@ def test_ctc_merges_repeats_and_then_drops_blanks(path, labels, text):
     assert (found.text, found.score) == (text, pytest.approx(0.7))
     assert found.characters[0].x == pytest.approx(400 * 1.5 / len(path))
     assert bool(found.notes) == (not labels)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("task", DECODERS)
+def test_any_outputs_give_a_prediction_or_a_reason(rng, task):
+    fills = [rng.random, rng.standard_normal, np.zeros, lambda s: rng.integers(0, 9, s), lambda s: np.full(s, np.nan)]
+    decoded = 0
+    for _ in range(300):
+        shapes = [
+            (1, *rng.choice([0, 1, 1, 2, 3, 4, 4, 6, 7, 8, 8, 8], rng.integers(4))) for _ in range(rng.integers(1, 5))
+        ]
+        values = [fills[rng.integers(5)](shape[rng.random() < 0.2 :]) for shape in shapes]
+        try:
+            prediction = DECODERS[task](raw_prediction(*map(np.asarray, values), image=(5, 9), size=8))
+        except wb.InputError:
+            continue
+        decoded += bool(str(prediction))
+    assert decoded

@@ -78,6 +78,7 @@ def test_indices_keep_their_gaps(read):
         ('{"model_type": "resnet"}', "id2label"),
         ('{"0": "cat", "99999999": "dog"}', "limit"),
         ("Animals\n0 cat\n1 dog", "line 1, 'Animals', has no class number"),
+        ("id,name\n", "holds no names"),
         ("id,name\n0.5,cat", "column 'id' holds '0.5'"),
         ("0 a\n1 b\n2 c\n3 d\n3 e", "class 3 is named both 'd' and 'e'"),
     ],

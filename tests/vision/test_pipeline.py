@@ -82,12 +82,25 @@ def test_the_multiple_that_a_model_needs_is_worked_out():
     np.testing.assert_array_equal(prediction.result, GREY)
 
 
+def test_a_line_reader_gets_the_height_it_implies_and_its_own_alphabet():
+    """Each column is a step, whose 48 pixels are the scores of the classes."""
+    nodes = [("Mul", "x rows", "checked", {}), ("Squeeze", "checked one", "table", {})]
+    nodes.append(("Transpose", "table", "y", {"perm": [0, 2, 1]}))
+    weights = {"rows": np.ones((48, 1), np.float32), "one": np.int64([1])}
+    alphabet = Metadata(properties={"character": "\n".join(map(chr, range(65, 65 + 46)))})
+    pipeline = wb.Pipeline(onnx_model(nodes, {"x": [1, 1, "h", "w"]}, ["y"], weights, alphabet))
+    assert (pipeline.task, pipeline.preprocessing.size) == ("text", (48, None))
+    assert pipeline(np.eye(48)[:, [0, 8, 8, 0, 9, 47, 1, 0]]).text == "HI A"
+
+
 def test_other_inputs_are_given_or_get_the_picture_too():
     nodes = [("Mul", "large gain", "y", {})]
-    model = onnx_model(nodes, {"gain": [1], "small": [1, 3, 6, 10], "large": [1, 3, 30, 50]}, ["y"])
+    model = onnx_model(nodes, {"gain": [1], "large": [1, 3, 30, 50], "small": [1, 3, 6, 10]}, ["y"])
     with pytest.raises(wb.InputError, match=r"inputs=\{'gain'"):
         wb.Pipeline(model)
-    np.testing.assert_array_equal(wb.Pipeline(model, inputs={"gain": np.float32([1.25])})(GREY).result, GREY + 25)
+    prediction = wb.Pipeline(model, inputs={"gain": np.float32([1.25])})(GREY)
+    assert prediction.tensor.shape == (1, 3, 6, 10)
+    np.testing.assert_array_equal(prediction.result, GREY + 25)
 
 
 def test_a_decode_function_gives_a_prediction_or_any_value():

@@ -58,7 +58,7 @@ def decode_boxes(raw: Prediction) -> Detections:
 def _counted(raw: Prediction) -> Detections:
     boxes, rest = _split_off_corners(raw.values)
     position = next(index for index, value in reversed(list(enumerate(rest))) if value.ndim < 2 and value.size == 1)
-    count = int(np.clip(rest.pop(position).item(), 0, len(boxes)))
+    count = int(np.nan_to_num(rest.pop(position)).clip(0, len(boxes)).item())
     columns = [value.ravel()[:count] for value in rest]  # what lies beyond the count was never written
     # TensorFlow 1's converter puts the boxes first and classes before scores; TensorFlow 2's does neither.
     scores, classes = _scores_and_classes(*(columns[::-1] if raw.values[0].ndim == 3 else columns))

@@ -43,7 +43,8 @@ def decode_masks(raw: Prediction) -> Segmentation:
     if maps.dtype.kind in "iub":
         return Segmentation.of(raw, maps[0])
     chance = _as_chances(maps[0])
-    return Segmentation.of(replace(raw, labels=raw.labels or ("background", "foreground")), [1 - chance, chance])
+    labels = raw.labels if len(raw.labels) > 1 else ("background", *(raw.labels or ["foreground"]))
+    return Segmentation.of(replace(raw, labels=labels), [1 - chance, chance])
 
 
 def decode_keypoints(raw: Prediction) -> Keypoints:

@@ -54,7 +54,7 @@ def choose_preprocessing(
         "layout": signature.layout,
         "multiple": signature.multiple,
     }
-    if guesses["size"] == signature.size and (None not in signature.size or "size" not in known):
+    if guesses["size"] == signature.declared_size and (None not in signature.declared_size or "size" not in known):
         known["size"] = signature.size
     if signature.channels == 1:
         known["channels"] = "L"
@@ -78,7 +78,7 @@ def choose_preprocessing(
 def check_fits(preprocessing: Preprocessing, info: TensorInfo, signature: Signature) -> None:
     if len(preprocessing.channels) != signature.channels:
         raise InputError(f"input {info} has {signature.channels} channel(s), so it cannot be {preprocessing.channels}")
-    if any(fixed not in (None, side) for fixed, side in zip(signature.size, preprocessing.size, strict=True)):
+    if any(fixed not in (None, side) for fixed, side in zip(signature.declared_size, preprocessing.size, strict=True)):
         raise InputError(f"input {info} has a fixed size, so it cannot be {preprocessing.size}")
 
 

@@ -89,7 +89,7 @@ def _from_table(lines: list[str]) -> list[str] | None:
         heading = [re.sub(r"[\W_]", "", cell).lower() for cell in lines[start].split(delimiter)]
         name, index = ([heading.index(title) for title in titles if title in heading] for titles in _COLUMN_TITLES)
         if name and index:
-            table = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+            table = csv.reader((f"{line} " for line in lines[start + 1 :]), delimiter=delimiter, skipinitialspace=True)
             rows = [[cell.strip() for cell in row] + [""] * len(heading) for row in table if "".join(row).strip()]
             if stray := [row[index[0]] for row in rows if not row[index[0]].isdecimal()]:
                 raise ValueError(f"column {heading[index[0]]!r} holds {stray[0]!r}, which is not a class's number")
@@ -102,7 +102,8 @@ def _from_lines(lines: list[str]) -> list[str]:
     lines = [line if is_alphabet and len(line) == 1 else line.replace("\xa0", " ").strip() for line in lines]
     while lines and not lines[-1]:
         lines.pop()
-    names = _from_table(lines) or _numbered(lines) or lines
+    table = _from_table(lines)
+    names = (_numbered(lines) or lines) if table is None else table
     if all(_SYNSET.match(name) for name in names if name not in _BACKGROUND_NAMES):
         return [_SYNSET.sub("", name, count=1) for name in names]
     return names

@@ -1,6 +1,7 @@
 """From a picture to a prediction, in three stages that can also be called one by one."""
 
 import copy
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -190,11 +191,12 @@ def _labels(model: Model, given: Sequence[str] | str | os.PathLike[str] | None) 
 
 
 def _picture_inputs(model: Model, given: Mapping[str, Array]) -> list[TensorInfo]:
-    """The inputs that the user has not filled. All receive the picture, and the first decides how."""
+    """The inputs that the user has not filled. All receive the picture; the smallest comes first, and decides how."""
     names = [info.name for info in model.inputs]
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {', '.join(map(repr, names))}")
-    pictures = sorted((info for info in model.inputs if info.name not in given), key=lambda info: not readings(info))
+    pictures = [info for info in model.inputs if info.name not in given]
+    pictures.sort(key=lambda info: (not readings(info), math.prod(side or 1 for side in info.shape or ())))
     if not pictures:
         raise InputError("the model has no input left for the picture")
     for info in pictures[1:]:

@@ -245,7 +245,8 @@ class Picture(Prediction):
         pixels = to_bytes(np.asarray(pixels))
         window, region = raw.placement.window_in(pixels.shape), raw.placement.region
         have, want = (np.subtract(box[2:], box[:2]) for box in (window, region))
-        width, height = np.rint(want * np.max(have / want)).clip(1).astype(int).tolist()
+        zooms = have / want  # the larger loses no detail, but would make a sliver of a picture enormous
+        width, height = np.rint(want * min(zooms.max(), 2 * zooms.prod() ** 0.5)).clip(1).astype(int).tolist()
         return cls._from(raw, result=resize(pixels, (height, width), "bicubic", window))
 
     @property

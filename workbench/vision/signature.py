@@ -1,6 +1,7 @@
 """What a model's inputs and outputs look like when it is given a picture, found by type inference alone."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 from workbench.errors import InputError, ModelError, UnsupportedError
 from workbench.model import Model
@@ -8,32 +9,36 @@ from workbench.passes.specialise import specialise
 from workbench.tensors.types import Shape, TensorInfo
 
 TRIAL_SIZE = (256, 384)  # for open sides: a multiple of every likely stride, and not square
+# Exporters often leave open a side that the model fixes after all: a line of text's height, or a classifier's size.
+IMPLIED_SIZES = ((None, None), (48, None), (32, None), (224, 224))
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
 
 
 @dataclass(frozen=True)
 class Signature:
-    """`size` is as the model declares it. `outputs` have the shapes that a picture of `trial_size` gives."""
+    """`size` is `declared_size` with any side that the model implies. `outputs` have the shapes for `trial_size`."""
 
     name: str  # of the input that takes the picture
     layout: str
     channels: int
+    declared_size: tuple[int | None, int | None]
     size: tuple[int | None, int | None]
-    trial_size: tuple[int, int]
-    outputs: tuple[TensorInfo, ...]
+    trial_size: tuple[int, int] = TRIAL_SIZE
+    outputs: tuple[TensorInfo, ...] = ()
     multiple: int = 1  # that open sides must be of
 
 
 def find_signature(model: Model, info: TensorInfo, layout: str | None = None) -> Signature:
     """The first way to read `info` as a picture that the model's operators accept."""
     problem = None
-    for axes, channels in readings(info, layout):
-        declared = dict(zip(axes, info.shape or (), strict=False))
-        if declared.get("N") not in (None, 1):
+    for (axes, channels), (height, width) in product(readings(info, layout), IMPLIED_SIZES):
+        sides = dict(zip(axes, info.shape or (), strict=False))
+        if sides.get("N") not in (None, 1):
             raise UnsupportedError(f"input {info} takes a fixed batch of pictures; a pipeline gives it one at a time")
-        size = declared.get("H"), declared.get("W")
+        declared = sides.get("H"), sides.get("W")
+        size = declared[0] or height, declared[1] or width
         try:
-            signature = _try(model, Signature(info.name, axes, channels, size, TRIAL_SIZE, ()), 0)
+            signature = _try(model, Signature(info.name, axes, channels, declared, size), 0)
         except ModelError as error:
             problem = problem or error
         else:
@@ -63,11 +68,11 @@ def readings(info: TensorInfo, layout: str | None = None) -> list[tuple[str, int
 
 def map_layout(shape: Shape | None, input_size: tuple[int, int]) -> str | None:
     """The axes of an output that is a map over the input, with the input's proportions; None if it is no such map."""
-    sizes = tuple(size or 1 for size in shape or ())
+    sizes = tuple(1 if size is None else size for size in shape or ())
     skews = {}
     for layout, slack in (("NCHW", 1.25), ("NHWC", 1.25), ("NHW", 1.01)):  # three axes are more often a table
         axes = dict(zip(layout, sizes, strict=False))
-        if len(layout) == len(sizes) and axes["N"] == 1 and min(axes["H"], axes["W"]) > 3:
+        if len(layout) == len(sizes) and axes["N"] == 1 and 0 not in sizes and min(axes["H"], axes["W"]) > 3:
             ratios = axes["H"] / input_size[0], axes["W"] / input_size[1]
             if (skew := max(ratios) / min(ratios)) < slack:
                 skews[layout] = skew
