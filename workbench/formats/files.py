@@ -18,6 +18,7 @@ class ModelFile:
     name: str = ""
     weights: bytes | None = None
     locate: Callable[[str], Path | None] = lambda name: None
+    from_hub: bool = False  # only then may a reader use the network
 
     @property
     def stem(self) -> str:

@@ -49,11 +49,16 @@ class HubFolder:
         try:
             paths = huggingface_hub.list_repo_files(self.repository, revision=self.revision)
         except _FAILURES as problem:
-            if not (paths := self._cached()):
+            if not (paths := self._cached_names()):
                 raise ModelError(f"cannot fetch {self}: {_explain(problem)}") from problem
         return [path.removeprefix(self.prefix) for path in paths if path.startswith(self.prefix)]
 
-    def _cached(self) -> list[str]:
+    def cached(self, name: str) -> Path | None:
+        """The file, if it was downloaded before. This does not use the network."""
+        path = huggingface_hub.try_to_load_from_cache(self.repository, self.prefix + name, revision=self.revision)
+        return Path(path) if isinstance(path, str) else None
+
+    def _cached_names(self) -> list[str]:
         try:
             cache = huggingface_hub.scan_cache_dir()
         except errors.CacheNotFound:

@@ -67,7 +67,12 @@ def _open(source: Source, *, main: bool) -> ModelFile:
     if path is None:
         raise ModelError(f"the file {name!r} in {str(folder)!r} does not exist")
     within = PurePosixPath(name)
-    return ModelFile(read_bytes(path), within.name, locate=lambda other: folder.find(str(within.parent / other)))
+    return ModelFile(
+        read_bytes(path),
+        within.name,
+        locate=lambda other: folder.find(str(within.parent / other)),
+        from_hub=not isinstance(folder, LocalFolder),
+    )
 
 
 def _read_stream(stream: BinaryIO) -> bytes:
@@ -118,7 +123,9 @@ def _only_model(folder: Folder) -> str:
         raise ModelError(f"{str(folder)!r} holds several models; add one's name to the path: {_listed(likely)}")
     if len(likely or possible) != 1:
         raise ModelError(f"{str(folder)!r} holds no model file ({', '.join(endings)}); it has {_listed(names)}")
-    return (likely or possible)[0]
+    chosen = PurePosixPath((likely or possible)[0])
+    config = str(chosen.with_name("config.json"))  # which can be refused before its weights are downloaded
+    return config if chosen.name == "model.safetensors" and config in names else str(chosen)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from workbench import ops
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.formats.openvino.dialect import DIALECT, broadcasts_as_numpy, choose, lowers, word
+from workbench.formats.recipes.floor_division import floor_divide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 
@@ -61,7 +62,7 @@ def broadcasting(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
 def divide(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
     broadcasts_as_numpy(attrs)
     if attrs.get("m_pythondiv", True) and x.dtype.kind == "i":  # which rounds down, not toward zero
-        x = b.add(ops.Sub(), x, b.add(ops.Mod(), x, y))
+        return floor_divide(b, x, y)
     return b.add(ops.Div(), x, y)
 
 

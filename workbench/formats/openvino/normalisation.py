@@ -7,6 +7,7 @@ from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.openvino.dialect import choose, fixed_ints, lowers, vector, word
 from workbench.formats.recipes.local_response import local_response
+from workbench.formats.recipes.normalization import group_norm
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axes_of
@@ -42,11 +43,8 @@ def mean_variance(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | No
 
 
 @lowers("GroupNormalization")
-def group_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias: Value) -> Value:
-    groups = b.add(ops.Normalize(2, attrs["epsilon"]), b.add(ops.Reshape(), x, [0, attrs["num_groups"], -1]))
-    y = b.add(ops.Reshape(), groups, b.add(ops.Shape(), x))
-    scale, bias = (b.add(ops.Unsqueeze(), item, range(1, x.rank - 1)) for item in (scale, bias))
-    return b.add(ops.Add(), b.add(ops.Mul(), y, scale), bias)
+def group_normalization(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias: Value) -> Value:
+    return group_norm(b, x, scale, bias, attrs["num_groups"], attrs["epsilon"])
 
 
 @lowers("NormalizeL2")

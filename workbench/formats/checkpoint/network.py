@@ -1,0 +1,70 @@
+"""Writes a source graph in ONNX's operators, naming each node after the PyTorch module whose work it does."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import UnsupportedError, require
+from workbench.graph.metadata import Metadata
+from workbench.graph.source import SourceGraph, SourceNode, SourceTensor
+from workbench.tensors.types import FLOAT32, Array, Shape, TensorType
+
+INPUT, OUTPUT = "pixel_values", "logits"
+
+_OPSET = 20
+_ONNX_FLOAT = 1
+_UNUSED = ("num_batches_tracked", "position_ids")  # buffers that are saved with the weights
+
+
+class Network:
+    """Its methods take and return the names of tensors. A node's result has the node's name."""
+
+    def __init__(self, weights: Mapping[str, Array]) -> None:
+        self._weights = weights
+        self._nodes: list[SourceNode] = []
+        self._tensors: dict[str, SourceTensor] = {}
+
+    def has(self, module: str, parameter: str = "weight") -> bool:
+        return f"{module}.{parameter}" in self._weights
+
+    def shape(self, module: str, parameter: str = "weight") -> tuple[int, ...]:
+        require(self.has(module, parameter), f"its weights lack '{module}.{parameter}', so they do not fit its config")
+        return self._weights[f"{module}.{parameter}"].shape
+
+    def weight(self, module: str, parameter: str = "weight", *, transposed: bool = False) -> str:
+        self.shape(module, parameter)
+        name = f"{module}.{parameter}"
+        array = self._weights[name]
+        self._tensors[name] = SourceTensor.weight(array.T if transposed else array)
+        return name if array.dtype == FLOAT32 else self.add("Cast", f"{name}_float32", name, to=_ONNX_FLOAT)
+
+    def constant(self, name: str, numbers: float | Sequence[int]) -> str:
+        """Floats become float32, and integers int64."""
+        self._tensors[name] = SourceTensor.weight(
+            np.array(numbers, FLOAT32 if isinstance(numbers, float) else np.int64)
+        )
+        return name
+
+    def add(self, op_type: str, name: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        scope = tuple(name.split(".")[:-1])
+        self._nodes.append(SourceNode(name, op_type, inputs, (output or name,), attributes, "onnx", _OPSET, scope))
+        return output or name
+
+    def reshape(self, name: str, x: str, shape: Sequence[int]) -> str:
+        return self.add("Reshape", name, x, self.constant(f"{name}.shape", shape))
+
+    def parameters(self, module: str) -> list[str]:
+        """A module's weight, and its bias if it has one."""
+        return [self.weight(module), *([self.weight(module, "bias")] if self.has(module, "bias") else [])]
+
+    def classify(self, module: str, features: str) -> None:
+        self.add("Gemm", module, features, *self.parameters(module), transB=1, output=OUTPUT)
+
+    def graph(self, title: str, library: str, input_shape: Shape, metadata: Metadata) -> SourceGraph:
+        """A weight that nothing took means that the checkpoint has a part which the graph lacks."""
+        if spare := [name for name in self._weights if name not in self._tensors and not name.endswith(_UNUSED)]:
+            listed = ", ".join(map(repr, spare[:3])) + (f" and {len(spare) - 3} more" if len(spare) > 3 else "")
+            raise UnsupportedError(f"the weights {listed} have no place in {title}; export the model to ONNX")
+        tensors = {INPUT: SourceTensor(TensorType(FLOAT32, input_shape)), **self._tensors}
+        return SourceGraph(title, f"{library} checkpoint", tuple(self._nodes), tensors, (INPUT,), (OUTPUT,), metadata)

@@ -1,0 +1,109 @@
+"""From a checkpoint's files to a source graph. The config is judged before the weights are fetched."""
+
+import re
+from collections.abc import Callable
+
+from workbench.errors import ModelError, UnsupportedError, require
+from workbench.formats.checkpoint import hints, resnet, vit
+from workbench.formats.checkpoint.config import Config
+from workbench.formats.checkpoint.network import Network
+from workbench.formats.checkpoint.weights import is_safetensors, read_weights
+from workbench.formats.files import ModelFile
+from workbench.graph.metadata import ImageHints, Metadata
+from workbench.graph.source import SourceGraph
+
+_CONFIG = re.compile(rb'(?s)(\xef\xbb\xbf)?\s*\{.*?"(architectures?|model_type)"\s*:')
+_TIMM_RESNETS = re.compile(r"(wide_|se)?resnex?t\d+[cdst]?(_2|_\d+x\d+d)?")
+_ADVICE = "only ResNet and ViT classifiers are built from a config, so export it to ONNX, or name an ONNX file of it"
+# Options of transformers that serve only training, bookkeeping or other heads.
+_IDLE = """attention_probs_dropout_prob chunk_size_feed_forward dtype encoder_stride finetuning_task hidden_dropout_prob
+initializer_range label2id num_labels out_features out_indices output_attentions output_hidden_states pooler_act
+pooler_output_size problem_type return_dict stage_names torch_dtype torchscript transformers_version"""
+# Those that the shapes of the weights, or their presence, also tell.
+_IMPLIED = """depths embedding_size hidden_size hidden_sizes intermediate_size layer_type num_features patch_size
+qkv_bias"""
+
+
+def recognises(data: bytes) -> bool:
+    return is_safetensors(data) or _CONFIG.match(data, endpos=1 << 20) is not None
+
+
+def read(file: ModelFile) -> SourceGraph:
+    """`file` is the config or the weights."""
+    settings = file.neighbour("config.json") if is_safetensors(file.data) else file.data
+    if settings is None:
+        raise ModelError("it holds only weights; put the model's config.json beside it, or load that with weights=")
+    config = Config.parse("config.json", settings)
+
+    def network() -> Network:
+        config.ignore(*_IDLE.split(), *_IMPLIED.split())
+        config.close()
+        return Network(read_weights(file.data if is_safetensors(file.data) else file.weights_file("model.safetensors")))
+
+    kind = "timm" if "architecture" in config else config.get("model_type")
+    try:
+        if kind not in _BUILDERS:
+            raise UnsupportedError(f"model_type={kind!r} is not supported; {_ADVICE}")
+        return _BUILDERS[kind](file, config, network)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as problem:
+        raise ModelError(f"its config has a malformed entry, or does not fit its weights: {problem!r}") from problem
+
+
+def _timm(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
+    name = config["architecture"]
+    if not _TIMM_RESNETS.fullmatch(name):
+        raise UnsupportedError(f"timm's architecture={name!r} is not supported; {_ADVICE}")
+    config.expect("global_pool", "avg")
+    pretrained = Config("pretrained_cfg", config.get("pretrained_cfg", {}))
+    tag, image = pretrained.get("tag", ""), hints.timm_image(pretrained)
+    labels, net = hints.timm_labels(config, tag, online=file.from_hub), network()
+    model = resnet.of_timm(net)
+    model.write(net)
+    shape = (None, net.shape(model.stem[0].conv)[1], None, None)
+    return net.graph(f"{name}.{tag}" if tag else name, "timm", shape, Metadata(labels, image))
+
+
+def _resnet(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
+    _expect_classifier(config, "ResNet")
+    config.expect("hidden_act", "relu")
+    channels = config.get("num_channels", 3)
+    metadata = _metadata(file, config, "ConvNextImageProcessor", ImageHints(size=(224, 224)), channels)
+    first_stage, first_unit = (config.get(f"downsample_in_{place}", False) for place in ("first_stage", "bottleneck"))
+    net = network()
+    model = resnet.of_transformers(net, stride_first_stage=first_stage, stride_first_unit=first_unit)
+    depths = [len(stage) for stage in model.stages]
+    require(depths == config.get("depths", depths), f"its weights have depths={depths}, so they do not fit its config")
+    model.write(net)
+    layers = 2 + sum(len(block.units) for stage in model.stages for block in stage)
+    return net.graph(f"ResNet-{layers}", "transformers", (None, channels, None, None), metadata)
+
+
+def _vit(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
+    _expect_classifier(config, "ViT")
+    channels, size = config.get("num_channels", 3), hints.pair(config.get("image_size", 224))
+    metadata = _metadata(file, config, "ViTImageProcessor", ImageHints(size=size), channels)
+    model = vit.VisionTransformer(
+        layers=config.get("num_hidden_layers", 12),
+        heads=config.get("num_attention_heads", 12),
+        epsilon=float(config.get("layer_norm_eps", 1e-12)),
+        activation=config.choose("hidden_act", vit.ACTIVATIONS, "gelu"),
+    )
+    net = network()
+    model.write(net)
+    return net.graph("ViT", "transformers", (None, channels, *size), metadata)
+
+
+_BUILDERS = {"timm": _timm, "resnet": _resnet, "vit": _vit}
+
+
+def _expect_classifier(config: Config, family: str) -> None:
+    wanted = [f"{family}ForImageClassification"]
+    if (given := config.get("architectures", wanted)) != wanted:
+        raise UnsupportedError(f"architectures={given} is not supported; {_ADVICE}")
+
+
+def _metadata(file: ModelFile, config: Config, processor: str, image: ImageHints, channels: int) -> Metadata:
+    """`image` is what is known without a `preprocessor_config.json`."""
+    if (settings := file.neighbour("preprocessor_config.json")) is not None:
+        image = hints.transformers_image(Config.parse("preprocessor_config.json", settings), processor, channels)
+    return Metadata(hints.transformers_labels(config), image)
