@@ -71,8 +71,6 @@ def lower(source: SourceGraph, dialect_named: Callable[[str], Dialect]) -> Graph
     for node in source.nodes:
         declared = tuple(source.tensors[name].type if name in source.tensors else None for name in node.outputs)
         inputs = [values[name] if name else None for name in node.inputs]
-        while inputs and inputs[-1] is None:
-            inputs.pop()
         b.origin = (node.name,)
         for name, value in lower_node(b, dialect_named(node.dialect), Attributes(node, declared), inputs, read).items():
             values[name] = value
@@ -87,6 +85,8 @@ def lower_node(
     """The value of each of one node's outputs, by name. `read` names the tensors that something needs."""
     node, first = attrs.node, len(b.nodes)
     present = [value for value in inputs if value is not None]
+    while inputs and inputs[-1] is None:
+        inputs = inputs[:-1]
     try:
         if node.op_type not in dialect.lowerings:
             raise UnsupportedError("this operator is not implemented")

@@ -1,5 +1,6 @@
 """An ONNX operator that we leave to the `onnx` backend. The onnx package is imported only when one is met."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,15 @@ class OnnxNode(Foreign):
                 model.graph.initializer.append(onnx.numpy_helper.from_array(value.constant.array(), end.name))
         results = onnx.shape_inference.infer_shapes(model).graph.output
         return tuple(_result_type(end.type, declared) for end, declared in zip(results, self.types, strict=True))
+
+
+def all_nodes(nodes: "Iterable[onnx.NodeProto]") -> "Iterator[onnx.NodeProto]":
+    """These nodes, and those in their subgraphs at any depth."""
+    for node in nodes:
+        yield node
+        for item in node.attribute:
+            if item.HasField("g"):
+                yield from all_nodes(item.g.node)
 
 
 def type_proto(kind: TensorType) -> "onnx.TypeProto":

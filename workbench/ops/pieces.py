@@ -114,6 +114,10 @@ class Pad(Op):
 
     def evaluate(self, x: Array, pads: Array, fill: Array) -> Any:
         widths = self.widths(x.ndim, integers(pads))
-        x = x[tuple(slice(max(0, -a), size - max(0, -b)) for (a, b), size in zip(widths, x.shape, strict=True))]
-        options: dict[str, Any] = {"constant_values": fill.reshape(())} if self.mode == "constant" else {}
-        return np.pad(x, np.maximum(widths, 0), self.mode, **options) if widths else x
+        if not widths:
+            return x
+        added = np.maximum(widths, 0)
+        kept = tuple(slice(max(0, -before), after if after < 0 else None) for before, after in widths)
+        if self.mode == "constant":  # a cut may then reach through the tensor into the padding of its other end
+            return np.pad(x, added, constant_values=fill.reshape(()))[kept]
+        return np.pad(x[kept], added, self.mode)

@@ -1,7 +1,6 @@
 """onnx.reference, with our own operators in place of those that it gets wrong."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from onnx.reference.op_run import OpRun
 from workbench import ops
 from workbench.backends.onnx.loops import Loop, Scan
 from workbench.backends.onnx.recurrent import ACTIVATIONS, GRU, LSTM, RNN
+from workbench.ops.onnx_node import all_nodes
 from workbench.tensors.types import Array
 
 
@@ -45,7 +45,7 @@ def evaluator_for(model: onnx.ModelProto) -> ReferenceEvaluator:
 def obstacle(model: onnx.ModelProto) -> str | None:
     """Why the model cannot be evaluated, if it cannot."""
     opsets = {opset.domain: opset.version for opset in model.opset_import}
-    for node in _all_nodes(model.graph):
+    for node in all_nodes(model.graph.node):
         if not onnx.defs.has(node.op_type, opsets.get(node.domain, 0), node.domain):
             return f"the {node.op_type} inside it is not implemented"
         schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
@@ -59,10 +59,3 @@ def obstacle(model: onnx.ModelProto) -> str | None:
     except (RuntimeError, TypeError, ValueError) as problem:  # the evaluator has no other way to be asked
         return f"onnx.reference cannot run it: {str(problem).splitlines()[0][:200]}"
     return None
-
-
-def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for item in node.attribute:
-            yield from _all_nodes(item.g)

@@ -54,8 +54,9 @@ class _Recurrent(OpRun):
 
     def _run(self, *inputs: Any, direction: str, layout: int = 0, **options: Any) -> tuple[Array, ...]:
         dtype, wide = inputs[0].dtype, np.result_type(inputs[0].dtype, np.float32)
-        x, w, r, bias, lengths, h, c, peepholes = (*inputs, *[None] * 5)[:8]
-        x, h, c = (item.swapaxes(0, 1) if layout and item is not None else item for item in (x, h, c))
+        (x, w, r), (bias, lengths, h, c, peepholes) = inputs[:3], (*inputs[3:], *[None] * 5)[:5]
+        if layout:
+            x, h, c = x.swapaxes(0, 1), *(None if item is None else item.swapaxes(0, 1) for item in (h, c))
         (steps, batch, _), (directions, gates, hidden) = x.shape, r.shape
         bias = np.zeros((directions, 2 * gates), wide) if bias is None else bias.astype(wide)
         lengths = np.full(batch, steps) if lengths is None else lengths

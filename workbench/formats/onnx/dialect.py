@@ -1,6 +1,7 @@
 """The table of ONNX lowerings, and what becomes of the nodes that they decline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import onnx
 from onnx import helper
@@ -51,6 +52,10 @@ def is_ordinary(dtype: DType) -> bool:
 def _opset_problem(node: SourceNode) -> str | None:
     if "." in node.op_type or OLDEST_OPSET <= node.version <= NEWEST_OPSET:
         return None
+    if node.version < OLDEST_OPSET:
+        then, later = schema_of(node), schema_of(replace(node, version=OLDEST_OPSET))
+        if then and later and then.since_version == later.since_version:
+            return None
     return (
         f"opset {node.version} is not among those that are supported, {OLDEST_OPSET} to {NEWEST_OPSET};"
         " export the model again, or use onnx.version_converter"

@@ -3,17 +3,19 @@
 import ast
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 
 import onnx
-import onnx.inliner
 from google.protobuf import json_format, message, text_format
 
 from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
 from workbench.formats.onnx.decode import Decoder, type_of
+from workbench.formats.onnx.functions import inline_functions
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceTensor
+from workbench.ops.onnx_node import all_nodes
 
 # ONNX has no signature, but each of its encodings starts with the IR version. The keys are the onnx package's.
 _OPENINGS = {
@@ -34,9 +36,8 @@ def read(file: ModelFile) -> SourceGraph:
     require(
         model.HasField("graph") and model.opset_import, "the ONNX file is cut short or has no graph; fetch it again"
     )
-    if model.functions:
-        model = inline_functions(model)
-    return source_graph(model, file)
+    require(all(isinstance(text, str) for text in _texts(model)), "the ONNX file is damaged: a name in it is not UTF-8")
+    return source_graph(inline_functions(model), file)
 
 
 def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
@@ -72,12 +73,16 @@ def _parse(data: bytes) -> onnx.ModelProto:
         raise ModelError(f"the ONNX file is cut short or damaged; {detail}") from problem
 
 
-def inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Each call of a local function becomes the function's nodes, which can then be seen, traced and timed."""
-    try:
-        return onnx.inliner.inline_local_functions(model)
-    except (RuntimeError, ValueError, onnx.checker.ValidationError) as problem:
-        raise ModelError(f"its local functions cannot be expanded: {problem}") from problem
+def _texts(model: onnx.ModelProto) -> Iterator[object]:
+    """The strings that we keep. Protobuf gives bytes for one that it cannot decode."""
+    nodes = [node for body in (model.graph.node, *(each.node for each in model.functions)) for node in all_nodes(body)]
+    yield from (model.doc_string, *(opset.domain for opset in model.opset_import))
+    yield from (text for entry in model.metadata_props for text in (entry.key, entry.value))
+    for node in nodes:
+        yield from (node.name, node.domain, node.op_type, *node.input, *node.output, *(a.name for a in node.attribute))
+    for graph in (model.graph, *(item.g for node in nodes for item in node.attribute if item.HasField("g"))):
+        yield from (graph.name, *(tensor.name for tensor in graph.initializer))
+        yield from (end.name for end in (*graph.input, *graph.output, *graph.value_info))
 
 
 def _metadata(model: onnx.ModelProto) -> Metadata:

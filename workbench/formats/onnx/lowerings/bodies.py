@@ -1,7 +1,6 @@
 """Operators that stand for a graph: those that ONNX defines by a function, and an If whose condition is constant."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import onnx
 from onnx import FunctionProto, GraphProto, helper
@@ -9,13 +8,15 @@ from onnx import FunctionProto, GraphProto, helper
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.files import ModelFile
-from workbench.formats.lowering import fixed
+from workbench.formats.lowering import fixed, lower_node
 from workbench.formats.onnx.decode import Subgraph, captures_of
 from workbench.formats.onnx.dialect import DIALECT, lowers
 from workbench.formats.onnx.encode import node_proto, schema_of
-from workbench.formats.onnx.read import inline_functions, source_graph
+from workbench.formats.onnx.functions import inline_functions
+from workbench.formats.onnx.read import source_graph
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.ops import Foreign
 from workbench.ops.onnx_node import type_proto
 
 _DEFINED_BY_FUNCTION = """
@@ -74,17 +75,16 @@ def _function(
 def _lower_graph(b: GraphBuilder, model: onnx.ModelProto, given: Mapping[str, Value]) -> list[Value | None]:
     """Lower all the model's nodes as parts of the current source node, which is declined if any of them is."""
     source = source_graph(model, ModelFile(b""))
-    values: dict[str, Value | None] = {"": None, **given}
-    values |= {name: b.constant(tensor.data) for name, tensor in source.tensors.items() if tensor.data is not None}
+    weights = {name: b.constant(tensor.data) for name, tensor in source.tensors.items() if tensor.data is not None}
+    values, read = (
+        {**given, **weights},
+        {*source.outputs, *(name for node in source.nodes for name in node.inputs if name)},
+    )
     for node in source.nodes:
-        inputs = [values[name] for name in node.inputs]
-        while inputs and inputs[-1] is None:
-            inputs.pop()
-        attrs = Attributes(replace(node, name=node.name or node.op_type), (None,) * len(node.outputs))
-        if node.op_type not in DIALECT.lowerings or any(value and value.dtype.hasobject for value in inputs):
-            raise UnsupportedError(f"the {node.op_type} inside it is not implemented")
-        results = DIALECT.lower(b, attrs, inputs)
-        if attrs.unread or any(node.outputs[len(results) :]):
-            raise UnsupportedError(f"an attribute or output of the {node.op_type} inside it is not supported")
-        values |= {name: value for name, value in zip(node.outputs, results, strict=False) if name}
+        inputs = [values[name] if name else None for name in node.inputs]
+        results = lower_node(b, DIALECT, Attributes(node, (None,) * len(node.outputs)), inputs, read)
+        for value in results.values():
+            if value.producer is not None and isinstance(op := value.producer.op, Foreign) and op.source is node:
+                raise UnsupportedError(f"in its {node.op_type}, {op.reason or 'the inputs are not plain tensors'}")
+        values |= results
     return [values.get(name) for name in source.outputs]

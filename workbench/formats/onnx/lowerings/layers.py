@@ -15,13 +15,12 @@ from workbench.ops.window import Padding, paired, split_padding
 
 DIALECT.direct({"MatMul": ops.MatMul()})
 
-_AUTO_PADS = {"NOTSET": "given", "": "given", "VALID": "none", "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
-
 
 def _geometry(attrs: Attributes, axes: int) -> tuple[tuple[int, ...], tuple[int, ...], Padding]:
     """Strides, dilations and padding."""
-    mode, pads = attrs.choose("auto_pad", _AUTO_PADS, "NOTSET"), attrs.ints("pads", (0, 0) * axes)
-    padding: Padding = {"given": paired(pads), "none": ((0, 0),) * axes}.get(mode, mode)  # type: ignore[assignment]
+    given = paired(attrs.ints("pads", (0, 0) * axes))
+    modes: dict[str, Padding] = {"NOTSET": given, "": given, "VALID": ((0, 0),) * axes}
+    padding = attrs.choose("auto_pad", modes | {"SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}, "NOTSET")
     return attrs.ints("strides", (1,) * axes), attrs.ints("dilations", (1,) * axes), padding
 
 
@@ -64,6 +63,10 @@ def max_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 def average_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     kernel, ceil = attrs.ints("kernel_shape"), bool(attrs.get("ceil_mode", 0))
     op = ops.AveragePool(kernel, *_geometry(attrs, len(kernel)), ceil, bool(attrs.get("count_include_pad", 0)))
+    # Runtimes disagree on whether the cells by which a last window overhangs count. We leave them out, as PyTorch does,
+    # from which such nodes come. It has no dilated average, so that is left to the standard's evaluator, which counts.
+    if op.ceil and op.count_padding and max(op.dilations) > 1:
+        raise UnsupportedError("dilations with both ceil_mode and count_include_pad are not supported")
     return b.add(op, x)
 
 

@@ -108,7 +108,8 @@ def qlinear_where(b: GraphBuilder, attrs: Attributes, condition: Value, *inputs:
 @lowers("com.microsoft.QGemm")
 def qgemm(b: GraphBuilder, attrs: Attributes, *inputs: Any) -> Value:
     """The result is float unless it is given a scale. Unlike in Gemm, `alpha` also scales the bias."""
-    x, x_scale, x_zero, weights, w_scale, w_zero, bias, y_scale, y_zero = (*inputs, None, None, None)[:9]
+    x, x_scale, x_zero, weights, w_scale, w_zero, *optional = inputs
+    bias, y_scale, y_zero = (*optional, None, None, None)[:3]
     weights = Scaling(w_scale, w_zero, 0 if attrs.get("transB", 0) else 1).dequantize(b, weights)
     y = layers.gemm(b, attrs, Scaling(x_scale, x_zero).dequantize(b, x), weights)
     if bias is not None:

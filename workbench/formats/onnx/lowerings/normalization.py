@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench import ops
+from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings.operands import axes_from, cast
@@ -18,6 +19,8 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
     attrs.ignore("momentum")
     attrs.expect("training_mode", 0)
     attrs.expect("spatial", 1)
+    if any(attrs.node.outputs[1:]):  # which is how opsets before 14 ask for it
+        raise UnsupportedError("training mode is not supported")
     op, statistics = ops.BatchNorm(attrs.get("epsilon", 1e-5)), tuple(cast(b, item, x.dtype) for item in statistics)
     if x.shape is not None and x.rank == 1:  # a batch with one channel
         return b.add(ops.Squeeze(), b.add(op, b.add(ops.Unsqueeze(), x, [1]), *statistics), [1])

@@ -7,7 +7,7 @@ import numpy as np
 from workbench import ops
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import DIALECT, lowers
-from workbench.formats.onnx.lowerings.operands import listed, positions, scalar, sizes
+from workbench.formats.onnx.lowerings.operands import cast, listed, positions, scalar, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64
@@ -41,8 +41,17 @@ def slice_(
     steps: Value | None = None,
 ) -> Value:
     starts, axes = starts or b.constant(attrs.ints("starts"), INT64), listed(b, attrs, "axes", axes)
-    steps = steps or b.add(ops.Expand(), np.ones((), INT64), sizes(b, starts))
-    return b.add(ops.Slice(), x, starts, ends or attrs.ints("ends"), axes or positions(b, starts, 0), steps)
+    axes, steps = axes or positions(b, starts, 0), steps or b.add(ops.Expand(), np.ones((), INT64), sizes(b, starts))
+    if _may_be_below(steps, 0) and _may_be_below(starts, -1):
+        # Going backward from before the first element, ONNX takes that element, where Python takes none.
+        first = b.add(ops.Neg(), b.add(ops.Gather(), sizes(b, x), axes))
+        starts = b.add(ops.Max(), cast(b, starts, INT64), first)
+    return b.add(ops.Slice(), x, starts, ends or attrs.ints("ends"), axes, steps)
+
+
+def _may_be_below(numbers: Value, limit: int) -> bool:
+    data = numbers.data
+    return data is None or bool((data < limit).any())
 
 
 @lowers("Pad")

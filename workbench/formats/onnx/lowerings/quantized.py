@@ -42,7 +42,7 @@ class Scaling:
         steps = b.add(ops.Div(), cast(b, x, self.scale.dtype), self._spread(b, self.scale, x))
         steps = b.add(ops.Round(), cast(b, steps, FLOAT32))
         steps = b.add(ops.Add(), steps, self._spread(b, cast(b, self.zero, FLOAT32), x)) if self.zero else steps
-        limits = ml_dtypes.iinfo(dtype)
+        limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
         return cast(b, b.add(ops.Clip(limits.min, limits.max), steps), dtype)
 
     def dequantize(self, b: GraphBuilder, q: Value) -> Value:

@@ -10,11 +10,11 @@ from workbench.formats.onnx.lowerings.operands import END, count, listed, scalar
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import product
-from workbench.tensors.types import FLOAT32, INT64, OBJECT
+from workbench.tensors.types import FLOAT32, INT64, OBJECT, DType
 
 DIALECT.direct({"Expand": ops.Expand(), "Tile": ops.Tile()})
 
-_CONSTANT_DTYPES = {"float": FLOAT32, "int": INT64, "string": OBJECT}
+_CONSTANT_DTYPES: dict[str, DType] = {"float": FLOAT32, "int": INT64, "string": OBJECT}
 
 
 @lowers("Constant")
