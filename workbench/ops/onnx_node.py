@@ -1,6 +1,6 @@
 """An ONNX operator that we leave to the `onnx` backend. The onnx package is imported only when one is met."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ import numpy as np
 from workbench.graph.constant import SMALL
 from workbench.graph.graph import Value
 from workbench.ops.foreign import Foreign
-from workbench.tensors.types import OBJECT, TensorType
+from workbench.tensors.types import OBJECT, Array, TensorType
 
 if TYPE_CHECKING:
     import onnx
@@ -29,11 +29,13 @@ class OnnxNode(Foreign):
     """`model` is a serialised ONNX model of this one node, with its inputs and results in order, and with no types.
 
     ONNX's own shape inference gives the results' types, so they sharpen as the inputs' do. `types` fill its gaps.
+    `run_lowered(node_proto, opsets, inputs)` gives the results, by name, of a subgraph's node that does lower.
     """
 
     model: bytes = field(repr=False)
+    run_lowered: Callable[..., dict[str, Array] | None] = field(repr=False)
 
-    def typed_model(self, inputs: "tuple[Value, ...]") -> "onnx.ModelProto":
+    def typed_model(self, inputs: Sequence[Value]) -> "onnx.ModelProto":
         import onnx
 
         model = onnx.ModelProto.FromString(self.model)
@@ -86,10 +88,8 @@ def tensor_type(proto: "onnx.TypeProto") -> TensorType:
 
 def _result_type(proto: "onnx.TypeProto", declared: TensorType) -> TensorType:
     """A file's declared sizes may be those of one example input, so only its dtype and rank are trusted."""
+    unknown = proto.WhichOneof("value") in (None, "tensor_type") and not proto.tensor_type.elem_type
     inferred = tensor_type(proto)
-    unknown = isinstance(inferred, OpaqueType) and not (proto.WhichOneof("value") and proto.ByteSize() > 2)
-    if inferred.shape is None and (unknown or inferred.dtype == declared.dtype):
-        if declared.shape is not None:
-            return declared.with_shape([None] * declared.rank)
-        return declared if unknown else inferred
+    if unknown or (inferred.shape is None and declared.shape is not None and inferred.dtype == declared.dtype):
+        return declared if declared.shape is None else declared.with_shape([None] * declared.rank)
     return inferred

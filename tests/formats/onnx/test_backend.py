@@ -107,6 +107,35 @@ def test_tensors_from_a_sequence_return_to_our_operators(rng):
     assert [step.backend for step in session.plan.steps] == ["onnx", "onnx", "onnx", "reference"]
 
 
+@pytest.mark.parametrize(
+    "options",
+    ["pads = [1, 0, 0, 1]", "strides = [2, 2], ceil_mode = 1", 'auto_pad = "SAME_LOWER"', "storage_order = 1"],
+)
+def test_max_pool_with_indices(rng, options):
+    model = model_of("(int8[2,3,5,6] x) => (y, i)", f"y, i = MaxPool<kernel_shape = [2, 2], {options}>(x)")
+    agrees(model, {"x": rng.integers(-3, 3, (2, 3, 5, 6), np.int8)})
+
+
+@pytest.mark.parametrize("opset", [10, 16])
+def test_roi_align_has_its_own_opsets_default(rng, opset):
+    body = "y = RoiAlign<output_height = 2, output_width = 2>(x, boxes, images)"
+    model = model_of("(float[2,3,5,6] x) => (y)", body, opset, boxes=np.float32([[0.5, 1, 4, 3]]), images=[1])
+    agrees(model, random_feed(load(model), rng))
+
+
+def test_a_loop_carries_a_sequence(rng):
+    body = """
+        empty = SequenceEmpty()
+        all = Loop(n, "", empty) <body = g (int64 i, bool c, seq(float[2]) before) => (bool more, seq(float[2]) after) {
+            more = Identity(c) k = Cast<to = 1>(i) item = Mul(x, k) grown = SequenceInsert(before, item)
+            after = Identity(grown)
+        }>
+        y = ConcatFromSequence<axis = 0>(all)
+    """
+    model = model_of("(float[2] x) => (y)", body, n=np.int64(3))
+    agrees(model, random_feed(load(model), rng))
+
+
 def test_strings():
     body = (
         'names = Constant<value_strings = ["cat", "dög"]>() i = ArgMax<axis = 1, keepdims = 0>(x) y = Gather(names, i)'

@@ -41,6 +41,7 @@ OLD_OPSETS = [
     case(9, "y, z = TopK<k = 2, axis = 1>(x)", outputs="y, z"),
     case(7, "y = Dropout<ratio = 0.3>(x)"),
     case(7, "y = BatchNormalization<spatial = 1, epsilon = 0.1>(x, s, b, m, v)", **STATISTICS),
+    case(7, "y = BatchNormalization<spatial = 0>(x, s, s, s, s)", "float[N,4,2] x", s=normal(4, 2) ** 2),
     case(7, "y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(x, w, b)", "float[N,4] x", w=normal(3, 4), b=normal(3)),
     case(7, "y = Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)"),
     case(9, 'y = Upsample<mode = "linear">(x, s)', s=floats(1, 1, 2.5, 2)),
@@ -146,6 +147,15 @@ MICROSOFT = [
 def test_agrees_with_onnxruntime_at_two_sizes(rng, opset, body, inputs, outputs, weights):
     model = model_of(f"({inputs}) => ({outputs})", body, opset, **weights)
     assert_agrees(model, *(random_feed(load(model), rng, size) for size in (5, 6)))
+
+
+@pytest.mark.parametrize(("opset", "body", "inputs", "outputs", "weights"), OLD_OPSETS[1:] + OPEN_SIZES)
+def test_means_the_same_in_a_subgraph(rng, opset, body, inputs, outputs, weights):
+    branch, outer = f"g () => ({outputs}) {{ {body} }}", outputs.upper()
+    body = f"{outer} = If(go) <then_branch = {branch}, else_branch = {branch}>"
+    model = model_of(f"(bool go, {inputs}) => ({outer})", body, opset, **weights)
+    feed = random_feed(load(model_of(f"({inputs}) => ()", "")), rng, 5)
+    assert_agrees(model, feed | {"go": np.array(True)}, backends=["onnx"])
 
 
 @pytest.mark.parametrize(

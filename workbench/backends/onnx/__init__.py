@@ -26,14 +26,14 @@ class Onnx(Reference):
             return node.op.reason if isinstance(node.op, Foreign) else "it takes only ONNX nodes that are not lowered"
         from workbench.backends.onnx.evaluator import obstacle
 
-        return obstacle(node.op.typed_model(node.inputs))
+        return obstacle(node.op, node.inputs)
 
     def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
         from workbench.backends.onnx.evaluator import evaluator_for
 
         (node,) = group
         assert isinstance(node.op, OnnxNode)
-        op = _Evaluated(node.op.name, evaluator_for(node.op.typed_model(node.inputs)))
+        op = _Evaluated(node.op.name, evaluator_for(node.op, node.inputs))
         return super().emit([replace(node, op=op, notes=(SLOW, *node.notes))], memory)
 
 

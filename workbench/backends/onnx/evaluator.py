@@ -1,61 +1,101 @@
 """onnx.reference, with our own operators in place of those that it gets wrong."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from workbench import ops
 from workbench.backends.onnx.loops import Loop, Scan
 from workbench.backends.onnx.recurrent import ACTIVATIONS, GRU, LSTM, RNN
+from workbench.graph.graph import Value
+from workbench.ops import OnnxNode
 from workbench.ops.onnx_node import all_nodes
+from workbench.ops.pooling import lowest
+from workbench.ops.window import Window, paired
 from workbench.tensors.types import Array
 
 
-class Softmax(OpRun):
-    """Before opset 13 it works on `axis` and all later axes together. It comes here from inside a subgraph."""
+class MaxPool(OpRun):
+    """With the indices, which onnx.reference counts from the start of each channel for some strides."""
 
-    def apply(self, x: Array, axis: int) -> Any:
-        return ops.Softmax(axis).evaluate(x)
-
-    def _run(self, x: Array, **_: Any) -> tuple[Array]:
-        old = self.run_params["opsets"][""] < 13
-        axis = next((item.i for item in self.onnx_node.attribute if item.name == "axis"), 1 if old else -1)
-        rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])) if old else x
-        return (self.apply(rows, 1 if old else axis).reshape(x.shape).astype(x.dtype),)
-
-
-class LogSoftmax(Softmax):
-    def apply(self, x: Array, axis: int) -> Any:
-        return ops.LogSoftmax(axis).evaluate(x)
-
-
-class Hardmax(Softmax):
-    def apply(self, x: Array, axis: int) -> Any:
-        return np.indices(x.shape, sparse=True)[axis] == x.argmax(axis, keepdims=True)
+    def _run(self, x: Array, *, kernel_shape: list[int], auto_pad: str, **options: Any) -> tuple[Array, ...]:
+        axes = len(kernel_shape)
+        strides, dilations = (tuple(options.get(name) or [1] * axes) for name in ("strides", "dilations"))
+        padding: Any = auto_pad.lower() if "SAME" in auto_pad else paired(options.get("pads") or [0, 0] * axes)
+        window = Window(tuple(kernel_shape), strides, dilations, padding, bool(options.get("ceil_mode")))
+        area = math.prod(x.shape[2:])
+        pixels = np.arange(area).reshape(x.shape[2:], order="F" if options.get("storage_order") else "C")
+        places = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * axes) * area + pixels
+        values, indices = np.stack([*window.taps(x, lowest(x.dtype))]), np.stack([*window.taps(places, -1)])
+        best = values.max(0)
+        first = ((indices >= 0) & ((values == best) | (values != values))).argmax(0, keepdims=True)
+        return (best, np.take_along_axis(indices, first, 0)[0])[: len(self.onnx_node.output)]
 
 
-def evaluator_for(model: onnx.ModelProto) -> ReferenceEvaluator:
-    return ReferenceEvaluator(model, new_ops=[GRU, Hardmax, LSTM, LogSoftmax, Loop, RNN, Scan, Softmax])
+_REPLACED: list[type[OpRun]] = [GRU, LSTM, Loop, MaxPool, RNN, Scan]
 
 
-def obstacle(model: onnx.ModelProto) -> str | None:
-    """Why the model cannot be evaluated, if it cannot."""
+class _Inner(OpRun):
+    """A node of a subgraph. It is lowered if it can be, so that an operator means one thing wherever it stands."""
+
+    outer: ClassVar[OnnxNode]
+
+    @cached_property
+    def _fallback(self) -> ReferenceEvaluator:
+        node = self.onnx_node
+        ends = [[helper.make_empty_tensor_value_info(n) for n in side if n] for side in (node.input, node.output)]
+        graph = helper.make_graph([node], "node", ends[0], ends[1])
+        return ReferenceEvaluator(graph, opsets=self.run_params["opsets"], new_ops=_REPLACED)
+
+    def run(self, *inputs: Any, **_: Any) -> tuple[Any, ...]:
+        node = self.onnx_node
+        results = self.outer.run_lowered(node, self.run_params["opsets"], inputs)
+        if results is None:
+            results = self._fallback.run(None, dict(zip(node.input, inputs, strict=True)), intermediate=True)
+        return tuple(results.get(name) for name in node.output)
+
+    _run = run
+
+
+def evaluator_for(op: OnnxNode, inputs: Sequence[Value]) -> ReferenceEvaluator:
+    model = op.typed_model(inputs)
+    for each in all_nodes(model.graph.node):
+        if (
+            each.op_type == "RoiAlign" and op.source.version < 16
+        ):  # onnx.reference would take the newest opset's default
+            each.attribute.append(helper.make_attribute("coordinate_transformation_mode", "output_half_pixel"))
+    _, *inner = all_nodes(model.graph.node)
+    nesting = ("If", "Loop", "Scan", "SequenceMap")
+    kinds = {(each.domain, each.op_type) for each in inner if each.op_type not in nesting}
+    own = [type(op_type, (_Inner,), {"op_domain": domain, "outer": op}) for domain, op_type in kinds]
+    return ReferenceEvaluator(model, new_ops=[*own, *_REPLACED])
+
+
+def obstacle(op: OnnxNode, inputs: Sequence[Value]) -> str | None:
+    """Why the node cannot be evaluated, if it cannot."""
+    model = op.typed_model(inputs)
     opsets = {opset.domain: opset.version for opset in model.opset_import}
-    for node in all_nodes(model.graph.node):
-        if not onnx.defs.has(node.op_type, opsets.get(node.domain, 0), node.domain):
-            return f"the {node.op_type} inside it is not implemented"
-        schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
-        for item in node.attribute:
+    for each in all_nodes(model.graph.node):
+        if not onnx.defs.has(each.op_type, opsets.get(each.domain, 0), each.domain):
+            return f"the {each.op_type} inside it is not implemented"
+        schema = onnx.defs.get_schema(each.op_type, opsets[each.domain], each.domain)
+        for item in each.attribute:
             if item.name not in schema.attributes:
                 return f"attribute {item.name!r} is not supported"
-            if item.name == "activations" and any(name.decode().lower() not in ACTIVATIONS for name in item.strings):
+            if item.name == "activations" and any(
+                name.lower() not in map(str.encode, ACTIVATIONS) for name in item.strings
+            ):
                 return "one of its activations is not implemented"
+    if op.name == "ConvTranspose" and "output_shape" in op.attributes:
+        return "output_shape needs an input of fixed sizes"
     try:
-        evaluator_for(model)
+        evaluator_for(op, inputs)
     except (RuntimeError, TypeError, ValueError) as problem:  # the evaluator has no other way to be asked
         return f"onnx.reference cannot run it: {str(problem).splitlines()[0][:200]}"
     return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from workbench.errors import ModelError, require
@@ -51,8 +50,8 @@ def type_of(proto: TypeProto) -> TensorType:
 class Decoder:
     """Decodes the nodes and tensors of one model, reading each of its external files once."""
 
-    def __init__(self, model: onnx.ModelProto, file: ModelFile) -> None:
-        self._opsets = {_domain(opset.domain): opset.version for opset in model.opset_import}
+    def __init__(self, opsets: Mapping[str, int], file: ModelFile) -> None:
+        self._opsets = {_domain(domain): version for domain, version in opsets.items()}
         self._file = file
         self._external: dict[str, bytes] = {}
 

@@ -1,21 +1,24 @@
 """The table of ONNX lowerings, and what becomes of the nodes that they decline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 
 from workbench.errors import ModelError, UnsupportedError
 from workbench.formats.attributes import Attributes
-from workbench.formats.lowering import Dialect
-from workbench.formats.onnx.decode import captures_of
+from workbench.formats.files import ModelFile
+from workbench.formats.lowering import Dialect, lower_node
+from workbench.formats.onnx.decode import Decoder, captures_of
 from workbench.formats.onnx.encode import node_proto, opsets_of, own_inputs, schema_of
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.graph.source import SourceNode
 from workbench.ops import Foreign, OnnxNode
-from workbench.tensors.types import DType
+from workbench.tensors.types import Array, DType
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
@@ -37,7 +40,7 @@ class OnnxDialect(Dialect):
         node, plain = attrs.node, super().foreign(attrs, inputs, reason)
         if schema_of(node) is None or _opset_problem(node):
             return plain
-        return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString())
+        return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString(), _run_lowered)
 
 
 DIALECT = OnnxDialect("onnx")
@@ -60,6 +63,21 @@ def _opset_problem(node: SourceNode) -> str | None:
         f"opset {node.version} is not among those that are supported, {OLDEST_OPSET} to {NEWEST_OPSET};"
         " export the model again, or use onnx.version_converter"
     )
+
+
+def _run_lowered(proto: onnx.NodeProto, opsets: Mapping[str, int], inputs: Sequence[Any]) -> dict[str, Array] | None:
+    """One node's results, or None if it does not lower. Lowering it with constant inputs does nearly all the work."""
+    node, b = Decoder(opsets, ModelFile(b"")).node(proto), GraphBuilder()
+    if node.op_type not in DIALECT.lowerings or any(isinstance(x, list) for x in inputs):
+        return None
+    values = [b.constant(x) if name else None for name, x in zip(node.inputs, inputs, strict=True)]
+    results = lower_node(b, DIALECT, Attributes(node, (None,) * len(node.outputs)), values, set(node.outputs) - {""})
+    folded: dict[Value, Value] = {}
+    for left in b.nodes:
+        if isinstance(left.op, Foreign):
+            return None
+        folded.update(zip(left.outputs, b.fold(left.op, [folded.get(x, x) for x in left.inputs]), strict=True))
+    return {name: np.asarray(folded.get(value, value).data) for name, value in results.items()}
 
 
 def _lone_model(node: SourceNode) -> onnx.ModelProto:

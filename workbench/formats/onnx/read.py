@@ -42,12 +42,13 @@ def read(file: ModelFile) -> SourceGraph:
 
 def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
     """The nodes are in the model's own order, and may have no names."""
-    graph, decoder = model.graph, Decoder(model, file)
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    graph, decoder = model.graph, Decoder(opsets, file)
     typed = [end for end in (*graph.value_info, *graph.output) if end.type.WhichOneof("value")]
     tensors = {end.name: SourceTensor(type_of(end.type)) for end in (*typed, *graph.input)}
     weights = {tensor.name: decoder.array(tensor) for tensor in graph.initializer}
     weights |= {sparse.values.name: decoder.array(sparse) for sparse in graph.sparse_initializer}
-    opset = max((opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")), default=None)
+    opset = opsets.get("", opsets.get("ai.onnx"))
     return SourceGraph(
         name=file.stem if file.name else graph.name or file.stem,
         format="ONNX" if opset is None else f"ONNX (opset {opset})",

@@ -6,7 +6,7 @@ from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import lowers
-from workbench.formats.onnx.lowerings.operands import axes_from, cast
+from workbench.formats.onnx.lowerings.operands import axes_from, cast, sizes
 from workbench.formats.recipes import normalization
 from workbench.formats.recipes.local_response import local_response
 from workbench.graph.builder import GraphBuilder
@@ -18,10 +18,12 @@ from workbench.tensors.types import FLOAT32
 def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
     attrs.ignore("momentum")
     attrs.expect("training_mode", 0)
-    attrs.expect("spatial", 1)
     if any(attrs.node.outputs[1:]):  # which is how opsets before 14 ask for it
         raise UnsupportedError("training mode is not supported")
     op, statistics = ops.BatchNorm(attrs.get("epsilon", 1e-5)), tuple(cast(b, item, x.dtype) for item in statistics)
+    if not attrs.get("spatial", 1) and statistics[0].rank > 1:  # each element of a sample has its own
+        flat = b.add(op, b.add(ops.Reshape(), x, [0, -1]), *(b.add(ops.Reshape(), item, [-1]) for item in statistics))
+        return b.add(ops.Reshape(), flat, sizes(b, x))
     if x.shape is not None and x.rank == 1:  # a batch with one channel
         return b.add(ops.Squeeze(), b.add(op, b.add(ops.Unsqueeze(), x, [1]), *statistics), [1])
     return b.add(op, x, *statistics)
