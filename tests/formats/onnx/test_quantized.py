@@ -69,7 +69,9 @@ def test_exact_operators(rng, inputs, body):
     assert_agrees(model, random_feed(load(model), rng, 5))
 
 
-def test_integer_sums_are_exact_beyond_the_reach_of_float32():
-    x = np.full((1, 1001), 255, np.uint8)
-    model = load(model_of("(uint8[1,1001] x) => (y)", "y = MatMulInteger(x, w)", w=x.T))
-    assert model.compile().run(x)[0].item() == 1001 * 255 * 255
+@pytest.mark.parametrize(("length", "dtype"), [(258, np.float32), (259, np.float64)])
+def test_integer_sums_are_exact_on_both_sides_of_the_reach_of_float32(length, dtype):
+    x = np.full((1, length), 255, np.uint8)
+    model = load(model_of("(uint8[1,K] x) => (y)", "y = MatMulInteger(x, w)", w=x.T))
+    assert [node.output.dtype for node in model.graph.nodes if isinstance(node.op, ops.MatMul)] == [dtype]
+    assert model.compile().run(x)[0].item() == length * 255 * 255

@@ -55,7 +55,7 @@ class _Inner(OpRun):
 
     def run(self, *inputs: Any, **_: Any) -> tuple[Any, ...]:
         node = self.onnx_node
-        results = self.outer.run_lowered(node, self.run_params["opsets"], inputs)
+        results: Any = self.outer.run_lowered(node, self.run_params["opsets"], inputs)
         if results is None:
             results = self._fallback.run(None, dict(zip(node.input, inputs, strict=True)), intermediate=True)
         return tuple(results.get(name) for name in node.output)

@@ -33,13 +33,14 @@ def node_proto(node: SourceNode, inputs: Sequence[str], outputs: Sequence[str]) 
     """The node with other names for its own inputs and outputs. Its subgraphs keep the names that they capture."""
     domain, _, op_type = node.op_type.rpartition(".")
     proto, schema = helper.make_node(op_type, inputs, outputs, node.name, domain=domain), schema_of(node)
-    kinds = {name: item.type.value for name, item in schema.attributes.items()} if schema else {}
+    kinds = {name: item.type for name, item in schema.attributes.items()} if schema else {}
     proto.attribute.extend(_attribute(name, value, kinds.get(name)) for name, value in node.attributes.items())
     return proto
 
 
 def _attribute(name: str, value: Any, kind: Any) -> AttributeProto:
     # Python's values do not tell 1 from 1.0, nor one empty list from another.
+    kind = None if kind is None else int(kind)
     if kind in (AttributeProto.FLOAT, AttributeProto.FLOATS):
         value = np.array(value, float).tolist()
     if isinstance(value, list | tuple):

@@ -20,7 +20,8 @@ def _geometry(attrs: Attributes, axes: int) -> tuple[tuple[int, ...], tuple[int,
     """Strides, dilations and padding."""
     given = paired(attrs.ints("pads", (0, 0) * axes))
     modes: dict[str, Padding] = {"NOTSET": given, "": given, "VALID": ((0, 0),) * axes}
-    padding = attrs.choose("auto_pad", modes | {"SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}, "NOTSET")
+    modes |= {"SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
+    padding = attrs.choose("auto_pad", modes, "NOTSET")
     return attrs.ints("strides", (1,) * axes), attrs.ints("dilations", (1,) * axes), padding
 
 

@@ -108,12 +108,12 @@ def qlinear_matmul(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
     return Scaling(cast(b, y_scale, FLOAT32), y_zero, -2).quantize(b, b.add(ops.MatMul(), *real))
 
 
-def _centred(b: GraphBuilder, q: Value, zero: Value | None, axis: int) -> Value:
-    """The integers less their zero point, as float64, in which sums of products are exact and quick."""
-    x = cast(b, q, _FLOAT64)
+def _centred(b: GraphBuilder, q: Value, zero: Value | None, axis: int, dtype: DType = _FLOAT64) -> Value:
+    """The integers less their zero point, as floats in which sums of products are exact, and quicker than in int32."""
+    x = cast(b, q, dtype)
     if zero is None:
         return x
-    zero = cast(b, zero, _FLOAT64)
+    zero = cast(b, zero, dtype)
     return b.add(ops.Sub(), x, along(b, zero, axis, q.rank) if zero.rank == 1 and zero.shape != (1,) else zero)
 
 
@@ -128,4 +128,8 @@ def conv_integer(
 def matmul_integer(
     b: GraphBuilder, attrs: Attributes, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
 ) -> Value:
-    return cast(b, b.add(ops.MatMul(), _centred(b, x, x_zero, -2), _centred(b, w, w_zero, -1)), _INT32)
+    weights = w.constant and _centred(b, w, w_zero, -1, FLOAT32).data
+    # float32 has every integer up to 2 ** 24, which with most weights no partial sum can pass.
+    small = weights is not None and 255 * np.abs(weights).sum(max(-2, -weights.ndim), _FLOAT64).max(initial=0) <= 2**24
+    dtype = FLOAT32 if small else _FLOAT64
+    return cast(b, b.add(ops.MatMul(), _centred(b, x, x_zero, -2, dtype), _centred(b, w, w_zero, -1, dtype)), _INT32)
