@@ -33,7 +33,7 @@ class HubFolder:
         """Download the file, with a progress bar, unless it is in the cache. None if the repository lacks it."""
         path = self.prefix + name
         try:
-            return Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision))
+            found = Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision))
         except errors.RemoteEntryNotFoundError:
             return None
         except _FAILURES as problem:
@@ -43,11 +43,12 @@ class HubFolder:
                 if _status(problem) == HTTPStatus.NOT_FOUND or remembered is huggingface_hub._CACHED_NO_EXIST:
                     return None
             raise ModelError(f"cannot fetch {self}/{name}: {_explain(problem)}") from problem
+        return None if found.is_dir() else found  # offline, the client also finds a folder of its cache
 
     def names(self) -> list[str]:
         """Every file in or below the folder; when the hub cannot tell, those that were downloaded before."""
         try:
-            paths = huggingface_hub.list_repo_files(self.repository, revision=self.revision)
+            paths = huggingface_hub.HfApi().list_repo_files(self.repository, revision=self.revision)
         except _FAILURES as problem:
             if not (paths := self._cached_names()):
                 raise ModelError(f"cannot fetch {self}: {_explain(problem)}") from problem

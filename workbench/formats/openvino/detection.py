@@ -17,6 +17,8 @@ from workbench.tensors.types import FLOAT32, INT64
 
 Size = tuple[float, float]  # height, width
 
+_MOST_ROWS = 2**22
+
 
 @lowers("PriorBoxClustered")
 def prior_box_clustered(b: GraphBuilder, attrs: Attributes, grid: Value, image: Value) -> Value:
@@ -115,7 +117,8 @@ def detection_output(
         nothing = b.add(ops.Expand(), b.constant(-math.inf, scores.dtype), b.add(ops.Shape(), scores))
         scores = b.add(ops.ScatterElements(axis=2), nothing, places, best)
     if count <= 0:
-        count = (top if top > 0 else boxes.type.with_shape(boxes.dims[1:]).sizes[0]) * classes.sizes[0]
+        count = (top if top > 0 else scores.sizes[2]) * scores.sizes[1]
+    require(count <= _MOST_ROWS, f"it asks for {count:,} detections")
     overlap, floor = attrs["nms_threshold"], attrs.get("confidence_threshold", 0)
     found = best_detections(b, boxes, scores, overlap=overlap, floor=floor, per_class=count, count=count)
     if attrs.get("clip_after_nms", False):

@@ -73,10 +73,6 @@ def fixed_ints(x: Value, what: str) -> list[int]:
     return integers(fixed(x, what))
 
 
-def fixed_int(x: Value, what: str) -> int:
-    return int(fixed(x, what).item())
-
-
 def choose(attrs: Attributes, name: str, meanings: Mapping[str, T], default: str | None = None) -> T:
     """`Attributes.choose` for OpenVINO's enumerations, which may be written in either case."""
     value = attrs[name] if default is None else attrs.get(name, default)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench import ops
+from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.openvino.dialect import cast, choose, fixed_ints, lowers, vector, word
 from workbench.graph.builder import GraphBuilder
@@ -54,19 +55,31 @@ def interpolate(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) 
         op = replace(op, cubic_a=float(attrs.get("cube_coeff", -0.75)))
         if op.antialias:  # Pillow's modes always measure from the centres of pixels
             coordinates = "half_pixel"
-        elif antialias and word(attrs, "mode", *_MODES) == "linear":  # the one mode in which OpenVINO heeds it
-            op = replace(op, antialias=True, exclude_outside=True)
     op = replace(op, coordinates=coordinates, axes=axes_of(axes, x.rank))
+    # The specification gives `antialias` a meaning only here, and OpenVINO's CPU device does not follow it.
+    if antialias and word(attrs, "mode", *_MODES) == "linear" and _may_shrink(b, op, x, target):
+        raise UnsupportedError("antialias=True is not supported in linear mode")
     if op.mode != "nearest":
         return b.add(op, x, target)
     return b.add(replace(op, rounding=rounding), x, target) if rounding else _grow_then_shrink(b, op, x, target)
 
 
+def _unchanged(b: GraphBuilder, op: ops.Resize, x: Value, target: Value) -> Value:
+    """The scales or sizes that would leave `x` as it is."""
+    if target.dtype == FLOAT32:
+        return b.constant(1, FLOAT32)
+    return b.add(ops.Gather(), b.add(ops.Shape(), x), op.axes or ())
+
+
+def _may_shrink(b: GraphBuilder, op: ops.Resize, x: Value, target: Value) -> bool:
+    shrinks = b.add(ops.Less(), target, _unchanged(b, op, x, target)).data
+    return shrinks is None or bool(shrinks.any())
+
+
 def _grow_then_shrink(b: GraphBuilder, op: ops.Resize, x: Value, target: Value) -> Value:
-    by_scale = target.dtype == FLOAT32
-    unchanged = b.constant(1, FLOAT32) if by_scale else b.add(ops.Gather(), b.add(ops.Shape(), x), op.axes or ())
-    shrinks = b.add(ops.Less(), target, unchanged).data
+    if not _may_shrink(b, op, x, target):
+        return b.add(replace(op, rounding="floor"), x, target)
+    unchanged = _unchanged(b, op, x, target)
     x = b.add(replace(op, rounding="floor"), x, b.add(ops.Max(), target, unchanged))
-    if shrinks is not None and not shrinks.any():
-        return x
-    return b.add(replace(op, rounding="ceil"), x, b.add(ops.Min(), target, unchanged) if by_scale else target)
+    rest = b.add(ops.Min(), target, unchanged) if target.dtype == FLOAT32 else target
+    return b.add(replace(op, rounding="ceil"), x, rest)

@@ -1,6 +1,7 @@
 """Convolution, pooling, matrix products and attention."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from workbench import ops
 from workbench.errors import UnsupportedError
+from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
-from workbench.formats.openvino.dialect import cast, lowers, word
+from workbench.formats.openvino.dialect import cast, fixed_ints, lowers, word
 from workbench.formats.openvino.quantization import transposed, ungrouped
+from workbench.formats.recipes.adaptive_pool import adaptive_pool
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.window import Padding
@@ -81,9 +84,12 @@ def _pool(attrs: Attributes, kind: type[P], *, counts_overhang: bool = False) ->
     if rounding == "floor" or isinstance(op.padding, str):
         return op
     ends = list(zip(op.padding, strides, op.window.spans, strict=True))
-    if rounding == "ceil" and (counts_overhang or any(after + step > span for (_, after), step, span in ends)):
-        return replace(op, padding=tuple((before, after + step - 1) for (before, after), step, _ in ends))
-    return replace(op, ceil=True)
+    keeps_empty = rounding == "ceil" and any(after + step > span for (_, after), step, span in ends)
+    if not (keeps_empty or counts_overhang):
+        return replace(op, ceil=True)
+    # Rounding up is rounding down with a stride's more padding.
+    grown = ((before, after + step - 1, span) for (before, after), step, span in ends)
+    return replace(op, padding=tuple((a, z if keeps_empty else min(z, span - 1)) for a, z, span in grown))
 
 
 @lowers("MaxPool")
@@ -96,6 +102,17 @@ def max_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 def average_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     counts = not attrs["exclude-pad"]
     return b.add(replace(_pool(attrs, ops.AveragePool, counts_overhang=counts), count_padding=counts), x)
+
+
+@lowers("AdaptiveAvgPool", "AdaptiveMaxPool")
+def pool_to_size(b: GraphBuilder, attrs: Attributes, x: Value, area: Value) -> Value:
+    attrs.ignore("index_element_type")  # of the second output, which we do not give
+    return adaptive_pool(b, x, fixed_ints(area, "the size"), maximum=attrs.node.op_type == "AdaptiveMaxPool")
+
+
+@lowers("Einsum")
+def einsum(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Sequence[Value | None]:
+    return dialect_named("onnx").lower(b, attrs, inputs)  # where it has the same name, attribute and meaning
 
 
 @lowers("MatMul")

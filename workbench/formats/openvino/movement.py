@@ -5,9 +5,10 @@ from typing import Literal
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
-from workbench.formats.openvino.dialect import DTYPES, HALVES, cast, choose, fixed_int, fixed_ints, lowers, vector, word
+from workbench.formats.openvino.dialect import DTYPES, HALVES, cast, choose, fixed_ints, lowers, vector, word
 from workbench.formats.openvino.quantization import transposed
 from workbench.formats.recipes.one_hot import one_hot
+from workbench.formats.recipes.operands import number
 from workbench.formats.recipes.pieces import reverse, split_by_sizes
 from workbench.formats.recipes.space_to_batch import batch_to_space, space_to_batch
 from workbench.formats.recipes.stacking import stack
@@ -71,12 +72,12 @@ def concat(b: GraphBuilder, attrs: Attributes, *parts: Value) -> Value:
 @lowers("Split")
 def split(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> tuple[Value, ...]:
     require(attrs["num_splits"] == len(attrs.node.outputs), "num_splits is not the number of outputs")
-    return b.add_many(ops.Split(fixed_int(axis, "the axis"), len(attrs.node.outputs)), x)
+    return b.add_many(ops.Split(number(axis, "the axis"), len(attrs.node.outputs)), x)
 
 
 @lowers("VariadicSplit")
 def variadic_split(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value, sizes: Value) -> tuple[Value, ...]:
-    return split_by_sizes(b, x, fixed_int(axis, "the axis"), vector(b, sizes), len(attrs.node.outputs))
+    return split_by_sizes(b, x, number(axis, "the axis"), vector(b, sizes), len(attrs.node.outputs))
 
 
 @lowers("Slice")
@@ -156,7 +157,7 @@ def one_hot_(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, o
 
 @lowers("Gather")
 def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: Value) -> Value:
-    along, batch = fixed_int(axis, "the axis"), attrs.get("batch_dims", 0)
+    along, batch = number(axis, "the axis"), attrs.get("batch_dims", 0)
     if batch == 0:
         return b.add(ops.Gather(along), x, indices)
     along, batch = axis_of(along, x.rank), batch + indices.rank if batch < 0 else batch
@@ -199,13 +200,13 @@ def scatter_elements(
 ) -> Value:
     reduction = choose(attrs, "reduction", _REDUCTIONS, "none")
     attrs.expect("use_init_val", True, reduction != "none")
-    return b.add(ops.ScatterElements(reduction, fixed_int(axis, "the axis")), x, indices, updates)
+    return b.add(ops.ScatterElements(reduction, number(axis, "the axis")), x, indices, updates)
 
 
 @lowers("ScatterUpdate")
 def scatter(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, updates: Value, axis: Value) -> Value:
     """The inverse of Gather."""
-    along, count = axis_of(fixed_int(axis, "the axis"), x.rank), indices.rank
+    along, count = axis_of(number(axis, "the axis"), x.rank), indices.rank
     to_front = ops.Transpose((along, *range(along), *range(along + 1, x.rank)))
     order = (*range(along, along + count), *range(along), *range(along + count, updates.rank))
     tuples = b.add(ops.Unsqueeze(), cast(b, indices, INT64), [-1])
