@@ -82,8 +82,7 @@ class Model(Displayable):
         """
         from workbench.formats.onnx.write import write
 
-        size_names = {name: tensor.size_names for name, tensor in self.source.tensors.items()}
-        write(self.graph, self.name, self.metadata, path, size_names)
+        write(self.graph, self.name, self.metadata, path, self.source.tensors)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.source,)

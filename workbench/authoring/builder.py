@@ -35,7 +35,7 @@ class Builder(Draft):
         """The weights are [filters, channels / groups, ...kernel]."""
         inputs = self._layer(x, weights, bias)
         window = _window(_spatial_axes(inputs[1]), strides, pads, dilations)
-        return self.op("Conv", *inputs, **window, group=groups, name=name)
+        return self._add("Conv", inputs, window | {"group": groups}, name)
 
     def conv_transpose(
         self, x: Tensor, weights: Operand, bias: "Operand | None" = None, *,
@@ -46,7 +46,7 @@ class Builder(Draft):
         inputs = self._layer(x, weights, bias)
         count = _spatial_axes(inputs[1])
         window = _window(count, strides, pads, dilations) | {"output_padding": _each(output_padding, count)}
-        return self.op("ConvTranspose", *inputs, **window, group=groups, name=name)
+        return self._add("ConvTranspose", inputs, window | {"group": groups}, name)
 
     def dense(self, x: Tensor, weights: Operand, bias: "Operand | None" = None, *, name: str = "") -> Tensor:
         """`x @ weights + bias`, so the weights are [inputs, outputs]."""
@@ -68,7 +68,7 @@ class Builder(Draft):
         name: str = "",
     ) -> Tensor:
         """The strides are the kernel's sizes unless given."""
-        return self.op("MaxPool", *self.alike(x), **_pool(x, kernel, strides, pads, ceil), name=name)
+        return self._add("MaxPool", self.alike(x), _pool(x, kernel, strides, pads, ceil), name)
 
     def average_pool(
         self, x: Tensor, kernel: Sizes, *,
@@ -76,7 +76,7 @@ class Builder(Draft):
     ) -> Tensor:  # fmt: skip
         """The strides are the kernel's sizes unless given."""
         window = _pool(x, kernel, strides, pads, ceil)
-        return self.op("AveragePool", *self.alike(x), **window, count_include_pad=count_padding, name=name)
+        return self._add("AveragePool", self.alike(x), window | {"count_include_pad": count_padding}, name)
 
     def global_average_pool(self, x: Tensor, *, name: str = "") -> Tensor:
         return self.op("GlobalAveragePool", *self.alike(x), name=name)
@@ -175,7 +175,7 @@ class Builder(Draft):
         scales = None if scale is None else self.constant(_each(scale, count), "float32")
         sizes = None if size is None else self.constant(_each(size, count), "int64")
         how: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
-        return self.op("Resize", *self.alike(x), None, scales, sizes, axes=range(2, 2 + count), name=name, **how)
+        return self._add("Resize", [*self.alike(x), None, scales, sizes], how | {"axes": range(2, 2 + count)}, name)
 
     def strided_slice(
         self, x: Tensor, begin: Sequence[int], end: Sequence[int], strides: Sequence[int], *,
@@ -202,6 +202,9 @@ class Builder(Draft):
             key.append((first or 0) if shrink else slice(first, last, step))
         y = x[tuple(key)]
         return y.named(name) if name else y
+
+    def _add(self, op_type: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], name: str) -> Tensor:
+        return self.op(op_type, *inputs, name=name, outputs=1, **attributes)[0]
 
     def _layer(self, x: Tensor, weights: Operand, bias: "Operand | None") -> list[Tensor]:
         return self.alike(x, weights) if bias is None else self.alike(x, weights, bias)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from workbench.errors import InputError, ModelError
+from workbench.formats.onnx.write_emitter import OPSET, element_type
 from workbench.graph.metadata import Metadata
-from workbench.graph.source import SourceGraph, SourceNode, arrange, unique_names
+from workbench.graph.source import SourceGraph, SourceNode, SourceTensor, arrange, unique_names
 from workbench.model import Model
-from workbench.tensors.types import TensorInfo
+from workbench.tensors.types import TensorInfo, TensorType
 
 
 def connect(
@@ -23,13 +24,16 @@ def connect(
         if not isinstance(model, Model):
             raise InputError(f"connect joins two models, not a {type(model).__name__}; open a file with wb.load")
     feeds = _feeds(head, tail, links)
+    outputs = [each for each in head.source.outputs if each not in feeds.values()]
     a, b = head.source, tail.source
     inputs = [each for each in b.inputs if each not in feeds]
-    outputs = [each for each in a.outputs if each not in feeds.values()]
+    for sink, given in list(feeds.items()):
+        if head.graph.tensors[given].type.quant != b.tensors[sink].type.quant:
+            a, feeds[sink] = _relabelled(a, given, b.tensors[sink].type)
 
     # A joined tensor that is no longer an output gives way, so that the tail's inputs and outputs keep their names.
     wanted = {*inputs, *b.outputs} - feeds.keys()
-    inner = set(head.graph.tensors) - {*a.inputs, *outputs}
+    inner = _tensor_names(a) - {*a.inputs, *outputs}
     first = _apart(_tensor_names(a), inner & wanted, a.name, wanted)
     second = _apart(_tensor_names(b) - feeds.keys(), set(first.values()), b.name, set(first.values()))
     second |= {each: first[source] for each, source in feeds.items()}
@@ -91,6 +95,25 @@ def _check_fit(given: TensorInfo, wanted: TensorInfo) -> None:
     raise ModelError(
         f"output {given} does not fit input {wanted}; between them, connect a wb.Builder model that {need}"
     )
+
+
+def _relabelled(source: SourceGraph, name: str, wanted: TensorType) -> tuple[SourceGraph, str]:
+    """The graph with a copy of an integer tensor that has the wanted quantization, and the name of that copy.
+
+    A TFLite operator takes its scale from its input's type, so plain pixels must gain one where they enter it.
+    """
+    taken = {*_tensor_names(source), *(node.name for node in source.nodes)}
+    parts = (f"{name}/{part}" for part in ("joined", "real", "scale", "zero_point"))
+    joined, real, scale, zero = unique_names([*taken, *parts])[-4:]
+    if wanted.quant is None:
+        node = SourceNode(joined, "Cast", (name,), (joined,), {"to": element_type(wanted.dtype)}, version=OPSET)
+        return replace(source, nodes=(*source.nodes, node)), joined
+    scales, zeros = wanted.quant.arrays(1)
+    weights = {scale: SourceTensor.weight(scales), zero: SourceTensor.weight(zeros.astype(wanted.dtype))}
+    axis = {"axis": wanted.quant.axis or 0}
+    there = SourceNode(real, "DequantizeLinear", (name, scale, zero), (real,), axis, version=OPSET)
+    back = SourceNode(joined, "QuantizeLinear", (real, scale, zero), (joined,), axis, version=OPSET)
+    return replace(source, nodes=(*source.nodes, there, back), tensors={**source.tensors, **weights}), joined
 
 
 def _tensor_names(source: SourceGraph) -> set[str]:

@@ -179,7 +179,7 @@ class _Comparison:
         for at, (p, q) in enumerate(operands):
             found += self._operands(f"input {at}", p, q, at in x.op.shape_operands)
         results = list(zip(x.outputs, y.outputs, strict=False))
-        if not found and not any(self._types("", p.type, q.type) for p, q in operands):
+        if not found and not any(self._types("", p.type, q.type) for p, q in operands if p.constant is None):
             found += [each for p, q in results for each in self._types("the result", p.type, q.type)]
         # A node from the middle of a source node's lowering has no names, and so cannot have the wrong ones.
         named = [(p.name, q.name) for p, q in results if p.name and q.name]

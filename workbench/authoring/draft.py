@@ -14,8 +14,8 @@ from workbench.errors import ModelError, require
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import lower_node
-from workbench.formats.onnx.encode import node_proto
-from workbench.formats.onnx.write_emitter import OPSET, element_type
+from workbench.formats.onnx.encode import node_proto, schema_of
+from workbench.formats.onnx.write_emitter import element_type
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
@@ -24,6 +24,8 @@ from workbench.model import Model
 from workbench.ops import Foreign, OnnxNode
 from workbench.ops.axes import axis_of
 from workbench.tensors.types import Array, Quant, TensorType, is_float
+
+OPSET = 22
 
 
 @dataclass(eq=False)
@@ -158,7 +160,7 @@ class Draft:
         require(outputs, "a model needs at least one output: build(y)")
         for y in outputs:
             require(isinstance(y, Tensor), f"an output must be a tensor of this builder, not a {type(y).__name__}")
-        live, nodes = set(map(self.tensor, outputs)), []
+        live, nodes = set(map(self.tensor, outputs)), list[DraftNode]()
         for node in reversed(self._nodes):
             if not live.isdisjoint(node.outputs):
                 nodes.insert(0, node)
@@ -222,6 +224,10 @@ class Draft:
 
 
 def _lowered(source: SourceNode, inputs: Sequence[Value | None]) -> list[Value]:
+    if (schema := schema_of(source)) and not schema.min_input <= len(inputs) <= schema.max_input:
+        least, most = schema.min_input, schema.max_input
+        wanted = least if least == most else f"at least {least}" if len(inputs) < least else f"at most {most}"
+        raise ModelError(f"{source.op_type} takes {wanted} inputs, not {len(inputs)}")
     dialect, attrs = dialect_named("onnx"), Attributes(source, (None,) * len(source.outputs))
     values = list(lower_node(GraphBuilder(), dialect, attrs, inputs, set(source.outputs)).values())
     producer = values[0].producer

@@ -7,6 +7,7 @@ the models that are loaded or built after it.
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
+from importlib import import_module
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -38,8 +39,9 @@ def register_lowering(op_type: str, *, format: str = "onnx") -> Callable[[L], L]
     """
     if not isinstance(op_type, str) or not op_type:
         raise InputError("register_lowering needs the operator's name, as in @register_lowering('my.Square')")
-    if format not in FORMATS:
-        raise InputError(f"there is no format {format!r}; choose from {', '.join(map(repr, FORMATS))}")
+    if format not in FORMATS or not _has_operators(format):
+        choices = ", ".join(map(repr, filter(_has_operators, FORMATS)))
+        raise InputError(f"there is no format {format!r} with operators of its own; choose from {choices}")
     return dialect_named(format).lowers(op_type)
 
 
@@ -76,6 +78,10 @@ def register_op(op_type: Any = "", /, *, format: str = "onnx") -> Any:
         return register
     op_class, op_type = op_type, ""
     return register(op_class)
+
+
+def _has_operators(format: str) -> bool:
+    return hasattr(import_module(f"workbench.formats.{format}"), "DIALECT")
 
 
 def _like_first_input(op: Op, x: Value, *others: Value) -> TensorType:

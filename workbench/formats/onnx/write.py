@@ -13,11 +13,12 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from workbench import ops
 from workbench.errors import InputError, UnsupportedError
 from workbench.formats.onnx import write_elementwise, write_tensors, write_windows  # noqa: F401  (they fill FORMS)
-from workbench.formats.onnx.write_emitter import FORMS, OPSET, Emitted, Emitter
+from workbench.formats.onnx.write_emitter import FORMS, Emitted, Emitter
 from workbench.formats.onnx.write_foreign import least_opsets, restored
 from workbench.formats.onnx.write_names import node_names, tensor_names
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.metadata import Metadata
+from workbench.graph.source import SourceTensor
 from workbench.ops.onnx_node import type_proto
 from workbench.passes.specialise import specialise
 from workbench.passes.transposes import cancel_transposes
@@ -26,6 +27,7 @@ from workbench.tensors.types import Shape
 EXTERNAL_PAST = 2**31 - 2**27  # bytes of weights; a protobuf message must stay under 2 GB, nodes and all
 ALWAYS_INSIDE = 1024  # bytes; runtimes want to find shapes and axes in the model itself
 PAGE = 4096  # external weights start on one, so that a runtime can map them
+_FIRST_OPSET_WITH = {"int4": 21, "uint4": 21, "float4_e2m1fn": 23, "float8_e8m0fnu": 24, "int2": 25, "uint2": 25}
 
 
 def write(
@@ -33,13 +35,13 @@ def write(
     name: str,
     metadata: Metadata,
     path: str | PathLike[str],
-    size_names: Mapping[str, Sequence[str]] | None = None,
+    declared: Mapping[str, SourceTensor] | None = None,
 ) -> None:
-    """Save a lowered graph. `size_names` has, by tensor name, the names of open sizes. A failure changes no file."""
+    """Save a lowered graph. `declared` is what the source says of its tensors. A failure changes no file."""
     target = Path(path).expanduser()
     if target.suffix.lower() != ".onnx":
         raise InputError(f"cannot save {str(target)!r}: models are saved as ONNX, so the name must end in .onnx")
-    model, weights = _translate(graph, name, size_names or {})
+    model, weights = _translate(graph, name, declared or {})
     helper.set_model_props(model, metadata.to_properties())
     try:
         with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
@@ -51,9 +53,7 @@ def write(
         raise InputError(f"cannot save {str(target)!r}: {problem.strerror}") from problem
 
 
-def _translate(
-    lowered: Graph, name: str, size_names: Mapping[str, Sequence[str]]
-) -> tuple[ModelProto, dict[str, Value]]:
+def _translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -> tuple[ModelProto, dict[str, Value]]:
     """The model without its weights, and those by name."""
     graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
     e, refusals = Emitter(), []
@@ -68,9 +68,9 @@ def _translate(
     names = tensor_names(ends, e.emitted, nodes, lowered)
 
     def described(value: Value) -> ValueInfoProto:
-        return _value_info(names[value], value, size_names.get(names[value], ()))
+        return _value_info(names[value], value, declared.get(names[value]))
 
-    opsets = _opsets(graph)
+    opsets = _opsets(graph, e.opset, names)
     model = helper.make_model_gen_version(
         helper.make_graph([], name or "model", [*map(described, graph.inputs)], [*map(described, outputs)]),
         opset_imports=[helper.make_opsetid("", opsets.pop(""))],
@@ -144,21 +144,25 @@ def _ends(e: Emitter, graph: Graph) -> tuple[dict[Value, str], list[Value]]:
             e.write(copy, FORMS[ops.Identity])
             value = copy.output
         ends[outputs.setdefault(name, value)] = name
-    return ends, list(outputs.values())
+    return ends, [outputs[name] for name in graph.output_names]
 
 
-def _opsets(graph: Graph) -> dict[str, int]:
-    opsets = {"": OPSET}
+def _opsets(graph: Graph, least: int, values: Iterable[Value]) -> dict[str, int]:
+    opsets = {"": max([least, *(_FIRST_OPSET_WITH.get(dtype.name, 0) for dtype in {x.dtype for x in values})])}
     for node in graph.nodes:
         for domain, version in least_opsets(node.op.source).items() if isinstance(node.op, ops.Foreign) else ():
             opsets[domain] = max(version, opsets.get(domain, 0))
     return opsets
 
 
-def _value_info(name: str, value: Value, size_names: Sequence[str]) -> ValueInfoProto:
-    info = ValueInfoProto(name=name, type=type_proto(value.type))
-    if len(size_names) == len(value.shape or ()):
-        for size, size_name in zip(info.type.tensor_type.shape.dim, size_names, strict=True):
+def _value_info(name: str, value: Value, declared: SourceTensor | None) -> ValueInfoProto:
+    """The source adds the names of open sizes, and a rank that was not inferred. Its sizes may be only an example's."""
+    kind = value.type
+    if declared and kind.shape is None and declared.type.shape is not None and kind.dtype == declared.type.dtype:
+        kind = kind.with_shape([None] * declared.type.rank)
+    info = ValueInfoProto(name=name, type=type_proto(kind))
+    if declared and len(declared.size_names) == len(kind.shape or ()):
+        for size, size_name in zip(info.type.tensor_type.shape.dim, declared.size_names, strict=True):
             if size_name and not size.HasField("dim_value"):
                 size.dim_param = size_name
     return info

@@ -124,4 +124,6 @@ def _rank(e: Emitter, quant: Quant) -> int:
 
 def _qdq(e: Emitter, op_type: str, x: Value, quant: Quant, stored: DType, result: DType) -> Value:
     scale, zero = quant.arrays(1)
+    if stored.itemsize == 2:
+        e.needs(21)
     return e.emit(op_type, [x, e.constant(scale), e.constant(zero, stored)], [result], {"axis": quant.axis})[0]

@@ -13,7 +13,7 @@ from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Node, Op, Value
 from workbench.tensors.types import BOOL, FLOAT32, INT64, Array, DType, TensorType, is_float
 
-OPSET = 22  # the first in which pooling's `ceil_mode` drops a window that would start in the padding, as we do
+OPSET = 20  # unless the model needs a later one; an older opset reaches more runtimes
 
 # Called as form(emitter, op, *inputs). It returns a value for each output, or raises `UnsupportedError`.
 Form: TypeAlias = Callable[..., Value | Sequence[Value]]
@@ -81,6 +81,7 @@ class Emitter:
 
     def __init__(self) -> None:
         self.emitted: list[Emitted] = []
+        self.opset = OPSET
         self.constant = GraphBuilder().constant
 
     def write(self, node: Node, function: Form) -> None:
@@ -93,6 +94,9 @@ class Emitter:
             for each in self.emitted[first:]:
                 each.inputs = [value if x is result else x for x in each.inputs]
                 each.outputs = [value if y is result else y for y in each.outputs]
+
+    def needs(self, opset: int) -> None:
+        self.opset = max(self.opset, opset)
 
     def add(self, op_type: str, *inputs: Operand, **attributes: Any) -> Value:
         """The result of an ONNX operator. Numbers take the dtype of the data, lists are int64, and None is absent."""

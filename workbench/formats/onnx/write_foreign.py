@@ -37,6 +37,8 @@ def restored(
 
 
 def _converted(graph: GraphProto, source: SourceNode, opset: int, taken: set[str]) -> list[NodeProto]:
+    if source.op_type == "Scan" and source.version == 8:  # the converter drops its batch axis without a word
+        raise UnsupportedError("the Scan of opset 8 has no counterpart in later ones")
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid(*pair) for pair in opsets_of(source).items()])
     try:
         new = version_converter.convert_version(model, opset).graph

@@ -59,6 +59,9 @@ def pool(e: Emitter, op: ops.Pool, x: Value) -> Value:
     attributes["dilations"] = op.dilations if max(op.dilations) > 1 else None
     counted = op.count_padding if isinstance(op, ops.AveragePool) else None
     padding = _padding(window, x)
+    afters = padding.get("pads", ())[len(op.kernel) :]
+    if ceil and any(after + step > span for after, step, span in zip(afters, op.strides, window.spans, strict=True)):
+        e.needs(22)  # the first that drops a last window which would start in the padding
     # ONNX Runtime takes only pads that are smaller than the kernel, and a dilated kernel can need larger ones.
     if padding and all(pad < size for pad, size in zip(padding.get("pads", ()), op.kernel * 2, strict=False)):
         return e.add(op.name, x, **attributes, **padding, count_include_pad=counted)

@@ -1,0 +1,94 @@
+"""Write docs/operators.md from the tables of lowerings and from what each backend says of an example of each operator.
+
+python -m scripts.operator_page            # from the repository's root
+python -m scripts.operator_page --check    # only say whether the page is current
+"""
+
+import sys
+import textwrap
+from collections import defaultdict
+from importlib import import_module
+from pathlib import Path
+
+import onnx
+
+from tests.formats.export.forms import EXAMPLES, graph_of
+from workbench.backends import BACKENDS, backend_named
+from workbench.formats import FORMATS
+from workbench.passes import optimise
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "operators.md"
+TITLES = {
+    "mindspore": "MindSpore Lite",
+    "onnx": "ONNX",
+    "openvino": "OpenVINO IR",
+    "paddle": "PaddlePaddle",
+    "tensorflow": "TensorFlow",
+    "tflite": "TFLite",
+}
+OPENING = """\
+# Supported operators
+
+`python -m scripts.operator_page` writes this page from the code, and a test fails when it is out of date.
+
+A file's operators are *lowered* to a small set of ours, and each of ours runs on the first backend that takes it. A
+model with other operators still loads and displays, and `compile` lists all that cannot run. To add one, see
+[authoring.md](authoring.md#your-own-operators).
+
+## By format
+
+These operators have a lowering. It may still refuse an attribute value, and then says which.
+"""
+LONG_TAIL = """\
+The other operators of the standard, and the nodes that a lowering refuses, are offered to the `onnx` backend. It hands
+them to the onnx package's Python evaluator, which is slow, and declines those that the evaluator lacks:"""
+BY_BACKEND = """\
+## By backend
+
+Each backend was asked about the examples in `tests/formats/export/forms.py`, after the shared passes: "yes" if it takes
+all of an operator's examples, "some" if it takes a part, and "no" if none. What one declines goes to the next in
+`compile(backends=...)`, and the plan gives the reason. All of these can be saved as ONNX.
+"""
+
+
+def listed(names):
+    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names, key=str.lower)), 120, break_on_hyphens=False)
+
+
+def formats():
+    for folder in sorted(FORMATS):
+        if dialect := getattr(import_module(f"workbench.formats.{folder}"), "DIALECT", None):
+            yield f"### {TITLES.get(folder, folder)} ({len(dialect.lowerings)})\n\n{listed(dialect.lowerings)}\n"
+        if folder == "onnx":
+            standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+            yield f"{LONG_TAIL}\n\n{listed(standard - dialect.lowerings.keys())}\n"
+
+
+def backends():
+    # The onnx backend takes source nodes, not our operators.
+    asked = [backend_named(name, threads=1) for name in sorted(BACKENDS) if name != "onnx"]
+    answers = defaultdict(lambda: [set() for _ in asked])
+    for op, *operands in EXAMPLES:
+        nodes = optimise(graph_of(op, operands)[0]).nodes
+        for backend, seen in zip(asked, answers[op.name], strict=True):
+            seen.add(all(backend.decline(node) is None for node in nodes))
+    for backend in asked:
+        backend.close()
+    yield "| Operator | " + " | ".join(f"`{backend.name}`" for backend in asked) + " |"
+    yield "|---" * (1 + len(asked)) + "|"
+    for name, row in sorted(answers.items()):
+        yield (
+            f"| `{name}` | " + " | ".join("yes" if all(seen) else "some" if any(seen) else "no" for seen in row) + " |"
+        )
+
+
+def main(arguments):
+    text = "\n".join([OPENING, *formats(), BY_BACKEND, *backends(), ""])
+    if arguments != ["--check"]:
+        PAGE.write_text(text, encoding="utf-8")
+    elif PAGE.read_text(encoding="utf-8") != text:
+        sys.exit("docs/operators.md is out of date; run python -m scripts.operator_page")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
