@@ -74,7 +74,7 @@ def _rows(raw: Prediction) -> Detections:
 
 def _pair(raw: Prediction) -> Detections:
     corners, rest = _split_off_corners(raw.values)
-    if any(len(corners) not in value.shape for value in rest):
+    if any(len(corners) not in value.shape or value.size < len(corners) for value in rest):
         raise InputError(f"there are {len(corners)} boxes, but not as many scores")
     if len(rest) == 2:
         return _finished(raw, corners, *_scores_and_classes(rest[0].ravel(), rest[1].ravel()))
