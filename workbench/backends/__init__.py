@@ -6,6 +6,7 @@ from workbench.backends.base import Backend
 from workbench.errors import InputError
 
 BACKENDS = {
+    "cpu": "Cpu",
     "reference": "Reference",
     "onnx": "Onnx",
 }

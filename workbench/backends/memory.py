@@ -143,7 +143,7 @@ def is_placeable(value: Value) -> bool:
 
 
 class Frame:
-    """The memory of one run: a C-ordered block for each slot (the arena, the inputs, the outputs), and their addresses."""
+    """The memory of one run: a C-ordered block for each slot (the arena, the inputs, the outputs)."""
 
     def __init__(self, blocks: list[Array]) -> None:
         self.blocks = blocks

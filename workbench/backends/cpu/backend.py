@@ -1,0 +1,100 @@
+"""Which nodes the cpu backend takes, and who makes the steps for each."""
+
+from collections.abc import Callable, Sequence
+
+from workbench import ops
+from workbench.backends.base import Backend, Segment, Step
+from workbench.backends.cpu.segment import NativeSegment
+from workbench.backends.cpu.steps import along_axes, chains, elementwise, movement, products
+from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.team import Team
+from workbench.backends.memory import Memory, View, is_placeable
+from workbench.graph.graph import Graph, Node, Op, Value
+from workbench.tensors.types import FLOAT32
+
+# Each is given the nodes of a group that are still to do, emits steps for the first few, and says how many those were.
+_Emit = Callable[[Emission, Sequence[Node]], int]
+_ARITHMETIC: dict[type[Op], _Emit] = {
+    ops.Conv: chains.emit_windows,
+    ops.Pool: chains.emit_windows,
+    ops.ConvTranspose: products.emit_conv_transpose,
+    ops.MatMul: products.emit_matmul,
+    **dict.fromkeys(elementwise.SUPPORTED, elementwise.emit_elementwise),
+    **along_axes.EMITTERS,
+}
+_EMITTERS = _ARITHMETIC | movement.EMITTERS
+
+
+class Cpu(Backend):
+    name = "cpu"
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self._team: Team | None = None
+
+    def decline(self, node: Node) -> str | None:
+        op, values = node.op, (*node.inputs, *node.outputs)
+        if isinstance(op, ops.Foreign):
+            return op.reason
+        if _emitter(op) is None:
+            return f"there is no kernel for {op.name}"
+        if not all(map(is_placeable, values)) or any(x.constant is None for x in _settings(node)):
+            return "its sizes depend on the data, or it is not numeric"
+        if isinstance(op, tuple(_ARITHMETIC)):
+            data = (x for at, x in enumerate(node.inputs) if at not in op.shape_operands)
+            if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
+                return f"{op.name} has kernels for float32, not {min(odd)}"
+            if node.output.type.size and any(x.type.size == 0 for x in node.inputs[:1]):
+                return "an input is empty"
+        return chains.decline(node) or elementwise.decline(node) or movement.decline(node)
+
+    def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
+        """Paths along which each result has no other reader. `emit` decides how much of one really fuses."""
+        groups: dict[Node, list[Node]] = {}  # by their last node
+        for node in nodes:
+            leaders = (x.producer for x in node.inputs if x.producer in groups and graph.sole_reader(x) is node)
+            leader = next((each for each in leaders if each is not None and _can_follow(each, node)), None)
+            groups[node] = [] if leader is None else groups.pop(leader)
+            groups[node].append(node)
+        return list(groups.values())
+
+    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+        emission = Emission(memory, self.threads)
+        while group:
+            first, emit = group[0], _emitter(group[0].op)
+            assert emit is not None
+            if first.output.type.size == 0:
+                memory.place(first.output)
+            group = group[emit(emission, group) if first.output.type.size else 1 :]
+        return emission.steps
+
+    def deliver(self, value: Value, memory: Memory) -> tuple[View, list[Step]]:
+        emission = Emission(memory, self.threads)
+        return movement.in_order(emission, memory[value], None, []), emission.steps
+
+    def link(self, steps: Sequence[Step]) -> Segment:
+        return NativeSegment(steps, self._get_team)
+
+    def close(self) -> None:
+        if self._team is not None:
+            self._team.close()
+
+    def _get_team(self) -> Team:
+        self._team = self._team or Team(self.threads)
+        return self._team
+
+
+def _emitter(op: Op) -> _Emit | None:
+    return next((_EMITTERS[kind] for kind in type(op).__mro__ if kind in _EMITTERS), None)
+
+
+def _settings(node: Node) -> list[Value]:
+    return [x for at, x in enumerate(node.inputs) if at in node.op.shape_operands]
+
+
+def _can_follow(leader: Node, node: Node) -> bool:
+    if not isinstance(leader.op, (ops.Convolution, ops.Pool, ops.MatMul, *elementwise.SUPPORTED)):
+        return False
+    if isinstance(node.op, ops.Conv | ops.Pool):
+        return node.inputs[0] is leader.output and node.output.type.size > 0
+    return isinstance(node.op, elementwise.SUPPORTED) and node.output.shape == leader.output.shape

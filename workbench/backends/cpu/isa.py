@@ -1,0 +1,35 @@
+"""The processor that kernels are compiled for.
+
+Numba's NUMBA_CPU_NAME and NUMBA_CPU_FEATURES are followed, so that one machine can test the narrower targets.
+"""
+
+import platform
+from pathlib import Path
+
+from llvmlite import binding
+from numba import config
+
+CPU_NAME: str = config.CPU_NAME if config.CPU_NAME is not None else binding.get_host_cpu_name()
+FEATURES: str = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def has(feature: str) -> bool:
+    return f"+{feature}" in FEATURES.split(",")
+
+
+def _l2_bytes() -> int:
+    try:
+        return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().removesuffix("K")) << 10
+    except (OSError, ValueError):
+        return 1 << 20
+
+
+LANES = 16 if has("avx512f") else 8 if has("avx") else 4  # float32 numbers in a vector register
+REGISTERS = 32 if LANES == 16 or not X86 else 16
+FLOAT = 4  # bytes
+VECTOR = LANES * FLOAT
+L2_BYTES = min(max(_l2_bytes(), 1 << 18), 1 << 21)  # a larger one is shared among cores
+
+# Register tiles for a matrix product, as (rows, vectors). Each leaves room for a row of weights and one input.
+TILES = ((6, 4), (8, 3), (10, 2), (10, 1), (1, 4)) if REGISTERS == 32 else ((6, 2), (4, 3), (10, 1), (1, 4))

@@ -1,0 +1,1 @@
+"""The functions that Numba compiles. They know addresses and strides, in bytes, and nothing of graphs."""

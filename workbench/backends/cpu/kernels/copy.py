@@ -1,0 +1,106 @@
+"""Moving elements of any type: a strided copy serves transposing, slicing, joining, padding and broadcasting."""
+
+from workbench.backends.cpu import simd
+from workbench.backends.cpu.isa import FLOAT, LANES
+from workbench.backends.cpu.jit import Params, kernel, kernel_family
+
+
+class Plane(Params):
+    """The strides of rows and of the items in a row, on each side."""
+
+    source_row: int
+    source_item: int
+    target_row: int
+    target_item: int
+
+
+@kernel_family
+def copy_plane(itemsize: int):  # type: ignore[no-untyped-def]
+    def run(p: Plane, source: int, target: int, rows: int, items: int) -> None:
+        source_row, source_item, target_row, target_item = p.source_row, p.source_item, p.target_row, p.target_item
+        if source_item == itemsize and target_item == itemsize:
+            if source_row == target_row == items * itemsize:
+                rows, items = 1, rows * items
+            for r in range(rows):
+                simd.copy_bytes(target + r * target_row, source + r * source_row, items * itemsize)
+        elif itemsize == source_row == target_item == FLOAT and min(rows, items) >= LANES:
+            for block in range(0, rows, LANES):
+                r = min(block, rows - LANES)  # the last square overlaps the one before
+                for other in range(0, items, LANES):
+                    i = min(other, items - LANES)
+                    square = simd.load(simd.strided(source + r * FLOAT + i * source_item, source_item, LANES), 1)
+                    simd.store(
+                        simd.strided(target + r * target_row + i * FLOAT, target_row, LANES), simd.transpose(square)
+                    )
+        else:
+            if items < 8 and items < rows:  # the longer loop goes inside
+                rows, items = items, rows
+                source_row, source_item, target_row, target_item = source_item, source_row, target_item, target_row
+            for r in range(rows):
+                here, there = source + r * source_row, target + r * target_row
+                for _ in range(items):
+                    simd.copy_bytes(there, here, itemsize)
+                    here, there = here + source_item, there + target_item
+
+    return run
+
+
+class Copy(Params):
+    """Planes, each cut into `chunks` of rows; a task is `batch` of those."""
+
+    plane: int
+    source: int
+    target: int
+    loops: int  # rows of (count, source stride, target stride), innermost first
+    depth: int
+    rows: int
+    items: int
+    chunk: int
+    chunks: int
+    batch: int
+    total: int
+
+
+PLANE = Plane.record
+
+
+@kernel
+def copy(p: Copy, task: int, scratch: int) -> None:
+    plane = simd.record_at(p.plane, PLANE)
+    for unit in range(task * p.batch, min((task + 1) * p.batch, p.total)):
+        index, row = unit // p.chunks, unit % p.chunks * p.chunk
+        source, target = p.source + row * plane.source_row, p.target + row * plane.target_row
+        for loop in range(0, 3 * p.depth, 3):
+            index, at = divmod(index, simd.read(p.loops, loop))
+            source += at * simd.read(p.loops, loop + 1)
+            target += at * simd.read(p.loops, loop + 2)
+        simd.invoke(p.plane, (source, target, min(p.chunk, p.rows - row), p.items))
+
+
+class Take(Params):
+    """From [outer, size, ...] to [outer, count, ...], both dense. A task is `batch` of the blocks that make up the result."""
+
+    source: int
+    target: int
+    indices: int
+    size: int
+    count: int
+    block_bytes: int
+    batch: int
+    total: int
+    fault: int  # where to leave 1 and an index that is out of range
+
+
+@kernel
+def take(p: Take, task: int, scratch: int) -> None:
+    block = p.block_bytes
+    outer, at = divmod(task * p.batch, p.count)
+    for unit in range(task * p.batch, min((task + 1) * p.batch, p.total)):
+        index = simd.read(p.indices, at)
+        if -p.size <= index < p.size:
+            place = outer * p.size + (index + p.size if index < 0 else index)
+            simd.copy_bytes(p.target + unit * block, p.source + place * block, block)
+        else:
+            simd.write(p.fault, 0, 1)
+            simd.write(p.fault, 1, index)
+        outer, at = (outer + 1, 0) if at + 1 == p.count else (outer, at + 1)

@@ -1,0 +1,74 @@
+"""The register-tile kernel under every dense convolution and matrix product.
+
+Weights are packed in *panels*: the bias of a few adjacent filters, then a row of their weights for each input. An
+output pixel's inputs are a few runs of adjacent numbers (one run for each row of the kernel), found through tables, so
+there is no im2col.
+"""
+
+from workbench.backends.cpu import simd
+from workbench.backends.cpu.isa import FLOAT, VECTOR
+from workbench.backends.cpu.jit import Params, kernel, kernel_family
+from workbench.backends.cpu.kernels.finish import Finish, activate
+from workbench.tensors.layout import CACHE_LINE
+
+
+class Multiply(Finish):
+    sources: int  # for each pixel, how far its first input is from `source`
+    targets: int  # and its result from `target`
+    residuals: int
+    runs: int  # for each run, how many numbers it is from the pixel's first input
+    run_count: int
+    run_length: int
+    streaming: int  # whether the next panel is likely to be out of cache
+
+
+@kernel_family
+def multiply(rows: int, cols: int):  # type: ignore[no-untyped-def]
+    width = cols * VECTOR
+    lines = -(-width // CACHE_LINE)
+
+    def run(p: Multiply, source: int, target: int, residual: int, panel: int, pixels: int, filters: int) -> None:
+        """One panel, of which `filters` exist, over some pixels."""
+        run_count, run_length = p.run_count, p.run_length
+        # The next panel is fetched a little at a time, so that it has all arrived when this one is done.
+        ahead = panel + (1 + run_count * run_length) * width
+        pace = min(CACHE_LINE, width * rows // pixels + 1) if p.streaming else 0
+        for pixel in range(0, pixels, rows):
+            left, weights = pixels - pixel, panel
+            simd.prefetch(simd.looked_up(target, p.targets + 8 * pixel, left, rows), lines, 1)
+            if residual:
+                simd.prefetch(simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), lines, 1)
+            inputs = simd.looked_up(source, p.sources + 8 * pixel, left, rows)
+            sums = simd.fill(-0.0, rows, cols) + simd.load(weights, cols)
+            for index in range(run_count):
+                first = simd.read(p.runs, index)
+                for k in range(first, first + run_length):
+                    weights += width
+                    sums = simd.add_outer(sums, inputs, k, weights)
+                    simd.prefetch(ahead, 1, 2)
+                    ahead += pace
+            if residual:
+                sums += simd.load_first(
+                    simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), cols, filters, 0.0
+                )
+            simd.store_first(simd.looked_up(target, p.targets + 8 * pixel, left, rows), activate(p, sums), filters)
+
+    return run
+
+
+class Dense(Params):
+    multiply: int
+    width: int  # pixels in a row of the result
+    panel_filters: int
+    panel_bytes: int
+
+
+@kernel
+def dense(
+    p: Dense, source: int, target: int, residual: int, weights: int, rows: int, filters: int, scratch: int
+) -> None:
+    """A stage of `strips`: every panel in turn, over the whole strip."""
+    for first in range(0, filters, p.panel_filters):
+        added = residual + first * FLOAT if residual else 0
+        simd.invoke(p.multiply, (source, target + first * FLOAT, added, weights, rows * p.width, filters - first))
+        weights += p.panel_bytes

@@ -1,0 +1,118 @@
+"""Winograd's 3x3 convolution, F(m x m, 3 x 3), as a stage of `strips`.
+
+An m x m patch of results takes (m + 2) ** 2 multiplications for each pair of channels, where the direct way takes
+9 * m * m: a quarter as many for m = 4. Inputs are spread into (m + 2) ** 2 planes, each plane is multiplied by its own
+matrix of weights, and the products are gathered into results. The interpolation points are 0, 1, -1, 2, -2 and infinity.
+"""
+
+from workbench.backends.cpu import simd
+from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
+from workbench.backends.cpu.jit import inline, kernel_family
+from workbench.backends.cpu.kernels.finish import Finish, activate
+
+
+class Winograd(Finish):
+    multiply: int
+    block: int  # patches that are transformed together
+    depth: int  # input channels
+    depth_bytes: int  # from one patch to the next in a plane of inputs
+    input_plane: int  # from one plane to the next
+    product_plane: int
+    panel_filters: int
+    panel_bytes: int  # for one plane
+    source_pixel: int
+    source_row: int
+    target_pixel: int
+    target_row: int
+    residual_pixel: int
+    width: int
+
+
+@inline
+def spread(m: int, source: int, step: int, target: int, gap: int) -> None:
+    """The input transform along one axis: m + 2 vectors, `step` apart, to as many, `gap` apart."""
+    d0, d1 = simd.load(source, 1), simd.load(source + step, 1)
+    d2, d3 = simd.load(source + 2 * step, 1), simd.load(source + 3 * step, 1)
+    if m == 2:
+        simd.store(target, d0 - d2)
+        simd.store(target + gap, d1 + d2)
+        simd.store(target + 2 * gap, d2 - d1)
+        simd.store(target + 3 * gap, d1 - d3)
+    else:
+        d4, d5 = simd.load(source + 4 * step, 1), simd.load(source + 5 * step, 1)
+        even, odd, near_even, near_odd = d4 - d2 * 4.0, d3 - d1 * 4.0, d4 - d2, d3 - d1
+        simd.store(target, (d0 - d2) * 4.0 + near_even)
+        simd.store(target + gap, even + odd)
+        simd.store(target + 2 * gap, even - odd)
+        simd.store(target + 3 * gap, near_even + near_odd * 2.0)
+        simd.store(target + 4 * gap, near_even - near_odd * 2.0)
+        simd.store(target + 5 * gap, d5 - d3 - near_odd * 4.0)
+
+
+@inline
+def gather(m: int, source: int, step: int, target: int, gap: int) -> None:
+    """The output transform along one axis: m + 2 vectors to m."""
+    p0, p1 = simd.load(source, 1), simd.load(source + step, 1)
+    p2, p3 = simd.load(source + 2 * step, 1), simd.load(source + 3 * step, 1)
+    plus, minus = p1 + p2, p1 - p2
+    if m == 2:
+        simd.store(target, p0 + plus)
+        simd.store(target + gap, minus - p3)
+    else:
+        p4, p5 = simd.load(source + 4 * step, 1), simd.load(source + 5 * step, 1)
+        far_plus, far_minus = p3 + p4, p3 - p4
+        simd.store(target, p0 + plus + far_plus)
+        simd.store(target + gap, minus + far_minus * 2.0)
+        simd.store(target + 2 * gap, plus + far_plus * 4.0)
+        simd.store(target + 3 * gap, minus + far_minus * 8.0 + p5)
+
+
+@kernel_family
+def winograd(m: int):  # type: ignore[no-untyped-def]
+    n = m + 2
+    line, square = n * VECTOR, n * n * VECTOR
+
+    def run(
+        p: Winograd, source: int, target: int, residual: int, weights: int, rows: int, filters: int, scratch: int
+    ) -> None:
+        half, whole = simd.stack_memory(square), simd.stack_memory(line)
+        inputs, products, width = scratch, scratch + n * n * p.input_plane, p.width
+        across, product_bytes = (width + m - 1) // m, p.panel_filters * FLOAT
+        patches = (rows + m - 1) // m * across
+        for first in range(0, patches, p.block):
+            count, panel = min(p.block, patches - first), weights
+            for patch in range(count):
+                y, x = divmod(first + patch, across)
+                corner = source + m * (y * p.source_row + x * p.source_pixel)
+                for c in range(0, p.depth * FLOAT, VECTOR):
+                    for j in range(n):
+                        spread(m, corner + j * p.source_pixel + c, p.source_row, half + j * VECTOR, line)
+                    for i in range(n):
+                        plane = inputs + i * n * p.input_plane
+                        spread(m, half + i * line, VECTOR, plane + patch * p.depth_bytes + c, p.input_plane)
+            for start in range(0, filters, p.panel_filters):
+                for k in range(n * n):
+                    planes = inputs + k * p.input_plane, products + k * p.product_plane
+                    simd.invoke(p.multiply, (planes[0], planes[1], 0, panel, count, p.panel_filters))
+                    panel += p.panel_bytes
+                for patch in range(count):
+                    y, x = divmod(first + patch, across)
+                    y, x = y * m, x * m
+                    for f in range(start, min(start + p.panel_filters, filters), LANES):
+                        product = products + patch * product_bytes + (f - start) * FLOAT
+                        for j in range(n):
+                            gather(m, product + j * p.product_plane, n * p.product_plane, half + j * VECTOR, line)
+                        for i in range(min(m, rows - y)):
+                            gather(m, half + i * line, VECTOR, whole, VECTOR)
+                            result = simd.load(simd.strided(whole, VECTOR, m), 1)
+                            if residual:
+                                at = residual + ((y + i) * width + x) * p.residual_pixel + f * FLOAT
+                                result += simd.load_first(
+                                    simd.strided_up_to(at, p.residual_pixel, width - x, m), 1, filters - f, 0.0
+                                )
+                            at = target + (y + i) * p.target_row + x * p.target_pixel + f * FLOAT
+                            simd.store_first(
+                                simd.strided_up_to(at, p.target_pixel, width - x, m), activate(p, result), filters - f
+                            )
+
+    return run

@@ -1,0 +1,179 @@
+"""Between memory and tiles. `where` is the address of a tile's one row, or a tuple with the address of each."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.simd.tiles import (
+    F32,
+    FLOATS,
+    I8,
+    I32,
+    I64,
+    INTEGERS,
+    Cells,
+    Emitter,
+    Ir,
+    TileType,
+    primitive,
+)
+
+__all__ = [
+    *("add_outer", "add_sliding", "broadcast", "load", "load_first", "looked_up", "prefetch", "store", "store_first"),
+    *("strided", "strided_up_to"),
+]
+
+
+def _rows(where: Any) -> list[Ir]:
+    return where if isinstance(where, list) else [where]
+
+
+def _tile_at(where: Any, cols: int = 1, *_: Any) -> TileType:
+    return TileType(len(where) if isinstance(where, types.BaseTuple) else 1, cols)
+
+
+def _addresses(*kinds: Any) -> Any:
+    return types.UniTuple(types.int64, kinds[-1])
+
+
+def _at_most(e: Emitter, a: Ir, b: Ir) -> Ir:
+    return e.select(e.icmp_signed("<", a, b), a, b)
+
+
+def _load(e: Emitter, where: Any, cols: int) -> Cells:
+    return [[e.load(e.pointer(row, FLOATS, c), align=1) for c in range(cols)] for row in _rows(where)]
+
+
+def _store(e: Emitter, where: Any, tile: Cells, put: Callable[[Ir, Ir, int], Any]) -> None:
+    for address, row in reversed(list(zip(_rows(where), tile, strict=True))):
+        for c, cell in enumerate(row):
+            put(cell, e.pointer(address, FLOATS, c), c)
+
+
+def _masks(e: Emitter, count: Ir, cols: int) -> list[Ir]:
+    limit = e.splat(e.trunc(_at_most(e, count, I64(cols * LANES)), I32))
+    return [e.icmp_signed("<", INTEGERS(list(range(c * LANES, (c + 1) * LANES))), limit) for c in range(cols)]
+
+
+def _whole_or_masked(
+    e: Emitter, count: Ir, cols: int, whole: Callable[[], Cells], masked: Callable[[], Cells]
+) -> Cells:
+    """Masks cost nothing with AVX-512. Elsewhere they are slow, and worth a branch to avoid."""
+    if LANES == 16:
+        return masked()
+    results = []
+    with e.if_else(e.icmp_signed(">=", count, I64(cols * LANES)), likely=True) as branches:
+        for branch, emit in zip(branches, (whole, masked), strict=True):
+            with branch:
+                results.append((emit(), e.block))
+    merged = [[e.phi(FLOATS) for _ in row] for row in results[0][0]]
+    for cells, block in results:
+        for phis, row in zip(merged, cells, strict=True):
+            for phi, cell in zip(phis, row, strict=True):
+                phi.add_incoming(cell, block)
+    return merged
+
+
+@primitive(_addresses)
+def strided(e: Emitter, address: Ir, stride: Ir, ROWS: int) -> list[Ir]:
+    """The addresses of rows that lie `stride` bytes apart."""
+    return [e.add(address, e.mul(stride, I64(r))) for r in range(ROWS)]
+
+
+@primitive(_addresses)
+def strided_up_to(e: Emitter, address: Ir, stride: Ir, count: Ir, ROWS: int) -> list[Ir]:
+    """`strided`, where only `count` rows exist: the others get the address of the last that does."""
+    last = e.sub(count, I64(1))
+    return [e.add(address, e.mul(stride, _at_most(e, I64(r), last))) if r else address for r in range(ROWS)]
+
+
+@primitive(_addresses)
+def looked_up(e: Emitter, address: Ir, table: Ir, count: Ir, ROWS: int) -> list[Ir]:
+    """`strided_up_to` for rows whose distances from `address` are the int64 numbers at `table`."""
+    last = e.sub(count, I64(1))
+    return [e.add(address, e.load(e.pointer(table, I64, _at_most(e, I64(r), last) if r else 0))) for r in range(ROWS)]
+
+
+@primitive(_tile_at)
+def load(e: Emitter, where: Any, COLS: int) -> Cells:
+    return _load(e, where, COLS)
+
+
+@primitive(_tile_at)
+def load_first(e: Emitter, where: Any, COLS: int, count: Ir, rest: Ir) -> Cells:
+    """Read at most `count` numbers of each row. The other lanes get the float `rest`, and their memory is not touched."""
+
+    def masked() -> Cells:
+        name, other, masks = f"llvm.masked.load.v{LANES}f32.p0", e.splat(rest), list(enumerate(_masks(e, count, COLS)))
+        return [
+            [e.function(name, FLOATS, e.pointer(row, FLOATS, c), I32(1), mask, other) for c, mask in masks]
+            for row in _rows(where)
+        ]
+
+    return _whole_or_masked(e, count, COLS, lambda: _load(e, where, COLS), masked)
+
+
+@primitive(_tile_at)
+def broadcast(e: Emitter, where: Any) -> Cells:
+    """One vector a row, filled with the number at that row's address."""
+    return [[e.splat(e.load(e.pointer(row, F32), align=1))] for row in _rows(where)]
+
+
+@primitive(types.void)
+def store(e: Emitter, where: Any, tile: Cells) -> None:
+    """Where rows share an address, the first of them wins."""
+    _store(e, where, tile, lambda cell, pointer, _: e.store(cell, pointer, align=1))
+
+
+@primitive(types.void)
+def store_first(e: Emitter, where: Any, tile: Cells, count: Ir) -> None:
+    """`store`, of at most `count` numbers of each row."""
+
+    def whole() -> Cells:
+        _store(e, where, tile, lambda cell, pointer, _: e.store(cell, pointer, align=1))
+        return []
+
+    def masked() -> Cells:
+        name, masks = f"llvm.masked.store.v{LANES}f32.p0", _masks(e, count, len(tile[0]))
+        _store(
+            e, where, tile, lambda cell, pointer, c: e.function(name, ir.VoidType(), cell, pointer, I32(1), masks[c])
+        )
+        return []
+
+    _whole_or_masked(e, count, len(tile[0]), whole, masked)
+
+
+@primitive(types.void)
+def prefetch(e: Emitter, where: Any, LINES: int, LEVEL: int) -> None:
+    """Ask for cache lines from each address on, into cache level 1 or 2. Any address is harmless."""
+    for row in _rows(where):
+        for line in range(LINES):
+            e.function("llvm.prefetch.p0", ir.VoidType(), e.pointer(row, I8, 64 * line), I32(0), I32(4 - LEVEL), I32(1))
+
+
+@primitive(lambda tile, *_: tile)
+def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir) -> Cells:
+    """The heart of a matrix product: sums[r, c] + (number k of row r) * (vector c at `weights`)."""
+    (right,), result = _load(e, weights, len(sums[0])), []
+    for address, row in zip(_rows(where), sums, strict=True):
+        left = e.splat(e.load(e.pointer(address, F32, k), align=1))
+        result.append([e.multiply_add(left, weight, cell) for weight, cell in zip(right, row, strict=True)])
+    return result
+
+
+@primitive(lambda tile, *_: tile)
+def add_sliding(e: Emitter, sums: Cells, address: Ir, step: Ir, weights: Ir, TAPS: int, STRIDE: int) -> Cells:
+    """The heart of a depthwise filter: sums[r] + the sum over t of x[r * STRIDE + t] * (vector t at `weights`).
+
+    x[i] is the vector at `address + i * step`. Each is loaded once, however many rows it serves.
+    """
+    (taps,), cells = _load(e, weights, TAPS), [row[0] for row in sums]
+    for i in range((len(cells) - 1) * STRIDE + TAPS):
+        ((x,),) = _load(e, e.add(address, e.mul(step, I64(i))), 1)
+        for r, cell in enumerate(cells):
+            if 0 <= i - r * STRIDE < TAPS:
+                cells[r] = e.multiply_add(x, taps[i - r * STRIDE], cell)
+    return [[cell] for cell in cells]

@@ -1,0 +1,151 @@
+"""Convolutions and pools: turn a path of them into layers, and decide which neighbours share a step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.cpu.isa import FLOAT, L2_BYTES
+from workbench.backends.cpu.kernels.elementwise import Code
+from workbench.backends.cpu.kernels.strips import MAX_STAGES
+from workbench.backends.cpu.steps.elementwise import Action
+from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool, Weights
+from workbench.backends.cpu.steps.schedule import Schedule, schedule
+from workbench.backends.cpu.steps.tails import take_tail
+from workbench.backends.cpu.steps.winograd import fastest
+from workbench.backends.memory import View
+from workbench.graph.graph import Node, Value
+from workbench.ops.window import Window
+from workbench.tensors.layout import channels_last
+from workbench.tensors.types import Array
+
+LONGEST_CHAIN = min(4, MAX_STAGES - 1)
+
+
+@dataclass(frozen=True)
+class _Link:
+    layer: Layer
+    nodes: Sequence[Node]
+
+
+def decline(node: Node) -> str | None:
+    if not isinstance(node.op, ops.Convolution | ops.Pool):
+        return None
+    if node.output.rank not in (3, 4):
+        return f"there are kernels for one and two spatial axes, not {node.output.rank - 2}"
+    return "its weights are not constant" if any(x.constant is None for x in node.inputs[1:]) else None
+
+
+def emit_windows(e: Emission, nodes: Sequence[Node]) -> int:
+    links, used = [], 0
+    while used < len(nodes) and isinstance(nodes[used].op, ops.Conv | ops.Pool):
+        links.append(_link(e, nodes[used], nodes[used + 1 :]))
+        used += len(links[-1].nodes)
+    source = as_image(e.memory[nodes[0].inputs[0]])
+    for chain, plan in _partition(links, has_adjacent_channels(source), e.threads):
+        members = [node for link in chain for node in link.nodes]
+        result = members[-1].output
+        target = e.place(result, channels_last(result.rank))
+        e.add(
+            "+".join(link.layer.name for link in chain),
+            plan.launch(e.memory, source, as_image(target)),
+            target,
+            members,
+        )
+        source = as_image(target)
+    return used
+
+
+def as_image(view: View) -> View:
+    """[N, C, H, W] as [N, H, W, C]. A single spatial axis is the height."""
+    if len(view.shape) == 3:
+        view = view.restrided((*view.shape, 1), (*view.strides, 0))
+    return view.transposed((0, 2, 3, 1))
+
+
+def has_adjacent_channels(image: View) -> bool:
+    return image.strides[3] == FLOAT or image.shape[3] == 1
+
+
+def image_shape(value: Value) -> tuple[int, int, int, int]:
+    images, channels, height, width = (*value.sizes, 1)[:4]
+    return images, height, width, channels
+
+
+def weights_of(node: Node) -> Weights:
+    """Of a convolution, in the file's order of axes, with two spatial ones."""
+    filters, *bias = (x.constant for x in node.inputs[1:] if x.constant is not None)
+    count = node.output.sizes[1]
+
+    def load() -> tuple[Array, Array]:
+        array = filters.array()
+        return array if array.ndim == 4 else array[..., None], bias[0].array() if bias else np.zeros(count, np.float32)
+
+    return Weights(tuple(constant.key for constant in (filters, *bias)), load)
+
+
+def _as_pixels(view: View) -> View | None:
+    image = as_image(view)
+    return image.reshaped((image.shape[0], image.shape[1] * image.shape[2], image.shape[3]))
+
+
+def _planar(window: Window, x: Value) -> Window:
+    """With two axes and explicit padding."""
+    kernel, strides, dilations = ((*part, 1)[:2] for part in (window.kernel, window.strides, window.dilations))
+    return Window(kernel, strides, dilations, (*window.pads(x.sizes[2:]), (0, 0))[:2])
+
+
+def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
+    op, x, shape = node.op, node.inputs[0], image_shape(node.output)[1:]
+    depth = x.sizes[1]
+    tail = take_tail(e, node.output, following, _as_pixels, _division(e, node))
+    if isinstance(op, ops.Conv):
+        window, weights = _planar(op.window(node.inputs[1].sizes), x), weights_of(node)
+        if op.groups == depth == shape[2]:
+            return _Link(Depthwise(depth, shape, window, weights, tail=tail), [node, *tail.nodes])
+        return _Link(fastest(Dense(depth, shape, window, weights, groups=op.groups, tail=tail)), [node, *tail.nodes])
+    assert isinstance(op, ops.Pool)
+    window = _planar(op.window, x)
+    ones = Weights((depth, window.kernel), lambda: (np.ones((depth, 1, *window.kernel)), np.zeros(depth)))
+    kind = MaxPool if isinstance(op, ops.MaxPool) else AveragePool
+    return _Link(kind(depth, shape, window, ones if kind is AveragePool else None, tail=tail), [node, *tail.nodes])
+
+
+def _division(e: Emission, node: Node) -> list[Action]:
+    """What turns an average pool's sums into means."""
+    if not isinstance(node.op, ops.AveragePool):
+        return []
+    counts = reduce(np.multiply.outer, node.op.divisors(node.inputs[0].sizes[2:])).astype(np.float32)
+    if counts.min() == counts.max() > 0:
+        return [Action(Code.AFFINE, 1 / float(counts.max()), -0.0)]
+    divisors = e.memory.constant(None, lambda: counts, "divisors").broadcast(node.output.sizes)
+    return [Action(Code.DIV, operand=_as_pixels(divisors))]
+
+
+def _partition(links: Sequence[_Link], in_place: bool, threads: int) -> list[tuple[Sequence[_Link], Schedule]]:
+    """Cut the path into chains so that their costs add up to the least, by dynamic programming."""
+    best: list[tuple[float, int, Schedule | None]] = [(0, 0, None)]  # for each prefix: cost, and its last chain
+    for end in range(1, len(links) + 1):
+        options = []
+        for start in range(end - 1, max(end - LONGEST_CHAIN, 0) - 1, -1):
+            layers = [link.layer for link in links[start:end]]
+            if len(layers) > 1 and not _can_chain(layers):
+                break
+            plan = schedule(layers, image_shape(links[start].nodes[0].inputs[0]), in_place or start > 0, threads)
+            options.append((best[start][0] + plan.cycles, start, plan))
+        best.append(min(options, key=lambda option: option[0]))
+    chains, end = [], len(links)
+    while (last := best[end][2]) is not None:
+        chains.append((links[best[end][1] : end], last))
+        end = best[end][1]
+    return chains[::-1]
+
+
+def _can_chain(layers: Sequence[Layer]) -> bool:
+    if any(layer.groups > 1 for layer in layers) or any(x.window.strides[0] > x.window.spans[0] for x in layers[1:]):
+        return False
+    mixers = sum(not layer.channelwise for layer in layers)
+    return mixers <= 1 or sum(layer.weight_bytes for layer in layers) <= L2_BYTES // 2

@@ -1,0 +1,280 @@
+"""Layers: what the stages of the `strips` kernel compute, with their weights and what they cost.
+
+A layer sees one image of [height, width, channels]. Costs are rough counts of cycles, good only for choosing.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, TILES, VECTOR
+from workbench.backends.cpu.jit import Routine
+from workbench.backends.cpu.kernels import channelwise, multiply
+from workbench.backends.cpu.kernels.copy import copy_plane
+from workbench.backends.cpu.steps.emission import ceil_div, round_up
+from workbench.backends.cpu.steps.tails import Tail
+from workbench.backends.memory import Memory, View
+from workbench.ops.window import Window
+from workbench.tensors.layout import aligned_empty
+from workbench.tensors.types import Array
+
+POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+
+
+class Strides(NamedTuple):
+    row: int
+    pixel: int
+    channel: int = FLOAT
+
+
+class Weights(NamedTuple):
+    """`load` gives the filters as [filters, depth, kernel height, kernel width], and their bias. `key` names the two."""
+
+    key: Hashable
+    load: Callable[[], tuple[Array, Array]]
+
+
+@dataclass(eq=False)
+class Layer:
+    """`window` has explicit padding; at the bottom and the right there is as much as `shape` calls for."""
+
+    depth: int  # the input's channels
+    shape: tuple[int, int, int]
+    window: Window
+    tail: Tail = field(default_factory=Tail, kw_only=True)
+    groups: int = field(default=1, kw_only=True)
+    quantum: int = field(default=1, kw_only=True)  # the rows that it computes together
+
+    channelwise: ClassVar[bool] = False  # whether a channel of the result needs only the same one of the input
+    whole_vectors: ClassVar[bool] = False  # whether it reads past the last channel and the last column
+    fill: ClassVar[float] = 0.0
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def pads(self) -> tuple[int, int]:
+        """At the top and the left."""
+        (top, _), (left, _) = self.window.pads((0, 0))
+        return top, left
+
+    @property
+    def columns(self) -> int:
+        """Of the result, as the kernel computes it."""
+        return self.shape[1]
+
+    @property
+    def granule(self) -> int:
+        """A part of the channels must be a multiple of this."""
+        return LANES
+
+    @property
+    def weight_bytes(self) -> int:
+        return 0
+
+    def reach(self, axis: int, count: int) -> int:
+        """The input rows (axis 0) or columns that `count` of the result's need."""
+        return (count - 1) * self.window.strides[axis] + self.window.spans[axis]
+
+    def cycles(self, rows: int, channels: int) -> float:
+        """For one call."""
+        raise NotImplementedError
+
+    def workspace(self, rows: int) -> int:
+        """The bytes of scratch memory that one call needs."""
+        return 0
+
+    def packed(self, memory: Memory) -> View | None:
+        """The weights, with one entry on the first axis for each granule of channels."""
+        return None
+
+    def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
+        """For calls of at most `rows` rows."""
+        raise NotImplementedError
+
+    @property
+    def residual_pixel(self) -> int:
+        return self.tail.residual.strides[1] if self.tail.residual else 0
+
+    def _size(self) -> str:
+        (height, width), stride = self.window.kernel, max(self.window.strides)
+        return f"{height}x{width}" + (f"s{stride}" if stride > 1 else "")
+
+
+class Fetch(Layer):
+    """A copy of the input, for a first layer that needs padding or another layout."""
+
+    channelwise, name = True, ""
+
+    def cycles(self, rows: int, channels: int) -> float:
+        return rows * self.shape[1] * 3 * ceil_div(channels, LANES)
+
+    def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
+        plane = copy_plane(FLOAT)(
+            source_row=source.pixel, source_item=source.channel, target_row=target.pixel, target_item=FLOAT
+        )
+        return channelwise.fetch(plane=plane, source_row=source.row, target_row=target.row, width=self.shape[1])
+
+
+@dataclass(eq=False)
+class Depthwise(Layer):
+    weights: Weights | None
+
+    channelwise = whole_vectors = True
+
+    @property
+    def name(self) -> str:
+        return f"depthwise_{self._size()}"
+
+    @cached_property
+    def pixels(self) -> int:
+        """How many neighbours the kernel computes at once."""
+        return min((8, 7), key=lambda pixels: round_up(self.shape[1], pixels))
+
+    @property
+    def columns(self) -> int:
+        return round_up(self.shape[1], self.pixels)
+
+    @property
+    def weight_bytes(self) -> int:
+        return (1 + math.prod(self.window.kernel)) * self.depth * FLOAT
+
+    def cycles(self, rows: int, channels: int) -> float:
+        return rows * self.columns * ceil_div(channels, LANES) * (0.6 * math.prod(self.window.kernel) + 3)
+
+    def packed(self, memory: Memory) -> View | None:
+        weights = self.weights
+        if weights is None:
+            return None
+        return memory.constant(
+            (weights.key, "depthwise"), lambda: pack_filters(*weights.load(), 1, LANES), "packed weights"
+        )
+
+    def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
+        (height, width), (down, across), (gap_y, gap_x) = self.window.kernel, self.window.strides, self.window.dilations
+        # The common sizes share each loaded input among the taps of a row. Any other takes its taps one at a time.
+        sliding = self.weights is not None and width in (3, 5, 7) and across <= 2 and gap_x == 1
+        taps, stride = (width, across) if sliding else (1, 1)
+        runs = [y * gap_y * source.row + x * gap_x * source.pixel for y in range(height) for x in range(0, width, taps)]
+        return channelwise.slide(self.pixels, taps, stride, self.weights is None)(
+            runs=runs,
+            run_count=len(runs),
+            step=source.pixel * across // stride,
+            source_pixel=source.pixel * across,
+            source_row=source.row * down,
+            target_pixel=target.pixel,
+            target_row=target.row,
+            residual_pixel=self.residual_pixel,
+            width=self.shape[1],
+            **self.tail.finish,
+        )
+
+
+class MaxPool(Depthwise):
+    """It has no weights."""
+
+    fill = -math.inf
+
+    @property
+    def name(self) -> str:
+        return f"max_pool_{self._size()}"
+
+
+class AveragePool(Depthwise):
+    """Its weights are ones, and its tail divides."""
+
+    @property
+    def name(self) -> str:
+        return f"average_pool_{self._size()}"
+
+
+@dataclass(eq=False)
+class Dense(Layer):
+    """`weights` may be panels that an earlier step packs, as [images, panels, 1 + depth, panel width]."""
+
+    weights: Weights | View | None
+
+    @property
+    def name(self) -> str:
+        return f"{'grouped_' * (self.groups > 1)}conv_{self._size()}"
+
+    @property
+    def length(self) -> int:
+        """Of each dot product."""
+        return math.prod(self.window.kernel) * self.depth // self.groups
+
+    @cached_property
+    def tile(self) -> tuple[int, int]:
+        return best_tile(self.shape[0] * self.shape[1], self.shape[2] // self.groups, self.length)
+
+    @property
+    def granule(self) -> int:
+        return self.tile[1] * LANES
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.length * self.shape[2] * FLOAT
+
+    def cycles(self, rows: int, channels: int) -> float:
+        return product_cycles(self.tile, rows * self.shape[1], channels, self.length)
+
+    def packed(self, memory: Memory) -> View | None:
+        weights, groups, width = self.weights, self.groups, self.granule
+        if not isinstance(weights, Weights):
+            return weights
+        return memory.constant(
+            (weights.key, groups, width), lambda: pack_filters(*weights.load(), groups, width), "packed weights"
+        )
+
+    def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
+        (height, width), (down, across), (gap_y, gap_x) = self.window.kernel, self.window.strides, self.window.dilations
+        depth = self.depth // self.groups
+        run = width if gap_x * source.pixel == depth * FLOAT else 1  # a row of the kernel is one run, if it has no gaps
+        runs = [y * gap_y * source.row + x * gap_x * source.pixel for y in range(height) for x in range(0, width, run)]
+        y, x = np.divmod(np.arange(rows * self.shape[1]), self.shape[1])
+        product = multiply.multiply(*self.tile)(
+            sources=y * (down * source.row) + x * (across * source.pixel),
+            targets=y * target.row + x * target.pixel,
+            residuals=np.arange(len(x)) * self.residual_pixel if self.tail.residual else 0,
+            runs=[offset // FLOAT for offset in runs],
+            run_count=len(runs),
+            run_length=run * depth,
+            streaming=1,
+            **self.tail.finish,
+        )
+        panel_bytes = (1 + self.length) * self.granule * FLOAT
+        return multiply.dense(
+            multiply=product, width=self.shape[1], panel_filters=self.granule, panel_bytes=panel_bytes
+        )
+
+
+def product_cycles(tile: tuple[int, int], pixels: int, filters: int, length: int) -> float:
+    rows, cols = tile
+    # A step waits for the FMA units, for an FMA's latency, for decoding, or for the weights to come from L2.
+    step = max(rows * cols / 2, 4, (rows * cols + rows + cols + 5) / 3.5, cols * VECTOR / 28)
+    if length * cols * VECTOR > L2_BYTES * 0.6:
+        step *= 1.15
+    return ceil_div(filters, cols * LANES) * ceil_div(pixels, rows) * (length * step + 30 + rows * (3 + 1.5 * cols))
+
+
+def best_tile(pixels: int, filters: int, length: int) -> tuple[int, int]:
+    return min(TILES, key=lambda tile: product_cycles(tile, pixels, filters, length))
+
+
+def pack_filters(filters: Array, bias: Array, groups: int, width: int) -> Array:
+    """As [panels, 1 + taps * depth, width]: the bias, then the weights by kernel row, kernel column and channel."""
+    each, (depth, height, across) = len(filters) // groups, filters.shape[1:]
+    packed = aligned_empty((groups, ceil_div(each, width), 1 + depth * height * across, width), np.float32)
+    packed[:, -1] = 0
+    filters, bias = filters.reshape(groups, each, depth, height, across), bias.reshape(groups, each)
+    for panel, first in enumerate(range(0, each, width)):
+        count = min(width, each - first)
+        packed[:, panel, 0, :count] = bias[:, first : first + count]
+        rows = packed[:, panel, 1:].reshape(groups, height, across, depth, width)
+        rows[..., :count] = filters[:, first : first + count].transpose(0, 3, 4, 2, 1)
+    return packed.reshape(-1, *packed.shape[2:])

@@ -1,0 +1,189 @@
+"""Steps that only move data. Most such nodes need none: their result is another view of the same memory."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.kernels.copy import copy, copy_plane, take
+from workbench.backends.cpu.segment import Launch, together
+from workbench.backends.cpu.steps.emission import Emission, ceil_div, parts_of, round_up
+from workbench.backends.memory import View
+from workbench.graph.graph import Node, Op
+from workbench.ops.axes import known
+from workbench.tensors import layout
+from workbench.tensors.layout import Order, Sizes
+from workbench.tensors.types import INT64, Array
+
+
+def copying(e: Emission, source: View, target: View) -> Launch:
+    """Copy between two views of one shape, walking the target in its own order."""
+    source, target, size = source.transposed(target.order), target.transposed(target.order), target.dtype.itemsize
+    loops = layout.merged(target.shape, source.strides, target.strides)
+    inner = loops.pop() if loops else (1, size, size)
+    # If the source is contiguous along another loop, those two make the plane, and it is transposed in blocks.
+    across = next((at for at, loop in enumerate(loops) if loop[1] == size != inner[1]), -1)
+    rows = loops.pop(across) if loops else (1, 0, 0)
+    planes = math.prod(loop[0] for loop in loops)
+    chunk = min(rows[0], round_up(e.batch(planes * rows[0], inner[0] * size), LANES if across >= 0 else 1))
+    total = planes * ceil_div(rows[0], chunk)
+    batch = e.batch(total, chunk * inner[0] * size)
+    routine = copy(
+        plane=copy_plane(size)(source_row=rows[1], source_item=inner[1], target_row=rows[2], target_item=inner[2]),
+        source=source,
+        target=target,
+        loops=[number for loop in reversed(loops) for number in loop],
+        depth=len(loops),
+        rows=rows[0],
+        items=inner[0],
+        chunk=chunk,
+        chunks=total // planes,
+        batch=batch,
+        total=total,
+    )
+    return Launch(routine, ceil_div(total, batch))
+
+
+def in_order(e: Emission, view: View, order: Order | None, nodes: Sequence[Node]) -> View:
+    """The same tensor with no gaps and its axes in this order, copied if it is not so already."""
+    if view.is_dense(order):
+        return view
+    target = e.memory.allocate(view.shape, view.dtype, order, view.buffer.name)
+    e.add("change_layout", copying(e, view, target), target, nodes, arithmetic=False)
+    return target
+
+
+def reshaped(e: Emission, view: View, shape: Sizes, nodes: Sequence[Node]) -> View:
+    result = view.reshaped(shape) or in_order(e, view, None, nodes).reshaped(shape)
+    assert result is not None
+    return result
+
+
+def copy_into(e: Emission, kernel: str, pairs: Sequence[tuple[View, View]], target: View, node: Node) -> None:
+    """One step for several copies to different parts of `target`."""
+    launches = [copying(e, source, part) for source, part in pairs if part.size]
+    if launches:
+        e.add(kernel, together(launches), target, [node])
+
+
+def decline(node: Node) -> str | None:
+    if isinstance(node.op, ops.Gather) and node.inputs[1].constant is None and node.inputs[1].dtype != INT64:
+        return "indices that come from the data must be int64"
+    if isinstance(node.op, ops.Pad) and node.op.mode != "constant" and node.inputs[0].type.size == 0:
+        return "the input is empty"
+    return None
+
+
+def _numbers(node: Node, index: int) -> list[int]:
+    return known(node.inputs[index]) or []
+
+
+def _view(e: Emission, node: Node, x: View) -> None:
+    op, shape = node.op, node.output.sizes
+    if isinstance(op, ops.Transpose):
+        e.memory[node.output] = x.transposed(op.perm)
+    elif isinstance(op, ops.Expand):
+        e.memory[node.output] = x.broadcast(shape)
+    elif isinstance(op, ops.Slice):
+        e.memory[node.output] = x.sliced(
+            dict(enumerate(op.slices(len(shape), *(_numbers(node, i) for i in (1, 2, 3, 4)))))
+        )
+    else:
+        e.memory[node.output] = reshaped(e, x, shape, [node])
+
+
+def _concat(e: Emission, node: Node, x: View) -> None:
+    sources = [e.memory[value] for value in node.inputs]
+    if node.output not in e.memory:
+        e.place(node.output, max(sources, key=lambda view: view.size).order)
+    target = e.memory[node.output]
+    pairs = zip(sources, parts_of(node, target), strict=True)
+    elsewhere = [(a, b) for a, b in pairs if (a.buffer, a.offset, a.strides) != (b.buffer, b.offset, b.strides)]
+    copy_into(e, "concat", elsewhere, target, node)
+
+
+def _shuffle_blocks(e: Emission, node: Node, x: View) -> None:
+    assert isinstance(node.op, ops.BlockShuffle)
+    split, perm = node.op.recipe(x.shape)
+    source = reshaped(e, x, split, [node]).transposed(perm)
+    target = e.memory.place(node.output, None if node.output in e.memory.graph.output_set else layout.channels_last(4))
+    copy_into(e, "shuffle_blocks", [(source, reshaped(e, target, source.shape, [node]))], target, node)
+
+
+def repeat(e: Emission, node: Node, x: View, counts: Sequence[int], each: bool) -> None:
+    """Repeat along every axis: `each` element in its place, or the whole."""
+    pairs = [(size, count) if each else (count, size) for size, count in zip(x.shape, counts, strict=True)]
+    strides = [(stride, 0) if each else (0, stride) for stride in x.strides]
+    source = x.restrided(sum(pairs, ()), sum(strides, ()))
+    target = e.place(node.output, x.order)
+    copy_into(e, "repeat", [(source, reshaped(e, target, source.shape, [node]))], target, node)
+
+
+def _pad(e: Emission, node: Node, x: View) -> None:
+    assert isinstance(node.op, ops.Pad)
+    widths = node.op.widths(len(x.shape), _numbers(node, 1))
+    x = x.sliced({axis: slice(max(0, -a), x.shape[axis] - max(0, -b)) for axis, (a, b) in enumerate(widths)})
+    widths = tuple((max(0, a), max(0, b)) for a, b in widths)
+    if node.op.mode != "constant":
+        for axis in (axis for axis, width in enumerate(widths) if any(width)):
+            x = taken(e, node, x, axis, np.pad(np.arange(x.shape[axis]), widths[axis], node.op.mode))
+        e.memory[node.output] = x
+        return
+    target, fill = e.memory.place(node.output, x.order), reshaped(e, e.memory[node.inputs[2]], (), [node])
+    pairs, inner = [], target
+    for axis, (before, _) in enumerate(widths):  # peel the borders off, an axis at a time
+        end = before + x.shape[axis]
+        borders = (inner.sliced({axis: part}) for part in (slice(before), slice(end, None)))
+        pairs += [(fill.broadcast(border.shape), border) for border in borders]
+        inner = inner.sliced({axis: slice(before, end)})
+    copy_into(e, "pad", [*pairs, (x, inner)], target, node)
+
+
+def _gather(e: Emission, node: Node, x: View) -> None:
+    assert isinstance(node.op, ops.Gather)
+    axis, indices = node.op.axis % len(x.shape), node.inputs[1]
+    data = indices.data
+    result = taken(e, node, x, axis, in_order(e, e.memory[indices], None, [node]) if data is None else data.ravel())
+    e.memory[node.output] = reshaped(e, result, node.output.sizes, [node])
+
+
+def taken(e: Emission, node: Node, x: View, axis: int, indices: View | Array) -> View:
+    """NumPy's `take` along one axis. Constant indices that are evenly spaced make a view."""
+    size = x.shape[axis]
+    if isinstance(indices, np.ndarray):
+        indices = indices.astype(INT64)
+        first, gaps = int(indices[0]), np.unique(np.diff(indices)).tolist() or [1]
+        if len(gaps) == 1 and gaps[0] > 0 and first >= 0 and indices[-1] < size:
+            return x.sliced({axis: slice(first, int(indices[-1]) + 1, gaps[0])})
+    x = in_order(e, x, order := x.order, [node])
+    target = e.memory.allocate((*x.shape[:axis], indices.size, *x.shape[axis + 1 :]), x.dtype, order, node.output.name)
+    block = math.prod(x.shape[later] for later in order[order.index(axis) + 1 :]) * x.dtype.itemsize
+    total, fault = target.nbytes // block, np.zeros(2, INT64)
+    batch = e.batch(total, max(block, 32))
+    sizes = {"size": size, "count": indices.size, "block_bytes": block, "batch": batch, "total": total}
+    routine = take(source=x, target=target, indices=indices, fault=fault, **sizes)
+    complaint = f"index {{}} is out of range for an axis of {size}"
+    e.add("gather", Launch(routine, ceil_div(total, batch), fault=fault, complaint=complaint), target, [node])
+    return target
+
+
+def alone(emit: Callable[[Emission, Node, View], None]) -> Callable[[Emission, Sequence[Node]], int]:
+    """The emitter for a node that fuses with no other, from a function of the node and its first input."""
+
+    def emit_first(e: Emission, nodes: Sequence[Node]) -> int:
+        emit(e, nodes[0], e.memory[nodes[0].inputs[0]])
+        return 1
+
+    return emit_first
+
+
+EMITTERS: dict[type[Op], Callable[[Emission, Sequence[Node]], int]] = {
+    **dict.fromkeys((ops.Identity, ops.Reshaping, ops.Transpose, ops.Expand, ops.Slice), alone(_view)),
+    ops.Concat: alone(_concat),
+    ops.BlockShuffle: alone(_shuffle_blocks),
+    ops.Tile: alone(lambda e, node, x: repeat(e, node, x, _numbers(node, 1), each=False)),
+    ops.Pad: alone(_pad),
+    ops.Gather: alone(_gather),
+}

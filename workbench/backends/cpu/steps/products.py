@@ -1,0 +1,153 @@
+"""Matrix products and transposed convolutions, both in terms of the dense layer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.cpu.segment import together
+from workbench.backends.cpu.steps.chains import as_image, has_adjacent_channels, image_shape, weights_of
+from workbench.backends.cpu.steps.emission import Emission, ceil_div
+from workbench.backends.cpu.steps.layers import POINTWISE, Dense, Weights
+from workbench.backends.cpu.steps.movement import copying, in_order, reshaped
+from workbench.backends.cpu.steps.schedule import schedule
+from workbench.backends.cpu.steps.tails import take_tail
+from workbench.backends.memory import View
+from workbench.graph.constant import Constant
+from workbench.graph.graph import Node, Value
+from workbench.ops.window import Window
+from workbench.passes.patterns import with_constant
+from workbench.tensors.layout import channels_last
+from workbench.tensors.types import FLOAT32, Array
+
+
+def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
+    """A product is a pointwise convolution of an image that is one pixel wide."""
+    node = nodes[0]
+    (a, b), length = node.inputs, node.inputs[0].sizes[-1]
+    rows, filters = a.sizes[-2] if a.rank > 1 else 1, b.sizes[-1] if b.rank > 1 else 1
+    batch = np.broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
+    shared = b.constant is not None and b.type.size == length * filters
+    images, height = (1, math.prod(batch) * rows) if shared else (math.prod(batch), rows)
+    bias = _bias(node.output, nodes[1], filters) if shared and b.rank > 1 and len(nodes) > 1 else None
+    head = list(nodes[: 1 if bias is None else 2])
+    tail = take_tail(e, head[-1].output, nodes[len(head) :], lambda view: view.reshaped((images, height, filters)))
+    layer = Dense(length, (height, 1, filters), POINTWISE, None, tail=tail)
+    if b.constant is not None and shared:
+        layer.weights = _matrix_weights(b.constant, bias, length, filters)
+    else:
+        right = reshaped(e, e.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
+        layer.weights = _pack(e, right.broadcast((*batch, length, filters)), layer.granule, head)
+
+    left = e.memory[a].broadcast((*batch, rows, length))
+    source = left.reshaped((images, height, 1, length))
+    if source is None or not has_adjacent_channels(source):
+        source = reshaped(e, in_order(e, left, None, head), (images, height, 1, length), head)
+    members = [*head, *tail.nodes]
+    target = e.memory.place(members[-1].output)
+    plan = schedule([layer], source.shape, True, e.threads)
+    e.add("matmul", plan.launch(e.memory, source, reshaped(e, target, (images, *layer.shape), head)), target, members)
+    return len(members)
+
+
+def _bias(result: Value, node: Node, filters: int) -> Constant | None:
+    pair = with_constant(node) if isinstance(node.op, ops.Add) else None
+    fits = pair is not None and pair[0] is result and pair[1].sizes[-1:] == (filters,) and pair[1].type.size == filters
+    return pair[1].constant if pair is not None and fits else None
+
+
+def _matrix_weights(matrix: Constant, bias: Constant | None, length: int, filters: int) -> Weights:
+    def load() -> tuple[Array, Array]:
+        columns = matrix.array().reshape(length, filters).T[..., None, None]
+        return columns, np.zeros(filters, FLOAT32) if bias is None else bias.array()
+
+    return Weights(("matrix", length, matrix.key, bias and bias.key), load)
+
+
+def _pack(e: Emission, matrices: View, width: int, nodes: Sequence[Node]) -> View:
+    """A step that packs [..., length, filters] into panels, for weights that are computed during the run."""
+    *batch, length, filters = matrices.shape
+    (whole, rest), row = divmod(filters, width), len(batch) + 1
+    panels = e.memory.allocate((*batch, ceil_div(filters, width), 1 + length, width), FLOAT32, name="packed matrix")
+    body, zero = panels.sliced({row: slice(1, None)}), e.memory.constant("zero", lambda: np.zeros((), FLOAT32))
+    blanks, pairs = [panels.sliced({row: slice(1)})], []
+    for first, count, columns in ((0, whole, width), (whole, min(rest, 1), rest)):
+        if count:
+            piece = matrices.sliced({row: slice(first * width, first * width + count * columns)})
+            piece = reshaped(e, piece, (*batch, length, count, columns), nodes)
+            target = body.sliced({row - 1: slice(first, first + count), row + 1: slice(columns)})
+            pairs.append((piece.transposed((*range(row - 1), row, row - 1, row + 1)), target))
+    if rest:
+        blanks.append(body.sliced({row - 1: slice(whole, None), row + 1: slice(rest, None)}))
+    pairs += [(zero.broadcast(blank.shape), blank) for blank in blanks]
+    e.add("pack_matrix", together([copying(e, *pair) for pair in pairs]), panels, nodes, arithmetic=False)
+    return reshaped(e, panels, (math.prod(batch), *panels.shape[-3:]), nodes)
+
+
+@dataclass(frozen=True)
+class _Phase:
+    """Along one axis, the results at `first`, `first + stride`, ... are an ordinary convolution with some of the taps."""
+
+    first: int
+    taps: tuple[int, ...]  # in the order of the inputs that they meet; none if no tap reaches these results
+    start: int  # the input that the first tap meets for the first result; negative in the padding
+    dilation: int
+
+
+def _phases(size: int, taps: int, stride: int, dilation: int, cut: int) -> list[_Phase]:
+    phases = []
+    for first in range(min(stride, size)):
+        used = tuple(tap for tap in reversed(range(taps)) if (first + cut - tap * dilation) % stride == 0)
+        start = (first + cut - used[0] * dilation) // stride if used else 0
+        phases.append(_Phase(first, used, start, dilation // math.gcd(dilation, stride)))
+    return phases
+
+
+def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
+    """One convolution for each phase of the stride, so that no inserted zero is ever multiplied."""
+    node, op = nodes[0], nodes[0].op
+    assert isinstance(op, ops.ConvTranspose)
+    _, height, width, filters = image_shape(node.output)
+    sizes = node.inputs[1].sizes
+    cuts = [before for before, _ in op.cuts(sizes)]
+    kernel, strides, dilations = ((*part, 1)[:2] for part in (sizes[2:], op.strides, op.dilations))
+    axes = map(_phases, (height, width), kernel, strides, dilations, [*cuts, 0])
+    tail = take_tail(e, node.output, nodes[1:], _the_same_at_every_pixel)
+    members = [node, *tail.nodes]
+    source, target = as_image(e.memory[node.inputs[0]]), e.place(members[-1].output, channels_last(len(sizes)))
+    launches = []
+    for y, x in product(*axes):
+        part = as_image(target).sliced({1: slice(y.first, None, strides[0]), 2: slice(x.first, None, strides[1])})
+        seen = source.sliced({1: slice(max(y.start, 0), None), 2: slice(max(x.start, 0), None)})
+        pads = ((max(-y.start, 0), 0), (max(-x.start, 0), 0))
+        window = Window((len(y.taps) or 1, len(x.taps) or 1), (1, 1), (y.dilation, x.dilation), pads)
+        weights = _phase_weights(weights_of(node), op.groups, y.taps, x.taps)
+        layer = Dense(
+            source.shape[3], (part.shape[1], part.shape[2], filters), window, weights, groups=op.groups, tail=tail
+        )
+        plan = schedule([layer], seen.shape, has_adjacent_channels(seen), e.threads)
+        launches.append(plan.launch(e.memory, seen, part))
+    e.add("conv_transpose", together(launches), target, members)
+    return len(members)
+
+
+def _the_same_at_every_pixel(view: View) -> View | None:
+    image = as_image(view)
+    if any(image.strides[axis] and image.shape[axis] > 1 for axis in (1, 2)):
+        return None
+    return image.restrided((image.shape[0], 1, image.shape[3]), (image.strides[0], 0, image.strides[3]))
+
+
+def _phase_weights(whole: Weights, groups: int, rows: tuple[int, ...], columns: tuple[int, ...]) -> Weights:
+    def load() -> tuple[Array, Array]:
+        weights, bias = whole.load()
+        channels, each = weights.shape[:2]
+        if not (rows and columns):
+            return np.zeros((groups * each, channels // groups, len(rows) or 1, len(columns) or 1), FLOAT32), bias
+        chosen = weights[:, :, rows][..., columns].reshape(groups, channels // groups, each, len(rows), len(columns))
+        return chosen.swapaxes(1, 2).reshape(groups * each, channels // groups, len(rows), len(columns)), bias
+
+    return Weights((whole.key, "phase", rows, columns), load)

@@ -1,0 +1,173 @@
+"""How a chain of layers is divided into tasks and strips, and the launch of `strips` that does it so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.backends.cpu.isa import FLOAT, L2_BYTES, VECTOR
+from workbench.backends.cpu.kernels.strips import Stage, strips
+from workbench.backends.cpu.segment import Launch
+from workbench.backends.cpu.steps.emission import ceil_div, round_up
+from workbench.backends.cpu.steps.layers import POINTWISE, Fetch, Layer, Strides
+from workbench.backends.memory import Memory, View
+from workbench.tensors.layout import CACHE_LINE
+
+FAR_BYTES_A_CYCLE = 8  # from beyond a core's own L2
+TASK_CYCLES = 20_000_000  # a longer task would keep Ctrl-C waiting
+SHARING_CYCLES = 3000  # what it costs to spread a step over threads
+
+
+@dataclass(frozen=True)
+class Schedule:
+    layers: Sequence[Layer]
+    images: int
+    parts: int
+    part_channels: Sequence[int]  # for each layer; 0 if every part needs all its channels
+    band_rows: int
+    strip_rows: int
+    cycles: float
+
+    def launch(self, memory: Memory, source: View, target: View) -> Launch:
+        """The views are [images, height, width, channels]."""
+        layers, widths, rows = self.layers, self.part_channels, _rows(self.layers, self.strip_rows)
+        words, used, workspace, reads = [], 0, 0, Strides(*source.strides[1:])
+        for index, layer in enumerate(layers):
+            fields, writes = _stage_fields(memory, layer, widths[index]), Strides(*target.strides[1:3])
+            if index + 1 < len(layers):
+                reader = layers[index + 1]
+                writes = _buffer_strides(layer, reader, widths[index])
+                fields |= {"buffer": used, "buffer_rows": rows[index], "fill": reader.fill}
+                fields["margin"] = reader.pads[1] * writes.pixel
+                used += round_up(rows[index] * writes.row, CACHE_LINE)
+            most = min(rows[index], layer.shape[0])
+            routine, workspace = layer.routine(reads, writes, most), max(workspace, layer.workspace(most))
+            words += [
+                0,
+                *Stage.words({**fields, "routine": routine, "target_row": writes.row, "target_pixel": writes.pixel}),
+            ]
+            reads = writes
+        first, bands = layers[0], ceil_div(target.shape[1], self.band_rows)
+        source_part = widths[0] if first.channelwise else first.depth // first.groups if first.groups > 1 else 0
+        routine = strips(
+            stages=words,
+            count=len(layers),
+            source=source,
+            source_image=source.strides[0],
+            source_row=source.strides[1],
+            source_part=source_part * source.strides[3],
+            target=target,
+            target_image=target.strides[0],
+            target_part=widths[-1] * FLOAT,
+            parts=self.parts,
+            bands=bands,
+            band_rows=self.band_rows,
+            strip_rows=self.strip_rows,
+            workspace=used,
+        )
+        return Launch(routine, self.images * bands * self.parts, used + workspace)
+
+
+def schedule(layers: Sequence[Layer], source_shape: Sequence[int], in_place: bool, threads: int) -> Schedule:
+    """The quickest division of the work. The first layer may read the source `in_place` if its channels are adjacent."""
+    images, height, width, depth = source_shape
+    first = layers[0]
+    overhangs = first.reach(0, first.shape[0]) > height or first.reach(1, first.columns) > width
+    if first.whole_vectors or overhangs or any(first.pads) or not in_place:
+        layers = [Fetch(depth, (height, width, depth), POINTWISE), *layers]
+    options = (_divide(layers, images, widths, n) for widths in _splits(layers, threads) for n in {1, threads})
+    return min(options, key=lambda option: option.cycles)
+
+
+def _splits(layers: Sequence[Layer], threads: int) -> list[list[int]]:
+    """The ways to share out the channels, each as `Schedule.part_channels`.
+
+    Parts are possible if no layer after the first one that mixes channels does so too.
+    """
+    mixers = [index for index, layer in enumerate(layers) if not layer.channelwise]
+    start = mixers[0] if mixers else 0
+    leader, later = layers[start], len(layers) - start
+    if leader.groups > 1:
+        return [[leader.depth // leader.groups] * start + [leader.shape[2] // leader.groups] * later]
+    splits = [[0] * len(layers)]
+    if len(mixers) <= 1 and (start == 0 or (start == 1 and isinstance(layers[0], Fetch))):
+        granules = ceil_div(leader.shape[2], leader.granule)
+        counts = {ceil_div(granules, threads), ceil_div(granules, 4 * threads)} - {granules}
+        splits += [[0] * start + [count * leader.granule] * later for count in counts]
+    return splits
+
+
+def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads: int) -> Schedule:
+    last, height = layers[-1], layers[-1].shape[0]
+    channels = [width or layer.shape[2] for width, layer in zip(widths, layers, strict=True)]
+    parts = ceil_div(last.shape[2], channels[-1])
+    weights = sum(layer.weight_bytes * n / layer.shape[2] for layer, n in zip(layers, channels, strict=True))
+    # The bytes that each row of the result adds to the source's strip, to the buffers, and to the target's strip.
+    growth = [b - a for a, b in zip(_rows(layers, 64), _rows(layers, 128), strict=True)]
+    kept = [rows / 64 * layer.shape[1] * n * FLOAT for rows, layer, n in zip(growth, layers, channels, strict=True)]
+    first = layers[0]
+    source_row = growth[0] / 64 * first.window.strides[0] * first.reach(1, first.shape[1]) * FLOAT
+    source_row *= channels[0] if first.channelwise else first.depth / first.groups
+    resident = weights <= L2_BYTES / 2
+    if resident:
+        strip = int((L2_BYTES * 0.6 - weights) / 2 / (source_row + sum(kept)))
+    else:  # each strip fetches all the weights anew, so strips are as long as their inputs allow
+        strip = int(L2_BYTES / 2 / (sum(kept[:-1]) or source_row))
+    strip = round_up(max(strip, ceil_div(24 * last.quantum**2, last.shape[1])), last.quantum)
+
+    whole = sum(layer.cycles(layer.shape[0], n) for layer, n in zip(layers, channels, strict=True))
+    recomputes = any(
+        layer.window.spans[0] > layer.window.strides[0] for layer in layers[1 + isinstance(first, Fetch) :]
+    )
+    bands = max(1 if recomputes else ceil_div(height, strip), int(whole / TASK_CYCLES))
+    if images * parts < 4 * threads:
+        bands = next(n for n in range(bands, bands + threads) if n * images * parts % threads == 0)
+    band = round_up(ceil_div(height, bands), last.quantum)
+    strip = round_up(ceil_div(band, ceil_div(band, strip)), last.quantum)
+
+    calls, rounds = ceil_div(band, strip), ceil_div(images * parts * ceil_div(height, band), threads)
+    totals = [min(rows, layer.shape[0]) for rows, layer in zip(_rows(layers, band), layers, strict=True)]
+    compute = calls * sum(
+        x.cycles(ceil_div(rows, calls), n) + 200 for x, rows, n in zip(layers, totals, channels, strict=True)
+    )
+    source, target = band * source_row, band * kept[-1]
+    rereads = rounds if parts == 1 or first.channelwise or band < height or source > L2_BYTES / 2 else 1
+    spills = weights + strip * sum(kept[:-1]) > L2_BYTES * 0.75
+    fetched = weights * (rounds * calls if spills or not resident else rounds if parts > 1 else 1)
+    near = 4 if rounds * (source + target) < L2_BYTES / 2 else 1  # small tensors are still in L2 from the step before
+    traffic = ((source * rereads + target * rounds) / near + fetched / 2) / FAR_BYTES_A_CYCLE
+    cycles = rounds * compute + traffic + SHARING_CYCLES * (threads > 1)
+    return Schedule(layers, images, parts, widths, band, strip, cycles)
+
+
+def _rows(layers: Sequence[Layer], strip: int) -> list[int]:
+    """The rows of each layer's result that a strip of the last one's needs."""
+    rows = [strip]
+    for layer in layers[:0:-1]:
+        rows.append(layer.reach(0, round_up(rows[-1], layer.quantum)))
+    return rows[::-1]
+
+
+def _buffer_strides(writer: Layer, reader: Layer, part_channels: int) -> Strides:
+    pixel = (part_channels or writer.shape[2]) * FLOAT
+    if reader.whole_vectors:
+        pixel = round_up(pixel, VECTOR)
+        pixel += CACHE_LINE if pixel % 512 == 0 else 0  # or a column of vectors would crowd into a few cache sets
+    return Strides(max(reader.pads[1] + writer.shape[1], reader.reach(1, reader.columns)) * pixel, pixel)
+
+
+def _stage_fields(memory: Memory, layer: Layer, part_channels: int) -> dict[str, object]:
+    height, width, channels = layer.shape
+    fields: dict[str, object] = {"height": height, "width": width, "channels": channels, "part_channels": part_channels}
+    fields |= {"stride": layer.window.strides[0], "pad": layer.pads[0], "span": layer.window.spans[0]}
+    fields |= {"quantum": layer.quantum, "tail": layer.tail.program}
+    if (weights := layer.packed(memory)) is not None:
+        at_run_time = weights.buffer.array is None
+        fields["weights_image"] = weights.strides[0] if at_run_time else 0
+        fields["weights_part"] = ceil_div(part_channels, layer.granule) * weights.strides[at_run_time]
+        fields["weights"] = weights
+    if (residual := layer.tail.residual) is not None:
+        fields |= {
+            "residual": residual,
+            "residual_image": residual.strides[0],
+            "residual_row": width * residual.strides[1],
+        }
+    return fields

@@ -1,0 +1,65 @@
+"""The elementwise nodes after a layer, which it applies while its result is in registers or in cache."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from workbench.backends.cpu.isa import FLOAT
+from workbench.backends.cpu.jit import Routine
+from workbench.backends.cpu.kernels.elementwise import Code
+from workbench.backends.cpu.kernels.finish import Activation
+from workbench.backends.cpu.steps.elementwise import SUPPORTED, Action, actions_of, extended, program
+from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.memory import View
+from workbench.graph.graph import Node, Value
+
+_IN_REGISTERS = {Code.CLAMP: Activation.CLAMP, Code.LEAKY: Activation.LEAKY, Code.HARD_SWISH: Activation.HARD_SWISH}
+
+
+@dataclass
+class Tail:
+    """In order: add `residual`, apply the activation that `finish` describes, and run the `rest` as a program."""
+
+    nodes: list[Node] = field(default_factory=list)
+    residual: View | None = None  # [images, pixels, channels], as are the operands of the rest
+    finish: dict[str, Any] = field(default_factory=dict)
+    rest: list[Action] = field(default_factory=list)
+
+    @property
+    def program(self) -> Routine | int:
+        return program(self.rest) if self.rest else 0
+
+
+def take_tail(
+    e: Emission,
+    running: Value,
+    nodes: Sequence[Node],
+    as_pixels: Callable[[View], View | None],
+    first: Sequence[Action] = (),
+) -> Tail:
+    """The layer's own `first` actions, then as many of `nodes` as can follow `running`.
+
+    `as_pixels` shows an operand as [images, pixels, channels], or gives None if the layer cannot read it so.
+    """
+    tail = Tail(rest=list(first))
+    for node in nodes:
+        more = actions_of(node, running, e.memory) if isinstance(node.op, SUPPORTED) else None
+        if more is None:
+            break
+        if more[0].operand is not None:
+            operand = as_pixels(more[0].operand)
+            if operand is None or (operand.shape[2] > 1 and operand.strides[2] not in (0, FLOAT)):
+                break
+            more = [replace(more[0], operand=operand)]
+        tail.rest, running = extended(tail.rest, more), node.output
+        tail.nodes.append(node)
+    rest = tail.rest
+    if rest and rest[0].code == Code.ADD and (x := rest[0].operand) and (x.strides[2] or x.shape[2] == 1):
+        tail.residual = rest.pop(0).operand
+    if rest and rest[0].code in _IN_REGISTERS:
+        action = rest.pop(0)
+        numbers = action
+        if action.code == Code.HARD_SWISH:
+            numbers = rest.pop(0) if rest and rest[0].code == Code.AFFINE else Action(Code.AFFINE, 1, -0.0)
+        tail.finish = {"activation": int(_IN_REGISTERS[action.code]), "a": numbers.a, "b": numbers.b}
+    return tail

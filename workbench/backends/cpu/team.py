@@ -1,0 +1,112 @@
+"""The threads of a session. They are plain Python threads, which spend their working time in native code.
+
+Numba's own `parallel=True` is not used: its threading layers abort under two callers or after a fork.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from workbench.backends.cpu.jit import Kernel
+from workbench.backends.cpu.kernels import loop
+from workbench.tensors.layout import address_of, aligned_empty
+from workbench.tensors.types import Array
+
+_PAGE = 4096
+
+
+class Team:
+    """Helpers start with the first job that can use them, and sleep when there is none."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._counters = aligned_empty(loop.TEAM_BYTES)
+        self._counters[:] = 0
+        self._scratch, self._scratch_bytes = aligned_empty(0), 0
+        self._record = np.zeros(loop.Team.size // 8, np.int64)
+        self._record_at = address_of(self._record)
+        self._describe()
+        self._lead, self._assist, self._cancel = (
+            _callable(loop.lead, 3),
+            _callable(loop.assist, 2),
+            _callable(loop.cancel, 1),
+        )
+        self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
+        self._process = os.getpid()
+
+    def reserve(self, scratch_bytes: int) -> None:
+        """Make sure that each thread has this much scratch memory."""
+        if scratch_bytes > self._scratch_bytes:
+            self._scratch_bytes = scratch_bytes + -scratch_bytes % _PAGE
+            self._scratch = aligned_empty(self._scratch_bytes * self.threads)
+            self._describe()
+
+    def run(self, job: Array, job_at: int, addresses_at: int, parallel: bool) -> None:
+        """Run a `loop.Job` to its end, or until an exception such as KeyboardInterrupt arrives."""
+        if parallel:
+            self._wake()
+        try:
+            self._lead(self._record_at, job_at, addresses_at)
+            while job[_RESUME] < job[_COUNT]:
+                self._lead(self._record_at, job_at, 0)
+        except BaseException:
+            self._cancel(self._record_at)
+            raise
+
+    def close(self) -> None:
+        self._counters[loop.CLOSED] = 1
+        for thread, alarm in self._helpers if self._process == os.getpid() else ():
+            with suppress(RuntimeError):  # it is awake already
+                alarm.release()
+            if thread is not threading.current_thread():
+                thread.join()
+        self._helpers, self._scratch = [], aligned_empty(0)
+
+    def _describe(self) -> None:
+        fields = {
+            "counters": address_of(self._counters),
+            "threads": self.threads,
+            "clock": _CLOCK,
+            "give_way": _GIVE_WAY,
+        }
+        self._record[1:] = loop.Team.words(
+            {**fields, "scratch": address_of(self._scratch), "scratch_bytes": self._scratch_bytes}
+        )
+
+    def _wake(self) -> None:
+        if self._process != os.getpid():  # threads do not survive a fork
+            self._process, self._helpers, self._counters[:] = os.getpid(), [], 0
+        while len(self._helpers) < self.threads - 1:
+            index, alarm = len(self._helpers) + 1, threading.Lock()
+            thread = threading.Thread(target=self._help, args=(index, alarm), name=f"workbench-{index}", daemon=True)
+            thread.start()
+            self._helpers.append((thread, alarm))
+        for _, alarm in self._helpers:
+            if alarm.locked():
+                alarm.release()
+
+    def _help(self, index: int, alarm: threading.Lock) -> None:
+        while alarm.acquire() and not self._counters[loop.CLOSED]:
+            self._assist(self._record_at, index)
+
+
+def _callable(kernel: Kernel, arguments: int) -> Any:
+    """ctypes lets go of the GIL for the length of a call."""
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(kernel.address)
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+_RESUME, _COUNT = loop.Job.index("resume"), loop.Job.index("count")
+_CLOCK = _address(ctypes.pythonapi["PyTime_PerfCounterRaw" if loop.CLOCK_WRITES else "_PyTime_GetPerfCounter"])
+if sys.platform == "win32":
+    _GIVE_WAY = _address(ctypes.windll.kernel32.SwitchToThread)
+else:
+    _GIVE_WAY = _address(ctypes.CDLL(None).sched_yield)
