@@ -11,6 +11,7 @@ from io import BytesIO
 
 import numpy as np
 import PIL.Image
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import GraphicsContextBase, RendererBase
@@ -36,7 +37,8 @@ def to_png(scene: Scene, theme: str = "light", scale: float = 2) -> bytes:
     columns, rows = max(1, int(width * scale)), max(1, int(height * scale))
     renderer = RendererAgg(columns, rows, 72)  # type: ignore[no-untyped-call]
     place = Affine2D().scale(scale, -scale).translate(0, rows)
-    _Painter(renderer, theme).scene(scene, place, Bbox.from_bounds(0, 0, columns, rows))
+    with rc_context({"text.hinting": "no_hinting"}):  # hinting would change the widths that were measured
+        _Painter(renderer, theme).scene(scene, place, Bbox.from_bounds(0, 0, columns, rows))
     pixels = np.asarray(renderer.buffer_rgba())  # type: ignore[no-untyped-call]
     PIL.Image.fromarray(pixels).convert("RGB").save(file := BytesIO(), "PNG")
     return file.getvalue()

@@ -36,6 +36,18 @@ _COLOURS = {
     "purple": ("#6f58b0", "#9a86d8"),
     "grey": ("#8a919c", "#8a919c"),
 }
+# The families of operators. A node that does several things takes the first of their families.
+FAMILIES = {
+    "layer": ("#1f63ad", "#2d74c4"),
+    "normalisation": ("#0c7f63", "#12876b"),
+    "pooling": ("#7cc3ea", "#7cc3ea"),
+    "arithmetic": ("#363f50", "#525d73"),
+    "activation": ("#c4520f", "#c75a19"),
+    "quantization": ("#6f58b0", "#7c65c0"),
+    "shape": ("#c3c9d4", "#a3abb9"),
+    "other": ("#e2a3c6", "#db8fba"),
+}
+_COLOURS |= FAMILIES
 # From little to much, changing steadily in lightness, and away from the paper's in either theme.
 _LIGHT_HEAT = ("#fdf3d8", "#fde1a4", "#fbc46f", "#f59f4b", "#e8763a", "#c9482f", "#9c2637", "#66143a")
 _DARK_HEAT = ("#38344a", "#54396a", "#7c3d78", "#a8456f", "#d65f58", "#f08a47", "#f9b850", "#fbe68a")
@@ -57,7 +69,7 @@ def rgb(colour: str) -> tuple[int, ...]:
 _COLOURS |= {
     f"on-{name}": (readable_on(light), readable_on(dark))
     for name, (light, dark) in _COLOURS.items()
-    if name in SERIES or name.startswith("heat") or name == "accent"
+    if name in (*SERIES, *FAMILIES, "accent") or name.startswith("heat")
 }
 
 
@@ -83,7 +95,5 @@ def colour_map(fractions: ArrayLike, name: str = "viridis") -> Array:
 def theme_css() -> str:
     """The colours as CSS variables (`--wb-ink`), which turn dark with JupyterLab, Voilà and VS Code."""
     scopes = {"light": ".wb", "dark": ':is([data-jp-theme-light="false"], .vscode-dark) .wb'}
-    return "".join(
-        f"{scope}{{color-scheme:{theme};{''.join(f'--wb-{name}:{value};' for name, value in palette(theme).items())}}}\n"
-        for theme, scope in scopes.items()
-    )
+    variables = {theme: "".join(f"--wb-{name}:{value};" for name, value in palette(theme).items()) for theme in scopes}
+    return "".join(f"{scope}{{color-scheme:{theme};{variables[theme]}}}\n" for theme, scope in scopes.items())

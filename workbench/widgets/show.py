@@ -10,6 +10,14 @@ from workbench.errors import InputError
 # A class's full name (subclasses count too), what users call it, and what makes its widget from the thing and keyword
 # options. All are names, so that showing one kind of thing imports nothing for the others.
 WIDGETS = {
+    "workbench.model.Model": ("a model", "graph:show_model"),
+    "workbench.authoring.diff.Diff": ("a diff", "graph:show_diff"),
+    "workbench.runtime.profile.Profile": ("a profile", "profile:ProfileWidget"),
+    "workbench.runtime.table.Table": ("a profile's table", "table:TableWidget"),
+    "workbench.runtime.plan.Plan": ("a plan", "plan:PlanWidget"),
+    "numpy.ndarray": ("an array", "tensor:show_tensor"),
+    "workbench.graph.source.SourceTensor": ("a weight", "tensor:show_tensor"),
+    "workbench.backends.memory.View": ("what a step reads or writes", "layout:LayoutWidget"),
     "workbench.views.scene.Scene": ("a scene", "base:SceneWidget"),
 }
 

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import pytest
+
+from tests.browser.harness import browsing, jupyterlab
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def browser(chromium):
+    with browsing(chromium) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def shared_lab(browser, tmp_path_factory):
+    with jupyterlab(browser, tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture
+def lab(shared_lab):
+    """The one JupyterLab and kernel of this test run. A console error or a request to another host fails the test."""
+    yield shared_lab
+    problems, shared_lab.problems[:] = list(shared_lab.problems), []
+    assert not problems

@@ -1,0 +1,172 @@
+"""A real JupyterLab under a URL prefix, as JupyterHub and Binder serve it, driven through Chromium."""
+
+import json
+import os
+import re
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from ast import literal_eval
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+PREFIX = "/user/ada/"
+PATIENCE_S = 90  # a first run compiles kernels
+SETTINGS = {
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
+    "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
+}
+NOTEBOOK = "window.jupyterapp.shell.currentWidget"
+
+
+@contextmanager
+def serving(folder, module, *arguments):
+    """Run a Jupyter server on a free port of this machine, with settings of its own, and give the port."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    homes = "JUPYTER_CONFIG_DIR JUPYTER_RUNTIME_DIR JUPYTERLAB_SETTINGS_DIR JUPYTERLAB_WORKSPACES_DIR IPYTHONDIR"
+    environment = os.environ | {name: str(folder / ".home" / name) for name in homes.split()}
+    log = folder / f"{module}.log"
+    command = [sys.executable, "-m", module, "--no-browser", f"--port={port}", *arguments]
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=subprocess.STDOUT)
+    try:
+        deadline = time.monotonic() + PATIENCE_S
+        while f":{port}{PREFIX}" not in log.read_text():  # it says where it is once it listens
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield port
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+@contextmanager
+def browsing(chromium):
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser
+
+
+class Tab:
+    """A page that notes in `problems` each console error, and each request that would leave this machine."""
+
+    def __init__(self, browser, width=1280, height=1400, scale=1):
+        self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        self.page.set_default_timeout(PATIENCE_S * 1000)
+        self.problems = []
+        self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
+        self.page.on("console", self._note)
+        self.page.on("websocket", lambda link: urlsplit(link.url).hostname == "127.0.0.1" or self._left(link.url))
+        self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), self._refuse)
+
+    def _note(self, message):
+        if message.type == "error":
+            self.problems.append(f"{message.text} ({message.location['url']})")
+
+    def _left(self, url):
+        self.problems.append(f"a request left localhost: {url}")
+
+    def _refuse(self, route):
+        self._left(route.request.url)
+        route.abort()
+
+
+class Lab(Tab):
+    """A notebook of one cell, whose kernel has `np` and `wb`. `folder` is its working directory."""
+
+    def open(self, folder, url):
+        self.folder = folder
+        self.page.goto(url)
+        ready = f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
+        self.page.wait_for_function(ready)
+        self.page.evaluate("window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())")
+        self.execute("import numpy as np, workbench as wb")
+
+    def show(self, code):
+        """Run `code` as the cell, and give the locator of the first widget that it displays."""
+        self.page.evaluate(f"code => {NOTEBOOK}.content.widgets[0].model.sharedModel.setSource(code)", code)
+        self.command("notebook:clear-all-cell-outputs")
+        self.command("notebook:run-all-cells")
+        for output in self.outputs():
+            assert output["output_type"] != "error", "\n".join(output["traceback"])
+        widget = self.page.locator(".jp-OutputArea .wb").first
+        expect(widget).to_be_visible()
+        return widget
+
+    def outputs(self):
+        """The cell's outputs, as they would be saved."""
+        return self.page.evaluate(f"{NOTEBOOK}.content.widgets[0].model.toJSON().outputs")
+
+    def execute(self, code):
+        """Run statements in the kernel, leaving the cell as it is."""
+        self._request({"code": code})
+
+    def value(self, expression):
+        """The value in the kernel of an expression, whose `repr` is a Python literal."""
+        result = self._request({"code": "", "user_expressions": {"it": f"repr({expression})"}})["user_expressions"][
+            "it"
+        ]
+        assert result["status"] == "ok", "\n".join(result["traceback"])
+        return literal_eval(literal_eval(result["data"]["text/plain"]))
+
+    def wait_until(self, condition):
+        """Wait for an expression to be true in the kernel, which hears of clicks a little after they happen."""
+        deadline = time.monotonic() + 30
+        while not self.value(f"bool({condition})"):
+            assert time.monotonic() < deadline, f"never true: {condition}"
+            self.page.wait_for_timeout(50)
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "([name, a]) => window.jupyterapp.commands.execute(name, a).then(() => {})", [name, arguments]
+        )
+
+    def set_theme(self, name):
+        """`"Light"` or `"Dark"`."""
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def _request(self, content):
+        script = f"async c => (await {NOTEBOOK}.sessionContext.session.kernel.requestExecute(c).done).content"
+        reply = self.page.evaluate(script, content | {"store_history": False})
+        assert reply["status"] == "ok", "\n".join(reply["traceback"])
+        return reply
+
+
+def write_notebook(path, *cells):
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+
+
+@contextmanager
+def jupyterlab(browser, folder, **window):
+    """Start a server in `folder`, and give its `Lab`. `window` is as `Tab` takes it."""
+    write_notebook(folder / "test.ipynb", "")
+    for plugin, values in SETTINGS.items():
+        path = folder / ".home" / "JUPYTERLAB_SETTINGS_DIR" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    token = secrets.token_hex()
+    arguments = [
+        *("--ip=127.0.0.1", "--allow-root", "--expose-app-in-browser", "--ServerApp.port_retries=0"),
+        *(f"--ServerApp.base_url={PREFIX}", f"--IdentityProvider.token={token}"),
+        *("--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    with serving(folder, "jupyterlab", *arguments) as port:
+        lab = Lab(browser, **window)
+        try:
+            lab.open(folder, f"http://127.0.0.1:{port}{PREFIX}lab/tree/test.ipynb?token={token}")
+            yield lab
+        finally:
+            lab.page.close()

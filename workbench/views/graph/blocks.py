@@ -1,0 +1,177 @@
+"""Gathering boxes into blocks, by the scopes in their names or by the graph's structure.
+
+A block is always an unbroken run of an order in which the boxes can be computed, so folding one never makes a cycle.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, groupby, pairwise, takewhile
+
+from workbench.graph.source import SourceNode
+from workbench.views.graph.diagram import Block, Box, Item
+
+GROUPINGS = ("auto", "names", "structure", "none")
+SMALL_GRAPH = 30  # boxes, which need no blocks
+LONG_RUN = 16  # items, more of which in one block are gathered further
+MAX_DEPTH = 12
+
+
+def scope_of(node: SourceNode) -> tuple[str, ...]:
+    """The path of the block that holds a node. An index stays with its list's name: `layers.0` is one part."""
+    name = node.name.split(";")[0]  # TFLite joins the names of the nodes that it fused
+    scope: list[str] = []
+    for part in filter(None, node.scope or name.split("/" if "/" in name else ".")[:-1]):
+        if scope and part.isdigit():
+            scope[-1] += f".{part}"
+        else:
+            scope.append(part)
+    return tuple(scope[:MAX_DEPTH])
+
+
+def gather(boxes: Sequence[Box], grouping: str = "auto", title: str = "") -> Block:
+    """The tree of a graph's boxes. `"auto"` goes by names, and by structure wherever they leave a long run."""
+    inner = [box for box in boxes if box.kind in ("node", "step")]
+    items: Sequence[Item] = inner
+    if grouping == "names" or (grouping == "auto" and len(inner) > SMALL_GRAPH):
+        inner = _ordered(inner)
+        items = _by_names(inner, _scopes(inner), 0, structure=grouping == "auto")
+    elif grouping == "structure":
+        items = _by_structure(inner)
+    while len(items) == 1 and isinstance(items[0], Block):  # a scope around everything says nothing
+        items = items[0].children
+    inputs, outputs = ([box for box in boxes if box.kind == kind] for kind in ("input", "output"))
+    return Block(title, [*inputs, *items, *outputs])
+
+
+def _ordered(boxes: Sequence[Box]) -> list[Box]:
+    """An order of computing that stays in one scope for as long as it can, and otherwise follows the file."""
+    place = {box: index for index, box in enumerate(boxes)}
+    waiting, readers = Counter[Box](), defaultdict(list)
+    for box in boxes:
+        for source in filter(place.__contains__, box.sources):
+            waiting[box] += 1
+            readers[source].append(box)
+    ready, order = [box for box in reversed(boxes) if not waiting[box]], list[Box]()
+    while ready:
+        scope, newest = order[-1].scope if order else (), range(max(0, len(ready) - 32), len(ready))
+        order.append(ready.pop(max(newest, key=lambda at: (len(_common(scope, ready[at].scope)), -place[ready[at]]))))
+        for reader in readers[order[-1]]:
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                ready.append(reader)
+    return order
+
+
+def _scopes(boxes: Sequence[Box]) -> dict[Box, tuple[str, ...]]:
+    """A box with no scope, such as one that a converter put in, joins the scope that surrounds it."""
+    before = accumulate((box.scope for box in boxes), lambda last, scope: scope or last)
+    after = list(accumulate((box.scope for box in reversed(boxes)), lambda last, scope: scope or last))
+    return {box: _common(a, b) for box, a, b in zip(boxes, before, reversed(after), strict=True)}
+
+
+def _common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(x for x, _ in takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
+
+
+def _by_names(boxes: Sequence[Box], scopes: dict[Box, tuple[str, ...]], depth: int, structure: bool) -> Sequence[Item]:
+    items: list[Item] = []
+    for part, group in groupby(boxes, lambda box: scopes[box][depth : depth + 1]):
+        run = list(group)
+        if not part or len(run) == 1:
+            items += run
+            continue
+        children = run if structure and len(run) <= LONG_RUN else _by_names(run, scopes, depth + 1, structure)
+        if structure and 0.9 * len(boxes) < len(run) < len(boxes):  # a frame around nearly everything is only clutter
+            items += children
+        elif len(children) == 1 and isinstance(children[0], Block):
+            items.append(Block(f"{part[0]}/{children[0].title}", children[0].children))
+        else:
+            items.append(Block(part[0], children))
+    loose = sum(isinstance(item, Box) for item in items)
+    return _by_structure(items) if structure and loose > SMALL_GRAPH else _staged(items) if structure else items
+
+
+def _by_structure(items: Sequence[Item], depth: int = 0) -> Sequence[Item]:
+    """Cut where a single result carries everything on, which leaves residual blocks and forks whole."""
+    pieces = [items[start:end] for start, end in pairwise([0, *_narrows(items), len(items)])]
+    units: list[list[Item]] = []
+    has_layers = any(map(_has_layer, items))
+    for piece in pieces:
+        if units and has_layers and not any(map(_has_layer, piece)) and len(units[-1]) < SMALL_GRAPH:
+            units[-1] += piece  # what follows a layer, such as its normalisation and activation, belongs to it
+        else:
+            units.append(list(piece))
+    if len(units) <= 1 or depth == MAX_DEPTH:
+        return _batched(items)
+    gathered: list[Item] = []
+    for unit in units:
+        children = _by_structure(unit, depth + 1) if len(unit) > SMALL_GRAPH else unit
+        gathered += [Block(_title(unit), children)] if len(unit) > 2 else unit
+    return _staged(gathered)
+
+
+def _narrows(items: Sequence[Item]) -> list[int]:
+    """The places that at most one result crosses, not counting skips over much of the graph, as in a U-Net."""
+    place = {box: index for index, item in enumerate(items) for box in item.boxes}
+    spans: dict[Box, tuple[int, int]] = {}
+    far = max(SMALL_GRAPH, len(items) // 6)
+    for box, index in place.items():
+        for source in box.sources:
+            start = spans[source][0] if source in spans else place.get(source, index - 1)
+            if index - start <= far:
+                spans[source] = start, index
+    change = [0] * (len(items) + 1)
+    for start, end in spans.values():
+        change[start + 1] += 1
+        change[end + 1] -= 1
+    return [index for index, crossing in enumerate(accumulate(change[:-1])) if index and crossing <= 1]
+
+
+def _staged(items: Sequence[Item]) -> Sequence[Item]:
+    """A long run gathered into stages, in each of which the results keep much the same shape."""
+    if len(items) <= LONG_RUN:
+        return items
+    # A picture's sizes are its third axis and one next to it, whether the channels come first or last.
+    runs = [list(run) for _, run in groupby(items, lambda item: re.findall(r"[\d?]+", item.boxes[-1].shape)[2:3])]
+    if not 1 < len(runs) <= len(items) / 2:
+        return _batched(items)
+    stages: list[Item] = []
+    number = 0
+    for run in runs:
+        number += len(run) > 1
+        stages += [Block(f"Stage {number}", _batched(run))] if len(run) > 1 else run
+    return _batched(stages)
+
+
+def _batched(items: Sequence[Item]) -> Sequence[Item]:
+    """The last resort for a very long run: parts of equal length."""
+    if len(items) <= SMALL_GRAPH:
+        return items
+    size = max(10, 10 ** math.ceil(math.log10(len(items) / SMALL_GRAPH)))
+
+    def part(start: int, end: int, step: int) -> list[Item]:
+        if step == 1:
+            return list(items[start:end])
+        spans = [(at, min(at + step, end)) for at in range(start, end, step)]
+        return [Block(f"Parts {a + 1} to {b}", part(a, b, step // 10)) if b - a > 1 else items[a] for a, b in spans]
+
+    return part(0, len(items), size)
+
+
+def _has_layer(item: Item) -> bool:
+    return any(box.family == "layer" for box in item.boxes)
+
+
+def _title(unit: Sequence[Item]) -> str:
+    boxes = [box for item in unit for box in item.boxes]
+    layers = [box for box in boxes if box.family == "layer"]
+    joins = [box for box in boxes if len(box.sources) > 1]
+    if len(layers) > 1 and joins and "add" in _words(joins[-1]):
+        return "Residual block"
+    return "Branching block" if len(layers) > 2 and joins else f"{(layers or boxes)[0].title} block"
+
+
+def _words(box: Box) -> str:
+    return " ".join([box.title, *(title for title, _ in box.tags)]).lower()

@@ -1,0 +1,57 @@
+"""A graph as boxes, before anything has a place."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from workbench.backends.base import Step
+
+
+@dataclass(eq=False)
+class Box:
+    """A source node, a step, or an input or output of the model.
+
+    `nodes` names the source nodes that it stands for: first its own, then those folded or fused into it. `sources` are
+    the boxes that feed it, and `shape` labels what leaves it. `tags` are the titles and families of what it also does.
+    `problem` says why it cannot run.
+    """
+
+    kind: Literal["node", "step", "input", "output"]
+    name: str
+    title: str
+    family: str = "other"
+    nodes: list[str] = field(default_factory=list)
+    sources: list["Box"] = field(default_factory=list)
+    shape: str = ""
+    lines: list[str] = field(default_factory=list)
+    tags: list[tuple[str, str]] = field(default_factory=list)
+    scope: tuple[str, ...] = ()
+    step: Step | None = None
+    problem: str = ""
+
+    @property
+    def boxes(self) -> list["Box"]:
+        return [self]
+
+
+@dataclass(eq=False)
+class Block:
+    """Boxes and blocks that fold into one. Each child comes after those that feed it."""
+
+    title: str
+    children: Sequence["Item"]
+
+    @cached_property
+    def boxes(self) -> list[Box]:
+        return [box for child in self.children for box in child.boxes]
+
+    def walk(self) -> Iterator[tuple["Block", "Item"]]:
+        """Everything inside, each with its parent, and before its own children."""
+        for child in self.children:
+            yield self, child
+            if isinstance(child, Block):
+                yield from child.walk()
+
+
+Item: TypeAlias = Box | Block

@@ -1,0 +1,128 @@
+"""What the side panel says of a model, a node or a step."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from workbench.backends.base import Step
+from workbench.runtime.plan import Plan
+from workbench.tensors.types import describe
+from workbench.views.graph.diagram import Box
+from workbench.views.graph.written import Written
+from workbench.views.text import format_bytes, format_count, format_ns
+
+LONGEST_VALUE, MOST_ROWS = 240, 40
+_FATES = {
+    "folded": "computed ahead of time",
+    "aliased": "needs no kernel: it only renames memory",
+    "dead": "not run: no output needs it",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A click on the row selects the source node `node`, or shows the source tensor `tensor`."""
+
+    label: str
+    value: str = ""
+    node: str | None = None
+    tensor: str | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    subtitle: str = ""
+    warning: str = ""
+    sections: dict[str, list[Row]] = field(default_factory=dict)
+
+
+def model_panel(written: Written, macs: int | None) -> Panel:
+    """`macs` is None while some sizes are open."""
+    model, source = written.model, written.model.source
+    weights = [data for name, t in source.tensors.items() if (data := t.data) is not None and name in written.readers]
+    totals = [
+        Row("Nodes", f"{len(source.nodes):,}"),
+        Row("Parameters", format_count(sum(data.size for data in weights))),
+        Row("Weights", format_bytes(sum(data.nbytes for data in weights))),
+        *([Row("MACs", format_count(macs))] if macs else []),
+    ]
+    operators = Counter(node.op_type for node in source.nodes).most_common()
+    sections = {
+        "Cannot run": [Row(box.title, box.problem, node=box.name) for box in written.boxes if box.problem],
+        "Size": totals,
+        "Inputs": _tensors(written, source.inputs),
+        "Outputs": _tensors(written, source.outputs),
+        "Operators": [Row(op_type, f"{count:,}") for op_type, count in operators],
+        "Properties": [Row(name, _words(value)) for name, value in model.metadata.properties.items()],
+    }
+    return Panel(model.name, source.format, sections=tidy(sections))
+
+
+def box_panel(
+    written: Written, box: Box | None, name: str | None, plan: Plan | None, times: Mapping[Step, float]
+) -> Panel:
+    """For the source node `name` in `box`. Some boxes have no node, and as executed some nodes have no box."""
+    box = box or Box("node", "", "")
+    if box.kind in ("input", "output"):
+        return Panel(box.kind.capitalize(), box.name, sections={"Tensor": _tensors(written, [box.name])})
+    steps = [box.step] if box.step else [step for step in plan.steps if name in step.origin] if plan else []
+    ran = [row for step in steps for row in _step_rows(step, times)]
+    if name is None:
+        return Panel(box.title, sections={"Kernel": ran})
+    node = written.nodes[name]
+    if plan and not steps and plan.fates[name] in _FATES:
+        ran = [Row("None", _FATES[plan.fates[name]])]
+    fused = dict.fromkeys(other for step in steps for other in step.origin if other != name)
+    folded = [other for other in box.nodes if other != name and other not in fused]
+    sections = {
+        "Kernel": ran,
+        "Fused with": [Row(written.nodes[other].op_type, other, node=other) for other in fused],
+        "Attributes": [Row(key, _words(value)) for key, value in node.attributes.items()],
+        "Inputs": _tensors(written, node.inputs),
+        "Outputs": _tensors(written, node.outputs),
+        "Folded in": [Row(written.nodes[other].op_type, other, node=other) for other in folded],
+    }
+    return Panel(node.op_type, name, written.problem(name), tidy(sections))
+
+
+def tidy(sections: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
+    """With the empty sections left out and the long ones cut."""
+    return {
+        heading: [*rows[:MOST_ROWS], *[Row(f"and {len(rows) - MOST_ROWS:,} more")] * (len(rows) > MOST_ROWS)]
+        for heading, rows in sections.items()
+        if rows
+    }
+
+
+def _step_rows(step: Step, times: Mapping[Step, float]) -> list[Row]:
+    rows = [Row("Kernel", step.kernel), Row("Backend", f"{step.backend} · {step.precision} · {step.layout}")]
+    if step in times:
+        rows.append(Row("Time", f"{format_ns(times[step])} · {times[step] / (sum(times.values()) or 1):.1%}"))
+    if step.macs:
+        rate = f" · {2 * step.macs / times[step]:.3g} GFLOP/s" if times.get(step) else ""
+        rows.append(Row("MACs", format_count(step.macs) + rate))
+    return rows + [Row("Note", note) for note in step.notes]
+
+
+def _tensors(written: Written, names: Iterable[str]) -> list[Row]:
+    rows = []
+    for name in filter(written.values.__contains__, names):
+        value = written.values[name]
+        words = "unknown type" if value.dtype.hasobject and value.shape is None else describe(value.dtype, value.shape)
+        if value.constant is not None and value.type.size <= 8:
+            words += f" = {_words(value.data)}"
+        rows.append(Row(name, f"{words} {value.type.quant or ''}".strip(), tensor=name))
+    return rows
+
+
+def _words(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return _words(value.tolist()) if value.size <= 16 else describe(value.dtype, value.shape)
+    if isinstance(value, list | tuple):
+        text = f"[{', '.join(map(_words, value[:LONGEST_VALUE]))}]"
+    else:
+        text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"

@@ -1,0 +1,242 @@
+"""What a graph view is of: a model, or the difference between two."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from statistics import median
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from workbench.authoring.diff import Diff, Difference
+from workbench.backends.base import Step
+from workbench.errors import InputError
+from workbench.graph.source import SourceTensor
+from workbench.model import Model
+from workbench.runtime.feeds import check_names, shapes_of
+from workbench.runtime.plan import Plan
+from workbench.runtime.profile import Profile
+from workbench.runtime.session import Session
+from workbench.views.graph.blocks import gather
+from workbench.views.graph.colouring import Categories, Quantity, from_mapping
+from workbench.views.graph.diagram import Block, Box
+from workbench.views.graph.executed import executed, lead
+from workbench.views.graph.panel import Panel, Row, box_panel, model_panel, tidy
+from workbench.views.graph.written import Written
+from workbench.views.text import format_bytes, format_count, format_ns
+
+Colouring: TypeAlias = Quantity | Categories | None  # None is by family
+BACKEND_COLOURS = {"cpu": "blue", "cuda": "green", "reference": "orange", "onnx": "red", "no kernel": None}
+
+
+class Subject(Protocol):
+    """`forms` and `colours` are what the user may choose from, the default first."""
+
+    forms: Sequence[str]
+    colours: list[str]
+
+    def tree(self, form: str, grouping: str) -> Block: ...
+
+    def colouring(self, colour: str, boxes: Sequence[Box]) -> Colouring: ...
+
+    def panel(self, box: Box | None, node: str | None) -> Panel: ...
+
+    def check_node(self, name: str | None) -> None:
+        """Raise `InputError` for a name that is no source node's."""
+
+    def notable(self, box: Box) -> bool:
+        """Whether the box should show from the start, not hidden in a block."""
+
+    def words(self, box: Box) -> Sequence[str]:
+        """What a search may find the box by."""
+
+
+class ModelSubject:
+    """A model with given input shapes. It is compiled, and timed on made-up inputs, only if a view needs that."""
+
+    forms: Sequence[str] = ("written", "executed")
+
+    def __init__(
+        self, model: Model, shapes: Mapping[str, Sequence[int]] | None = None, profile: Profile | None = None
+    ) -> None:
+        if profile is not None:
+            if not isinstance(profile, Profile) or profile.plan.source is not model.source:
+                raise InputError("profile= must be a profile of this model, from model.compile().profile(x)")
+            shapes = {x.name: x.type.sizes for x in profile.plan.graph.inputs if x.type.is_static}
+        self.written = Written(_sized(model, _usual_shapes(model) if shapes is None else shapes))
+        self.colours = ["type", "time", "macs", "memory", "backend"]
+        self._given: dict[str, Mapping[str, object]] = {}
+        self._plan, self._times = (profile.plan, _medians(profile)) if profile else (None, {})
+
+    def add_colour(self, title: str, values: Mapping[str, object]) -> None:
+        """Offer a colouring by the user's numbers or words, given by the name of a source node or of its result."""
+        written = self.written
+        check_names(values, {**written.nodes, **written.values}, "node or tensor")
+        named = {name: written.makers[name].name for name in values if name in written.makers}
+        by_node = {name if name in written.nodes else named.get(name, name): value for name, value in values.items()}
+        from_mapping(title, by_node, [])
+        self._given[title] = by_node
+        self.colours += [title] * (title not in self.colours)
+
+    def tree(self, form: str, grouping: str) -> Block:
+        return gather(self.written.boxes if form == "written" else executed(self.written, self._planned()), grouping)
+
+    def colouring(self, colour: str, boxes: Sequence[Box]) -> Colouring:
+        if colour in self._given:
+            return from_mapping(colour, self._given[colour], boxes)
+        boxes = [box for box in boxes if box.kind in ("node", "step")]
+        if colour == "time":
+            return Quantity("Time", self._time(boxes), format_ns)
+        if colour == "backend":
+            return Categories("Backend", self._backends(boxes), BACKEND_COLOURS)
+        if colour == "macs":
+            self._check_sizes("count MACs")
+            return Quantity("MACs", {box: n for box in boxes if (n := self._macs(box))}, format_count)
+        if colour == "memory":
+            self._check_sizes("measure memory")
+            return Quantity("Results and weights", {box: self._bytes(box) for box in boxes}, format_bytes)
+        return None
+
+    def panel(self, box: Box | None, node: str | None) -> Panel:
+        if box is None and node is None:
+            return model_panel(self.written, None if self._open_inputs else sum(map(self._macs, self.written.boxes)))
+        return box_panel(self.written, box, node, self._plan, self._times)
+
+    def check_node(self, name: str | None) -> None:
+        check_names([] if name is None else [name], self.written.nodes, "node")
+
+    def notable(self, box: Box) -> bool:
+        return bool(box.problem)
+
+    def words(self, box: Box) -> Sequence[str]:
+        return _words(self.written, box)
+
+    @cached_property
+    def _open_inputs(self) -> list[str]:
+        return [str(info) for info in self.written.model.inputs if info.shape is None or None in info.shape]
+
+    @cached_property
+    def _session(self) -> Session:
+        self._check_sizes("make a plan")
+        return self.written.model.compile()
+
+    def _check_sizes(self, purpose: str) -> None:
+        if self._open_inputs:
+            raise InputError(
+                f"cannot {purpose} while the sizes of {', '.join(self._open_inputs)} are open; "
+                "pass shapes={name: shape} to wb.show, or use wb.explore(model, image)"
+            )
+
+    def _planned(self) -> Plan:
+        self._plan = self._plan or self._session.plan
+        return self._plan
+
+    def _time(self, boxes: Sequence[Box]) -> dict[Box, float]:
+        """In the graph as written, a step's time goes to the node that the others were fused into."""
+        if not self._times:
+            session, inputs = self._session, self.written.model.graph.inputs
+            profile = session.profile({x.name: np.ones(x.sizes, x.dtype) for x in inputs}, runs=5)
+            self._plan, self._times = profile.plan, _medians(profile)
+        homes = {box.step or name: box for box in boxes for name in box.nodes or [box.name]}
+        totals: dict[Box, float] = defaultdict(float)
+        for step, duration_ns in self._times.items():
+            if home := homes.get(step) or homes.get(lead(self.written, step) or ""):
+                totals[home] += duration_ns
+        return totals
+
+    def _backends(self, boxes: Sequence[Box]) -> dict[Box, str]:
+        steps = sorted(self._planned().steps, key=lambda step: bool(step.ops))  # a step that only moves data yields
+        ran = {name: step.backend for step in steps for name in step.origin}
+        return {box: box.step.backend if box.step else ran.get(box.name, "no kernel") for box in boxes}
+
+    def _macs(self, box: Box) -> int:
+        if box.step:
+            return box.step.macs
+        nodes = (node for name in box.nodes for node in self.written.lowered[name])
+        return sum(n.op.macs(n) for n in nodes if all(value.type.is_static for value in (*n.inputs, *n.outputs)))
+
+    def _bytes(self, box: Box) -> int:
+        if box.step:
+            weights = (view for view in box.step.reads if view.buffer.role == "constant")
+            return sum(min(view.nbytes, view.buffer.nbytes) for view in (*box.step.writes, *weights))
+        written, node = self.written, self.written.nodes[box.name]
+        values = [*(written.values[name] for name in node.outputs if name in written.values), *written.weights(node)]
+        return sum(value.type.nbytes for value in values if value.type.is_static)
+
+
+class DiffSubject:
+    """Two models side by side, with the nodes in which they differ marked."""
+
+    forms: Sequence[str] = ("written",)
+
+    def __init__(self, diff: Diff) -> None:
+        self.diff, self.sides, self.colours = diff, (Written(diff.a), Written(diff.b)), ["change", "type"]
+        self._side = {box: side for side in self.sides for box in side.boxes}
+        self._found: dict[Box, list[Difference]] = defaultdict(list)
+        first, second = ({name: box for box in side.boxes for name in box.nodes} for side in self.sides)
+        for each in diff.differences:
+            for box in {*(first[name] for name in each.a_nodes), *(second[name] for name in each.b_nodes)}:
+                self._found[box].append(each)
+
+    def tree(self, form: str, grouping: str) -> Block:
+        titles = f"First: {self.diff.a.name}", f"Second: {self.diff.b.name}"
+        return Block("", [gather(side.boxes, grouping, title) for side, title in zip(self.sides, titles, strict=True)])
+
+    def colouring(self, colour: str, boxes: Sequence[Box]) -> Colouring:
+        if colour == "type":
+            return None
+        kinds = {box: found[0].kind for box, found in self._found.items()}
+        words = {box: kind if kind in ("added", "removed") else "changed" for box, kind in kinds.items()}
+        title = "Differences" if words else self.diff.message.capitalize()
+        return Categories(title, words, {"removed": "red", "added": "blue", "changed": "yellow"})
+
+    def panel(self, box: Box | None, node: str | None) -> Panel:
+        if box is None:
+            kinds = Counter(each.kind for each in self.diff.differences)
+            summary = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or self.diff.message
+            return Panel("Differences", summary, sections=tidy({"In order": _rows(self.diff.differences)}))
+        panel = box_panel(self._side[box], box, node, None, {})
+        return replace(panel, sections=tidy({"Differences": _rows(self._found.get(box, ()))}) | panel.sections)
+
+    def check_node(self, name: str | None) -> None:
+        check_names([] if name is None else [name], self.sides[0].nodes | self.sides[1].nodes, "node")
+
+    def notable(self, box: Box) -> bool:
+        return box in self._found
+
+    def words(self, box: Box) -> Sequence[str]:
+        return _words(self._side[box], box)
+
+
+def _rows(differences: Sequence[Difference]) -> list[Row]:
+    return [Row(each.kind, each.message, next(iter(each.b_nodes + each.a_nodes), None)) for each in differences]
+
+
+def _words(written: Written, box: Box) -> list[str]:
+    nodes = [written.nodes[name] for name in box.nodes]
+    tensors = [name for node in nodes for name in (*node.outputs, *filter(written.constants.__contains__, node.inputs))]
+    return [box.name, box.title, *box.nodes, *(title for title, _ in box.tags), *tensors]
+
+
+def _medians(profile: Profile) -> dict[Step, float]:
+    return {step: median(times) for step, times in profile.step_ns().items() if times}
+
+
+def _usual_shapes(model: Model) -> dict[str, tuple[int, ...]]:
+    """One picture of the size that the model records, for each image input that this leaves with no open size."""
+    usual = {"N": 1, **dict(zip("HW", model.metadata.image.size or (), strict=False))}
+    shapes = {}
+    for info in model.inputs:
+        if info.layout and info.shape:
+            sizes = [size or usual.get(axis, 0) for axis, size in zip(info.layout, info.shape, strict=True)]
+            shapes.update({info.name: tuple(sizes)} if all(sizes) else {})
+    return shapes
+
+
+def _sized(model: Model, shapes: Mapping[str, Sequence[int]]) -> Model:
+    """The model lowered again for these input shapes, which gives every source tensor its sizes."""
+    inputs = model.graph.inputs
+    sized = {x: shape for x, shape in zip(inputs, shapes_of(shapes, inputs), strict=True) if shape != x.shape}
+    tensors = {x.name: SourceTensor(replace(x.type, shape=shape)) for x, shape in sized.items()}
+    return Model(replace(model.source, tensors={**model.source.tensors, **tensors})) if sized else model

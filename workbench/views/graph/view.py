@@ -1,0 +1,130 @@
+"""A graph as the user has set it up: its form, its blocks, its colours and the box in focus."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from workbench.errors import InputError
+from workbench.views.graph.blocks import GROUPINGS
+from workbench.views.graph.diagram import Block, Box, Item
+from workbench.views.graph.drawing import Drawing
+from workbench.views.graph.nesting import Arrangement, arrange, showing
+from workbench.views.graph.subjects import Subject
+from workbench.views.scene import Group, Mark, Rect, Scene
+
+FIRST_SIGHT = 36  # the most items that show before the user unfolds anything, unless some must
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A laid-out graph. `legend` explains any colours but the families'."""
+
+    arrangement: Arrangement
+    drawing: Drawing
+    legend: Scene | None
+
+    def bare(self) -> Scene:
+        """The graph alone, with no ground and no legend."""
+        width, height = self.arrangement.width, self.arrangement.height
+        return Scene(width, height, self.drawing.marks(self.arrangement, 0, height))
+
+    def scene(self, focus: Item | None = None, window: tuple[float, float] | None = None) -> Scene:
+        """The whole graph; or what a `window` of that width and height sees around `focus`, else at the top."""
+        graph, above = self.arrangement, self.legend.height if self.legend else 0
+        width, height = window or (max(graph.width, self.legend.width if self.legend else 0), graph.height + above)
+        scale, at = max(0.5, min(1, width / graph.width)), graph.places.get(focus) if focus else None
+        across, down = width / scale, (height - above) / scale
+        x, y = (at.x + at.width / 2, at.y + at.height / 2) if at else (graph.width / 2, 0)
+        left = (
+            (graph.width - across) / 2 if graph.width <= across else max(0, min(x - across / 2, graph.width - across))
+        )
+        top = max(0, min(y - down / 2, graph.height - down))
+        seen = self.drawing.marks(graph, top, top + down)
+        if at:
+            seen.append(Rect(at.x - 3, at.y - 3, at.width + 6, at.height + 6, 8, stroke="accent", stroke_width=2))
+        marks: list[Mark] = [
+            Rect(0, 0, width, height, fill="panel"),
+            Group(seen, -left * scale, above - top * scale, scale),
+        ]
+        if self.legend:
+            marks += [Rect(0, 0, width, above, fill="panel"), self.legend.placed(0, 0)]
+        return Scene(width, height, marks)
+
+
+class GraphView:
+    """One form of a subject's graph, in one grouping. `keys` gives each item a short name for the browser."""
+
+    def __init__(self, subject: Subject, form: str = "written", grouping: str = "auto") -> None:
+        check_choice("form", form, subject.forms)
+        check_choice("blocks", grouping, GROUPINGS)
+        self.subject, self.root = subject, subject.tree(form, grouping)
+        self.parents = {item: parent for parent, item in self.root.walk()}
+        self.keys = {item: str(index) for index, item in enumerate(self.parents)}
+        self.items = {key: item for item, key in self.keys.items()}
+        # A node that several steps serve is found at the one that does its arithmetic.
+        ranked = sorted(self.root.boxes, key=lambda box: box.step is None or bool(box.step.ops))
+        self.box_of = {name: box for box in ranked for name in box.nodes}
+        self.unfolded: set[Block] = set()
+        self._unfold_at_first()
+
+    def picture(self, colour: str) -> Picture:
+        check_choice("colour", colour, self.subject.colours)
+        colouring = self.subject.colouring(colour, self.root.boxes)
+        painting = colouring and colouring.paint(showing(self.root, self.unfolded))
+        drawing = Drawing(frozenset(self.unfolded), self.keys, painting.paints if painting else None)
+        return Picture(arrange(self.root, self.unfolded, drawing.size), drawing, painting.legend if painting else None)
+
+    def blocks_around(self, item: Item) -> Iterator[Block]:
+        """From the innermost outwards."""
+        while (item := self.parents[item]) is not self.root:
+            yield item
+
+    def reveal(self, item: Item) -> bool:
+        """Unfold the blocks that hide an item, and say whether there were any."""
+        hiding = set(self.blocks_around(item)) - self.unfolded
+        self.unfolded |= hiding
+        return bool(hiding)
+
+    def shown_as(self, item: Item) -> Item:
+        """The item itself, or the folded block that hides it."""
+        return [item, *(block for block in self.blocks_around(item) if block not in self.unfolded)][-1]
+
+    def unfold_all(self, unfolded: bool = True) -> None:
+        self.unfolded = {item for item in self.parents if isinstance(item, Block) and unfolded}
+
+    def search(self, text: str) -> list[Box]:
+        """The boxes that have every word of `text` in their names, operators or tensors; exact matches first."""
+        wanted = text.casefold().split()
+        known = (
+            {box: [word.casefold() for word in self.subject.words(box)] for box in self.root.boxes} if wanted else {}
+        )
+        found = [box for box, words in known.items() if all(part in "\n".join(words) for part in wanted)]
+        return sorted(found, key=lambda box: " ".join(wanted) not in known[box][:2])
+
+    def neighbour(self, box: Box, direction: str) -> Box:
+        """The box "up" or "down" a wire, or to the "left" or "right" among those with the same source."""
+        boxes = self.root.boxes
+        if direction == "up":
+            return max(box.sources, key=boxes.index, default=box)
+        if direction == "down":
+            return next((each for each in boxes if box in each.sources), box)
+        fellows = [each for each in boxes if each is box or set(each.sources) & set(box.sources)]
+        return fellows[(fellows.index(box) + (1 if direction == "right" else -1)) % len(fellows)]
+
+    def _unfold_at_first(self) -> None:
+        """Level by level while all that shows is easily taken in; then whatever hides the first notable boxes."""
+        items: Sequence[Item] = self.root.children
+        while blocks := [item for item in items if isinstance(item, Block)]:
+            opened = [each for item in items for each in (item.children if isinstance(item, Block) else [item])]
+            if len(opened) > FIRST_SIGHT and len(blocks) < len(items):  # with only blocks in sight, nothing is
+                break
+            self.unfolded.update(blocks)
+            items = opened
+        for box in list(filter(self.subject.notable, self.root.boxes))[:8]:
+            self.reveal(box)
+
+
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(value), choices, 1))
+        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}.{guess}")
