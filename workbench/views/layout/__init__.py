@@ -1,0 +1,1 @@
+"""How a tensor lies in memory: the logical tensor beside its bytes."""

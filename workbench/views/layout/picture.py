@@ -1,0 +1,243 @@
+"""A corner of the logical tensor beside the cache lines that hold it. An element has its address as its key in both."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
+from workbench.runtime.table import quantity
+from workbench.tensors.layout import CACHE_LINE, Sizes
+from workbench.tensors.types import Array, describe
+from workbench.views.chart import MARGIN
+from workbench.views.layout.placement import Placement
+from workbench.views.scene import Circle, Group, Line, Mark, Point, Rect, Scene, Text
+from workbench.views.text import TIMES, shorten, text_width
+from workbench.views.theme import SERIES
+
+_CELL, _ROW, _BREAK, _CAPTION, _GAP = 28, 19, 11, 15, 10
+_TOP, _HEIGHT, _OFFSETS = 118, 400, 62  # of the two halves, and the room for the addresses
+
+
+def layout_scene(placement: Placement, focus: Sizes, width: float, name: str = "", array: Array | None = None) -> Scene:
+    """The part shown is around the element `focus`. With the `array`, each element's tip gives its value."""
+    if 0 in placement.shape:
+        return Scene(width, 40, [Text(MARGIN, 20, "It has no elements.", fill="muted")])
+    return _Picture(placement, focus, width, array).scene(name)
+
+
+class _Picture:
+    def __init__(self, placement: Placement, focus: Sizes, width: float, array: Array | None) -> None:
+        self.placement, self.focus, self.width, self.array = placement, focus, width, array
+        axes, rank = placement.axes, len(placement.shape)
+        # The two axes of each little grid; the others pick the grid.
+        self.flat = [axes.index("H"), axes.index("W")] if {"H", "W"} <= set(axes) else list(range(rank))[-2:]
+        if rank > 2 and all(placement.shape[axis] == 1 for axis in self.flat):
+            self.flat = [axis for axis in range(rank) if axis not in self.flat][-2:]
+        self.outer = [axis for axis in range(rank) if axis not in self.flat]
+        self.hue_axis = next((axes.index(axis) for axis in "OC" if axis in axes), 0 if rank > 1 else None)
+        self.line_width = min(16 * _CELL + 32, 0.56 * (width - 2 * MARGIN - _OFFSETS))
+        self.memory_x = width - MARGIN - self.line_width
+        self.room = self.memory_x - _OFFSETS - MARGIN - _GAP
+        self.window = self._window()
+
+    def scene(self, name: str) -> Scene:
+        (tensor, start), (memory, end) = self._tensor(), self._memory()
+        start, end = (MARGIN + start[0], _TOP + start[1]), (self.memory_x + end[0], _TOP + end[1])
+        bend = (start[0] + end[0]) / 2
+        link = Line([start, (bend, start[1]), (bend, end[1]), end], True, stroke="ink", stroke_width=1.5)
+        whole = all(len(part) == size for part, size in zip(self.window, self.placement.shape, strict=True))
+        hue = "" if self.hue_axis is None else f", coloured by {self.placement.axes[self.hue_axis]}"
+        marks = [
+            *self._heading(name),
+            Text(MARGIN, _TOP - 14, f"{'The' if whole else 'Part of the'} tensor{hue}", bold=True),
+            Text(self.memory_x - 8, _TOP - 14, "byte", size=11, fill="muted", anchor="end"),
+            Text(self.memory_x, _TOP - 14, f"Memory, one cache line of {CACHE_LINE} bytes a row", bold=True),
+            Group(tensor.marks, MARGIN, _TOP),
+            Group(memory.marks, self.memory_x, _TOP),
+            Group([link, Circle(*start, 2, fill="ink"), Circle(*end, 2, fill="ink")], role="wb-inert wb-focus"),
+        ]
+        bottom = _TOP + max(tensor.height, memory.height) + 16
+        words = shorten(": ".join(self._facts(self.focus)[:2]), self.width - 2 * MARGIN)
+        return Scene(self.width, bottom + 16, [*marks, Text(MARGIN, bottom, words, role="wb-focus")])
+
+    def _heading(self, name: str) -> list[Mark]:
+        placement = self.placement
+        size, span = math.prod(placement.shape) * placement.dtype.itemsize, len(placement.span)
+        extra = "padding and biases" if placement.bias_row else "padding" if self._is_blocked() else "gaps"
+        summary = f"{describe(placement.dtype, placement.shape)} as {placement.title}: {quantity(span, 'bytes')}"
+        summary += (
+            f", of which {1 - size / span:.0%} {extra}" if span > size else ", shared by its elements" * (span < size)
+        )
+        name = shorten(name, max(self.width - 2 * MARGIN - text_width(summary) - 10, 100), bold=True, keep_end=True)
+        left = MARGIN + (text_width(name, bold=True) + 8 if name else 0)
+        marks: list[Mark] = [
+            Text(MARGIN, 17, name, bold=True),
+            Text(left, 17, shorten(summary, self.width - MARGIN - left), fill="muted"),
+        ]
+        pitch = min(132, (self.width - 2 * MARGIN + 6) / max(len(placement.terms), 1))
+        for at, term in enumerate(placement.terms):
+            x, title = MARGIN + at * pitch, placement.term_name(term)
+            marks += [
+                Rect(x, 36, pitch - 6, 44, 6, fill="panel", stroke="border"),
+                Text(x + 8, 49, title, bold=True),
+                Text(x + pitch - 14, 49, f"{TIMES} {term.size:,}", size=11, fill="muted", anchor="end"),
+                Text(x + 8, 67, shorten(f"stride {term.stride:,} B", pitch - 18, 11), size=11),
+            ]
+        return marks
+
+    def _is_blocked(self) -> bool:
+        return len(self.placement.terms) > len(self.placement.shape)
+
+    def _window(self) -> list[range]:
+        """Grow a box around the focus, an axis at a time, for as long as it and its cache lines fit."""
+        shape = self.placement.shape
+
+        def box(sizes: Sequence[int]) -> list[range]:
+            # On a grid of its own size, so that the picture holds still while the focus moves inside it.
+            starts = (min(at // size * size, n - size) for at, size, n in zip(self.focus, sizes, shape, strict=True))
+            return [range(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+
+        sizes, growing = [1] * len(shape), [*reversed(self.flat), *reversed(self.outer)]
+        while growing:
+            axis = growing.pop(0)
+            larger = [size + (at == axis) for at, size in enumerate(sizes)]
+            if larger[axis] <= shape[axis] and self._fits(box(larger)):
+                sizes = larger
+                growing.append(axis)
+        return box(sizes)
+
+    def _fits(self, window: Sequence[range]) -> bool:
+        across, grid_width, grid_height = self._grids(window)
+        count = math.prod(len(window[axis]) for axis in self.outer)
+        if grid_width > self.room or math.ceil(count / across) * (grid_height + _GAP) > _HEIGHT + _GAP:
+            return False
+        return max(self._line_tops(window).values()) + _ROW <= _HEIGHT
+
+    def _grids(self, window: Sequence[range]) -> tuple[int, float, float]:
+        """How many of the little grids go in a row, and the size of each with its caption."""
+        rows, columns = [1, 1, *(len(window[axis]) for axis in self.flat)][-2:]
+        caption = text_width(self._caption([window[axis][-1] for axis in self.outer]), 10)
+        width = max(columns * _CELL, caption)
+        return max(int((self.room + _GAP) // (width + _GAP)), 1), width, rows * _ROW + _CAPTION * bool(self.outer)
+
+    def _caption(self, outer: Sequence[int]) -> str:
+        pairs = zip(self.outer, outer, strict=True)
+        return "  ".join(f"{self.placement.axes[axis]}={at}" for axis, at in pairs if self.placement.shape[axis] > 1)
+
+    def _line_tops(self, window: Sequence[range]) -> dict[int, float]:
+        """The cache lines to show, each with its height on the page: all if they fit, else those of the window."""
+        placement = self.placement
+        lines: Sequence[int] = range(placement.span[-1] // CACHE_LINE + 1)
+        if len(lines) * _ROW > _HEIGHT:
+            addresses = [placement.address(index) for index in product(*window)]
+            if placement.bias_row:
+                addresses += [at - at % placement.terms[0].stride + at % placement.bias_row for at in addresses]
+            lines = sorted({address // CACHE_LINE for address in addresses})
+        tops, y = {}, 0.0
+        for line, before in zip(lines, [-1, *lines], strict=False):
+            tops[line] = y = y + _BREAK * (line > before + 1)
+            y += _ROW
+        return tops
+
+    def _tensor(self) -> tuple[Scene, Point]:
+        """And the place of the focus."""
+        marks, focus, bottom = list[Mark](), (0.0, 0.0), 0.0
+        across, grid_width, grid_height = self._grids(self.window)
+        for at, outer in enumerate(product(*(self.window[axis] for axis in self.outer))):
+            left, top = at % across * (grid_width + _GAP), at // across * (grid_height + _GAP)
+            marks.append(Text(left, top + 6, self._caption(outer), size=10, fill="muted"))
+            for flat in product(*(self.window[axis] for axis in self.flat)):
+                known = dict(zip((*self.outer, *self.flat), (*outer, *flat), strict=True))
+                index = tuple(known[axis] for axis in range(len(known)))
+                row, column = [0, 0, *(known[axis] - self.window[axis].start for axis in self.flat)][-2:]
+                x, y = left + column * _CELL, top + _CAPTION * bool(self.outer) + row * _ROW
+                marks += self._element(index, x, y, _CELL)
+                focus, bottom = (x + _CELL - 2, y + _ROW / 2) if index == self.focus else focus, y + _ROW
+        return Scene(self.room, bottom, marks), focus
+
+    def _memory(self) -> tuple[Scene, Point]:
+        """And the place of the focus."""
+        placement, itemsize = self.placement, self.placement.dtype.itemsize
+        marks, tops, per_byte = list[Mark](), self._line_tops(self.window), self.line_width / CACHE_LINE
+        shown = {placement.address(index): index for index in (*product(*self.window), self.focus)}
+        before = -1
+        for line, y in tops.items():
+            if line > before + 1:
+                skipped = f"{line - before - 1:,} line{'s' * (line > before + 2)}"
+                marks.append(
+                    Text(
+                        self.line_width / 2,
+                        y - _BREAK / 2 - 0.5,
+                        f"… {skipped} …",
+                        size=9,
+                        fill="muted",
+                        anchor="middle",
+                    )
+                )
+            before, start = line, line * CACHE_LINE
+            marks.append(Text(-8, y + _ROW / 2, f"{start:,}", size=10, fill="muted", anchor="end"))
+            marks.append(Rect(0, y, self.line_width - 1, _ROW - 1, 2, fill="panel"))
+            # A field of a record, or a view of bytes, may start anywhere; the rest lie on the grid of the first.
+            starts = {*range(start + placement.origin % itemsize, start + CACHE_LINE, itemsize)}
+            for address in sorted(starts | {at for at in shown if at // CACHE_LINE == line}):
+                box = (address - start) * per_byte, y, min(itemsize, start + CACHE_LINE - address) * per_byte
+                if address in placement.span:
+                    marks += self._slot(address, shown.get(address) or placement.index_at(address), *box)
+        line, within = divmod(placement.address(self.focus), CACHE_LINE)
+        return Scene(self.line_width, tops[before] + _ROW, marks), (within * per_byte + 1, tops[line] + _ROW / 2)
+
+    def _slot(self, address: int, index: Sizes | None, x: float, y: float, width: float) -> list[Mark]:
+        placement = self.placement
+        if index is not None and placement.holds(index):
+            return self._element(index, x, y, width)
+        bias, box = placement.bias_at(address), (x + 0.5, y + 0.5, width - 2, _ROW - 2, 2)
+        if bias is not None and bias < placement.shape[placement.axes.index("O")]:
+            cell = Rect(*box, fill="paper", stroke=_hue(bias), tip=f"the bias of filter {bias}\nbyte {address:,}")
+            return [cell, *_label("bias", x, y, width, "ink")]
+        if index is None and bias is None:
+            return [Rect(*box, fill="paper", stroke="grid", tip=f"not part of this tensor\nbyte {address:,}")]
+        cell = Rect(*box, fill="grid", stroke="wire", dashed=True, tip=f"padding\nbyte {address:,}")
+        return [cell, *_label("pad", x, y, width, "muted")]
+
+    def _element(self, index: Sizes, x: float, y: float, width: float) -> list[Mark]:
+        """Pale, if it is outside the window."""
+        hue = _hue(0 if self.hue_axis is None else index[self.hue_axis])
+        inside = all(at in part for at, part in zip(index, self.window, strict=True))
+        key, tip = str(self.placement.address(index)), "\n".join(self._facts(index))
+        edge = "ink" if index == self.focus else None
+        cell = Rect(
+            x,
+            y,
+            width - 1,
+            _ROW - 1,
+            2,
+            fill=hue,
+            stroke=edge,
+            stroke_width=2,
+            opacity=1 if inside else 0.28,
+            key=key,
+            tip=tip,
+        )
+        words = ",".join(str(index[axis]) for axis in self.flat)
+        return [cell, *_label(words if inside else "", x, y, width, f"on-{hue}")]
+
+    def _facts(self, index: Sizes) -> list[str]:
+        placement, address = self.placement, self.placement.address(index)
+        steps = [f"{term.digit(index)}{TIMES}{term.stride:,}" for term in placement.terms]
+        total = " + ".join([f"{placement.origin:,}"] * bool(placement.origin) + steps) or "0"
+        names = "  ".join(f"{axis}={at}" for axis, at in zip(placement.axes, index, strict=True))
+        facts = [names or "the element", f"byte {address:,} = {total}, in line {address // CACHE_LINE:,}"]
+        return facts if self.array is None else [*facts, f"value {self.array[index]!s}"]
+
+
+def _hue(number: int) -> str:
+    return SERIES[number % (len(SERIES) - 1)]  # not grey, which would look like padding
+
+
+def _label(words: str, x: float, y: float, width: float, colour: str) -> list[Mark]:
+    size = min(9.5, 9.5 * (width - 4) / text_width(words, 9.5)) if words else 0
+    centre = x + (width - 1) / 2, y + (_ROW - 1) / 2
+    return (
+        [Text(*centre, words, size=round(size, 1), fill=colour, anchor="middle", role="wb-inert")]
+        if size >= 6.5
+        else []
+    )

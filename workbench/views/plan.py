@@ -1,0 +1,114 @@
+"""A plan: its steps as a table, and its arena as a map of offset against lifetime."""
+
+from workbench.backends.base import Step
+from workbench.backends.memory import Buffer
+from workbench.runtime.plan import Plan
+from workbench.runtime.table import Column, Table, quantity
+from workbench.views.chart import MARGIN, legend, ticks
+from workbench.views.scene import Line, Mark, Rect, Scene, Text, column
+from workbench.views.text import format_shape, shorten, text_width
+
+_COLUMNS = (
+    Column("step", "Step", "integer"),
+    Column("name", "Node"),
+    Column("ops", "Computes"),
+    Column("backend", "Backend"),
+    Column("kernel", "Kernel"),
+    Column("shape", "Result"),
+    Column("layout", "Layout"),
+    Column("precision", "Precision"),
+    Column("macs", "MACs", "count", adds_up=True),
+    Column("bytes", "Traffic", "bytes", adds_up=True),
+    Column("fused", "Fused"),
+    Column("notes", "Notes"),
+)
+_LEFT, _TOP, _HEIGHT = 72, 58, 220
+_LEGEND = {"buffer": "sky", "alive at the peak": "blue"}
+_SELECTION = {"read by the selected node": "orange", "written by it": "green"}
+
+
+def steps_table(plan: Plan) -> Table:
+    rows = [
+        {
+            "step": step.index,
+            "name": step.name,
+            "ops": " + ".join(step.ops),
+            "backend": step.backend,
+            "kernel": step.kernel,
+            "shape": ", ".join(format_shape(view.shape) for view in step.writes),
+            "layout": step.layout,
+            "precision": step.precision,
+            "macs": step.macs or None,
+            "bytes": step.nbytes,
+            "fused": ", ".join(step.origin[1:]),
+            "notes": "; ".join(step.notes),
+            "nodes": step.origin,
+        }
+        for step in plan.steps
+    ]
+    return Table(f"Steps of {plan.source.name}", _COLUMNS, rows)
+
+
+def arena_scene(plan: Plan, width: float, selected: str | None = None) -> Scene:
+    """A box for each buffer, as wide as its life and as tall as its bytes. Its key is the node that writes it."""
+    heading: list[Mark] = [
+        Text(MARGIN, 18, shorten(f"Arena of {plan.source.name}", width - 2 * MARGIN, bold=True), bold=True)
+    ]
+    if not plan.arena_bytes or not plan.steps:
+        empty = Text(MARGIN, 36, "Empty: the steps use only the inputs, outputs and weights.", fill="muted")
+        return Scene(width, 54, [*heading, empty])
+    live, right, bottom = plan.live_bytes(), width - MARGIN, _TOP + _HEIGHT
+    peak = live.index(max(live))
+    total = quantity(sum(buffer.nbytes for buffer in plan.buffers), "bytes")
+    summary = f"{quantity(plan.arena_bytes, 'bytes')} holds {len(plan.buffers):,} buffers that would take {total} apart"
+    marks = [*heading, Text(right, 18, summary, fill="muted", anchor="end")]
+
+    def x(step: float) -> float:
+        return _LEFT + (right - _LEFT) * min(step, len(live)) / len(live)
+
+    def y(offset: float) -> float:
+        return bottom - _HEIGHT * offset / plan.arena_bytes
+
+    for offset in ticks(0, plan.arena_bytes, 6):
+        label = Text(_LEFT - 8, y(offset), quantity(offset, "bytes"), size=11, fill="muted", anchor="end")
+        marks += [Rect(_LEFT, y(offset), right - _LEFT, 1, fill="grid"), label]
+    for step in ticks(0, len(live) - 1, (right - _LEFT) / 60):
+        marks.append(
+            Text(
+                x(step + 0.5), bottom + 12, f"{step:.0f}" if step else "step 0", size=11, fill="muted", anchor="middle"
+            )
+        )
+    marks.append(Text(MARGIN + 2, _TOP - 16, "offset", size=11, fill="muted"))
+
+    chosen = [step for step in plan.steps if selected in step.origin]
+    colours = {view.buffer: "orange" for step in chosen for view in step.reads}
+    colours |= {view.buffer: "green" for step in chosen for view in step.writes}
+    for buffer in plan.buffers:
+        left, top = x(buffer.first_step), y(buffer.offset + buffer.nbytes)
+        size = max(x(buffer.last_step + 1) - left, 0.5), max(y(buffer.offset) - top, 0.5)
+        fill = colours.get(buffer, "blue" if buffer.first_step <= peak <= buffer.last_step else "sky")
+        writer = plan.steps[min(buffer.first_step, len(live) - 1)]
+        edge = "paper" if min(size) > 2.5 else None
+        marks.append(Rect(left, top, *size, 1.5, fill=fill, stroke=edge, key=writer.name, tip=_tip(buffer, writer)))
+        if size[0] > 50 and size[1] > 15:
+            label = shorten(buffer.name or "scratch", size[0] - 8, 10, keep_end=True)
+            marks.append(Text(left + 4, top + size[1] / 2, label, size=10, fill=f"on-{fill}", role="wb-inert"))
+
+    outline = [(x(step + side), y(nbytes)) for step, nbytes in enumerate(live) for side in (0, 1)]
+    marks.append(Line(outline, stroke="ink", opacity=0.6, role="wb-inert"))
+    at = x(peak + 0.5)
+    label = (
+        f"peak {quantity(live[peak], 'bytes')}, at step {peak}: {shorten(plan.steps[peak].name, 260, keep_end=True)}"
+    )
+    start = max(_LEFT, min(at - 6, right - text_width(label, 11)))
+    marks.append(Line([(at, _TOP - 8), (at, bottom)], stroke="red", stroke_width=1.5, dashed=True, role="wb-inert"))
+    marks.append(Text(start, _TOP - 16, label, size=11, fill="danger"))
+    entries = _LEGEND | (_SELECTION if chosen else {}) | {"line: bytes alive": "ink"}
+    return column([Scene(width, bottom + 22, marks), legend(entries, width, _LEFT)])
+
+
+def _tip(buffer: Buffer, writer: Step) -> str:
+    return (
+        f"{buffer.name or 'scratch'}\n{quantity(buffer.nbytes, 'bytes')} at offset {buffer.offset:,}\n"
+        f"steps {buffer.first_step} to {buffer.last_step}\nwritten by {writer.name} ({writer.kernel})"
+    )

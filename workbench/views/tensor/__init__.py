@@ -1,0 +1,1 @@
+"""The values of a tensor as pictures: feature maps, filters, one channel, a histogram."""

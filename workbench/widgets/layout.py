@@ -1,0 +1,95 @@
+"""A tensor beside its bytes in memory."""
+
+from string import ascii_uppercase
+from typing import Any
+
+import numpy as np
+import traitlets
+
+from workbench.backends.memory import View
+from workbench.errors import InputError
+from workbench.tensors.layout import address_of
+from workbench.tensors.types import Array
+from workbench.views.layout.picture import layout_scene
+from workbench.views.layout.placement import Placement, layouts_for
+from workbench.views.scene import Scene
+from workbench.views.svg import to_svg
+from workbench.views.tensor.planes import axes_for
+from workbench.widgets.base import script, style
+from workbench.widgets.redrawn import RedrawnWidget
+
+
+class LayoutWidget(RedrawnWidget):
+    """`index` is the element in focus. `layout_name` is a layout to try in place of the tensor's own, which is None.
+
+    `selected` is for whoever links this to a graph.
+    """
+
+    _esm = script("redrawn.js", "layout.js")
+    _css = style("redrawn.css", "layout.css")
+    controls = ("layout_name", "index")
+
+    layout_name = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    index = traitlets.List(traitlets.CInt()).tag(sync=True)
+    _svg = traitlets.Unicode().tag(sync=True)
+    _offers = traitlets.Dict().tag(sync=True)
+
+    def __init__(
+        self, tensor: Array | View | Placement, *, name: str = "", axes: str | None = None, layout: str | None = None
+    ) -> None:
+        super().__init__()
+        self.set_tensor(tensor, name=name, axes=axes, layout=layout)
+
+    def set_tensor(
+        self, tensor: Array | View | Placement, *, name: str = "", axes: str | None = None, layout: str | None = None
+    ) -> None:
+        """Show another: an array, one of a step's `reads` or `writes`, or a `Placement`."""
+        own = tensor if isinstance(tensor, Placement) else _placement_of(tensor, axes)
+        _tried(own, layout)
+        with self.changing():
+            self.name = name or (tensor.buffer.name if isinstance(tensor, View) else "")
+            self._own, self._array = own, np.asarray(tensor) if isinstance(tensor, np.ndarray) else None
+            self.layout_name, self.index = layout, [0] * len(own.shape)
+            offered = dict.fromkeys([*layouts_for(own.axes), *filter(None, [layout])])
+            self._offers = {"own": own.title, "layouts": list(offered), "axes": own.axes, "shape": own.shape}
+
+    @property
+    def placement(self) -> Placement:
+        return _tried(self._own, self.layout_name)
+
+    @traitlets.validate("layout_name")
+    def _check_layout(self, proposal: dict[str, Any]) -> Any:
+        _tried(self._own, proposal["value"])
+        return proposal["value"]
+
+    @traitlets.validate("index")
+    def _check_index(self, proposal: dict[str, Any]) -> Any:
+        if not self._own.holds(proposal["value"]) and 0 not in self._own.shape:
+            raise InputError(f"there is no element {proposal['value']} in a tensor of shape {self._own.shape}")
+        return proposal["value"]
+
+    def on_focus(self, address: int) -> None:
+        self.index = list(self.placement.index_at(address) or self.index)
+
+    def redraw(self) -> None:
+        self._svg = to_svg(self.scene(), None)
+
+    def scene(self) -> Scene:
+        return layout_scene(self.placement, tuple(self.index), self._width, self.name, self._array)
+
+
+def _tried(own: Placement, layout: str | None) -> Placement:
+    return own if layout is None else Placement.named(layout, own.shape, own.dtype, own.axes)
+
+
+def _placement_of(tensor: Array | View, axes: str | None) -> Placement:
+    rank = len(tensor.shape)
+    if axes is not None:
+        if len(set(axes.upper()) & set(ascii_uppercase)) != rank or len(axes) != rank:
+            raise InputError(f"axes must have a different letter for each of the {rank} axes, unlike {axes!r}")
+    elif rank == 4 and isinstance(tensor, View):
+        axes = "OIHW" if tensor.buffer.role == "constant" else "NCHW"  # as the graph's operators are defined
+    else:
+        axes = axes_for(tensor.shape) if rank <= 4 else ascii_uppercase[-rank:]
+    address = tensor.buffer.offset + tensor.offset if isinstance(tensor, View) else address_of(tensor)
+    return Placement.strided(tensor.shape, tensor.strides, tensor.dtype, axes.upper(), address)

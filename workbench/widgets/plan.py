@@ -1,0 +1,40 @@
+"""A plan: the map of its arena over the table of its steps."""
+
+import traitlets
+
+from workbench.runtime.plan import Plan
+from workbench.views.plan import arena_scene, steps_table
+from workbench.views.scene import Scene, column
+from workbench.views.svg import to_svg
+from workbench.views.table import table_scene
+from workbench.widgets.base import script, style
+from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.table import table_state
+
+
+class PlanWidget(RedrawnWidget):
+    """Selecting a node marks its steps, and the buffers that they read and write."""
+
+    _esm = script("redrawn.js", "table.js", "plan.js")
+    _css = style("redrawn.css", "table.css")
+    controls = ("selected",)
+
+    order = traitlets.Unicode().tag(sync=True)
+    _arena = traitlets.Unicode().tag(sync=True)
+    _table = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.set_plan(plan)
+
+    def set_plan(self, plan: Plan) -> None:
+        with self.changing():
+            self.plan, self.table = plan, steps_table(plan)
+            self._table = table_state(self.table)
+
+    def redraw(self) -> None:
+        self._arena = to_svg(arena_scene(self.plan, self._width, self.selected), None)
+
+    def scene(self) -> Scene:
+        arena = arena_scene(self.plan, self._width, self.selected)
+        return column([arena, table_scene(self.table, self._width, self.order, self.selected)])

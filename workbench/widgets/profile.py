@@ -1,0 +1,143 @@
+"""A profile, or two side by side: the timeline of a run, with the explanation, the tables and the roofline."""
+
+from typing import Any
+
+import numpy as np
+import traitlets
+
+from workbench.errors import InputError
+from workbench.runtime.profile import Profile
+from workbench.runtime.profile.tables import side_by_side
+from workbench.runtime.table import Table
+from workbench.views.chart import MARGIN, legend
+from workbench.views.profile.lanes import AXIS, COLOUR_BY, GUTTER, lanes_scene, run_shown, sides, timeline_of
+from workbench.views.profile.overview import explanation_scene, overview_scene
+from workbench.views.profile.roofline import roofline_scene
+from workbench.views.scene import Scene, column
+from workbench.views.svg import to_svg
+from workbench.views.table import table_scene
+from workbench.widgets.base import script, style
+from workbench.widgets.redrawn import Choice, RedrawnWidget
+from workbench.widgets.table import table_state
+
+
+class ProfileWidget(RedrawnWidget):
+    """Every option is also a trait, to read, set or observe.
+
+    Args:
+        against: a second profile, to show on the same time axis and in the same tables.
+        run: the run to show; by default, that with the median time.
+        window: the stretch of the run to show, as (start, end) in nanoseconds; by default, all of it.
+        colour_by: "kernel", "type" or "backend".
+        tab: what is under the timeline: "summary", "nodes", "types", "roofline" or None.
+        timeline: False leaves only the tab.
+    """
+
+    _esm = script("redrawn.js", "table.js", "timeline.js", "profile.js")
+    _css = style("redrawn.css", "table.css", "profile.css")
+    controls = ("run", "colour_by", "tab", "selected")
+
+    run = traitlets.Int(None, allow_none=True).tag(sync=True)
+    window = traitlets.Any(None).tag(sync=True)
+    colour_by = Choice(list(COLOUR_BY), "kernel").tag(sync=True)
+    tab = Choice(["summary", "nodes", "types", "roofline", None], "summary", allow_none=True).tag(sync=True)
+    timeline = traitlets.Bool(True).tag(sync=True)
+    order = traitlets.Unicode().tag(sync=True)
+    _lanes = traitlets.Dict().tag(sync=True)
+    _overview = traitlets.Unicode().tag(sync=True)
+    _legend = traitlets.Unicode().tag(sync=True)
+    _summary = traitlets.List(traitlets.List(traitlets.Unicode())).tag(sync=True)
+    _table = traitlets.Dict().tag(sync=True)
+    _roofline = traitlets.Unicode().tag(sync=True)
+
+    def __init__(
+        self,
+        profile: Profile,
+        *,
+        against: Profile | None = None,
+        run: int | None = None,
+        window: tuple[float, float] | None = None,
+        colour_by: str = "kernel",
+        tab: str | None = "summary",
+        timeline: bool = True,
+    ) -> None:
+        super().__init__()
+        with self.changing():
+            self._take(profile, against)
+            self.run, self.window, self.colour_by, self.tab, self.timeline = run, window, colour_by, tab, timeline
+
+    def set_profile(self, profile: Profile, against: Profile | None = None) -> None:
+        """Show another profile, whole. The selection and the tab stay."""
+        with self.changing():
+            self._take(profile, against)
+            self.run = self.window = None
+
+    def _take(self, profile: Profile, against: Profile | None) -> None:
+        if not isinstance(against, Profile | None):
+            raise InputError(f"against must be a second profile, not a {type(against).__name__}")
+        self.profiles = [profile] if against is None else [profile, against]
+        self._lanes_for: object = None
+        self._tab_for: object = None
+
+    @traitlets.validate("run")
+    def _check_run(self, proposal: dict[str, Any]) -> Any:
+        run, count = proposal["value"], max(len(profile.runs) for profile in self.profiles)
+        if run is not None and run not in range(count):
+            raise InputError(f"there is no run {run}; the runs are numbered from 0 to {count - 1}")
+        return run
+
+    @traitlets.validate("window")
+    def _check_window(self, proposal: dict[str, Any]) -> list[float] | None:
+        match proposal["value"]:
+            case None:
+                return None
+            case [start, end] if -np.inf < start < end < np.inf:
+                return [float(start), float(end)]
+        raise InputError(f"window must be (start, end) in nanoseconds, or None, not {proposal['value']!r}")
+
+    def redraw(self) -> None:
+        if self._lanes_for != (self.run, self.colour_by):
+            self._lanes_for = self.run, self.colour_by
+            self._timeline = timeline = timeline_of(self.profiles, self.run, self.colour_by)
+            lanes = [lane._asdict() | {"slices": np.array(lane.slices, "<f8").tobytes()} for lane in timeline.lanes]
+            frame = {"gutter": GUTTER, "margin": MARGIN, "axis": AXIS, "height": timeline.height}
+            self._lanes = {
+                **frame,
+                "lanes": lanes,
+                "items": [i._asdict() for i in timeline.items],
+                "end": timeline.end_ns,
+            }
+        self._overview = to_svg(self._overview_scene(), None)
+        self._legend = to_svg(legend(self._timeline.legend, self._width, GUTTER), None)
+        self._roofline = to_svg(self._tab_scene(), None) if self.tab == "roofline" else ""
+        if self._tab_for != self.tab:
+            self._tab_for, self.order = self.tab, ""
+            self._table = table_state(self._tab_table()) if self.tab in ("nodes", "types") else {}
+            self._summary = [p.explain().splitlines() for p in self.profiles] if self.tab == "summary" else []
+
+    def scene(self) -> Scene:
+        lanes = lanes_scene(self._timeline, self._width, self.window, self.selected)
+        above = [self._overview_scene(), lanes, legend(self._timeline.legend, self._width, GUTTER)]
+        return column([*above * self.timeline, self._tab_scene()])
+
+    def _overview_scene(self) -> Scene:
+        pairs = zip(self.profiles, sides(self.profiles), strict=True)
+        return column([overview_scene(p, self._width, run_shown(p, self.run), side) for p, side in pairs])
+
+    def _tab_scene(self) -> Scene:
+        match self.tab:
+            case "summary":
+                return column([explanation_scene(profile, self._width) for profile in self.profiles])
+            case "roofline":
+                return roofline_scene(self.profiles, self._width, self.selected)
+            case "nodes" | "types":
+                return table_scene(self._tab_table(), self._width, self.order, self.selected)
+        return Scene(self._width, 0, [])
+
+    def _tab_table(self) -> Table:
+        first, *others = self.profiles
+        if not others:
+            return first.by_node() if self.tab == "nodes" else first.by_type()
+        if self.tab == "nodes":
+            return side_by_side(first.shares, others[0].shares, "Time by node", "Node")
+        return side_by_side(first.shares_by_type(), others[0].shares_by_type(), "Time by operator type", "Type")

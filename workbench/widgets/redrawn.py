@@ -1,0 +1,50 @@
+"""A widget whose pictures are laid out in Python, for the width that the page gives it. See static/redrawn.js."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, NoReturn
+
+import traitlets
+
+from workbench.errors import InputError
+from workbench.widgets.base import Widget
+
+
+class Choice(traitlets.Enum[Any]):
+    """A trait with a few allowed values."""
+
+    def error(self, obj: Any, value: Any, error: Any = None, info: Any = None) -> NoReturn:
+        raise InputError(f"{self.name} must be one of {', '.join(map(repr, self.values or ()))}, not {value!r}")
+
+
+class RedrawnWidget(Widget):
+    """Calls `redraw` whenever its width or one of its `controls` changes."""
+
+    controls: ClassVar[tuple[str, ...]] = ()
+
+    _width = traitlets.Int(900).tag(sync=True)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._changing = False
+        self.observe(self._changed, ["_width", *self.controls])
+
+    def redraw(self) -> None:
+        """Bring the traits that the script draws up to date."""
+        raise NotImplementedError
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Make several changes, for one redrawing and one message."""
+        with self.hold_sync():
+            self._changing = True
+            try:
+                yield
+            finally:
+                self._changing = False
+            self._changed(None)
+
+    def _changed(self, _: object) -> None:
+        if not self._changing:
+            with self.hold_sync():
+                self.redraw()

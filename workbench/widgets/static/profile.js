@@ -1,0 +1,36 @@
+export default widget((view) => {
+  const timeline = new Timeline(view);
+  const button = (label, title, onclick) => h(label.length > 1 ? "button" : "button.wb-icon", { title, onclick }, label);
+  const search = h("input", { type: "search", placeholder: "Find a node or kernel", "aria-label": "Find" });
+  search.oninput = () => timeline.search(search.value);
+  search.onkeydown = (event) => event.key === "Enter" && timeline.step(event.shiftKey ? -1 : 1);
+  const toolbar = h(".wb-toolbar", {},
+    search,
+    h("label", {}, "Colour by", view.select("colour_by", ["kernel", "type", "backend"], "Colour by")),
+    h(".wb-spacer.wb-muted.wb-hint", {}, "Drag the axis to zoom · double-click a step · W A S D"),
+    button("−", "Zoom out (S)", () => timeline.zoom(1 / 2)),
+    button("+", "Zoom in (W)", () => timeline.zoom(2)),
+    button("Selection", "Zoom to the selection (F)", () => timeline.frame(timeline.selection)),
+    button("Whole run", "Show the whole run (0)", () => timeline.frame([])),
+  );
+  const overview = picture(view, "_overview", (key) => view.set("run", Number(key.split(":")[1])));
+  const upper = h("div", {}, overview, toolbar, timeline.canvas, picture(view, "_legend"));
+  view.watch("timeline", (shown) => (upper.hidden = !shown));
+
+  const detail = h(".wb-detail");
+  view.watch("_lanes selected", () => {
+    const [slice] = timeline.selection;
+    fill(detail, slice && [h("b", {}, slice.item.label), ` ${slice.item.facts.replaceAll("\n", " · ")}`]);
+    detail.dataset.tip = slice ? `${slice.item.label}\n${slice.item.facts}` : "";
+  });
+  const tabs = [["summary", "Summary"], ["nodes", "By node"], ["types", "By type"], ["roofline", "Roofline"]];
+  const summary = h(".wb-summary");
+  view.watch("_summary", (profiles) => {
+    const lists = profiles.map((sentences) => h("ul", {}, sentences.map((sentence) => h("li", {}, sentence))));
+    fill(summary, lists.map((list, at) => h("div", {}, lists.length > 1 && h("b", {}, "AB"[at]), list)));
+  });
+  const roofline = picture(view, "_roofline", (key) => view.set("selected", key));
+  fill(view.body, upper, h(".wb-toolbar.wb-tabs", {}, view.switch("tab", tabs), detail), summary, sortableTable(view), roofline);
+  view.body.classList.add("wb-profile");
+  reportWidth(view);
+});

@@ -1,0 +1,1 @@
+export default widget((view) => fill(view.body, sortableTable(view, 16)));

@@ -1,0 +1,265 @@
+/** Three figures and a unit, as `quantity` in runtime/table.py. */
+function duration(ns) {
+  const [unit, name] = timeUnit(ns / 0.9995);
+  return `${unit === 1 ? Math.round(ns) : (ns / unit).toPrecision(3)} ${name}`;
+}
+
+function timeUnit(ns) {
+  return [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([unit]) => ns >= unit) ?? [1, "ns"];
+}
+
+/** The lanes of views/profile/lanes.py on a canvas. Zooming and hovering never wait for Python. */
+class Timeline {
+  constructor(view) {
+    const help = "Timeline. W and S zoom, A and D pan, the arrow keys step, F frames the selection, 0 shows it all.";
+    this.canvas = h("canvas.wb-timeline", { tabIndex: 0, role: "application", "aria-label": help });
+    Object.assign(this, { view, query: "", low: 0, high: 1 });
+    view.watch("_lanes", (data) => {
+      this.data = data;
+      this.lanes = data.lanes.map((lane) => ({ ...lane, slices: this.unpack(typed(lane.slices, Float64Array)) }));
+      this.steps = this.lanes.filter((lane) => lane.labelled).flatMap((lane) => lane.slices);
+      this.canvas.style.height = `${data.height}px`;
+    });
+    view.watch("_lanes window", (data, window) => {
+      [this.low, this.high] = window ?? [0, data.end];
+      this.repaint();
+    });
+    view.watch("selected", () => this.reveal());
+    view.onRepaint(this.canvas, () => this.paint());
+    this.canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    this.canvas.onpointerdown = (event) => event.button === 0 && this.press(event);
+    this.canvas.onpointermove = (event) => (this.pressed ? this.drag(event) : this.hover(event));
+    this.canvas.onpointerup = (event) => this.release(event);
+    this.canvas.onpointercancel = () => (this.pressed = null);
+    this.canvas.onpointerleave = () => this.hover();
+    this.canvas.ondblclick = (event) => this.frame([this.at(event)?.slice].filter(Boolean));
+    this.canvas.onkeydown = (event) => this.key(event);
+  }
+
+  unpack(numbers) {
+    return Array.from({ length: numbers.length / 4 }, (_, at) => {
+      const [start, length, item, waiting] = numbers.subarray(4 * at, 4 * at + 4);
+      return { start, end: start + length, item: this.data.items[item], waiting };
+    });
+  }
+
+  get room() {
+    return this.canvas.clientWidth - this.data.gutter - this.data.margin;
+  }
+
+  get selection() {
+    return this.steps.filter(({ item }) => item.nodes.includes(this.view.get("selected")));
+  }
+
+  matches({ item }) {
+    return [item.label, item.facts, ...item.nodes].some((text) => text.toLowerCase().includes(this.query));
+  }
+
+  timeAt(event) {
+    return this.low + ((event.offsetX - this.data.gutter) / this.room) * (this.high - this.low);
+  }
+
+  /** The slice under the pointer, or one too thin to hit that is within two pixels. */
+  at(event) {
+    const lane = this.lanes.find(({ top, height }) => event.offsetY >= top - 1 && event.offsetY <= top + height + 1);
+    const time = this.timeAt(event);
+    const within = (slack) => lane?.slices.find(({ start, end }) => start - slack <= time && time <= end + slack);
+    const slice = event.offsetX >= this.data.gutter - 2 && (within(0) ?? within((2 * (this.high - this.low)) / this.room));
+    return slice ? { lane, slice } : null;
+  }
+
+  /** Show a stretch of the run, and tell Python once it has stopped changing. */
+  show(low, high) {
+    const span = Math.min(Math.max(high - low, 20), this.data.end);
+    this.low = Math.min(Math.max(low, 0), this.data.end - span);
+    this.high = this.low + span;
+    this.repaint();
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.view.set("window", span < this.data.end ? [this.low, this.high] : null), 200);
+  }
+
+  zoom(factor, about = (this.low + this.high) / 2) {
+    factor = Math.min(factor, (this.high - this.low) / 20);
+    this.show(about - (about - this.low) / factor, about + (this.high - about) / factor);
+  }
+
+  pan(part) {
+    const shift = part * (this.high - this.low);
+    this.show(this.low + shift, this.high + shift);
+  }
+
+  /** Fill the view with some slices; with none, show the whole run. */
+  frame(slices) {
+    if (!slices.length) return this.show(0, this.data.end);
+    const [low, high] = [Math.min(...slices.map(({ start }) => start)), Math.max(...slices.map(({ end }) => end))];
+    this.show(low - (high - low) / 3, high + (high - low) / 3);
+  }
+
+  reveal() {
+    const chosen = this.selection;
+    if (chosen.length && !chosen.some(({ start, end }) => end > this.low && start < this.high)) {
+      this.pan((chosen[0].start + chosen[0].end - this.low - this.high) / 2 / (this.high - this.low));
+    }
+    this.repaint();
+  }
+
+  /** Select the next step that matches the search, or the one before. */
+  step(direction) {
+    const steps = this.steps.filter((slice) => slice.item.nodes.length && this.matches(slice));
+    const names = [...new Set(steps.map(({ item }) => item.nodes[0]))];
+    const now = names.indexOf(this.selection[0]?.item.nodes[0]);
+    if (names.length) this.view.set("selected", names.at(now < 0 ? Math.min(direction, 0) : (now + direction) % names.length));
+  }
+
+  search(query) {
+    this.query = query.trim().toLowerCase();
+    this.repaint();
+  }
+
+  key(event) {
+    const about = this.pointerTime;
+    const action = {
+      w: () => this.zoom(1.5, about), s: () => this.zoom(1 / 1.5, about), a: () => this.pan(-0.15), d: () => this.pan(0.15),
+      f: () => this.frame(this.selection), 0: () => this.frame([]), escape: () => this.view.set("selected", null),
+      arrowleft: () => this.step(-1), arrowright: () => this.step(1),
+    }[event.key.toLowerCase()];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    event.stopPropagation();
+    action();
+  }
+
+  /** The plain wheel zooms only once the timeline has the focus, so that it never traps someone who is scrolling by. */
+  wheel(event) {
+    if (!event.ctrlKey && !event.metaKey && document.activeElement !== this.canvas) return;
+    event.preventDefault();
+    const unit = event.deltaMode ? 20 : 1;
+    if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan((event.deltaX * unit) / this.room);
+    else this.zoom(Math.exp(-Math.max(-40, Math.min(40, event.deltaY * unit)) / 120), this.timeAt(event));
+  }
+
+  /** Dragging pans. On the axis, or with Shift, it measures a stretch and then zooms to it. */
+  press(event) {
+    const measuring = event.shiftKey || event.offsetY < this.data.axis;
+    this.pressed = { x: event.offsetX, time: this.timeAt(event), measuring, moved: false };
+    this.canvas.setPointerCapture(event.pointerId);
+  }
+
+  drag(event) {
+    const { pressed } = this;
+    pressed.moved ||= Math.abs(event.offsetX - pressed.x) > 4;
+    if (!pressed.moved) return;
+    const time = this.timeAt(event);
+    if (pressed.measuring) pressed.range = [Math.min(pressed.time, time), Math.max(pressed.time, time)];
+    else this.pan((pressed.time - time) / (this.high - this.low));
+    this.view.tip(event, pressed.range && duration(pressed.range[1] - pressed.range[0]));
+    this.repaint();
+  }
+
+  release(event) {
+    const { pressed } = this;
+    this.pressed = null;
+    if (pressed?.range) this.show(...pressed.range);
+    else if (pressed && !pressed.moved) this.view.set("selected", this.at(event)?.slice.item.nodes[0] ?? null);
+  }
+
+  hover(event) {
+    const { lane, slice } = (event && this.at(event)) ?? {};
+    this.pointerTime = event && this.timeAt(event);
+    this.canvas.style.cursor = slice ? "pointer" : event?.offsetY < this.data.axis ? "col-resize" : "grab";
+    if (slice) {
+      const doing = lane.labelled ? "" : `${lane.title} ${slice.waiting ? "waited" : "worked"} for `;
+      const share = `${((100 * (slice.end - slice.start)) / this.data.end).toFixed(1)}%`;
+      this.view.tip(event, `${slice.item.label}\n${doing}${duration(slice.end - slice.start)} (${share})\n${slice.item.facts}`);
+    } else this.view.tip();
+    if (this.hovered !== slice?.item) this.repaint();
+    this.hovered = slice?.item;
+  }
+
+  repaint() {
+    this.request ??= requestAnimationFrame(() => this.paint());
+  }
+
+  paint() {
+    this.request = null;
+    const { canvas, data, room, low, high } = this;
+    if (room <= 0) return;
+    [canvas.width, canvas.height] = [canvas.clientWidth * devicePixelRatio, data.height * devicePixelRatio];
+    const pen = canvas.getContext("2d");
+    const colours = {};
+    const colour = (name) => (colours[name] ??= this.view.colour(name));
+    const font = (weight) => `${weight} 11px ${getComputedStyle(canvas).fontFamily}`;
+    const x = (time) => Math.min(Math.max(((time - low) / (high - low)) * room, 0), room);
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    Object.assign(pen, { textBaseline: "middle", fillStyle: colour("muted") });
+    for (const { title, top, height, labelled } of this.lanes) {
+      pen.font = font(labelled ? "bold" : "normal");
+      pen.fillText(title, data.margin, top + height / 2);
+    }
+    pen.font = font("normal");
+    pen.translate(data.gutter, 0);
+    this.paintAxis(pen, x, colour);
+    for (const lane of this.lanes) this.paintLane(pen, lane, x, colour);
+    if (this.pressed?.range) {
+      const [left, right] = this.pressed.range.map(x);
+      Object.assign(pen, { fillStyle: colour("accent"), globalAlpha: 0.25 });
+      pen.fillRect(left, 0, right - left, data.height);
+    }
+  }
+
+  paintAxis(pen, x, colour) {
+    const { data, room, low, high } = this;
+    const rough = Math.max(((high - low) * 90) / room, 1);
+    const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
+    const [unit, name] = timeUnit(high);
+    for (let time = Math.ceil(low / step) * step; time <= high; time += step) {
+      pen.fillStyle = colour("grid");
+      pen.fillRect(Math.round(x(time)), data.axis - 16, 1, data.height);
+      pen.fillStyle = colour("muted");
+      if (x(time) < room - 56) pen.fillText(`${+(time / unit).toPrecision(10)} ${name}`, x(time) + 5, data.axis - 8);
+    }
+    if (high - low >= data.end) return;
+    pen.fillStyle = colour("grid"); // where the view lies in the whole run
+    pen.fillRect(0, 1, room, 4);
+    pen.fillStyle = colour("accent");
+    pen.fillRect((low / data.end) * room, 1, Math.max(((high - low) / data.end) * room, 3), 4);
+  }
+
+  paintLane(pen, { slices, top, height, labelled }, x, colour) {
+    const [selected, outlined] = [this.view.get("selected"), []];
+    let drawn = -1;
+    for (const slice of slices) {
+      if (slice.end < this.low || slice.start > this.high) continue;
+      const { item } = slice;
+      const [left, right] = [x(slice.start), x(slice.end)];
+      const span = Math.max(right - left - (right - left > 3), 0.6);
+      if (labelled && item.nodes.includes(selected)) outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
+      if (slice.waiting ? right - left < 0.3 : right <= drawn) continue; // many slices may share a pixel
+      pen.globalAlpha = this.query && !this.matches(slice) ? 0.18 : item === this.hovered ? 0.75 : 1;
+      pen.fillStyle = colour(slice.waiting ? "border" : item.colour);
+      if (slice.waiting) {
+        pen.fillRect(left, top + height / 2 - 2, span, 4);
+        continue;
+      }
+      pen.beginPath();
+      pen.roundRect(left, top, span, height, span > 6 ? 2 : 0);
+      pen.fill();
+      drawn = left + span;
+      pen.fillStyle = colour(`on-${item.colour}`);
+      const words = labelled ? span > 34 && item.label : span > 60 && height > 12 && duration(slice.end - slice.start);
+      if (words) pen.fillText(this.shorten(pen, words, span - 8), left + 4, top + height / 2);
+    }
+    Object.assign(pen, { globalAlpha: 1, strokeStyle: colour("ink"), lineWidth: 2 });
+    pen.beginPath();
+    for (const box of outlined) pen.roundRect(...box);
+    pen.stroke();
+  }
+
+  shorten(pen, text, room) {
+    let cut = text;
+    for (let keep = Math.min(text.length, Math.floor(room / 3)); pen.measureText(cut).width > room && keep > 0; keep--) {
+      cut = `…${text.slice(-keep)}`;
+    }
+    return cut;
+  }
+}

@@ -1,0 +1,52 @@
+"""A table that sorts at a click. Other widgets show one with `table_state` and static/table.js."""
+
+from typing import Any
+
+import traitlets
+
+from workbench.runtime.table import Table
+from workbench.views.scene import Scene
+from workbench.views.table import column_widths, sorted_rows, table_scene
+from workbench.widgets.base import Widget, script, style
+
+
+def table_state(table: Table) -> dict[str, Any]:
+    cells, total = [table.cells(row) for row in table], table.cells(table.total) if table.total else None
+    widths = column_widths(table, [*cells, *filter(None, [total])])
+    return {
+        "columns": [
+            {"key": column.key, "title": column.title, "numeric": column.unit != "text", "width": width}
+            for column, width in zip(table.columns, widths, strict=True)
+        ],
+        "rows": [
+            # Words sort by their text, so only numbers are sent twice.
+            [texts, [None if c.unit == "text" else row.get(c.key) for c in table.columns], row.get("nodes", ())]
+            for row, texts in zip(table, cells, strict=True)
+        ],
+        "total": total,
+    }
+
+
+class TableWidget(Widget):
+    """`order` is the key of the column to sort by, with "-" in front for the largest first."""
+
+    _esm = script("table.js", "table_widget.js")
+    _css = style("table.css")
+
+    order = traitlets.Unicode().tag(sync=True)
+    _table = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, table: Table, *, order: str = "") -> None:
+        sorted_rows(table, order)  # refuses a column that is not there
+        super().__init__(order=order, _table=table_state(table))
+        self.table = table
+
+    def scene(self) -> Scene:
+        return self._scene(len(self.table))
+
+    def preview(self) -> Scene:
+        return self._scene(16)
+
+    def _scene(self, rows: int) -> Scene:
+        width = sum(column["width"] for column in self._table["columns"]) + 12
+        return table_scene(self.table, width, self.order, self.selected, rows)

@@ -1,0 +1,179 @@
+"""The values of a weight, an activation or any array."""
+
+import math
+from typing import Any
+
+import numpy as np
+import traitlets
+
+from workbench.errors import InputError
+from workbench.graph.source import SourceTensor
+from workbench.tensors.types import Array, Quant
+from workbench.views.scene import Scene
+from workbench.views.svg import to_svg
+from workbench.views.tensor.picture import Look, TensorPicture
+from workbench.views.tensor.planes import AXES, Planes, axes_for
+from workbench.views.tensor.statistics import Statistics
+from workbench.vision.images import read_image
+from workbench.widgets.base import Widget, script, style
+from workbench.widgets.layout import LayoutWidget
+from workbench.widgets.redrawn import Choice, RedrawnWidget
+
+
+def show_tensor(
+    tensor: Array | SourceTensor,
+    *,
+    name: str = "",
+    axes: str | None = None,
+    quant: Quant | None = None,
+    image: Any = None,
+    channel: int | None = None,
+    layout: bool | str = False,
+) -> Widget:
+    """The values of an array or a model's weight; or, with `layout`, its place in memory.
+
+    Args:
+        axes: what its axes are, such as "NCHW", "HWC" or "OIHW"; by default, a guess.
+        quant: how its integers stand for real numbers.
+        image: a picture to lay a channel over, which covers the same ground as the tensor.
+        channel: the one to show; by default, all of them.
+        layout: True for its own strides, or another layout to try: "NHWC", "NCHW8c", "packed16".
+    """
+    if isinstance(tensor, SourceTensor):
+        if tensor.data is None:
+            raise InputError("this tensor is not a weight, so it has no values until a run; see session.trace")
+        axes, quant = axes_for(tensor.data.shape, axes, weights=True), quant or tensor.type.quant
+        tensor = tensor.data
+    if layout:
+        return LayoutWidget(tensor, name=name, axes=axes, layout=None if layout is True else layout)
+    return TensorWidget(tensor, name=name, axes=axes, quant=quant, image=image, channel=channel)
+
+
+class TensorWidget(RedrawnWidget):
+    """The traits are those of a `Look`, and `axes`. `selected` is for whoever links this to a graph."""
+
+    _esm = script("redrawn.js", "tensor.js")
+    _css = style("redrawn.css", "tensor.css")
+    controls = ("axes", "mode", "item", "channel", "page", "window", "scale_each", "real", "opacity")
+
+    axes = traitlets.Unicode().tag(sync=True)
+    mode = Choice(["grid", "channel", "picture"], "grid").tag(sync=True)
+    item = traitlets.CInt(0, min=0).tag(sync=True)
+    channel = traitlets.CInt(0, min=0).tag(sync=True)
+    page = traitlets.CInt(0, min=0).tag(sync=True)
+    window = traitlets.Any(None).tag(sync=True)
+    scale_each = traitlets.Bool(False).tag(sync=True)
+    real = traitlets.Bool(True).tag(sync=True)
+    opacity = traitlets.Float(0.6, min=0, max=1).tag(sync=True)
+    _svg = traitlets.Unicode().tag(sync=True)
+    _slice = traitlets.Dict().tag(sync=True)
+    _offers = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, array: Array, **options: Any) -> None:
+        """The options are those of `set_array`."""
+        super().__init__()
+        self.set_array(array, **options)
+
+    def set_array(
+        self,
+        array: Array,
+        *,
+        name: str = "",
+        axes: str | None = None,
+        quant: Quant | None = None,
+        image: Any = None,
+        channel: int | None = None,
+    ) -> None:
+        """Show another array, which is not copied. The options are as in `show_tensor`."""
+        array = np.asarray(array)
+        planes = Planes.of(array, axes_for(array.shape, axes), quant)
+        if channel is not None and channel not in range(len(planes.channels)):
+            raise InputError(f"there is no channel {channel}: with axes {planes.axes}, it has {len(planes.channels)}")
+        under = None if image is None else read_image(image)
+        with self.changing():
+            self.name, self._image = name, under
+            self._take(planes)
+            if channel is not None:
+                self.mode, self.channel = "channel", channel
+
+    def _take(self, planes: Planes) -> None:
+        self._planes, self._statistics = planes, dict[bool, Statistics]()
+        self.axes, self.item, self.channel, self.page, self.window = planes.axes, 0, 0, 0, None
+        modes = _modes(planes)
+        self.mode = "picture" if "picture" in modes and not planes.are_filters else modes[0]
+
+    @traitlets.validate("axes")
+    def _check_axes(self, proposal: dict[str, Any]) -> str:
+        return axes_for(self._planes.array.shape, proposal["value"])
+
+    def redraw(self) -> None:
+        if self.axes != self._planes.axes:
+            with self.changing():
+                self._take(Planes.of(self._planes.array, self.axes, self._planes.quant))
+            return
+        planes = self._planes
+        if self.real not in self._statistics:
+            self._statistics[self.real] = Statistics.of(planes.real if self.real else planes.stored)
+        look = self._look()
+        self._picture = picture = TensorPicture(planes, self._statistics[self.real], look, self.name, self._width)
+        self._svg, self._slice = to_svg(picture.scene, None), _visible_slice(picture)
+        single, filters = look.mode != "grid", planes.are_filters
+        self._offers = {
+            "axes": list(dict.fromkeys([*AXES[len(planes.axes)], planes.axes])),
+            "modes": _modes(planes),
+            "filters": filters,
+            "item": len(planes.items) if single or not filters else 1,
+            "channel": len(planes.channels) if look.mode == "channel" else 1,
+            "page": picture.pages,
+            "quantized": planes.quant is not None,
+            "overlay": self._image is not None and look.mode == "channel" and len(planes.rows) > 1,
+        }
+
+    def _look(self) -> Look:
+        """The traits, each brought within what this tensor has."""
+        planes, window = self._planes, None
+        if self.window is not None:
+            top, bottom, left, right = self.window
+            rows, columns = range(len(planes.rows))[top:bottom], range(len(planes.columns))[left:right]
+            window = (rows.start, rows.stop, columns.start, columns.stop) if rows and columns else None
+        mode = self.mode if self.mode in _modes(planes) else "channel"
+        item, channel = min(self.item, len(planes.items) - 1), min(self.channel, len(planes.channels) - 1)
+        return Look(mode, item, channel, self.page, window, self.scale_each, self.real, self._image, self.opacity)
+
+    def on_open(self, tile: int) -> None:
+        item, channel, positions = self._picture.tiles[tile]
+        with self.changing():
+            self.mode, self.item, self.channel = "picture" if positions.shape[-1] == 3 else "channel", item, channel
+
+    def on_zoom(self, rows: list[float], columns: list[float]) -> None:
+        """Each is a stretch of what shows now, in fractions of it."""
+        now = self._picture.look.window or (0, len(self._planes.rows), 0, len(self._planes.columns))
+        window: list[int] = []
+        for (start, end), (low, high) in zip((now[:2], now[2:]), (rows, columns), strict=True):
+            first = min(start + math.floor(low * (end - start)), end - 1)
+            window += [first, max(start + math.ceil(high * (end - start)), first + 1)]
+        self.window = window
+
+    def scene(self) -> Scene:
+        return self._picture.scene
+
+
+def _modes(planes: Planes) -> list[str]:
+    count = len(planes.channels) * (len(planes.items) if planes.are_filters else 1)
+    return ["grid"] * (count > 1) + ["channel"] + ["picture"] * (len(planes.channels) == 3)
+
+
+def _visible_slice(picture: TensorPicture) -> dict[str, Any]:
+    """What the script needs to tell the index and the value under the pointer, as binary."""
+    if not picture.tiles:
+        return {}
+    planes, positions = picture.planes, np.stack([tile.positions for tile in picture.tiles])
+    stored = planes.stored[positions]
+    return {
+        "shape": planes.array.shape,
+        "tile": positions.shape[1:],
+        "positions": positions[..., 0].astype("<u4").tobytes(),
+        "wide": stored.itemsize == 8,
+        "stored": stored.tobytes(),
+        "real": planes.quant and planes.real[positions].astype("<f4").tobytes(),
+    }
