@@ -1,6 +1,5 @@
 """MindSpore Lite's elementwise operators and reductions."""
 
-import math
 from functools import partial, reduce
 
 import numpy as np
@@ -8,13 +7,14 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.lowering import fixed
 from workbench.formats.mindspore.dialect import ACTIVATIONS, DIALECT
 from workbench.formats.mindspore.schema import DTYPES
 from workbench.formats.recipes.floor_division import floor_divide
 from workbench.formats.recipes.operands import number, wide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
-from workbench.ops.axes import axis_of, known
+from workbench.ops.axes import axis_of, integers
 
 _NARROW = ops.Cast(np.dtype(np.int32))
 
@@ -53,26 +53,19 @@ DIALECT.direct(
 DIALECT.lowerings.update(
     AddN=lambda b, attrs, *terms: reduce(partial(b.add, ops.Add()), terms),
     Clip=lambda b, attrs, x: b.add(ops.Clip(attrs["min"], attrs["max"]), x),
-    Elu=lambda b, attrs, x: b.add(ops.Elu(attrs["alpha"]), x),
     FloorDiv=lambda b, attrs, x, y: floor_divide(b, x, y),
-    LeakyRelu=lambda b, attrs, x: b.add(ops.LeakyRelu(attrs["negative_slope"]), x),
     LogSoftmax=lambda b, attrs, x: b.add(ops.LogSoftmax(attrs["axis"]), x),
     NotEqual=lambda b, attrs, x, y: b.add(ops.Not(), b.add(ops.Equal(), x, y)),
     Reciprocal=lambda b, attrs, x: b.add(ops.Div(), 1, x),
     Rsqrt=lambda b, attrs, x: b.add(ops.Div(), 1, b.add(ops.Sqrt(), x)),
     Square=lambda b, attrs, x: b.add(ops.Mul(), x, x),
 )
-# What is done to each element, how they are combined, and whether the square root is taken.
-_REDUCTIONS: dict[str, tuple[str, type[ops.Reduce], bool]] = {
-    "ReduceMean": ("", ops.ReduceMean, False),
-    "ReduceMax": ("", ops.ReduceMax, False),
-    "ReduceMin": ("", ops.ReduceMin, False),
-    "ReduceAll": ("", ops.ReduceMin, False),
-    "ReduceProd": ("", ops.ReduceProd, False),
-    "ReduceSum": ("", ops.ReduceSum, False),
-    "ReduceASum": ("Abs", ops.ReduceSum, False),
-    "ReduceSumSquare": ("Square", ops.ReduceSum, False),
-    "ReduceL2": ("Square", ops.ReduceSum, True),
+_REDUCTIONS: dict[str, type[ops.Reduce]] = {
+    "ReduceMean": ops.ReduceMean,
+    "ReduceMax": ops.ReduceMax,
+    "ReduceProd": ops.ReduceProd,
+    **dict.fromkeys(("ReduceMin", "ReduceAll"), ops.ReduceMin),
+    **dict.fromkeys(("ReduceSum", "ReduceASum", "ReduceSumSquare", "ReduceL2"), ops.ReduceSum),
 }
 
 
@@ -93,14 +86,8 @@ def activation(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @DIALECT.lowers("PReLUFusion")
 def prelu(b: GraphBuilder, attrs: Attributes, x: Value, slopes: Value) -> Value:
     """There is one slope, or one for each place on the last axis."""
-    slopes = b.add(ops.Reshape(), slopes, [-1])
-    return b.add(ops.PRelu(), x, b.add(ops.Gather(), slopes, [0]) if attrs["channel_shared"] else slopes)
-
-
-@DIALECT.lowers("Dropout")
-def dropout(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    attrs.ignore("keep_prob")
-    return x
+    attrs.ignore("channel_shared")  # the converter sets it even where the slopes differ
+    return b.add(ops.PRelu(), x, b.add(ops.Reshape(), slopes, [-1]))
 
 
 @DIALECT.lowers("Eltwise")
@@ -115,21 +102,18 @@ def squared_difference(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -
     return b.add(ops.Mul(), difference, difference)
 
 
-def _scaled(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    x = x if attrs["scale"] == 1 else b.add(ops.Mul(), x, attrs["scale"])
-    return x if attrs["shift"] == 0 else b.add(ops.Add(), x, attrs["shift"])
-
-
 @DIALECT.lowers("ExpFusion")
 def exp(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    """A base of -1 is e."""
-    x = _scaled(b, attrs, x)
-    return b.add(ops.Exp(), x if attrs["base"] == -1 else b.add(ops.Mul(), x, math.log(attrs["base"])))
+    attrs.expect("base", -1)  # which stands for e
+    attrs.expect("scale", 1)
+    attrs.expect("shift", 0)
+    return b.add(ops.Exp(), x)
 
 
 @DIALECT.lowers("PowFusion")
 def power(b: GraphBuilder, attrs: Attributes, x: Value, exponent: Value) -> Value:
-    return b.add(ops.Pow(), _scaled(b, attrs, x), exponent)
+    x = x if attrs["scale"] == 1 else b.add(ops.Mul(), x, attrs["scale"])
+    return b.add(ops.Pow(), x if attrs["shift"] == 0 else b.add(ops.Add(), x, attrs["shift"]), exponent)
 
 
 @DIALECT.lowers("Cast")
@@ -151,15 +135,14 @@ def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @DIALECT.lowers("ReduceFusion")
 def reduction(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None = None) -> Value:
     """No axes means all of them. A `coeff` of 0 is one that was never set."""
-    first, kind, root = attrs.choose("mode", _REDUCTIONS)
-    listed = [] if axes is None else known(axes)
-    if listed is None:
-        raise UnsupportedError("the axes must be constant")
+    kind, mode = attrs.choose("mode", _REDUCTIONS), attrs["mode"]
+    listed = [] if axes is None else integers(fixed(axes, "the axes"))
     if attrs["reduce_to_end"]:
         listed = list(range(axis_of(listed[0], x.rank), x.rank))
-    x = DIALECT.lowerings[first](b, attrs, x) if first else x
-    y = b.add(kind(attrs["keep_dims"]), x, *([listed] if listed else []))
-    y = b.add(ops.Sqrt(), y) if root else y
+    x = b.add(ops.Abs(), x) if mode == "ReduceASum" else x
+    x = b.add(ops.Mul(), x, x) if mode in ("ReduceSumSquare", "ReduceL2") else x
+    y = b.add(kind(attrs["keep_dims"] and not attrs["reduce_to_end"]), x, *([listed] if listed else []))
+    y = b.add(ops.Sqrt(), y) if mode == "ReduceL2" else y
     return y if attrs["coeff"] in (0, 1) else b.add(ops.Mul(), y, attrs["coeff"])
 
 
@@ -177,7 +160,7 @@ def arg_extreme(b: GraphBuilder, attrs: Attributes, x: Value) -> list[Value]:
 @DIALECT.lowers("TopKFusion")
 def top_k(b: GraphBuilder, attrs: Attributes, x: Value, k: Value) -> tuple[Value, Value]:
     attrs.expect("sorted", True)
-    attrs.expect("largest", 0, 1)
+    attrs.expect("largest", 0, 1)  # converters leave it 0 for the largest too, which MindSpore Lite always gives
     values, indices = b.add_many(ops.TopK(attrs["axis"]), x, b.add(ops.Reshape(), wide(b, k), [1]))
     return values, b.add(_NARROW, indices)
 

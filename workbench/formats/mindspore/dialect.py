@@ -32,7 +32,7 @@ class MindSporeDialect(Dialect):
             raise UnsupportedError("quantized MindSpore Lite operators are not supported; convert the model as float32")
         fused = attrs.node.op_type != "Activation"
         activation = attrs.choose("activation_type", ACTIVATIONS, "NO_ACTIVATION") if fused else None
-        attrs.ignore("format")  # it recalls the model before conversion; the operator alone decides the layout
+        attrs.ignore("format")  # on all but InstanceNorm it only recalls the model before conversion
         operands = [b.add(ops.Cast(FLOAT32), x) if x and x.constant and x.dtype == np.float16 else x for x in inputs]
         return [b.add(activation, y) if y and activation else y for y in super().lower(b, attrs, operands)]
 

@@ -1,20 +1,26 @@
 """MindSpore Lite's convolutions, pools, matrix products, resizes and normalisations."""
 
 from dataclasses import replace
+from typing import Any
 
 from workbench import ops
+from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.mindspore.dialect import DIALECT
 from workbench.formats.recipes.detection_postprocess import Postprocess
 from workbench.formats.recipes.local_response import local_response
+from workbench.formats.recipes.normalization import instance_norm, l2_norm, layer_norm, scale_and_shift
 from workbench.formats.recipes.operands import swap_last_axes, wide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
+from workbench.ops.resize import Rounding
 from workbench.ops.window import Padding, Pads
 from workbench.tensors.types import is_float
 
 _NO_PADS: Pads = ((0, 0), (0, 0))
 _FROM_WEIGHTS = ("kernel_size", "in_channel", "out_channel", "mode")  # `mode` is always plain cross-correlation
+_METHODS: dict[str, Any] = {"LINEAR": "linear", "NEAREST": "nearest", "CUBIC": "cubic"}
+_COORDINATES: dict[str, Any] = {name.upper(): name for name in ("asymmetric", "align_corners", "half_pixel")}
 
 
 def _on_image(b: GraphBuilder, op: Op, x: Value, *operands: Value) -> Value:
@@ -87,25 +93,21 @@ def resize(b: GraphBuilder, attrs: Attributes, x: Value, target: Value | None = 
     attrs.expect("preserve_aspect_ratio", False)
     attrs.expect("exclude_outside", 0)
     attrs.ignore("extrapolation_value")  # only for crops
+    attrs.ignore("nearest_mode")  # MindSpore Lite goes by the coordinate mode alone
+    mode, coordinates = attrs.choose("method", _METHODS), attrs.choose("coordinate_transform_mode", _COORDINATES)
+    if (mode, coordinates) == ("cubic", "half_pixel"):
+        raise UnsupportedError("CUBIC with HALF_PIXEL is not supported")  # it has a rule of its own at the edges
+    rounding: Rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
+    op = ops.Resize(mode, coordinates, rounding, (2, 3), attrs["cubic_coeff"])
     sizes = [attrs["new_height"], attrs["new_width"]]
     target = target or b.constant(sizes)
-    target = target if is_float(target.dtype) else wide(b, target)
-    if target.type.size == 4:
-        target = b.add(ops.Gather(), target, [1, 2])
-    op = ops.Resize(
-        attrs.choose("method", {"LINEAR": "linear", "NEAREST": "nearest", "CUBIC": "cubic"}),
-        attrs.choose("coordinate_transform_mode", _COORDINATES),
-        "floor",
-        axes=(2, 3),
-        cubic_a=attrs["cubic_coeff"],
-    )
-    attrs.ignore("nearest_mode")
-    if op.coordinates == "align_corners":
-        op = replace(op, rounding="round_prefer_ceil")
+    target = b.add(ops.Gather(), target, [1, 2]) if target.type.size == 4 else target
+    if not is_float(target.dtype):
+        return _on_image(b, op, x, wide(b, target))
+    if target.data is None or (target.data % 1).any():  # a scale only sets the size, to the nearest pixel
+        area = b.add(ops.Cast(target.dtype), b.add(ops.Gather(), b.add(ops.Shape(), x), [1, 2]))
+        target = wide(b, b.add(ops.Add(), b.add(ops.Mul(), area, target), 0.5))
     return _on_image(b, op, x, target)
-
-
-_COORDINATES = {"ASYMMETRIC": "asymmetric", "ALIGN_CORNERS": "align_corners", "HALF_PIXEL": "half_pixel"}
 
 
 @DIALECT.lowers("DepthToSpace", "SpaceToDepth")
@@ -132,30 +134,26 @@ def scale(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value, shift: Va
     axis = attrs["axis"]
     later = (-axis if axis < 0 else x.rank - axis) - factor.rank
     shape = [*factor.sizes, *[1] * later]
-    y = b.add(ops.Mul(), x, b.add(ops.Reshape(), factor, shape))
-    return y if shift is None else b.add(ops.Add(), y, b.add(ops.Reshape(), shift, shape))
+    return scale_and_shift(b, x, *(item and b.add(ops.Reshape(), item, shape) for item in (factor, shift)))
 
 
 @DIALECT.lowers("LayerNormFusion")
-def layer_norm(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value, shift: Value) -> Value:
+def layer_norm_(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value, shift: Value) -> Value:
     attrs.ignore("elementwise_affine", "begin_params_axis")  # the inputs and their shapes say the same
-    y = b.add(ops.Normalize(attrs["begin_norm_axis"], attrs["epsilon"]), x)
-    return b.add(ops.Add(), b.add(ops.Mul(), y, factor), shift)
+    return layer_norm(b, x, factor, shift, attrs["begin_norm_axis"], attrs["epsilon"])
 
 
 @DIALECT.lowers("InstanceNorm")
-def instance_norm(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value, shift: Value) -> Value:
-    """Unlike its neighbours, this one is channels-first."""
-    factor, shift = (b.add(ops.Reshape(), numbers, [-1, *[1] * (x.rank - 2)]) for numbers in (factor, shift))
-    return b.add(ops.Add(), b.add(ops.Mul(), b.add(ops.Normalize(2, attrs["epsilon"]), x), factor), shift)
+def instance_norm_(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value, shift: Value) -> Value:
+    if attrs.choose("format", {"NCHW": True, "NHWC": x.rank != 4}):
+        return instance_norm(b, x, factor, shift, attrs["epsilon"])
+    y = instance_norm(b, b.add(ops.TO_CHANNELS_FIRST, x), factor, shift, attrs["epsilon"])
+    return b.add(ops.TO_CHANNELS_LAST, y)
 
 
 @DIALECT.lowers("L2NormalizeFusion")
 def l2_normalize(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    total = b.add(
-        ops.ReduceSum(), b.add(ops.Mul(), x, x), attrs.ints("axis", None) if "axis" in attrs else range(x.rank)
-    )
-    return b.add(ops.Div(), x, b.add(ops.Sqrt(), b.add(ops.Max(), total, max(attrs["epsilon"], 1e-6))))
+    return l2_norm(b, x, attrs.ints("axis"), max(attrs["epsilon"], 1e-6))
 
 
 @DIALECT.lowers("LRN")

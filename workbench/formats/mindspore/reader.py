@@ -28,7 +28,7 @@ def read(file: ModelFile) -> SourceGraph:
     if len(model["subgraphs"]) > 1:  # the others are the bodies of its branches and loops
         main = model["subgraphs"][0]
         listed = [pick(listed, index, "node") for index in main["nodes"]]
-    nodes = tuple(_node(node, names) for node in listed)
+    nodes = tuple(_node(node, names, model["tensors"]) for node in listed)
     inputs, outputs = _named(main["inputs"], names), _named(main["outputs"], names)
     computed = {*inputs, *(name for node in nodes for name in node.outputs)}
     quantized = {name for node in nodes if "quant_type" in node.attributes for name in node.inputs}
@@ -44,7 +44,7 @@ def _named(indices: Sequence[int], names: Sequence[str]) -> tuple[str, ...]:
     return tuple(pick(names, index, "tensor") for index in indices)
 
 
-def _node(node: dict[str, Any], names: Sequence[str]) -> SourceNode:
+def _node(node: dict[str, Any], names: Sequence[str], tensors: Sequence[dict[str, Any]]) -> SourceNode:
     require(node["primitive"], f"node {node['name']!r} has no operator")
     tag, table = node["primitive"]["value"]
     attributes = {
@@ -55,7 +55,10 @@ def _node(node: dict[str, Any], names: Sequence[str]) -> SourceNode:
     if node["quant_type"] != "QUANT_NONE":
         attributes["quant_type"] = node["quant_type"]
     inputs, outputs = _named(node["inputs"], names), _named(node["outputs"], names)
-    return SourceNode(node["name"], OPERATORS.get(tag, f"Primitive{tag}"), inputs, outputs, attributes, "mindspore")
+    op_type = OPERATORS.get(tag, f"Primitive{tag}")
+    if op_type == "InstanceNorm" and inputs:  # the one operator that goes by the layout recorded on its input
+        attributes["format"] = tensors[node["inputs"][0]]["format"]
+    return SourceNode(node["name"], op_type, inputs, outputs, attributes, "mindspore")
 
 
 def _computed(tensor: dict[str, Any]) -> SourceTensor:
@@ -67,9 +70,7 @@ def _computed(tensor: dict[str, Any]) -> SourceTensor:
 def _weight(name: str, tensor: dict[str, Any], quantized: bool) -> SourceTensor:
     """Quantized weights are packed in many ways, and no lowering takes them, so they stay as their bytes."""
     dtype, shape, raw = DTYPES.get(tensor["data_type"], OBJECT), tensor["dims"], tensor["data"]
-    require(
-        not tensor["external_data"], f"weight {name!r} is in a separate file, which is not supported for .ms models"
-    )
+    require(not tensor["external_data"], f"weight {name!r} is in a separate file, which is not supported for .ms")
     if not raw.size and 0 not in shape:
         return _computed(tensor)
     if dtype.hasobject:

@@ -33,10 +33,9 @@ _OPERATORS = """
     FillV2
 """
 OPERATORS = dict(enumerate(_OPERATORS.split()))
-_DTYPES = {30: "?", 32: "i1", 33: "i2", 34: "i4", 35: "i8", 37: "u1", 38: "u2", 39: "u4", 40: "u8"}
-DTYPES: dict[int, DType] = {
-    n: np.dtype(code) for n, code in (_DTYPES | {41: "f4", 42: "f2", 43: "f4", 44: "f8"}).items()
-}
+_CODES = {30: "?", 32: "i1", 33: "i2", 34: "i4", 35: "i8", 37: "u1", 38: "u2", 39: "u4", 40: "u8"}
+_CODES |= {41: "f4", 42: "f2", 43: "f4", 44: "f8"}
+DTYPES: dict[int, DType] = {number: np.dtype(code) for number, code in _CODES.items()}
 
 
 def _enum(names: str, code: str = "b") -> Scalar:
@@ -88,9 +87,7 @@ _TABLES = {
         use_regular_nms=BOOL,
         out_quantized=BOOL,
     ),
-    "Dropout": Table(keep_prob=Scalar("f", 0.5)),
     "Eltwise": Table(mode=_enum("PROD SUM MAXIMUM")),
-    "Elu": Table(alpha=FLOAT),
     "ExpFusion": Table(base=Scalar("f", -1.0), scale=Scalar("f", 1.0), shift=FLOAT),
     "Flatten": Table(axis=_ONE),
     "FullConnection": Table(has_bias=BOOL, use_axis=BOOL, axis=LONG, activation_type=_ACTIVATION),
@@ -100,7 +97,6 @@ _TABLES = {
     "LayerNormFusion": Table(
         begin_norm_axis=LONG, epsilon=Scalar("f", 1e-5), elementwise_affine=BOOL, begin_params_axis=LONG
     ),
-    "LeakyRelu": Table(negative_slope=FLOAT),
     "LRN": Table(depth_radius=LONG, bias=FLOAT, alpha=FLOAT, beta=FLOAT, norm_region=TEXT),
     "MatMulFusion": Table(transpose_a=BOOL, transpose_b=BOOL, activation_type=_ACTIVATION),
     "PadFusion": Table(paddings=_PAIRS, padding_mode=_enum("CONSTANT REFLECT SYMMETRIC"), constant_value=FLOAT),

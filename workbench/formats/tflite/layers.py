@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
@@ -54,11 +52,11 @@ def transpose_conv(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Va
     if area is not None:
         return _spread_to(b, attrs, area, x, weights, *bias)
     y = b.add(ops.ConvTranspose(_pair(attrs, "stride_{}"), (1, 1), _NO_PADS), x, weights)
+    # Negative pads cut the full result to that shape: SAME from both ends, and VALID from the far one.
     excess = b.add(ops.Sub(), b.add(ops.Shape(), y), b.add(ops.Gather(), wide(b, shape), [0, 3, 1, 2]))
     before = b.add(ops.Mul(), b.add(ops.Div(), b.add(ops.Max(), excess, 0), 2), -int(_padding(attrs) != _NO_PADS))
-    y = b.add(
-        ops.Pad(), y, b.add(ops.Concat(0), before, b.add(ops.Sub(), b.add(ops.Neg(), excess), before)), np.float32(0)
-    )
+    after = b.add(ops.Sub(), b.add(ops.Neg(), excess), before)
+    y = b.add(ops.Pad(), y, b.add(ops.Concat(0), before, after), b.constant(0, y.dtype))
     return b.add(ops.Add(), y, b.add(ops.Reshape(), bias[0], [-1, 1, 1])) if bias else y
 
 
@@ -71,6 +69,7 @@ def transpose_conv_bias(b: GraphBuilder, attrs: Attributes, x: Value, weights: V
 
 
 def _declared_area(attrs: Attributes) -> Any:
+    """The result's height and width, if the file records both."""
     shape = attrs.declared[0] and attrs.declared[0].shape
     return shape[1:3] if shape and len(shape) == 4 and None not in shape[1:3] else None
 

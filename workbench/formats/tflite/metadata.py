@@ -26,7 +26,7 @@ _TENSOR = Table(
     associated_files=Vector(Table(name=TEXT, description=UNREAD, type=BYTE)),
 )
 _SUBGRAPH = Table(name=UNREAD, description=UNREAD, inputs=Vector(_TENSOR), outputs=Vector(_TENSOR))
-_MODEL = Table(name=TEXT, description=TEXT, version=TEXT, subgraphs=Vector(_SUBGRAPH), author=TEXT, license=TEXT)
+METADATA = Table(name=TEXT, description=TEXT, version=TEXT, subgraphs=Vector(_SUBGRAPH), author=TEXT, license=TEXT)
 
 
 def read_metadata(data: bytes, entries: Mapping[str, Array], producer: str) -> Metadata:
@@ -34,9 +34,9 @@ def read_metadata(data: bytes, entries: Mapping[str, Array], producer: str) -> M
     properties = {"producer": producer} if producer else {}
     if "TFLITE_METADATA" not in entries:
         return Metadata(properties=properties)
-    model = decode(entries["TFLITE_METADATA"].tobytes(), _MODEL, "the TFLite file's metadata")
+    model = decode(entries["TFLITE_METADATA"].tobytes(), METADATA, "the TFLite file's metadata")
     properties |= {name: text for name, text in model.items() if text and isinstance(text, str)}
-    main = next(iter(model["subgraphs"]), {"inputs": [], "outputs": []})
+    main: dict[str, Any] = next(iter(model["subgraphs"]), {"inputs": [], "outputs": []})
     files = [
         file["name"] for output in main["outputs"] for file in output["associated_files"] if file["type"] in _LABELS
     ]
@@ -50,7 +50,7 @@ def _hints(tensor: dict[str, Any]) -> ImageHints:
     image = tensor["content"]["properties"][1] if tensor["content"] else {}
     size = image.get("default_size")
     units = (unit["options"][1] for unit in tensor["process_units"])
-    normalization = next(filter(None, units), {})
+    normalization: dict[str, Any] = next(filter(None, units), {})
     return ImageHints(
         size=(size["height"], size["width"]) if size and all(size.values()) else None,
         channels=_CHANNELS.get(image.get("color_space", 0)),

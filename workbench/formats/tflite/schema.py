@@ -64,6 +64,7 @@ class Options(Kind):
         table, attributes = getattr(tflite, self.name)(), {}
         table.Init(cursor.data, cursor.follow(at))
         for name, getter in _getters(self.name).items():
+            value: Any
             if not hasattr(table, f"{getter}AsNumpy"):
                 value = getattr(table, getter)()
             elif getattr(table, f"{getter}IsNone")():
@@ -71,8 +72,8 @@ class Options(Kind):
             else:
                 value = getattr(table, f"{getter}AsNumpy")().tolist()
             cursor.spend(len(value) if isinstance(value, list | bytes) else 1)
-            value = value.decode(errors="replace") if isinstance(value, bytes) else value
-            attributes[name] = _ENUMS[name].get(value, value) if name in _ENUMS else value
+            value = _ENUMS[name].get(value, value) if name in _ENUMS else value
+            attributes[name] = value.decode(errors="replace") if isinstance(value, bytes) else value
         return attributes
 
 
