@@ -133,6 +133,25 @@ def test_how_a_model_is_spelt_does_not_count():
     assert wb.diff(fused, spelt_out).equal
 
 
+def test_a_part_of_a_node_is_called_that():
+    def model(*bias):
+        b = wb.Builder()
+        return b.build(b.op("LayerNormalization", b.input("x", [1, 2]), [2.0, 3.0], *bias, name="norm"))
+
+    assert (
+        wb.diff(model(), model([1.0, 1.0])).message
+        == "only the second model has the Add in node 'norm' (LayerNormalization)"
+    )
+
+
+def test_a_tflite_model_equals_its_export_but_for_names(corpus, tmp_path):
+    model = wb.load(corpus / "models/tflite/mobilenet_v1_0.25_224.tflite")
+    model.save(tmp_path / "saved.onnx")
+    saved = wb.load(tmp_path / "saved.onnx")
+    assert wb.diff(model, saved, names=False, attributes=False).equal
+    assert not wb.diff(model, saved, attributes=False).equal
+
+
 def test_quantization_and_unknown_operators_are_compared():
     def model(scale=0.5, table=(1, 2)):
         b = wb.Builder()

@@ -12,6 +12,7 @@ from workbench.display import Displayable
 from workbench.errors import InputError
 from workbench.graph.graph import Node, Value
 from workbench.model import Model
+from workbench.passes.transposes import cancel_transposes
 from workbench.tensors.types import Array, TensorType, is_float
 
 Kind: TypeAlias = Literal["added", "removed", "operator", "wiring", "shape", "dtype", "attribute", "weights", "name"]
@@ -68,19 +69,22 @@ def diff(
     Operators, wiring and shapes always count. The options say whether these do too: the `names` of inputs, outputs,
     nodes and their results; `attributes`, which include constant shapes and axes; `dtypes`, with quantization; and
     the values of `weights`. A shape or a dtype that only follows from an earlier difference is not listed again.
+    Without `names`, transposes that cancel are ignored too.
     """
     for model in (a, b):
         if not isinstance(model, Model):
             raise InputError(f"diff compares two models, not a {type(model).__name__}; open a file with wb.load")
-    found = _Comparison(_Side(a), _Side(b), names, attributes, dtypes, weights).differences()
+    found = _Comparison(_Side(a, names), _Side(b, names), names, attributes, dtypes, weights).differences()
     return Diff(a, b, tuple(dict.fromkeys(found)))
 
 
 class _Side:
     """One of the two models."""
 
-    def __init__(self, model: Model) -> None:
-        self.graph, self.op_types = model.graph, {node.name: node.op_type for node in model.source.nodes}
+    def __init__(self, model: Model, names: bool) -> None:
+        # Formats put the transposes of a channels-last model in different places, but its names hang on them.
+        self.graph = model.graph if names else cancel_transposes(model.graph)
+        self.op_types = {node.name: node.op_type for node in model.source.nodes}
         self.inputs = dict(zip(model.source.inputs, self.graph.inputs, strict=True))
         self.outputs = dict(zip(self.graph.output_names, self.graph.outputs, strict=True))
         self.serial = {  # names such as Conv_12, which only count the nodes and all change when one is inserted
@@ -95,6 +99,10 @@ class _Side:
 
     def label(self, node: Node) -> str:
         return f"node {node.origin[0]!r} ({self.op_types[node.origin[0]]})"
+
+    def surplus(self, node: Node, paired: set[str]) -> str:
+        """A node without a counterpart, which is only a part of its source node if that is among the `paired`."""
+        return f"the {node.op.name} in {self.label(node)}" if node.origin[0] in paired else self.label(node)
 
     def traits(self, node: Node) -> Traits:
         constants = [data for x in node.inputs if (data := x.data) is not None]
@@ -111,6 +119,8 @@ class _Comparison:
         self.a_nodes = walk([*(a.outputs[name] for name in self.outputs), *a.outputs.values()])
         self.b_nodes = walk([*(b.outputs[name] for name in self.outputs.values()), *b.outputs.values()])
         self.pairs = align([*map(a.traits, self.a_nodes)], [*map(b.traits, self.b_nodes)])
+        self.a_paired = {self.a_nodes[i].origin[0] for i in self.pairs}
+        self.b_paired = {self.b_nodes[j].origin[0] for j in self.pairs.values()}
 
         # Paired values get the same mark. The result of a node that only one side has stands for what that node reads.
         self.a_marks: dict[Value, set[object]] = {a.inputs[name]: {name} for name in self.inputs}
@@ -124,7 +134,8 @@ class _Comparison:
         placed: list[tuple[float, Difference]] = []
         for i, node in enumerate(self.a_nodes):
             if i not in self.pairs:
-                placed.append((i, Difference("removed", f"only the first model has {a.label(node)}", node.origin)))
+                text = f"only the first model has {a.surplus(node, self.a_paired)}"
+                placed.append((i, Difference("removed", text, node.origin)))
                 continue
             other = self.b_nodes[self.pairs[i]]
             for kind, text in self._nodes(node, other):
@@ -134,9 +145,8 @@ class _Comparison:
             if j in partners:
                 place = partners[j] + 0.5
             else:
-                placed.append(
-                    (place, Difference("added", f"only the second model has {b.label(node)}", (), node.origin))
-                )
+                text = f"only the second model has {b.surplus(node, self.b_paired)}"
+                placed.append((place, Difference("added", text, (), node.origin)))
         yield from (difference for _, difference in sorted(placed, key=lambda item: item[0]))
         yield from self._ends("output", a.outputs, b.outputs, self.outputs)
 
