@@ -128,7 +128,7 @@ def conv_integer(
 def matmul_integer(
     b: GraphBuilder, attrs: Attributes, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
 ) -> Value:
-    weights = w.constant and _centred(b, w, w_zero, -1, FLOAT32).data
+    weights = None if w.constant is None else _centred(b, w, w_zero, -1, FLOAT32).data
     # float32 has every integer up to 2 ** 24, which with most weights no partial sum can pass.
     small = weights is not None and 255 * np.abs(weights).sum(max(-2, -weights.ndim), _FLOAT64).max(initial=0) <= 2**24
     dtype = FLOAT32 if small else _FLOAT64
