@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from workbench.authoring.diff import diff as diff
     from workbench.model import Model as Model
     from workbench.model import load as load
+    from workbench.widgets.explore import explore as explore
     from workbench.widgets.show import show as show
     from workbench.runtime.profile import Profile as Profile
     from workbench.vision.images import read_image as read_image
@@ -35,6 +36,7 @@ _HOMES = {
     "Profile": "runtime.profile",
     "load": "model",
     "show": "widgets.show",
+    "explore": "widgets.explore",
     "Pipeline": "vision.pipeline",
     "read_image": "vision.images",
     "read_labels": "vision.labels",

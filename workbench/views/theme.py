@@ -3,6 +3,8 @@
 The hues of `SERIES` follow Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 """
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -87,9 +89,15 @@ def heat(fraction: float) -> str:
 
 def colour_map(fractions: ArrayLike, name: str = "viridis") -> Array:
     """uint8 RGB, on a new last axis, for numbers from 0 to 1. `"viridis"`, `"magma"` and `"RdBu_r"` are safe maps."""
+    levels = np.fmin(np.fmax(np.asarray(fractions, np.float32) * 256, 0), 255)  # NaN counts as 0
+    return _levels(name).take(levels.astype(np.uint8), axis=0)
+
+
+@cache
+def _levels(name: str) -> Array:
     from matplotlib import colormaps
 
-    return np.asarray(colormaps[name](np.asarray(fractions, np.float32), bytes=True))[..., :3]
+    return np.array(colormaps[name]((np.arange(256) + 0.5) / 256, bytes=True))[:, :3].copy()
 
 
 def theme_css() -> str:

@@ -1,6 +1,6 @@
 const LABELS = {
   written: "As written", executed: "As executed", macs: "MACs",
-  auto: "Auto blocks", names: "Blocks by name", structure: "Blocks by structure", none: "No blocks",
+  auto: "Blocks", names: "Scopes", structure: "Structure", none: "Flat",
 };
 const ICONS = {
   zoomIn: "M2 7h10M7 2v10", zoomOut: "M2 7h10", fit: "M1.5 5V1.5H5M9 1.5h3.5V5M12.5 9v3.5H9M5 12.5H1.5V9",

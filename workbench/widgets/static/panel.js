@@ -14,9 +14,9 @@ function sidePanel(view, tensors = false) {
     return h(kind, isLink ? { onclick } : {}, cells);
   };
   view.watch("panel", ({ title, subtitle, warning, sections = {} }) => {
-    const parts = Object.entries(sections).map(([heading, rows]) => [h(".wb-heading", {}, heading), rows.map(row)]);
+    const parts = Object.entries(sections).map(([heading, rows]) => h("section", {}, h(".wb-heading", {}, heading), rows.map(row)));
     const notice = warning ? h(".wb-warning", {}, `Cannot run: ${warning}`) : null;
-    fill(element, h(".wb-title", {}, title), h(".wb-muted", {}, subtitle?.split(/(?<=[./])/).map((part) => [part, h("wbr")])), notice, parts);
+    fill(element, h(".wb-title", {}, title), h(".wb-muted", {}, subtitle?.split(/(?<=[./])/).map((part) => [part, h("wbr")])), notice, h(".wb-sections", {}, parts));
     element.scrollTop = 0;
   });
   return element;
