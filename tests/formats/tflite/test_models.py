@@ -5,7 +5,8 @@ import pytest
 
 import workbench as wb
 from scripts.fixtures import tflite_digits
-from tests.formats.tflite.oracle import assert_same, litert, ours
+from tests.formats.tflite.cases import x
+from tests.formats.tflite.oracle import Case, assert_same, litert, ours
 
 
 def test_the_digit_sample_reads_digits_as_litert_and_the_onnx_original_do():
@@ -38,6 +39,16 @@ def test_metadata_written_by_tensorflows_own_tools(corpus):
     metadata = wb.load(corpus / "models/tflite/mobilenet_v1_0.25_224.tflite").metadata
     assert (len(metadata.labels), metadata.labels[89]) == (1001, "macaw")
     assert (metadata.image.channels, metadata.image.mean, metadata.image.std) == ("RGB", (127.5,), (127.5,))
+
+
+def test_a_channels_last_mobilenet_has_no_transposes_at_all_on_the_cpu(corpus):
+    def kernels(source):
+        return {step.kernel for step in wb.load(source).compile(backends=["cpu"]).plan.steps}
+
+    (transposing,) = kernels(Case("TRANSPOSE", x(2, 3, 4), [2, 0, 1]).file())
+    assert not [
+        kernel for kernel in kernels(corpus / "models/tflite/mobilenet_v1_0.25_224.tflite") if transposing in kernel
+    ]
 
 
 @pytest.mark.parametrize("name", ["tflite/mobilenet_v1_0.25_224.tflite", "tflite/mobilenet_v2_1.0_224_quant.tflite"])

@@ -13,6 +13,7 @@ from workbench.formats.recipes.normalization import instance_norm, l2_norm, laye
 from workbench.formats.recipes.operands import swap_last_axes, wide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
+from workbench.ops.axes import axis_of
 from workbench.ops.resize import Rounding
 from workbench.ops.window import Padding, Pads
 from workbench.tensors.types import is_float
@@ -75,7 +76,7 @@ def full_connection(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value
     """With `use_axis`, the axes before `axis` are kept."""
     attrs.ignore("has_bias")
     axis = attrs["axis"]
-    shape = [*[0] * axis, weights.sizes[1]] if attrs["use_axis"] else [-1, weights.sizes[1]]
+    shape = [*[0] * axis_of(axis, x.rank), weights.sizes[1]] if attrs["use_axis"] else [-1, weights.sizes[1]]
     y = b.add(ops.MatMul(), b.add(ops.Reshape(), x, shape), swap_last_axes(b, weights))
     return y if bias is None else b.add(ops.Add(), y, bias)
 

@@ -73,5 +73,5 @@ def _custom_options(op_type: str, raw: bytes) -> dict[str, Any]:
         options = flexbuffers.GetRoot(raw).AsMap
         items = {key.AsKey: options[key.AsKey] for key in options.Keys}
         return {key: "..." if item.IsMap or item.IsVector else item.Value for key, item in items.items()}
-    except (struct.error, LookupError, OverflowError, TypeError, ValueError):
+    except (struct.error, AssertionError, LookupError, OverflowError, TypeError, ValueError):
         return {"custom_options": raw} if raw else {}
