@@ -50,7 +50,7 @@ def decode_boxes(raw: Prediction) -> Detections:
         return _rows(raw)
     if kind is BoxFormat.PAIR:
         return _pair(raw)
-    if raw.values[0].ndim == 3:
+    if raw.values[0].ndim == 3 and len(raw.values[0]) == 1:
         return _yolo(raw)
     raise InputError(f"they are not {' or '.join(kind.value for kind in BoxFormat)}")
 
