@@ -37,12 +37,13 @@ class HubFolder:
         except errors.RemoteEntryNotFoundError:
             return None
         except _FAILURES as problem:
-            if isinstance(problem, errors.LocalEntryNotFoundError):
+            begun = not isinstance(problem, errors.LocalEntryNotFoundError)
+            if not begun:
                 # A mirror says "not found" without the hub's own headers; the cache remembers what the hub lacked.
                 remembered = huggingface_hub.try_to_load_from_cache(self.repository, path, revision=self.revision)
                 if _status(problem) == HTTPStatus.NOT_FOUND or remembered is huggingface_hub._CACHED_NO_EXIST:
                     return None
-            raise ModelError(f"cannot fetch {self}/{name}: {_explain(problem)}") from problem
+            raise ModelError(f"cannot fetch {self}/{name}: {_explain(problem, begun)}") from problem
         return None if found.is_dir() else found  # offline, the client also finds a folder of its cache
 
     def names(self) -> list[str]:
@@ -51,7 +52,7 @@ class HubFolder:
             paths = huggingface_hub.HfApi().list_repo_files(self.repository, revision=self.revision)
         except _FAILURES as problem:
             if not (paths := self._cached_names()):
-                raise ModelError(f"cannot fetch {self}: {_explain(problem)}") from problem
+                raise ModelError(f"cannot fetch {self}: {_explain(problem, begun=False)}") from problem
         return [path.removeprefix(self.prefix) for path in paths if path.startswith(self.prefix)]
 
     def cached(self, name: str) -> Path | None:
@@ -94,7 +95,8 @@ def _status(problem: BaseException) -> int | None:
     return next((answer.response.status_code for answer in answers), None)
 
 
-def _explain(problem: Exception) -> str:
+def _explain(problem: Exception, begun: bool) -> str:
+    """`begun` says that the failure came after the hub had been asked for the file."""
     status = _status(problem)
     if isinstance(problem, errors.HFValidationError):
         return "that is not a repository's name; write hf://owner/name or hf://owner/name/file"
@@ -108,7 +110,7 @@ def _explain(problem: Exception) -> str:
         return f"huggingface.co answered with HTTP status {status}; try again later"
     if constants.HF_HUB_OFFLINE:
         return "it is not in the download cache, and HF_HUB_OFFLINE forbids fetching it; unset that variable"
-    if isinstance(problem, errors.LocalEntryNotFoundError) or "Connect" in type(problem).__name__:
+    if not begun:
         return "huggingface.co cannot be reached, and it is not in the download cache; check the connection"
     if isinstance(problem, OSError) and problem.filename:
         return f"the download cache cannot be written ({problem}); set HF_HOME to a folder that can"

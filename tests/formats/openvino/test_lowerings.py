@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import onnxruntime
 import pytest
 from openvino import opset13
 
 import workbench as wb
-from tests.formats.openvino.oracle import check, layer, numbers, run_ours, write
+from tests.formats.openvino.oracle import assert_same, check, layer, numbers, run_ours, write
 from workbench.formats.openvino import DIALECT
 
 IMAGE, TABLE = numbers(2, 4, 7, 9), numbers(3, 4, 5)
@@ -42,18 +43,15 @@ def conv(dilations=(1, 1), **rest):
 
 
 def elementwise():
-    for kind in "Abs Asinh Atan Ceiling Cos Cosh Erf Exp Floor HSigmoid HSwish Mish Negative Relu".split():
-        yield case(kind, TABLE * 2)
-    for kind in "Sigmoid Sign Sin Sinh SoftPlus SoftSign Swish Tanh".split():
-        yield case(kind, TABLE * 2)
+    unary = """Abs Asinh Atan Ceiling Cos Cosh Erf Exp Floor HSigmoid HSwish Mish Negative Relu Sigmoid Sign Sin Sinh
+        SoftPlus SoftSign Swish Tanh"""
+    binary = "Add Subtract Multiply Divide Maximum Minimum Power Mod FloorMod SquaredDifference"
+    integral = "Equal NotEqual Less LessEqual Greater GreaterEqual Mod FloorMod BitwiseAnd BitwiseOr BitwiseXor"
+    yield from (case(kind, TABLE * 2) for kind in unary.split())
     yield from (case(kind, UNIT) for kind in ("Acos", "Asin", "Atanh", "Tan"))
     yield from (case(kind, POSITIVE) for kind in ("Acosh", "Log", "Sqrt"))
-    for kind in "Add Subtract Multiply Divide Maximum Minimum Power Mod FloorMod SquaredDifference".split():
-        yield case(kind, POSITIVE, numbers(4, 1), fed=2)
-    for (
-        kind
-    ) in "Equal NotEqual Less LessEqual Greater GreaterEqual Mod FloorMod BitwiseAnd BitwiseOr BitwiseXor".split():
-        yield case(kind, INTEGERS, DIVISORS, fed=2)
+    yield from (case(kind, POSITIVE, numbers(4, 1), fed=2) for kind in binary.split())
+    yield from (case(kind, INTEGERS, DIVISORS, fed=2) for kind in integral.split())
     yield from (case(f"Bitwise{way}Shift", INTEGERS + 6, abs(DIVISORS), opset=15) for way in ("Left", "Right"))
     yield from (case(f"Logical{kind}", TABLE > 0, UNIT > 0, fed=2) for kind in ("And", "Or", "Xor"))
     yield from (case("Round", HALVES, mode=mode) for mode in ("half_to_even", "half_away_from_zero"))
@@ -304,6 +302,16 @@ def test_a_layer_gives_what_openvino_gives(tmp_path, item):
     opened = wb.load(write(tmp_path / "open.xml", item.build, inputs, open_axes=item.open_axes))
     for got, want in zip(run_ours(opened, inputs), run_ours(fixed, inputs), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("item", [*detections()], ids=lambda item: item.kind)
+def test_a_detectors_last_layer_exports_to_onnx(tmp_path, item):
+    inputs = item.inputs[: item.fed]
+    path = write(tmp_path / "model.xml", item.build, inputs, open_axes=item.open_axes)
+    wb.load(path).save(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    got = session.run(None, {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)})
+    assert_same(got, run_ours(wb.load(path), inputs))
 
 
 def test_every_lowering_has_a_case():

@@ -1,7 +1,7 @@
 """A checkpoint's labels and preprocessing."""
 
 from collections.abc import Iterable
-from typing import Any, Final, Literal
+from typing import Any, Literal, get_args
 
 from workbench.errors import ModelError, UnsupportedError
 from workbench.formats.checkpoint.config import Config
@@ -10,10 +10,8 @@ from workbench.graph.metadata import ImageHints
 
 _IMAGENET_LABELS = "microsoft/resnet-50"  # timm's checkpoints have no labels, but the same order of classes
 _LARGEST_CROPPED = 383  # ConvNeXt's processor, which ResNets use, stretches to any larger size
-_PILLOW_FILTERS: Final = ("nearest", "lanczos", "bilinear", "bicubic")  # in the order of their numbers
-_FILTERS: dict[Any, Literal["nearest", "lanczos", "bilinear", "bicubic"]] = {
-    key: name for number, name in enumerate(_PILLOW_FILTERS) for key in (number, name)
-}
+_Filter = Literal["nearest", "lanczos", "bilinear", "bicubic"]  # in the order of Pillow's numbers for them
+_FILTERS: dict[Any, _Filter] = {key: name for number, name in enumerate(get_args(_Filter)) for key in (number, name)}
 _CHANNELS: dict[int, Literal["L", "RGB"]] = {1: "L", 3: "RGB"}
 
 

@@ -20,8 +20,8 @@ _IDLE = """attention_probs_dropout_prob chunk_size_feed_forward dtype encoder_st
 initializer_range label2id num_labels out_features out_indices output_attentions output_hidden_states pooler_act
 pooler_output_size problem_type return_dict stage_names torch_dtype torchscript transformers_version"""
 # Those that the shapes of the weights, or their presence, also tell.
-_IMPLIED = """depths embedding_size hidden_size hidden_sizes intermediate_size layer_type num_features patch_size
-qkv_bias"""
+_IMPLIED = """depths embedding_size hidden_size hidden_sizes intermediate_size layer_type num_classes num_features
+patch_size qkv_bias"""
 
 
 def recognises(data: bytes) -> bool:
@@ -53,7 +53,11 @@ def _timm(file: ModelFile, config: Config, network: Callable[[], Network]) -> So
     name = config["architecture"]
     if not _TIMM_RESNETS.fullmatch(name):
         raise UnsupportedError(f"timm's architecture={name!r} is not supported; {_ADVICE}")
-    config.expect("global_pool", "avg")
+    arguments = Config("model_args", config.get("model_args", {}))
+    for settings in (config, arguments):
+        settings.expect("global_pool", "avg")
+    arguments.ignore("num_classes", "in_chans", "drop_rate", "drop_path_rate", "drop_block_rate", "zero_init_last")
+    arguments.close()
     pretrained = Config("pretrained_cfg", config.get("pretrained_cfg", {}))
     tag, image = pretrained.get("tag", ""), hints.timm_image(pretrained)
     labels, net = hints.timm_labels(config, tag, online=file.from_hub), network()

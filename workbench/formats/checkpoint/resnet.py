@@ -125,5 +125,5 @@ def _conv_norm(net: Network, x: str, unit: Unit, stride: int, groups: int = 1) -
 
 def _conv(net: Network, x: str, module: str, stride: int = 1, groups: int = 1) -> str:
     kernel = net.shape(module)[2:]
-    window = {"kernel_shape": kernel, "strides": (stride, stride), "pads": tuple(size // 2 for size in kernel) * 2}
-    return net.add("Conv", module, x, *net.parameters(module), group=groups, **window)
+    inputs, pads = (x, *net.parameters(module)), tuple(size // 2 for size in kernel) * 2
+    return net.add("Conv", module, *inputs, kernel_shape=kernel, strides=(stride, stride), pads=pads, group=groups)

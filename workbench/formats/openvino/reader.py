@@ -83,7 +83,7 @@ def _graph(net: Element, file: ModelFile) -> SourceGraph:
     weights = cache(lambda: file.weights_file(f"{file.stem}.bin"))  # a model without weights needs no such file
     ranked = not any(layer.type == "Parameter" and layer.data["shape"] == "..." for layer in layers)
 
-    nodes, tensors, inputs = [], {}, []
+    nodes, tensors, inputs = [], {}, list[str]()
     for layer in layers:
         outputs = tuple(names[layer.port(port)] for port in layer.outputs)
         types = [_port_type(port, ranked) for port in layer.outputs]
