@@ -1,41 +1,87 @@
-"""One run of a plan on the caller's arrays."""
+"""A plan together with the memory that it is to run on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from time import perf_counter_ns
 
 import numpy as np
 
-from workbench.backends.memory import Frame
+from workbench.backends.base import Segment
+from workbench.backends.memory import Frame, View
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import Recording
+from workbench.tensors.layout import aligned_empty
 from workbench.tensors.types import Array
 
-_NOTHING = np.empty(0)  # fills the slot of a tensor that has no view
+_NOTHING = np.empty(0)  # fills the slot of a tensor that kernels do not see
 
 
-def execute(plan: Plan, arena: Array, inputs: Sequence[Array], recording: Recording | None = None) -> list[Array]:
-    """Kernels read the inputs where they lie if they can, and write into fresh outputs."""
-    graph, blocks = plan.graph, [arena]
-    for value, view, array in zip(graph.inputs, plan.inputs, inputs, strict=True):
-        if view is not None and not (array.flags.c_contiguous and array.flags.aligned):
-            started, array = perf_counter_ns(), array.copy()
+class Execution:
+    """Kernels read `inputs` and write `outputs` where they lie, unless those are `staged`: passed through a copy.
+
+    `staged` counts the inputs first and then the outputs. Any other array must be dense, aligned and of its tensor's
+    type. An output whose size depends on the data has no array until a run puts one in `outputs`.
+    """
+
+    def __init__(
+        self, plan: Plan, arena: Array, inputs: Sequence[Array], outputs: list[Array], staged: Collection[int] = ()
+    ) -> None:
+        self.plan, self.outputs, graph = plan, outputs, plan.graph
+        blocks = [
+            _NOTHING if view is None else aligned_empty(view.shape, view.dtype) if at in staged else array
+            for at, (view, array) in enumerate(zip((*plan.inputs, *plan.outputs), (*inputs, *outputs), strict=True))
+        ]
+        self.frame = Frame([arena, *blocks])
+        self.frame.unplaced.update(zip(graph.inputs, inputs, strict=True))
+        self._staged = [(x.name, blocks[at], inputs[at]) for at, x in enumerate(graph.inputs) if at in staged]
+        # Outputs that are not in the caller's array when the last step ends.
+        self._late = [at for at in range(len(outputs)) if len(inputs) + at in staged or not plan.writes_in_place(at)]
+
+    @classmethod
+    def with_new_outputs(cls, plan: Plan, arena: Array, inputs: Sequence[Array]) -> "Execution":
+        """For inputs that have the right types, and any strides."""
+        outputs = [_NOTHING if view is None else np.empty(view.shape, view.dtype) for view in plan.outputs]
+        staged = [at for at, view in enumerate(plan.inputs) if view is not None and not is_direct(inputs[at])]
+        return cls(plan, arena, inputs, outputs, staged)
+
+    def run(self, recording: Recording | None = None) -> list[Array]:
+        self.begin(recording)
+        self.advance(self.plan.segments, recording)
+        return self.end(recording)
+
+    def begin(self, recording: Recording | None = None) -> None:
+        for name, block, array in self._staged:
+            started = perf_counter_ns()
+            block[...] = array
             if recording:
-                recording.span(value.name, "copy", started)
-        blocks.append(_NOTHING if view is None else array)
-    outputs = [_NOTHING if view is None else np.empty(view.shape, view.dtype) for view in plan.outputs]
-    frame = Frame(blocks + outputs)
-    frame.unplaced.update(zip(graph.inputs, inputs, strict=True))
-    for segment in plan.segments:
-        stamps = segment.run(frame, recording is not None)
-        if recording and stamps is not None:
-            recording.segments.append((segment.steps, stamps))
-    for index, (value, view) in enumerate(zip(graph.outputs, plan.outputs, strict=True)):
-        started, in_place = perf_counter_ns(), plan.writes_in_place(index)
-        if view is None:
-            result = frame.unplaced[value] if value.constant is None else value.constant.array()
-            outputs[index] = result.copy() if isinstance(result, np.ndarray) else result
-        elif not in_place:
-            outputs[index][...] = frame.array(view)
-        if recording:
-            recording.span(graph.output_names[index], "sync" if in_place else "copy", started)
-    return outputs
+                recording.span(name, "copy", started)
+
+    def advance(self, segments: Iterable[Segment], recording: Recording | None = None) -> None:
+        for segment in segments:
+            stamps = segment.run(self.frame, recording is not None)
+            if recording and stamps is not None:
+                recording.segments.append((segment.steps, stamps))
+
+    def end(self, recording: Recording | None = None) -> list[Array]:
+        for at in range(len(self.outputs)) if recording else self._late:
+            started, copied = perf_counter_ns(), at in self._late
+            if copied and self.plan.outputs[at] is None:
+                result = self.result(at)
+                self.outputs[at] = result.copy() if isinstance(result, np.ndarray) else result
+            elif copied:
+                self.outputs[at][...] = self.result(at)
+            if recording:
+                recording.span(self.plan.graph.output_names[at], "copy" if copied else "sync", started)
+        return self.outputs
+
+    def result(self, output: int) -> Array:
+        """An output where the steps left it."""
+        view: View | None = self.plan.outputs[output]
+        value = self.plan.graph.outputs[output]
+        if view is not None:
+            return self.frame.array(view)
+        return self.frame.unplaced[value] if value.constant is None else value.constant.array()
+
+
+def is_direct(array: Array) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned

@@ -63,14 +63,14 @@ def _checked(x: Value, given: Any) -> Array:
     if array.dtype.kind in "OSU":
         hint = "To run a picture, use wb.Pipeline(model)(image)."
         raise InputError(f"input {x.name!r} needs {x.type} but got a {type(given).__name__}.\n{hint}")
-    if array.dtype != x.dtype and _converts(array, x.dtype, typed=hasattr(given, "dtype")):
+    if array.dtype != x.dtype and converts(array, x.dtype, typed=hasattr(given, "dtype")):
         array = array.astype(x.dtype)
     if array.dtype != x.dtype or (array.shape != x.shape and not fits(array.shape, x.shape)):
         raise _mismatch(x, array.dtype, array.shape)
     return array
 
 
-def _converts(array: Array, dtype: DType, typed: bool) -> bool:
+def converts(array: Array, dtype: DType, typed: bool) -> bool:
     """Whether the numbers keep their meaning as `dtype`. Bytes for a float input do not: they are unscaled pixels."""
     if is_float(dtype):
         return is_float(array.dtype) or not typed

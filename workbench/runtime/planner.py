@@ -7,10 +7,10 @@ from time import perf_counter_ns
 from weakref import WeakValueDictionary
 
 from workbench import ops
-from workbench.backends.base import Backend, Step
+from workbench.backends.base import Backend, Segment, Step
 from workbench.backends.memory import Buffer, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError, UnsupportedError
-from workbench.graph.graph import Graph, Node
+from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.source import SourceGraph
 from workbench.passes import optimise
 from workbench.passes.specialise import specialise
@@ -27,6 +27,7 @@ class Planner:
 
     def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend]) -> None:
         self.source, self.lowered, self.backends = source, lowered, backends
+        self._named = {backend.name: backend for backend in backends}
         self._store: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
     def check(self, graph: Graph) -> None:
@@ -55,10 +56,13 @@ class Planner:
         buffers = _lifetimes(steps, outputs)
         arena_bytes = assign_offsets(buffers)
         _check_size(arena_bytes + sum(view.nbytes for view in outputs if view is not None))
-        by_name = {backend.name: backend for backend in self.backends}
-        segments = tuple(by_name[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
+        segments = tuple(self._named[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
         fates, took = self._fates(graph, final, steps), perf_counter_ns() - started
         return Plan(self.source, final, tuple(steps), segments, inputs, outputs, buffers, arena_bytes, fates, took)
+
+    def one_by_one(self, plan: Plan) -> list[Segment]:
+        """The plan's steps, each as a segment of its own."""
+        return [self._named[step.backend].link([step]) for step in plan.steps]
 
     def _emit(self, graph: Graph, memory: Memory) -> tuple[list[Step], tuple[View | None, ...]]:
         chosen = self._choose(graph.nodes)
@@ -68,21 +72,18 @@ class Planner:
             for group in backend.group(graph, [node for node in graph.nodes if chosen[node][0] is backend])
         }
         steps: list[Step] = []
+        delivered: dict[Value, View] = {}
         for node in filter(groups.__contains__, graph.nodes):
             backend, reasons = chosen[node]
             for step in backend.emit(groups[node], memory):
                 step.notes = (*reasons, *step.notes)
                 steps.append(step)
-        outputs: list[View | None] = []
-        for value in graph.outputs:
-            view = memory[value] if is_placeable(value) else None
-            if view is not None and value.producer is not None:
-                view, more = chosen[value.producer][0].deliver(value, memory)
-                steps += [step.credit([value.producer], arithmetic=False) for step in more]
-            outputs.append(view)
+            for value in filter(is_placeable, filter(graph.output_set.__contains__, node.outputs)):
+                delivered[value], more = backend.deliver(value, memory)
+                steps += [step.credit([node], arithmetic=False) for step in more]
         for index, step in enumerate(steps):
             step.index = index
-        return steps, tuple(outputs)
+        return steps, tuple(delivered.get(y) or memory[y] if is_placeable(y) else None for y in graph.outputs)
 
     def _choose(self, nodes: Iterable[Node]) -> dict[Node, tuple[Backend, list[str]]]:
         """The first backend that takes each node, and why those before it did not."""

@@ -4,16 +4,21 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from threading import RLock
 from time import perf_counter_ns
-from typing import Self
-from weakref import finalize
+from typing import Any, Self
+from weakref import WeakSet, finalize
 
 from workbench.backends import backend_named
 from workbench.backends.base import Backend
-from workbench.errors import InputError, WorkbenchError
+from workbench.backends.memory import is_placeable
+from workbench.errors import BindingError, InputError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.graph.source import SourceGraph
 from workbench.passes.specialise import shape_inputs
-from workbench.runtime.execute import execute
+from workbench.runtime.binding import bind_side, staged
+from workbench.runtime.buffers import SessionBuffer
+from workbench.runtime.call import Call
+from workbench.runtime.callbacks import Callback, run_with_callbacks
+from workbench.runtime.execute import Execution
 from workbench.runtime.feeds import Feed, arrays_of, check_names, shapes_of
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.plan import Plan
@@ -53,6 +58,7 @@ class Session:
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
         self._latest: Plan | None = None
         self._arena, self._lock = aligned_empty(0), RLock()
+        self._lent: WeakSet[Call | SessionBuffer] = WeakSet()
         self._planner.check(self._graph)
         given = shapes_of(shapes, lowered.inputs)
         if not self._shape_inputs and all(shape is not None and None not in shape for shape in given):
@@ -66,41 +72,86 @@ class Session:
             raise InputError("there is no plan while input sizes are open; run once, or compile with shapes=")
         return self._latest
 
-    def run(self, inputs: Feed) -> Outputs:
-        """Compute the outputs from an array, or from a dict of them by input name. The inputs are never changed."""
-        arrays = arrays_of(inputs, self._graph.inputs)
+    def run(self, inputs: Feed, *, before: Callback | None = None, after: Callback | None = None) -> Outputs:
+        """Compute the outputs from an array, or from a dict of them by input name. The inputs are never changed.
+
+        `before` and `after` are called around each of the model's own nodes, with an object that has its `name`,
+        `op_type`, `inputs` and `outputs`. Such a run fuses nothing and keeps every tensor, so it is slower.
+        """
+        arrays, names = arrays_of(inputs, self._graph.inputs), self._graph.output_names
         with self._lock:
-            return Outputs(self._graph.output_names, self._execute(self._plan_for(arrays), arrays))
+            if before is None and after is None:
+                return Outputs(names, self._execution(self._plan_for(arrays), arrays).run())
+            plan = self._plan_keeping([*names, *self._activations()], arrays)
+            # An arena of its own lets a callback use this session.
+            execution = Execution.with_new_outputs(plan, aligned_empty(plan.arena_bytes), arrays)
+            run_with_callbacks(execution, self._planner.one_by_one(plan), self._planner.lowered, before, after)
+            return Outputs(names, execution.outputs[: len(names)])
 
     def trace(self, inputs: Feed, names: Iterable[str] | None = None) -> dict[str, Array]:
         """The named source tensors, as the model's author would see them; by default every input and activation.
 
         They are computed by this session's backends, with a plan that does not fuse them away.
         """
-        lowered, arrays = self._planner.lowered, arrays_of(inputs, self._graph.inputs)
+        arrays = arrays_of(inputs, self._graph.inputs)
         names = self._activations() if names is None else [names] if isinstance(names, str) else list(names)
-        check_names(names, lowered.tensors, "tensor")
-        graph = lowered.cut(names)
+        check_names(names, self._planner.lowered.tensors, "tensor")
         with self._lock:
-            plan = self._plan(graph, _shapes(graph, arrays), {at: arrays[at] for at in shape_inputs(graph)}, keep=False)
-            return dict(zip(names, self._execute(plan, arrays), strict=True))
+            return dict(zip(names, self._execution(self._plan_keeping(names, arrays), arrays).run(), strict=True))
 
     def profile(self, inputs: Feed, runs: int = 10) -> Profile:
         """Time every step of `runs` runs, after one to warm up."""
-        if runs < 1:
-            raise InputError(f"runs must be at least 1, not {runs}")
-        arrays, recordings = arrays_of(inputs, self._graph.inputs), []
+        arrays = arrays_of(inputs, self._graph.inputs)
+        with self._lock:
+            return self._profile(self._execution(self._plan_for(arrays), arrays), runs)
+
+    def bind(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any],
+        copy_inputs: bool | None = None,
+        copy_outputs: bool | None = None,
+    ) -> Call:
+        """Tie a buffer to every input and output, and return a call with `run()` and `profile()`.
+
+        A buffer is a NumPy array, anything with the buffer protocol or DLPack, or one from `buffer`. As in NumPy,
+        `True` always copies, `None` copies if it must, and `False` never does: kernels then use the caller's memory, or
+        `BindingError` says why they cannot. An output that is also an input or another output is always copied.
+        """
+        graph = self._graph
+        if self._shape_inputs:
+            name = graph.inputs[self._shape_inputs[0]].name
+            raise BindingError(f"input {name!r} decides the sizes of other tensors, so it cannot be bound; use run")
+        sources = bind_side("input", inputs, [x.name for x in graph.inputs], graph.inputs, copy_inputs)
+        arrays = [source.array for source in sources]
         with self._lock:
             plan = self._plan_for(arrays)
-            for _ in range(1 + runs):
-                recordings.append(Recording())
-                self._execute(plan, arrays, recordings[-1])
-                recordings[-1].end_ns = perf_counter_ns()
-        return Profile(plan, events_of(recordings[1:]), self.threads, self._load_ns)
+            targets = bind_side("output", outputs, graph.output_names, plan.graph.outputs, copy_outputs)
+            results = [target.array for target in targets]
+            execution = Execution(plan, self._arena_for(plan), arrays, results, staged(sources, targets))
+            buffers = [each for each in (*inputs.values(), *outputs.values()) if isinstance(each, SessionBuffer)]
+            self._lent.add(call := Call(execution, buffers, self._lock, self._profile))
+        return call
+
+    def buffer(self, name: str, access: str = "both") -> SessionBuffer:
+        """Memory for an input or an output, of its size in the latest plan, which `bind` takes and never has to copy.
+
+        `access` is what the caller will do inside `with buffer.map() as array`: "read", "write" or "both".
+        """
+        graph = self.plan.graph
+        values = dict(zip(graph.output_names, graph.outputs, strict=True)) | {x.name: x for x in graph.inputs}
+        check_names([name], values, "input or output")
+        if not is_placeable(values[name]):
+            raise BindingError(f"{name!r} is not numeric, or has a size that depends on the data; use session.run")
+        self._lent.add(buffer := SessionBuffer(name, values[name].sizes, values[name].dtype, access))
+        return buffer
 
     def close(self) -> None:
+        """Free the session's memory and threads now. Its calls and buffers go with it."""
         with self._lock:
             self._release()
+            for lent in self._lent:
+                lent._release()
             self._plans.clear()
             self._latest, self._arena = None, aligned_empty(0)
 
@@ -134,10 +185,27 @@ class Session:
                 self._plans.popitem(last=False)
         return plan
 
-    def _execute(self, plan: Plan, arrays: Sequence[Array], recording: Recording | None = None) -> list[Array]:
+    def _plan_keeping(self, names: Sequence[str], arrays: Sequence[Array]) -> Plan:
+        graph = self._planner.lowered.cut(names)
+        return self._plan(graph, _shapes(graph, arrays), {at: arrays[at] for at in shape_inputs(graph)}, keep=False)
+
+    def _arena_for(self, plan: Plan) -> Array:
         if len(self._arena) < plan.arena_bytes:  # one arena serves all the plans
             self._arena = aligned_empty(plan.arena_bytes)
-        return execute(plan, self._arena, arrays, recording)
+        return self._arena
+
+    def _execution(self, plan: Plan, arrays: Sequence[Array]) -> Execution:
+        return Execution.with_new_outputs(plan, self._arena_for(plan), arrays)
+
+    def _profile(self, execution: Execution, runs: int) -> Profile:
+        if runs < 1:
+            raise InputError(f"runs must be at least 1, not {runs}")
+        recordings = []
+        for _ in range(1 + runs):
+            recordings.append(recording := Recording())
+            execution.run(recording)
+            recording.end_ns = perf_counter_ns()
+        return Profile(execution.plan, events_of(recordings[1:]), self.threads, self._load_ns)
 
     def _activations(self) -> list[str]:
         live = {*self._graph.inputs, *(value for node in self._graph.nodes for value in node.outputs)}

@@ -1,0 +1,81 @@
+"""The kernels at other vector widths, and the cache of their machine code. Each of these needs a new process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from workbench.backends.cpu import isa
+
+ROOT = Path(__file__).parents[2]
+NARROW = {
+    8: ("haswell", "+avx,+avx2,+fma"),
+    4: ("nehalem", "+sse4.2"),
+}
+SMALL_RUN = """
+import numba, numpy as np
+from tests.graphs import Sketch
+from workbench import ops
+compiled, cfunc = [], numba.cfunc
+numba.cfunc = lambda *args, **options: compiled.append(1) or cfunc(*args, **options)
+s = Sketch()
+y = s.add(ops.Transpose((1, 0)), s.input(3, 5))
+assert np.array_equal(s.session(y).run(s.feed)[0], s.feed["x0"].T)
+print(len(compiled))
+"""
+
+
+def python(*arguments, **environment):
+    done = subprocess.run(
+        [sys.executable, *arguments], env=os.environ | environment, cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lanes", [lanes for lanes in NARROW if lanes < isa.LANES])
+def test_kernels_with_narrower_vectors(lanes):
+    target = dict(zip(("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"), NARROW[lanes], strict=True))
+    assert int(python("-c", "from workbench.backends.cpu.isa import LANES; print(LANES)", **target)) == lanes
+    kernels = [str(path) for path in Path(__file__).parent.glob("test_*kernels.py")]
+    assert " passed" in python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *kernels, **target)
+
+
+def kernels_compiled(cache, **environment):
+    return int(python("-c", SMALL_RUN, NUMBA_CACHE_DIR=str(cache), **environment))
+
+
+@pytest.mark.slow
+def test_the_cache_is_used_and_survives_damage(tmp_path):
+    count = kernels_compiled(tmp_path)
+    assert count > 0 and kernels_compiled(tmp_path) == 0
+    first, second, *_ = sorted(tmp_path.glob("*/*"))
+    stored = bytearray(first.read_bytes())
+    stored[len(stored) // 2] ^= 1
+    first.write_bytes(stored)
+    second.write_bytes(b"")
+    assert kernels_compiled(tmp_path) == 2
+    assert kernels_compiled(tmp_path) == 0
+
+
+@pytest.mark.slow
+def test_a_cache_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").write_text("")  # permissions would not stop root, but a file in the way does
+    assert kernels_compiled(tmp_path / "file" / "cache") > 0
+
+
+def test_an_edit_to_any_kernel_source_changes_the_cache_folder(monkeypatch):
+    from workbench.backends.cpu import cache
+
+    read, sources = (
+        Path.read_bytes,
+        [*Path(cache.__file__).parent.glob("kernels/*.py"), *Path(cache.__file__).parent.glob("simd/*.py")],
+    )
+    folders = {cache.folder()}
+    for edited in sources:
+        monkeypatch.setattr(Path, "read_bytes", lambda path, edited=edited: read(path) + b"#" * (path == edited))
+        folders.add(cache.folder.__wrapped__())
+    assert len(folders) == 1 + len(sources) > 10

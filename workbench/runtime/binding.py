@@ -1,0 +1,114 @@
+"""The rules for using a caller's memory: what counts as a buffer, and when one must go through a copy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Any, Literal
+
+import numpy as np
+
+from workbench.errors import BindingError, InputError
+from workbench.graph.graph import Value
+from workbench.runtime.buffers import SessionBuffer
+from workbench.runtime.feeds import check_names, converts
+from workbench.tensors.layout import address_of
+from workbench.tensors.types import Array, describe, fits
+
+Side = Literal["input", "output"]
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A caller's buffer for one tensor. `copy` is True for always, False for never, and None for when it must be."""
+
+    side: Side
+    name: str
+    array: Array
+    copy: bool | None
+    staged: bool = False  # whether something about the array itself calls for a copy
+
+    def __str__(self) -> str:
+        return f"{self.side} {self.name!r}"
+
+
+def bind_side(
+    side: Side, given: Mapping[str, Any], names: Sequence[str], values: Sequence[Value], copy: bool | None
+) -> list[Bound]:
+    """One for each of the model's inputs or outputs, in its order."""
+    if not isinstance(given, Mapping):
+        raise BindingError(f"{side}s must be a dict from name to buffer; the names are {list(names)}")
+    try:
+        check_names(given, names, side)
+    except InputError as problem:
+        raise BindingError(str(problem)) from None
+    if missing := [name for name in names if name not in given]:
+        raise BindingError(f"no buffer was given for {side} {', '.join(map(repr, missing))}")
+    return [_bind(side, name, given[name], value, copy) for name, value in zip(names, values, strict=True)]
+
+
+def staged(inputs: Sequence[Bound], outputs: Sequence[Bound]) -> set[int]:
+    """Which buffers go through a copy, counting the inputs first."""
+    for a, b in combinations(outputs, 2):
+        if a.name != b.name and np.shares_memory(a.array, b.array):
+            raise BindingError(f"{a} overlaps {b}; give each its own memory")
+    both = [*inputs, *outputs]
+    chosen = {at for at, bound in enumerate(both) if bound.copy or bound.staged}
+    for (i, x), (o, y) in product(enumerate(inputs), enumerate(outputs, len(inputs))):
+        if i not in chosen and np.shares_memory(x.array, y.array):
+            if x.copy is False and y.copy is False:
+                raise BindingError(f"{y} overlaps {x}, which it would overwrite; allow a copy, or use other memory")
+            chosen.add(o if x.copy is False else i)
+    return chosen
+
+
+def _bind(side: Side, name: str, given: Any, value: Value, copy: bool | None) -> Bound:
+    where = f"{side} {name!r}"
+    if value.dtype.hasobject or (side == "output" and not value.type.is_static):
+        raise BindingError(f"{where} is not numeric, or has a size that depends on the data; use session.run")
+    if isinstance(given, SessionBuffer) and given.access == ("read" if side == "input" else "write"):
+        raise BindingError(f"{where} cannot use a buffer whose access is {given.access!r}")
+    array = _as_array(where, given, value)
+    misfit = f"{where} needs {value.type} but the buffer is {describe(array.dtype, array.shape)}"
+    if side == "input":
+        castable = converts(array, value.dtype, typed=True) and array.dtype.kind not in "iu"
+    else:
+        castable = np.can_cast(value.dtype, array.dtype)
+    if not fits(array.shape, value.shape) or not (array.dtype == value.dtype or castable):
+        raise BindingError(misfit)
+    if side == "output" and not array.flags.writeable:
+        raise BindingError(f"{where} is read-only")
+    obstacle = None
+    if array.dtype != value.dtype:
+        obstacle = f"its dtype is {array.dtype}, not {value.dtype}"
+    elif not array.flags.c_contiguous:
+        obstacle = f"it is strided ({array.strides} bytes), not contiguous in C order"
+    elif array.size and (excess := address_of(array) % array.itemsize):
+        obstacle = f"it is misaligned: its address is {excess} past a multiple of {array.itemsize}"
+    if obstacle and copy is False:
+        raise BindingError(
+            f"{where} cannot be used without a copy, as {obstacle}; mend that, or pass copy_{side}s=None"
+        )
+    return Bound(side, name, array, copy, obstacle is not None)
+
+
+def _as_array(where: str, given: Any, value: Value) -> Array:
+    """The same memory, never a copy."""
+    if isinstance(given, np.ndarray):
+        return given
+    if isinstance(given, SessionBuffer):
+        return given._memory()
+    try:
+        if hasattr(given, "__dlpack__"):
+            return np.from_dlpack(given, copy=False)
+        array = np.asarray(memoryview(given))
+    except (TypeError, BufferError, RuntimeError) as problem:
+        kinds = "a NumPy array, an object with the buffer protocol or DLPack in host memory, or session.buffer(...)"
+        raise BindingError(f"{where} is a {type(given).__name__}, but must be {kinds}: {problem}") from problem
+    if array.ndim != 1 or not array.flags.c_contiguous or not value.type.is_static:
+        return array
+    # Flat memory (a bytearray, an mmap, an array.array) has no shape of its own, and plain bytes have no type.
+    if array.dtype not in (value.dtype, np.uint8):
+        return array.reshape(value.sizes) if array.size == value.type.size else array
+    if array.nbytes != value.type.nbytes:
+        raise BindingError(f"{where} needs {value.type}, which is {value.type.nbytes} bytes, not {array.nbytes}")
+    return array.view(value.dtype).reshape(value.sizes)
