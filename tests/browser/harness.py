@@ -10,11 +10,13 @@ import sys
 import time
 from ast import literal_eval
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
+ROOT = Path(__file__).parents[2]
 PREFIX = "/user/ada/"
 PATIENCE_S = 90  # a first run compiles kernels
 SETTINGS = {
@@ -80,7 +82,7 @@ class Tab:
 
 
 class Lab(Tab):
-    """A notebook of one cell, whose kernel has `np` and `wb`. `folder` is its working directory."""
+    """A notebook of one cell, whose kernel has `np` and `wb`, can import `tests`, and works in `folder`."""
 
     def open(self, folder, url):
         self.folder = folder
@@ -88,7 +90,7 @@ class Lab(Tab):
         ready = f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
         self.page.wait_for_function(ready)
         self.page.evaluate("window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())")
-        self.execute("import numpy as np, workbench as wb")
+        self.execute(f"import sys, numpy as np, workbench as wb; sys.path.append({str(ROOT)!r})")
 
     def show(self, code):
         """Run `code` as the cell, and give the locator of the first widget that it displays."""

@@ -163,7 +163,7 @@ def _extent(place: Affine2D, x: float, y: float, width: float, height: float) ->
 
 
 def _font(mono: bool, bold: bool, size: float) -> FontProperties:
-    return FontProperties(_families(mono), weight="bold" if bold else "normal", size=size)
+    return FontProperties(family=_families(mono), weight="bold" if bold else "normal", size=size)
 
 
 @cache

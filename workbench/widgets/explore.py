@@ -123,7 +123,7 @@ class Explorer(Widget):
             Rect(0, 35, width, 1, fill="border"),
         ]
         rows = [Scene(width, 36, heading), row([self.graph.window(GRAPH_WIDTH, HEIGHT), pane])]
-        return column(rows + [_fitted(self.timeline.scene(), width)] if self.timeline else rows)
+        return column([*rows, _fitted(self.timeline.scene(), width)] if self.timeline else rows)
 
     def close(self) -> None:
         """Let go of the model, its session and every part."""
@@ -148,7 +148,11 @@ class Explorer(Widget):
         if isinstance(given, Mapping):
             feeds = dict(zip(self.model.source.inputs, arrays_of(given, self.model.graph.inputs), strict=True))
             return Run(model.session if isinstance(model, Pipeline) else model.compile(), feeds)
-        pipeline = model if isinstance(model, Pipeline) else Pipeline(model)
+        try:
+            pipeline = model if isinstance(model, Pipeline) else Pipeline(model)
+        except InputError as problem:
+            arrays = ", ".join(f"{name!r}: array" for name in self.model.source.inputs)
+            raise InputError(f"{problem}.\nTo explore it on tensors, call wb.explore(model, {{{arrays}}})") from problem
         self._under = pipeline.preprocessing.fitted(given)
         return Run(pipeline.session, pipeline.preprocess(given).feeds)
 

@@ -88,6 +88,8 @@ class GraphWidget(Widget):
     ) -> None:
         if not isinstance(height, int) or height < 120:
             raise InputError(f"height is in pixels, at least 120, not {height!r}")
+        check_choice("colour", colour, subject.colours)
+        subject.check_node(selected)
         self.subject, self._views = subject, {(form, blocks): GraphView(subject, form, blocks)}
         self._view = self._views[form, blocks]
         self._box: Box | None = None  # in focus; an input, an output or a copying step is no source node

@@ -42,7 +42,19 @@ def gather(boxes: Sequence[Box], grouping: str = "auto", title: str = "") -> Blo
     while len(items) == 1 and isinstance(items[0], Block):  # a scope around everything says nothing
         items = items[0].children
     inputs, outputs = ([box for box in boxes if box.kind == kind] for kind in ("input", "output"))
-    return Block(title, [*inputs, *items, *outputs])
+    root = Block(title, [*inputs, *items, *outputs])
+    _label(root)
+    return root
+
+
+def _label(root: Block) -> None:
+    """Give each block the shape of what leaves it, or the number of results if there are several."""
+    place = {box: index for index, box in enumerate(root.boxes)}
+    last_read = {source: index for box, index in place.items() for source in box.sources}
+    for _, block in root.walk():
+        if isinstance(block, Block):
+            shapes = [box.shape for box in block.boxes if last_read.get(box, 0) > place[block.boxes[-1]]]
+            block.shape = f"{len(shapes)} tensors" if len(shapes) > 1 else "".join(shapes)
 
 
 def _ordered(boxes: Sequence[Box]) -> list[Box]:
@@ -104,7 +116,7 @@ def _by_structure(items: Sequence[Item], depth: int = 0) -> Sequence[Item]:
         else:
             units.append(list(piece))
     if len(units) <= 1 or depth == MAX_DEPTH:
-        return _batched(items)
+        return _staged(items)
     gathered: list[Item] = []
     for unit in units:
         children = _by_structure(unit, depth + 1) if len(unit) > SMALL_GRAPH else unit

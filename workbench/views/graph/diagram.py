@@ -41,6 +41,7 @@ class Block:
 
     title: str
     children: Sequence["Item"]
+    shape: str = ""  # labels what leaves it
 
     @cached_property
     def boxes(self) -> list[Box]:

@@ -71,7 +71,7 @@ class Drawing:
         title = shorten(item.title, WIDEST_TEXT, TITLE_SIZE, bold=True, keep_end="/" in item.title)
         if isinstance(item, Block):
             lines = [_summary(item), *["cannot run"] * any(box.problem for box in item.boxes)]
-            return _Face(title, note, lines, [], item.boxes[-1].shape)
+            return _Face(title, note, lines, [], item.shape)
         lines = [shorten(line, WIDEST_TEXT, SMALL_SIZE) for line in item.lines] + ["cannot run"] * bool(item.problem)
         tags = [(shorten(words, WIDEST_TEXT, SMALL_SIZE), family) for words, family in item.tags]
         if len(tags) > MOST_TAGS:
@@ -164,4 +164,6 @@ def _summary(block: Block) -> str:
 def _tip(item: Item) -> str:
     if isinstance(item, Block):
         return f"{item.title}\nClick to unfold"
+    if item.kind in ("input", "output"):
+        return f"{item.name}\nThe model's {item.kind}"
     return "\n".join(filter(None, [item.name, item.problem]))

@@ -24,6 +24,13 @@ def lead(written: Written, step: Step) -> str | None:
     return min(step.origin, key=lambda name: list(FAMILIES).index(written.family(name)), default=None)
 
 
+def shares(written: Written, step: Step) -> dict[str, float]:
+    """Each source node's part of a step's time: layers share it by their MACs, or else the lead has it all."""
+    macs = {name: count for name in step.origin if (count := written.macs(name))}
+    macs = macs or dict.fromkeys(filter(None, [lead(written, step)]), 1)
+    return {name: count / sum(macs.values()) for name, count in macs.items()}
+
+
 def executed(written: Written, plan: Plan) -> list[Box]:
     """The steps, wired by the memory that they read and write."""
     source, graph = written.model.source, plan.graph

@@ -20,7 +20,9 @@ _MODULES = {"elementwise": "arithmetic", "activations": "activation", "shapes": 
 
 def family_of(operators: Iterable[Op]) -> str:
     """With no operators, a node only works out a shape or passes its input on."""
-    return min(map(_family, operators), key=list(FAMILIES).index, default="shape")
+    found = set(map(_family, operators))
+    # A quantized node lowers to its operator between a Dequantize and a Quantize, which say nothing of it.
+    return min(found - {"quantization"} or found, key=list(FAMILIES).index, default="shape")
 
 
 def _family(op: Op) -> str:

@@ -21,7 +21,7 @@ from workbench.runtime.session import Session
 from workbench.views.graph.blocks import gather
 from workbench.views.graph.colouring import Categories, Quantity, from_mapping
 from workbench.views.graph.diagram import Block, Box
-from workbench.views.graph.executed import executed, lead
+from workbench.views.graph.executed import executed, shares
 from workbench.views.graph.panel import Panel, Row, box_panel, model_panel, tidy
 from workbench.views.graph.written import Written
 from workbench.views.text import format_bytes, format_count, format_ns
@@ -133,7 +133,6 @@ class ModelSubject:
         return self._plan
 
     def _time(self, boxes: Sequence[Box]) -> dict[Box, float]:
-        """In the graph as written, a step's time goes to the node that the others were fused into."""
         if not self._times:
             session, inputs = self._session, self.written.model.graph.inputs
             profile = session.profile({x.name: np.ones(x.sizes, x.dtype) for x in inputs}, runs=5)
@@ -141,8 +140,8 @@ class ModelSubject:
         homes = {box.step or name: box for box in boxes for name in box.nodes or [box.name]}
         totals: dict[Box, float] = defaultdict(float)
         for step, duration_ns in self._times.items():
-            if home := homes.get(step) or homes.get(lead(self.written, step) or ""):
-                totals[home] += duration_ns
+            for part, share in ({step: 1} if step in homes else shares(self.written, step)).items():
+                totals[homes[part]] += share * duration_ns
         return totals
 
     def _backends(self, boxes: Sequence[Box]) -> dict[Box, str]:
@@ -151,10 +150,7 @@ class ModelSubject:
         return {box: box.step.backend if box.step else ran.get(box.name, "no kernel") for box in boxes}
 
     def _macs(self, box: Box) -> int:
-        if box.step:
-            return box.step.macs
-        nodes = (node for name in box.nodes for node in self.written.lowered[name])
-        return sum(n.op.macs(n) for n in nodes if all(value.type.is_static for value in (*n.inputs, *n.outputs)))
+        return box.step.macs if box.step else sum(map(self.written.macs, box.nodes))
 
     def _bytes(self, box: Box) -> int:
         if box.step:

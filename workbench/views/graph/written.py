@@ -54,6 +54,10 @@ class Written:
                 return node.op.reason
         return ""
 
+    def macs(self, name: str) -> int:
+        """A source node's multiply-accumulates, if its sizes are known."""
+        return sum(n.op.macs(n) for n in self.lowered[name] if all(x.type.is_static for x in (*n.inputs, *n.outputs)))
+
     def end(self, name: str, sources: list[Box] | None = None) -> Box:
         """The box of an input; given its `sources`, of an output."""
         if sources is None:
@@ -99,9 +103,10 @@ class Written:
         box = Box("node", node.name, node.op_type, family, [node.name], sources, self.shape(node.outputs))
         box.scope, box.problem = scope_of(node), self.problem(node.name)
         box.lines = _constant_lines(self.weights(node), family)
-        if family != "activation":  # some formats make the activation an attribute of the node before it
-            box.tags = [(n.op.name, "activation") for n in self.lowered[node.name] if family_of([n.op]) == "activation"]
-            del box.tags[:-1]
+        activates = any(family_of([each.op]) == "activation" for each in self.lowered[node.name])
+        named = [value for key, value in node.attributes.items() if "activation" in key and isinstance(value, str)]
+        if activates and named and family != "activation":  # some formats make it an attribute
+            box.tags = [(named[0], "activation")]
         return box
 
     def _joins_its_source(self, node: SourceNode) -> bool:
