@@ -4,7 +4,6 @@ import json
 import math
 import tracemalloc
 
-import huggingface_hub
 import ml_dtypes
 import numpy as np
 import pytest
@@ -53,8 +52,8 @@ def test_a_transformers_resnet(tmp_path, options, sizes, strided, first_stride, 
 
 
 def test_a_timm_resnet_in_a_folder_needs_no_network(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("it tried to download"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("it tried to download"))
     twin = Twin()
     want = twin.timm_seresnext_d(X, 1000)
     model = wb.load(twin.save(tmp_path, TIMM | {"model_args": {"num_classes": 1000}}))
