@@ -22,6 +22,8 @@ FORMATS: dict[str, tuple[str, ...]] = {
     "mindspore": (".ms",),
     "openvino": (".xml",),
     "checkpoint": (".safetensors",),
+    "paddle": (".pdmodel", ".json", "__model__"),
+    "tensorflow": (".pb", ".pbtxt"),
     "onnx": (".onnx",),
 }
 

@@ -1,0 +1,172 @@
+"""Convolution, pooling, normalisation and resampling. Filters are stored as [...kernel, inputs, outputs]."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import UnsupportedError
+from workbench.formats.attributes import Attributes
+from workbench.formats.lowering import fixed
+from workbench.formats.recipes.channels import Channels
+from workbench.formats.recipes.local_response import local_response
+from workbench.formats.recipes.normalization import scale_and_shift
+from workbench.formats.recipes.operands import wide
+from workbench.formats.tensorflow.dialect import lowers
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.axes import integers
+from workbench.ops.window import Padding
+from workbench.tensors.types import FLOAT32
+
+_NHWC = Channels(last=True)
+_FORMATS = {"NHWC": _NHWC, "NCHW": Channels(False), "NDHWC": Channels(True, 5), "NCDHW": Channels(False, 5)}
+
+
+def _channels(attrs: Attributes) -> Channels:
+    return attrs.choose("data_format", _FORMATS, "NDHWC" if "3D" in attrs.node.op_type else "NHWC")
+
+
+def _padding(attrs: Attributes, channels: Channels) -> Padding:
+    pads = attrs.get("explicit_paddings") or [0] * 2 * channels.rank
+    pairs = tuple(zip(channels.spatial(pads[::2], 0), channels.spatial(pads[1::2], 0), strict=True))
+    meanings: dict[str, Padding] = {"SAME": "same_upper", "VALID": pairs, "EXPLICIT": pairs}
+    return attrs.choose("padding", meanings)
+
+
+def _geometry(attrs: Attributes, channels: Channels) -> tuple[tuple[int, ...], tuple[int, ...], Padding]:
+    dilations = attrs.ints("dilations", [1] * channels.rank)
+    return channels.spatial(attrs.ints("strides")), channels.spatial(dilations), _padding(attrs, channels)
+
+
+def _filters(b: GraphBuilder, weights: Value) -> Value:
+    return b.add(ops.Transpose((weights.rank - 1, weights.rank - 2, *range(weights.rank - 2))), weights)
+
+
+@lowers("Conv2D", "Conv3D")
+def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
+    """There are groups where the input has more channels than the filters take."""
+    channels, weights = _channels(attrs), _filters(b, weights)
+    x = channels.enter(b, x)
+    given, taken = x.shape and x.shape[1], weights.dims[1]
+    groups = given // taken if given and taken and given % taken == 0 else 1
+    return channels.leave(b, b.add(ops.Conv(*_geometry(attrs, channels), groups), x, weights))
+
+
+@lowers("DepthwiseConv2dNative")
+def depthwise_conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
+    channels, (height, width, groups, _) = _channels(attrs), weights.sizes
+    weights = _filters(b, b.add(ops.Reshape(), weights, [height, width, 1, -1]))
+    return channels.leave(b, b.add(ops.Conv(*_geometry(attrs, channels), groups), channels.enter(b, x), weights))
+
+
+@lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def conv_transpose(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Value, x: Value) -> Value:
+    """The gradient of the convolution that would take a tensor of `shape` to `x`."""
+    channels, weights = _channels(attrs), _filters(b, weights)
+    op, x, count = ops.ConvTranspose(*_geometry(attrs, channels)), channels.enter(b, x), channels.rank - 2
+    window, axes = op.window(weights.sizes), range(count) if shape.shape == (count,) else channels.area_axes
+    entries = _known_entries(shape)
+    area = [size for axis in axes if entries and (size := entries[axis]) is not None]
+    if len(area) == count:
+        parts = zip(area, window.pads(area), window.counts(area), op.strides, window.spans, strict=True)
+        cuts = tuple((before, (n - 1) * step + span - before - size) for size, (before, _), n, step, span in parts)
+        return channels.leave(b, b.add(replace(op, padding=cuts), x, weights))
+    y = b.add(replace(op, padding=((0, 0),) * count), x, weights)
+    full = b.add(ops.Gather(), b.add(ops.Shape(), y), range(2, channels.rank))
+    excess = b.add(ops.Sub(), full, b.add(ops.Gather(), wide(b, shape), axes))
+    if isinstance(op.padding, str):
+        before = b.add(ops.Div(), b.add(ops.Max(), excess, 0), -2)
+    else:
+        before = b.constant([-before for before, _ in op.padding])
+    pads = b.add(ops.Concat(0), [0, 0], before, [0, 0], b.add(ops.Sub(), b.add(ops.Neg(), excess), before))
+    return channels.leave(b, b.add(ops.Pad(), y, pads, np.zeros((), y.dtype)))
+
+
+def _known_entries(shape: Value) -> list[int | None]:
+    """What is constant of a shape, which Keras packs from the batch size and plain numbers. Empty if nothing is."""
+    if shape.data is not None:
+        return [*integers(shape.data)]
+    node = shape.producer
+    if node is None or not isinstance(node.op, ops.Concat) or any(part.shape != (1,) for part in node.inputs):
+        return []
+    return [None if part.data is None else int(part.data.item()) for part in node.inputs]
+
+
+@lowers("ExtractImagePatches")
+def patches(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    """A convolution each of whose filters picks one element of the window."""
+    kernel, strides, rates = (_NHWC.spatial(attrs.ints(name)) for name in ("ksizes", "strides", "rates"))
+    (depth,), cells = x.type.with_shape(x.dims[3:]).sizes, math.prod(kernel)
+    picks = b.add(ops.Tile(), np.eye(cells, dtype=x.dtype).reshape(cells, 1, *kernel), [depth, 1, 1, 1])
+    y = b.add(ops.Conv(strides, rates, _padding(attrs, _NHWC), depth), _NHWC.enter(b, x), picks)
+    return b.add(ops.Gather(3), _NHWC.leave(b, y), np.arange(depth * cells).reshape(depth, cells).T.ravel())
+
+
+@lowers("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
+def pool(b: GraphBuilder, attrs: Attributes, x: Value, *window: Value) -> Value:
+    channels, kind = _channels(attrs), ops.MaxPool if attrs.node.op_type.startswith("Max") else ops.AveragePool
+    given = [integers(fixed(part, "the window")) for part in window] or [attrs["ksize"], attrs["strides"]]
+    kernel, strides = map(channels.spatial, given)
+    op = kind(kernel, strides, (1,) * len(kernel), _padding(attrs, channels))
+    return channels.leave(b, b.add(op, channels.enter(b, x)))
+
+
+@lowers("BiasAdd", "BiasAddV1")
+def bias_add(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value) -> Value:
+    if not _channels(attrs).last:
+        bias = b.add(ops.Reshape(), bias, [-1] + [1] * (x.rank - 2))
+    return b.add(ops.Add(), x, bias)
+
+
+@lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
+    """With `is_training` the statistics are the batch's own, as some image-to-image models want."""
+    attrs.ignore("exponential_avg_factor")
+    channels, epsilon = _channels(attrs), attrs.get("epsilon", 1e-4)
+    statistics = tuple(item if item.dtype == x.dtype else b.add(ops.Cast(x.dtype), item) for item in statistics)
+    x = channels.enter(b, x)
+    if not attrs.get("is_training", True):
+        return channels.leave(b, b.add(ops.BatchNorm(epsilon), x, *statistics))
+    swap = ops.Transpose((1, 0, *range(2, channels.rank)))
+    y = b.add(swap, b.add(ops.Normalize(1, epsilon), b.add(swap, x)))
+    scale, bias = (b.add(ops.Reshape(), item, [-1] + [1] * (channels.rank - 2)) for item in statistics[:2])
+    return channels.leave(b, scale_and_shift(b, y, scale, bias))
+
+
+@lowers("BatchNormWithGlobalNormalization")
+def old_batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, mean: Value, variance: Value, *rest: Value) -> Value:
+    bias, scale = rest[0], rest[1] if attrs["scale_after_normalization"] else np.ones(mean.sizes, mean.dtype)
+    op = ops.BatchNorm(attrs["variance_epsilon"])
+    return _NHWC.leave(b, b.add(op, _NHWC.enter(b, x), scale, bias, mean, variance))
+
+
+@lowers("LRN")
+def lrn(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    radius, factors = (
+        attrs.get("depth_radius", 5),
+        (attrs.get("alpha", 1), attrs.get("beta", 0.5), attrs.get("bias", 1)),
+    )
+    return _NHWC.leave(b, local_response(b, _NHWC.enter(b, x), (radius, radius), *factors))
+
+
+@lowers("DepthToSpace", "SpaceToDepth")
+def shuffle_blocks(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    channels, kind = _channels(attrs), ops.DepthToSpace if attrs.node.op_type == "DepthToSpace" else ops.SpaceToDepth
+    return channels.leave(b, b.add(kind(attrs["block_size"]), channels.enter(b, x)))
+
+
+@lowers("ResizeNearestNeighbor", "ResizeBilinear", "ResizeBicubic")
+def resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:
+    corners, centres = attrs.get("align_corners", False), attrs.get("half_pixel_centers", False)
+    if corners and centres:
+        raise UnsupportedError("align_corners and half_pixel_centers exclude each other")
+    op = ops.Resize("linear", "align_corners" if corners else "half_pixel" if centres else "asymmetric", axes=(2, 3))
+    if attrs.node.op_type == "ResizeNearestNeighbor":
+        op = replace(op, mode="nearest", rounding="round_prefer_ceil" if corners or centres else "floor")
+    elif x.dtype != FLOAT32:
+        x = b.add(ops.Cast(FLOAT32), x)
+    if attrs.node.op_type == "ResizeBicubic":
+        op = replace(op, mode="cubic", cubic_a=-0.5 if centres else -0.75, exclude_outside=centres)
+    return _NHWC.leave(b, b.add(op, _NHWC.enter(b, x), wide(b, size)))
