@@ -1,0 +1,48 @@
+"""A classification: the likeliest classes as bars, and a heat map of the evidence for one."""
+
+import numpy as np
+
+from workbench.tensors.types import Array
+from workbench.views.prediction.parts import Bar, Look, Photo, bar_list, heading, page, paragraph, percent
+from workbench.views.scene import Image, Scene, Text, column
+from workbench.views.theme import colour_map
+from workbench.vision.images import resize
+from workbench.vision.predictions import Classification
+
+HEAT_SIDE = 160  # a heat map is smooth, so that more pixels would show nothing more
+
+
+def draw_classes(prediction: Classification, look: Look) -> Scene:
+    photo = Photo.on_page(prediction.image, look.width, 320)
+    width = photo.room_beside(look.width)[2]
+    top, explained = prediction.top(look.top), prediction.heat_class
+    if explained is not None and all(score.class_index != explained for score in top):
+        top += [score for score in prediction.top(len(prediction.scores)) if score.class_index == explained]
+    strong = top[0].class_index if explained is None else explained
+    bars = [
+        Bar(label, percent(score), score, "blue" if index == strong else "sky", f"class:{index}", index == strong)
+        for index, label, score in top
+    ]
+    side = [heading("Likeliest classes", width, f"of {len(prediction.scores):,}"), bar_list(bars, width, len(bars))]
+    overlay = photo.veil(prediction.placement.region)
+    if prediction.heat is not None and explained is not None:
+        heat = np.nan_to_num(prediction.heat)
+        side.append(_heat_key(prediction.labels[explained], float(heat.max()), width))
+        if heat.max() > 0:
+            small = resize(heat, (min(len(heat), HEAT_SIDE), min(heat.shape[1], HEAT_SIDE)), "bilinear")
+            overlay.insert(0, photo.layer(_heat_colours(small / heat.max()), look.opacity))
+    return page(photo, overlay, column(side), look.width)
+
+
+def _heat_colours(fractions: Array) -> Array:
+    return colour_map(fractions, "magma")
+
+
+def _heat_key(label: str, peak: float, width: float) -> Scene:
+    if peak <= 0:
+        return column(
+            [Scene(width, 8, []), paragraph(f"Hiding any one place does not lower the score of {label}.", width)]
+        )
+    ramp = Image(0, 14, 140, 8, _heat_colours(np.linspace(0, 1, 64)[None]), True)
+    scale = Scene(width, 28, [ramp, Text(148, 18, f"0 to {100 * peak:.3g} points", size=11, fill="muted")])
+    return column([scale, paragraph(f"How far the score of {label} falls when that place is hidden.", width)])

@@ -1,0 +1,71 @@
+"""The picture of any prediction, and of the input that led to it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.tensors.types import describe
+from workbench.views.chart import MARGIN
+from workbench.views.prediction.classes import draw_classes
+from workbench.views.prediction.comparison import draw_comparison
+from workbench.views.prediction.parts import Look, Photo, heading, paragraph
+from workbench.views.prediction.regions import draw_boxes, draw_keypoints, draw_masks
+from workbench.views.prediction.words import draw_outputs, draw_text, draw_value
+from workbench.views.scene import Group, Mark, Rect, Scene, Text
+from workbench.views.text import shorten, text_width
+from workbench.vision import predictions
+from workbench.vision.predictions import Prediction
+from workbench.vision.preprocessing import dequantized
+
+RECEIVED_SIDE = 160
+_PICTURES: dict[type, Callable[[Any, Look], Scene]] = {
+    predictions.Classification: draw_classes,
+    predictions.Detections: draw_boxes,
+    predictions.Segmentation: draw_masks,
+    predictions.Keypoints: draw_keypoints,
+    predictions.Picture: draw_comparison,
+    predictions.Text: draw_text,
+    predictions.Custom: draw_value,
+    Prediction: draw_outputs,
+}
+
+
+def draw_prediction(prediction: Prediction, look: Look, remarks: Sequence[str] = ()) -> Scene:
+    """The result, with `remarks` under it. Its first mark is the photo."""
+    draw = next(_PICTURES[kind] for kind in type(prediction).__mro__ if kind in _PICTURES)
+    scene = draw(prediction, look)
+    marks, y = list(scene.marks), scene.height
+    for remark in remarks:
+        lines = paragraph(remark[:1].upper() + remark[1:], look.width - 2 * MARGIN - 10)
+        marks += [Rect(MARGIN, y, 3, lines.height, fill="orange"), Group(lines.marks, MARGIN + 10, y)]
+        y += lines.height + 6
+    return Scene(look.width, y + 6 * bool(remarks), marks)
+
+
+def draw_received(prediction: Prediction) -> Scene:
+    """The input tensor turned back into a picture, over its type and range."""
+    photo = Photo.within(prediction.received, 0, 0, RECEIVED_SIDE, RECEIVED_SIDE)
+    tensor, quant = prediction.tensor, prediction.preprocessing.quant
+    lines = [describe(tensor.dtype, tensor.shape), f"from {tensor.min():.4g} to {tensor.max():.4g}"]
+    if quant:
+        real = dequantized(tensor, quant)
+        lines.append(f"meaning {real.min():.3g} to {real.max():.3g}")
+    marks: list[Mark] = [photo.image(), Rect(0, 0, photo.width, photo.height, stroke="border")]
+    marks += [Text(0, photo.height + 13 + 15 * at, line, size=11, fill="muted") for at, line in enumerate(lines)]
+    return Scene(RECEIVED_SIDE, photo.height + 8 + 15 * len(lines), marks)
+
+
+def draw_preprocessing(prediction: Prediction, width: float) -> Scene:
+    """What the model received, beside the settings that made it."""
+    received, left = draw_received(prediction), RECEIVED_SIDE + 2 * MARGIN + 10
+    marks: list[Mark] = [
+        Rect(0, 0, width, 1, fill="border"),
+        Group(heading("What the model received", width).marks, MARGIN, 12),
+        Group(received.marks, MARGIN, 38),
+    ]
+    rows = prediction.preprocessing.rows()
+    for at, (name, value, guessed) in enumerate(rows):
+        y, words = 46 + 20 * at, shorten(value, width - left - 160)
+        marks += [Text(left, y, name.replace("_", " "), fill="muted"), Text(left + 96, y, words)]
+        if guessed:
+            marks.append(Text(left + 104 + text_width(words), y, "guess", size=11, fill="danger"))
+    return Scene(width, 38 + max(received.height, 20 * len(rows)) + MARGIN, marks)

@@ -1,0 +1,159 @@
+"""One prediction, with the controls that its kind has."""
+
+from dataclasses import replace
+from typing import Any
+
+import traitlets
+from anywidget import WidgetTrait
+
+from workbench.errors import InputError
+from workbench.views.prediction.parts import Look
+from workbench.views.prediction.picture import draw_prediction
+from workbench.views.scene import Scene
+from workbench.views.svg import to_svg
+from workbench.vision.predictions import Classification, Detections, Prediction, Segmentation
+from workbench.widgets.base import script, style
+from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.tensor import TensorWidget
+
+
+class Fraction(traitlets.Float[float, float]):
+    """A trait from 0 to 1."""
+
+    def validate(self, obj: Any, value: Any) -> float:
+        if isinstance(value, str) or not 0 <= value <= 1:
+            raise InputError(f"{self.name} must be between 0 and 1, not {value!r}")
+        return float(value)
+
+
+def show_prediction(
+    prediction: Prediction,
+    *,
+    top: int = Look.top,
+    opacity: float = Look.opacity,
+    focus: tuple[float, float] = Look.focus,
+) -> "PredictionWidget":
+    """A prediction, drawn over its picture.
+
+    Args:
+        top: how many classes to list.
+        opacity: of a heat map or of masks.
+        focus: where before meets after and the close-up is taken, as fractions of the width and height.
+    """
+    widget = PredictionWidget()
+    with widget.changing():
+        widget.top, widget.opacity, widget.focus = top, opacity, focus
+        widget.set_prediction(prediction)
+    return widget
+
+
+class PredictionWidget(RedrawnWidget):
+    """`prediction` is what shows, under the thresholds of the sliders.
+
+    `tensor` is 0 to show the input's values in place of the result, 1 and up for an output's, or None.
+    """
+
+    _esm = script("redrawn.js", "prediction.js")
+    _css = style("redrawn.css", "prediction.css")
+    controls = ("top", "opacity", "focus", "min_score", "max_overlap")
+
+    prediction: Prediction
+    top = traitlets.CInt(Look.top).tag(sync=True)
+    opacity = Fraction(Look.opacity).tag(sync=True)
+    focus = traitlets.Any(Look.focus).tag(sync=True)
+    min_score = Fraction(0.5).tag(sync=True)
+    max_overlap = Fraction(0.5).tag(sync=True)
+    tensor = traitlets.Int(None, allow_none=True).tag(sync=True)
+    values = WidgetTrait().tag(sync=True)
+    # In a panel that can run the model: whether to ask for a heat map, and of which class (by default, the best).
+    explained = traitlets.Bool(False).tag(sync=True)
+    target = traitlets.Int(None, allow_none=True).tag(sync=True)
+
+    _photo = traitlets.Unicode().tag(sync=True)
+    _svg = traitlets.Unicode().tag(sync=True)
+    _offers = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, in_panel: bool = False) -> None:
+        """A panel can make heat maps, and shows the guessed preprocessing itself."""
+        super().__init__()
+        self._in_panel, self._thresholds = in_panel, (-1.0, -1.0)
+        self.observe(self._show_tensor, "tensor")
+
+    def set_prediction(self, prediction: Prediction) -> None:
+        """Show another. The sliders stay where the user put them, unless this one starts from other thresholds."""
+        with self.changing():
+            self.prediction = prediction
+            if isinstance(prediction, Detections) and self._thresholds != (
+                prediction.min_score,
+                prediction.max_overlap,
+            ):
+                self.min_score, self.max_overlap = self._thresholds = prediction.min_score, prediction.max_overlap
+            self._show_tensor()
+
+    def redraw(self) -> None:
+        if isinstance(self.prediction, Detections):
+            self.prediction = self.prediction.with_thresholds(self.min_score, self.max_overlap)
+        prediction, look = self.prediction, Look(self._width, self.top, self.opacity, tuple(self.focus))
+        self._scene = scene = draw_prediction(
+            prediction, look, prediction.notes if self._in_panel else prediction.remarks
+        )
+        self._photo, self._svg = (
+            to_svg(replace(scene, marks=part), None) for part in (scene.marks[:1], scene.marks[1:])
+        )
+        classified = isinstance(prediction, Classification)
+        self._offers = {
+            "tensors": ["Input", *(f"Output {name}" for name in prediction.outputs)],
+            "boxes": isinstance(prediction, Detections),
+            "classes": len(prediction.labels) if classified else 0,
+            "heat": classified and self._in_panel,
+            "overlay": isinstance(prediction, Segmentation) or getattr(prediction, "heat", None) is not None,
+        }
+
+    def on_pick(self, key: str) -> None:
+        kind, number = key.split(":")
+        if kind == "output":
+            self.tensor = int(number) + 1
+        elif self._offers["heat"]:
+            with self.hold_trait_notifications():
+                self.target, self.explained = int(number), True
+
+    def scene(self) -> Scene:
+        return self._scene if self.tensor is None else self.values.scene()
+
+    def close(self) -> None:
+        if self.values is not None:
+            self.values.close()
+        super().close()
+
+    @traitlets.validate("top")
+    def _check_top(self, proposal: Any) -> Any:
+        if proposal.value < 1:
+            raise InputError(f"top must be at least 1, not {proposal.value}")
+        return proposal.value
+
+    @traitlets.validate("focus")
+    def _check_focus(self, proposal: Any) -> Any:
+        point = proposal.value
+        if not isinstance(point, tuple | list) or len(point) != 2 or not all(0 <= part <= 1 for part in point):
+            raise InputError(f"focus must be (x, y), each between 0 and 1, not {point!r}")
+        return point
+
+    @traitlets.validate("tensor")
+    def _check_tensor(self, proposal: Any) -> Any:
+        if proposal.value not in (None, *range(len(self.prediction.outputs) + 1)):
+            raise InputError(f"tensor must be None or from 0 to {len(self.prediction.outputs)}, not {proposal.value}")
+        return proposal.value
+
+    def _show_tensor(self, _: object = None) -> None:
+        if self.tensor is None:
+            return
+        prediction = self.prediction
+        name, array = [("input", prediction.tensor), *zip(prediction.outputs, prediction.values, strict=True)][
+            self.tensor
+        ]
+        known = prediction.preprocessing
+        options = {} if self.tensor else {"axes": known.layout if array.ndim == 4 else None, "quant": known.quant}
+        if self.values is None:
+            self.values = TensorWidget(array, name=name, **options)
+        else:
+            self.values.set_array(array, name=name, **options)

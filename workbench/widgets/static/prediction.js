@@ -1,0 +1,71 @@
+/** A slider from 0 to 1 for a trait, with its value in percent. */
+function slider(view, name, label, title) {
+  const [input, figure] = [h("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": label }), h("output")];
+  input.oninput = () => view.set(name, input.valueAsNumber);
+  view.watch(name, (value) => {
+    input.value = value;
+    fill(figure, `${Math.round(value * 100)}%`);
+  });
+  return h("label", { title }, label, input, figure);
+}
+
+/** Drag the divider between before and after. It moves here at once; Python redraws the close-ups on release. */
+function wipe(view, element) {
+  const part = (name) => element.querySelector(`.wb-${name}`);
+  const follow = (event) => {
+    const [box, { x, y, width, height }] = [part("wipe").getBoundingClientRect(), part("wipe").getBBox()];
+    const within = (fraction) => Math.min(Math.max(fraction, 0), 1);
+    const focus = [within((event.clientX - box.left) / box.width), within((event.clientY - box.top) / box.height)];
+    part("before > svg").setAttribute("width", focus[0] * width);
+    part("divider").setAttribute("transform", `translate(${x + focus[0] * width} ${y})`);
+    part("knob").setAttribute("transform", `translate(${x + focus[0] * width} ${y + focus[1] * height})`);
+    return focus;
+  };
+  element.onpointerdown = (event) => {
+    if (event.target !== part("wipe")) return;
+    element.setPointerCapture(event.pointerId);
+    follow(event);
+  };
+  element.onpointermove = (event) => element.hasPointerCapture(event.pointerId) && follow(event);
+  element.onpointerup = (event) => element.hasPointerCapture(event.pointerId) && view.set("focus", follow(event));
+}
+
+export default widget((view) => {
+  reportWidth(view, 400);
+  const marks = picture(view, "_svg", (key) => view.send("pick", { key }));
+  wipe(view, marks);
+  marks.onpointerover = (event) => {
+    const key = event.target.closest("[data-key]")?.dataset.key;
+    for (const mark of marks.querySelectorAll(".wb-found")) mark.classList.toggle("wb-faded", !!key && mark.dataset.key !== key);
+  };
+  marks.onpointerleave = marks.onpointerover;
+
+  const explain = h("input", { type: "checkbox", onchange: () => view.set("explained", explain.checked) });
+  view.watch("explained", (on) => (explain.checked = on));
+  const controls = {
+    heat: h("label", { title: "Hide each part of the picture in turn. Click a class to see its map." }, explain, "Heat map"),
+    overlay: slider(view, "opacity", "Opacity"),
+    boxes: [
+      slider(view, "min_score", "Least score"),
+      slider(view, "max_overlap", "Most overlap", "Intersection over union with a better box of the same class"),
+    ],
+  };
+  const choices = rebuild(view, h(".wb-choices"), "_offers tensor top", ({ tensors = [], classes }, tensor, top) => {
+    const names = tensors.map((name, at) => [at, name.length > 32 ? `${name.slice(0, 7)}…${name.slice(-24)}` : name]);
+    const counts = [...new Set([3, 5, 10, 20, top])].sort((a, b) => a - b).map((count) => [count, count]);
+    return [
+      dropDown("Show", tensor, [[null, "Result"], ...names], (value) => view.set("tensor", value)),
+      tensor == null && classes > 3 && dropDown("Top", top, counts, (value) => view.set("top", value)),
+    ];
+  });
+  const [layers, values] = [h(".wb-layers", {}, picture(view, "_photo"), marks), view.embed("values")];
+  view.watch("_offers tensor", (offers, tensor) => {
+    for (const [name, parts] of Object.entries(controls)) {
+      for (const control of [parts].flat()) control.hidden = tensor != null || !offers[name];
+    }
+    layers.hidden = tensor != null;
+    values.hidden = tensor == null;
+  });
+  view.body.classList.add("wb-prediction");
+  fill(view.body, h(".wb-toolbar", {}, choices, Object.values(controls)), layers, values);
+});
