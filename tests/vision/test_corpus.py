@@ -118,4 +118,5 @@ def test_a_grey_denoiser(predict):
     clean = data.camera()[64:320, 128:384] / 255
     noisy = (clean + np.random.RandomState(0).randn(*clean.shape) * 15 / 255).clip(0, 1)
     result = predict("paddle/dncnn/model.pdmodel", noisy).result[..., 0] / 255
-    assert peak_signal_noise_ratio(clean, result) == pytest.approx(33.89, abs=0.05)
+    # OpenVINO gives this for the same picture, and 33.89 if the noise is not clipped to what a picture can hold.
+    assert peak_signal_noise_ratio(clean, result) == pytest.approx(33.64, abs=0.01)
