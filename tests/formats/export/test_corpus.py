@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 
 import workbench as wb
 from tests.formats.export.oracle import run_saved
@@ -34,14 +35,11 @@ MODELS = {
 }
 
 
-def picture(corpus, info, scale):
+def picture(corpus, info, scale, channels=1):
     """The photo of a face as an input. Open sizes are those of a small image."""
-    from PIL import Image
-
     last = info.layout == "NHWC"
-    sizes = [
-        size or default for size, default in zip(info.shape, (1, 48, 40, 1) if last else (1, 1, 48, 40), strict=True)
-    ]
+    small = (1, 48, 40, channels) if last else (1, channels, 48, 40)
+    sizes = [size or default for size, default in zip(info.shape or small, small, strict=True)]
     height, width, channels = sizes[1:] if last else (*sizes[2:], sizes[1])
     image = Image.open(corpus / "images/grace_hopper.bmp").convert("RGB" if channels == 3 else "L")
     pixels = np.atleast_3d(np.asarray(image.resize((width, height)), np.float32))[None] * scale
@@ -77,7 +75,7 @@ def test_a_saved_model_gives_its_own_runtimes_answer(name, corpus, tmp_path):
     graph = onnx.load(path).graph
     assert [end.name for end in (*graph.input, *graph.output)] == [info.name for info in model.inputs + model.outputs]
     scale = 1 if "retail" in name or "1032" in name else 1 / 255
-    feed = {info.name: picture(corpus, info, scale) for info in model.inputs}
+    feed = {info.name: picture(corpus, info, scale, 3 if "upscale" in name else 1) for info in model.inputs}
     got, wanted = (
         run_saved(path, feed, optimise=True),
         peer(corpus / "models" / (MODELS[name] or name), [*feed.values()]),
