@@ -17,6 +17,30 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give each file's tests to one xdist worker, and all the browser's too, so that they share their fixtures."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("browser" if "browser" in item.fixturenames else item.module.__name__))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if item.get_closest_marker("hardware") or hasattr(report, "wasxfail") else _fail_skip_in_ci(report)
+
+
+def _fail_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI only tests marked `hardware` may skip. {report.longrepr[2]}"
+    return report
+
+
 def missing(what):
     """Skip on a developer's machine; in CI, where everything is installed, fail."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)

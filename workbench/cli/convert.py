@@ -16,4 +16,4 @@ def convert(
     """Save a model of any format as standard ONNX, with its names, open sizes, labels and preprocessing."""
     model = load_model(name, weights)
     model.save(output)
-    say(f"Saved {model.name} ({model.source.format}) as {output}")
+    say(f"Saved {output}, from {model.source.format}")

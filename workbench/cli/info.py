@@ -24,7 +24,7 @@ def info(name: ModelName, shapes: Shapes = None, weights: Weights = None) -> Non
     panel = subject.panel(None, None).sections
     rows = {title: [(row.label, row.value) for row in each] for title, each in panel.items()}
     size = dict(rows["Size"])
-    say(f"{model.name} ({model.source.format})", "bold")
+    say(f"{model.name}: {model.source.format}", "bold")
     section("Inputs", map(_end, model.inputs))
     section("Outputs", map(_end, model.outputs))
     section("Size", (size | {"MACs": _macs(size.get("MACs", "0"), model, subject.written.model)}).items())

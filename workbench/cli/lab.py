@@ -17,7 +17,7 @@ def lab(
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FOLDER] [-- JUPYTERLAB OPTIONS]",
+            metavar="FOLDER",
             help="Where your notebooks are kept: by default `workbench-notebooks`, in the current folder. Options "
             "after `--`, such as `--port=8900` or `--no-browser`, go to JupyterLab.",
         ),

@@ -21,8 +21,7 @@ def _decoding(metavar: str, text: str) -> Any:
 
 
 def _setting(metavar: str, text: str, *names: str) -> Any:
-    panel = "Preprocessing (by default as the model records it, or else a guess that is printed)"
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Preprocessing")
 
 
 def run(
@@ -60,7 +59,10 @@ def run(
     std: Annotated[str | None, _setting("A,B,C", "Divided by last: one number, or one a channel.")] = None,
     layout: Annotated[str | None, _setting("AXES", "NCHW, NHWC, CHW, HWC or NHW.")] = None,
 ) -> None:
-    """Run a model on a picture and print its prediction."""
+    """Run a model on a picture and print its prediction.
+
+    Preprocessing that is not given here is as the model records it, or else a guess, which is printed as a note.
+    """
     from workbench.vision.pipeline import Pipeline
 
     pixels = _picture(image, name)  # first, since the model may be a long download

@@ -1,0 +1,50 @@
+# Needs only Python 3.11 or later. The first use of a target installs what it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+# Byte-compiling every dependency takes longer than installing it, and most of that code is never imported.
+INSTALL = $(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable
+# NumPy's BLAS would start a thread for every core in each of the two workers.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 \
+	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
+
+.PHONY: help lab test quick lint notebooks
+
+help:
+	@echo "make lab        open the tour in JupyterLab"
+	@echo "make test       run all the tests"
+	@echo "make quick      run all but the slow tests"
+	@echo "make lint       check style, types and the layers of imports"
+	@echo "make notebooks  run the notebooks and save their pictures"
+	@echo 'lab, test and quick pass on ARGS, as in: make test ARGS="-k resize"'
+
+lab: $(VENV)/installed
+	$(BIN)/workbench lab -- $(ARGS)
+
+test: $(VENV)/installed-test
+	$(PYTEST) $(ARGS)
+
+quick: $(VENV)/installed-test
+	$(PYTEST) -m "not slow" $(ARGS)
+
+lint: $(VENV)/installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+notebooks: $(VENV)/installed
+	$(BIN)/python scripts/refresh_notebooks.py notebooks/*.ipynb
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("nn-workbench needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/installed-test: pyproject.toml | $(BIN)/pip
+	$(INSTALL) ".[test,lint]"
+	@touch $@ $(VENV)/installed
