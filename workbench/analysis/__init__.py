@@ -1,0 +1,1 @@
+"""Measurements of a compiled model: its speed and its accuracy."""
