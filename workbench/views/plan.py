@@ -3,6 +3,7 @@
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer
 from workbench.runtime.plan import Plan
+from workbench.runtime.profile.timings import brief
 from workbench.runtime.table import Column, Table, quantity
 from workbench.views.chart import MARGIN, legend, ticks
 from workbench.views.scene import Line, Mark, Rect, Scene, Text, column
@@ -91,24 +92,23 @@ def arena_scene(plan: Plan, width: float, selected: str | None = None) -> Scene:
         edge = "paper" if min(size) > 2.5 else None
         marks.append(Rect(left, top, *size, 1.5, fill=fill, stroke=edge, key=writer.name, tip=_tip(buffer, writer)))
         if size[0] > 50 and size[1] > 15:
-            label = shorten(buffer.name or "scratch", size[0] - 8, 10, keep_end=True)
-            marks.append(Text(left + 4, top + size[1] / 2, label, size=10, fill=f"on-{fill}", role="wb-inert"))
+            name = shorten(brief(buffer.name) or "scratch", size[0] - 8, 10, keep_end=True)
+            marks.append(Text(left + 4, top + size[1] / 2, name, size=10, fill=f"on-{fill}", role="wb-inert"))
 
     outline = [(x(step + side), y(nbytes)) for step, nbytes in enumerate(live) for side in (0, 1)]
     marks.append(Line(outline, stroke="ink", opacity=0.6, role="wb-inert"))
     at = x(peak + 0.5)
-    label = (
-        f"peak {quantity(live[peak], 'bytes')}, at step {peak}: {shorten(plan.steps[peak].name, 260, keep_end=True)}"
-    )
-    start = max(_LEFT, min(at - 6, right - text_width(label, 11)))
+    name = shorten(brief(plan.steps[peak].name), 260, keep_end=True)
+    words = f"peak {quantity(live[peak], 'bytes')}, at step {peak}: {name}"
+    start = max(_LEFT, min(at - 6, right - text_width(words, 11)))
     marks.append(Line([(at, _TOP - 8), (at, bottom)], stroke="red", stroke_width=1.5, dashed=True, role="wb-inert"))
-    marks.append(Text(start, _TOP - 16, label, size=11, fill="danger"))
+    marks.append(Text(start, _TOP - 16, words, size=11, fill="danger"))
     entries = _LEGEND | (_SELECTION if chosen else {}) | {"line: bytes alive": "ink"}
     return column([Scene(width, bottom + 22, marks), legend(entries, width, _LEFT)])
 
 
 def _tip(buffer: Buffer, writer: Step) -> str:
     return (
-        f"{buffer.name or 'scratch'}\n{quantity(buffer.nbytes, 'bytes')} at offset {buffer.offset:,}\n"
-        f"steps {buffer.first_step} to {buffer.last_step}\nwritten by {writer.name} ({writer.kernel})"
+        f"{brief(buffer.name) or 'scratch'}\n{quantity(buffer.nbytes, 'bytes')} at offset {buffer.offset:,}\n"
+        f"steps {buffer.first_step} to {buffer.last_step}\nwritten by {brief(writer.name)} ({writer.kernel})"
     )

@@ -8,8 +8,8 @@ import traitlets
 
 from workbench.backends.memory import View
 from workbench.errors import InputError
-from workbench.tensors.layout import address_of
-from workbench.tensors.types import Array
+from workbench.tensors.layout import Sizes, address_of
+from workbench.tensors.types import Array, describe
 from workbench.views.layout.picture import layout_scene
 from workbench.views.layout.placement import Placement, layouts_for
 from workbench.views.scene import Scene
@@ -35,9 +35,21 @@ class LayoutWidget(RedrawnWidget):
     _offers = traitlets.Dict().tag(sync=True)
 
     def __init__(
-        self, tensor: Array | View | Placement, *, name: str = "", axes: str | None = None, layout: str | None = None
+        self,
+        tensor: Array | View | Placement,
+        *,
+        name: str = "",
+        axes: str | None = None,
+        layout: str | None = None,
+        filters: Sizes | None = None,
     ) -> None:
+        """If `tensor` is a step's packed weights, `filters` is the shape that they had before, with `axes` or OIHW."""
         super().__init__()
+        if filters is not None:
+            packed = Placement.among([tensor], tuple(filters), axes or "OIHW") if isinstance(tensor, View) else None
+            if packed is None:
+                raise InputError(f"{describe(tensor.dtype, tensor.shape)} is not the packed form of filters {filters}")
+            tensor = packed
         self.set_tensor(tensor, name=name, axes=axes, layout=layout)
 
     def set_tensor(
@@ -87,6 +99,8 @@ def _placement_of(tensor: Array | View, axes: str | None) -> Placement:
     if axes is not None:
         if len(set(axes.upper()) & set(ascii_uppercase)) != rank or len(axes) != rank:
             raise InputError(f"axes must have a different letter for each of the {rank} axes, unlike {axes!r}")
+    elif rank == 3 and isinstance(tensor, View) and tensor.buffer.name == "packed weights":
+        axes = "PKO"  # the panel, the bias or a step of the dot product, and the filter in the panel
     elif rank == 4 and isinstance(tensor, View):
         axes = "OIHW" if tensor.buffer.role == "constant" else "NCHW"  # as the graph's operators are defined
     else:

@@ -129,15 +129,13 @@ class ProfileWidget(RedrawnWidget):
             case "summary":
                 return column([explanation_scene(profile, self._width) for profile in self.profiles])
             case "roofline":
-                return roofline_scene(self.profiles, self._width, self.selected)
+                return roofline_scene(self.profiles, self._width, self.selected, self.colour_by)
             case "nodes" | "types":
                 return table_scene(self._tab_table(), self._width, self.order, self.selected)
         return Scene(self._width, 0, [])
 
     def _tab_table(self) -> Table:
         first, *others = self.profiles
-        if not others:
-            return first.by_node() if self.tab == "nodes" else first.by_type()
-        if self.tab == "nodes":
-            return side_by_side(first.shares, others[0].shares, "Time by node", "Node")
-        return side_by_side(first.shares_by_type(), others[0].shares_by_type(), "Time by operator type", "Type")
+        if others:
+            return side_by_side(first, others[0], types=self.tab == "types")
+        return first.by_type() if self.tab == "types" else first.by_node()

@@ -42,8 +42,8 @@ def show_tensor(
     if isinstance(tensor, SourceTensor):
         if tensor.data is None:
             raise InputError("this tensor is not a weight, so it has no values until a run; see session.trace")
-        axes, quant = axes_for(tensor.data.shape, axes, weights=True), quant or tensor.type.quant
-        tensor = tensor.data
+        quant, tensor = quant or tensor.type.quant, tensor.data
+        axes = axes_for(tensor.shape, weights=True) if axes is None and tensor.ndim == 4 else axes
     if layout:
         return LayoutWidget(tensor, name=name, axes=axes, layout=None if layout is True else layout)
     return TensorWidget(tensor, name=name, axes=axes, quant=quant, image=image, channel=channel)
@@ -64,7 +64,7 @@ class TensorWidget(RedrawnWidget):
     window = traitlets.Any(None).tag(sync=True)
     scale_each = traitlets.Bool(False).tag(sync=True)
     real = traitlets.Bool(True).tag(sync=True)
-    opacity = traitlets.Float(0.6, min=0, max=1).tag(sync=True)
+    opacity = traitlets.Float(0.5, min=0, max=1).tag(sync=True)
     _svg = traitlets.Unicode().tag(sync=True)
     _slice = traitlets.Dict().tag(sync=True)
     _offers = traitlets.Dict().tag(sync=True)
@@ -105,6 +105,15 @@ class TensorWidget(RedrawnWidget):
     @traitlets.validate("axes")
     def _check_axes(self, proposal: dict[str, Any]) -> str:
         return axes_for(self._planes.array.shape, proposal["value"])
+
+    @traitlets.validate("window")
+    def _check_window(self, proposal: dict[str, Any]) -> list[int] | None:
+        match proposal["value"]:
+            case None:
+                return None
+            case [int(top), int(bottom), int(left), int(right)] if 0 <= top < bottom and 0 <= left < right:
+                return [top, bottom, left, right]
+        raise InputError(f"window must be (top, bottom, left, right), or None, not {proposal['value']!r}")
 
     def redraw(self) -> None:
         if self.axes != self._planes.axes:

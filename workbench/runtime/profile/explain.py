@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 
 from workbench.backends.base import Step
-from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings
+from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings, brief
 from workbench.runtime.table import quantity
 
 NOTABLE = 0.03  # a cause of less than this part of the time goes unsaid, unless it is a fallback
@@ -33,7 +33,7 @@ class _Findings:
         return sum(self.step_ns[step] for step in steps) / self.wall_ns
 
     def worst(self, steps: Sequence[Step]) -> str:
-        name = repr(max(steps, key=self.step_ns.__getitem__).name)
+        name = repr(brief(max(steps, key=self.step_ns.__getitem__).name))
         return f"at {name}" if len(steps) == 1 else f"most at {name}"
 
     def overview(self) -> Iterator[str]:
@@ -46,10 +46,11 @@ class _Findings:
         if not profile.steps:
             return
         types = [share for share in profile.shares_by_type() if share.steps][:3]
+        types = [share for share in types if share.mean_ns >= types[0].mean_ns / 50]
         parts = [f"{share.name} {_percent(share.mean_ns / self.wall_ns)}" for share in types]
         slowest = max((share for share in profile.shares if share.steps), key=lambda share: share.mean_ns)
         yield (
-            f"By operator type: {', '.join(parts)}. The slowest node is {slowest.name!r} ({slowest.op_type}), "
+            f"By operator type: {', '.join(parts)}. The slowest node is {brief(slowest.name)!r} ({slowest.op_type}), "
             f"at {quantity(slowest.mean_ns, 'ns')} or {_percent(slowest.mean_ns / self.wall_ns)}."
         )
 
@@ -125,7 +126,7 @@ class _Findings:
         cause = f"{_counted(len(alone), 'step')} ran on one thread"
         if self.part(alone) * (1 - 1 / threads) < part / 2:
             cause = "they finish their shares of a step at different times"
-        yield part, f"The threads wait for {_percent(part)} of their time (longest at {most.name!r}): {cause}."
+        yield part, f"The threads wait for {_percent(part)} of their time (longest at {brief(most.name)!r}): {cause}."
 
 
 def _percent(part: float) -> str:

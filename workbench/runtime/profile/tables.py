@@ -1,6 +1,7 @@
 """A profile as tables. Times are means over the runs, since only means add up."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 
 from workbench.errors import InputError
@@ -66,24 +67,46 @@ def sequence(profile: Timings, run: int) -> Table:
     return Table(f"Sequence of run {run}", (*columns, *times), rows)
 
 
-def side_by_side(a: Sequence[Share], b: Sequence[Share], title: str, heading: str) -> Table:
-    """The shares of two profiles, matched by name, with the greatest change first."""
-    sides: tuple[dict[str, float], dict[str, float]] = ({}, {})
-    nodes: dict[str, tuple[str, ...]] = {}
-    for times, shares in zip(sides, (a, b), strict=True):
-        for share in shares:
-            times[share.name] = times.get(share.name, 0) + share.mean_ns
-            nodes[share.name] = tuple(dict.fromkeys((*nodes.get(share.name, ()), *share.nodes)))
+def side_by_side(a: Timings, b: Timings, *, types: bool) -> Table:
+    """Two profiles by node or by operator type, with the greatest change first.
+
+    Where the two plans fuse differently, a row takes in as many nodes as it needs to hold the same work on both sides.
+    """
+    shares = [(side, s) for side, p in enumerate((a, b)) for s in (p.shares_by_type() if types else p.shares)]
     rows: list[Row] = []
-    for name, origin in nodes.items():
-        before, after = sides[0].get(name), sides[1].get(name)
+    for group in _linked([(share.name,) if types else share.nodes or (share.name,) for _, share in shares]):
+        members = [shares[at] for at in group]
+        before, after = (sum(share.mean_ns for side, share in members if side == which) for which in (0, 1))
+        nodes = tuple(dict.fromkeys(name for _, share in members for name in share.nodes))
+        times = {"a_ns": before or None, "b_ns": after or None, "change_ns": after - before}
         ratio = after / before if before and after else None
-        change = (after or 0) - (before or 0)
-        rows.append({"name": name, "a_ns": before, "b_ns": after, "change_ns": change, "ratio": ratio, "nodes": origin})
-    titles = {"a_ns": "A", "b_ns": "B", "change_ns": "B - A"}
-    times_of = (Column(key, text, "ns", adds_up=True) for key, text in titles.items())
-    columns = (Column("name", heading), *times_of, Column("ratio", "B / A", "count"))
-    return Table(title, columns, sorted(rows, key=lambda row: -abs(row["change_ns"])))
+        rows.append({"name": members[0][1].name, "count": len(nodes) or None, **times, "ratio": ratio, "nodes": nodes})
+    columns = (
+        Column("name", "Type" if types else "First node"),
+        Column("count", "Nodes", "integer"),
+        Column("a_ns", "A", "ns", adds_up=True),
+        Column("b_ns", "B", "ns", adds_up=True),
+        Column("change_ns", "B - A", "ns", adds_up=True),
+        Column("ratio", "B / A", "count"),
+    )
+    return Table(f"{a.name} (A) and {b.name} (B)", columns, sorted(rows, key=lambda row: -abs(row["change_ns"])))
+
+
+def _linked(names: Sequence[Sequence[str]]) -> Iterator[list[int]]:
+    """The positions in `names`, in groups such that no two groups have a name in common."""
+    holders = defaultdict(list)
+    for at, each in enumerate(names):
+        for name in each:
+            holders[name].append(at)
+    for each in names:
+        group, waiting = set(), list(each)
+        while waiting:
+            for at in holders.pop(waiting.pop(), ()):
+                if at not in group:
+                    group.add(at)
+                    waiting += names[at]
+        if group:
+            yield sorted(group)
 
 
 def _measures(profile: Timings, share: Share) -> Row:

@@ -45,6 +45,12 @@ class Outline:
         return LAYOUT_CHANGE if changes_layout(step) else self.op_types.get(step.name, step.kernel)
 
 
+def brief(name: str) -> str:
+    """A node's name, cut down for a sentence or a label. TFLite's converter joins those of fused nodes with ";"."""
+    first = name.partition(";")[0] or name
+    return "…" + first[-60:] if len(first) > 64 else first
+
+
 def changes_layout(step: Step) -> bool:
     """Whether all that the step does is to put one tensor's elements in another order."""
     if len(step.writes) != 1 or not step.reads or not {"Transpose", "Reshape"}.issuperset(step.ops):

@@ -9,12 +9,12 @@ from workbench.tensors.layout import CACHE_LINE, Sizes
 from workbench.tensors.types import Array, describe
 from workbench.views.chart import MARGIN
 from workbench.views.layout.placement import Placement
-from workbench.views.scene import Circle, Group, Line, Mark, Point, Rect, Scene, Text
+from workbench.views.scene import Group, Line, Mark, Point, Rect, Scene, Text
 from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import SERIES
 
-_CELL, _ROW, _BREAK, _CAPTION, _GAP = 28, 19, 11, 15, 10
-_TOP, _HEIGHT, _OFFSETS = 118, 400, 62  # of the two halves, and the room for the addresses
+_CELL, _ROW, _BREAK, _CAPTION, _GAP = 28, 19, 13, 15, 10
+_TOP, _HEIGHT, _OFFSETS = 118, 400, 56  # of the two halves, and the room for the addresses
 
 
 def layout_scene(placement: Placement, focus: Sizes, width: float, name: str = "", array: Array | None = None) -> Scene:
@@ -34,7 +34,7 @@ class _Picture:
             self.flat = [axis for axis in range(rank) if axis not in self.flat][-2:]
         self.outer = [axis for axis in range(rank) if axis not in self.flat]
         self.hue_axis = next((axes.index(axis) for axis in "OC" if axis in axes), 0 if rank > 1 else None)
-        self.line_width = min(16 * _CELL + 32, 0.56 * (width - 2 * MARGIN - _OFFSETS))
+        self.line_width = min(16 * _CELL, 0.56 * (width - 2 * MARGIN - _OFFSETS))
         self.memory_x = width - MARGIN - self.line_width
         self.room = self.memory_x - _OFFSETS - MARGIN - _GAP
         self.window = self._window()
@@ -42,8 +42,11 @@ class _Picture:
     def scene(self, name: str) -> Scene:
         (tensor, start), (memory, end) = self._tensor(), self._memory()
         start, end = (MARGIN + start[0], _TOP + start[1]), (self.memory_x + end[0], _TOP + end[1])
-        bend = (start[0] + end[0]) / 2
-        link = Line([start, (bend, start[1]), (bend, end[1]), end], True, stroke="ink", stroke_width=1.5)
+        # The link runs between the rows, so that it crosses no label. static/layout.js draws the pointer's likewise.
+        out, into = (MARGIN + tensor.width, start[1]), (self.memory_x - _OFFSETS + 14, end[1])
+        bend = (out[0] + into[0]) / 2
+        points = [start, start, out, out, (bend, out[1]), (bend, into[1]), into, into, end, end]
+        link = Line(points, curved=True, stroke="ink", stroke_width=1.5)
         whole = all(len(part) == size for part, size in zip(self.window, self.placement.shape, strict=True))
         hue = "" if self.hue_axis is None else f", coloured by {self.placement.axes[self.hue_axis]}"
         marks = [
@@ -51,13 +54,13 @@ class _Picture:
             Text(MARGIN, _TOP - 14, f"{'The' if whole else 'Part of the'} tensor{hue}", bold=True),
             Text(self.memory_x - 8, _TOP - 14, "byte", size=11, fill="muted", anchor="end"),
             Text(self.memory_x, _TOP - 14, f"Memory, one cache line of {CACHE_LINE} bytes a row", bold=True),
-            Group(tensor.marks, MARGIN, _TOP),
-            Group(memory.marks, self.memory_x, _TOP),
-            Group([link, Circle(*start, 2, fill="ink"), Circle(*end, 2, fill="ink")], role="wb-inert wb-focus"),
+            Group(tensor.marks, MARGIN, _TOP, role="wb-logical"),
+            Group(memory.marks, self.memory_x, _TOP, role="wb-memory"),
+            Group([link], role="wb-inert wb-focus"),
         ]
         bottom = _TOP + max(tensor.height, memory.height) + 16
-        words = shorten(": ".join(self._facts(self.focus)[:2]), self.width - 2 * MARGIN)
-        return Scene(self.width, bottom + 16, [*marks, Text(MARGIN, bottom, words, role="wb-focus")])
+        words = shorten(self._facts(self.focus), self.width - 2 * MARGIN)
+        return Scene(self.width, bottom + 16, [*marks, Text(MARGIN, bottom, words, role="wb-readout")])
 
     def _heading(self, name: str) -> list[Mark]:
         placement = self.placement
@@ -140,7 +143,7 @@ class _Picture:
 
     def _tensor(self) -> tuple[Scene, Point]:
         """And the place of the focus."""
-        marks, focus, bottom = list[Mark](), (0.0, 0.0), 0.0
+        marks, focus, right, bottom = list[Mark](), (0.0, 0.0), 0.0, 0.0
         across, grid_width, grid_height = self._grids(self.window)
         for at, outer in enumerate(product(*(self.window[axis] for axis in self.outer))):
             left, top = at % across * (grid_width + _GAP), at // across * (grid_height + _GAP)
@@ -151,8 +154,9 @@ class _Picture:
                 row, column = [0, 0, *(known[axis] - self.window[axis].start for axis in self.flat)][-2:]
                 x, y = left + column * _CELL, top + _CAPTION * bool(self.outer) + row * _ROW
                 marks += self._element(index, x, y, _CELL)
-                focus, bottom = (x + _CELL - 2, y + _ROW / 2) if index == self.focus else focus, y + _ROW
-        return Scene(self.room, bottom, marks), focus
+                focus = (x + _CELL / 2, y + _ROW - 0.5) if index == self.focus else focus
+                right, bottom = max(right, x + _CELL), y + _ROW
+        return Scene(right, bottom, marks), focus
 
     def _memory(self) -> tuple[Scene, Point]:
         """And the place of the focus."""
@@ -183,7 +187,7 @@ class _Picture:
                 if address in placement.span:
                     marks += self._slot(address, shown.get(address) or placement.index_at(address), *box)
         line, within = divmod(placement.address(self.focus), CACHE_LINE)
-        return Scene(self.line_width, tops[before] + _ROW, marks), (within * per_byte + 1, tops[line] + _ROW / 2)
+        return Scene(self.line_width, tops[before] + _ROW, marks), (within * per_byte + 1, tops[line] + _ROW - 0.5)
 
     def _slot(self, address: int, index: Sizes | None, x: float, y: float, width: float) -> list[Mark]:
         placement = self.placement
@@ -191,18 +195,18 @@ class _Picture:
             return self._element(index, x, y, width)
         bias, box = placement.bias_at(address), (x + 0.5, y + 0.5, width - 2, _ROW - 2, 2)
         if bias is not None and bias < placement.shape[placement.axes.index("O")]:
-            cell = Rect(*box, fill="paper", stroke=_hue(bias), tip=f"the bias of filter {bias}\nbyte {address:,}")
+            cell = Rect(*box, fill="paper", stroke=_hue(bias), tip=f"the bias of filter {bias} is at byte {address:,}")
             return [cell, *_label("bias", x, y, width, "ink")]
         if index is None and bias is None:
-            return [Rect(*box, fill="paper", stroke="grid", tip=f"not part of this tensor\nbyte {address:,}")]
-        cell = Rect(*box, fill="grid", stroke="wire", dashed=True, tip=f"padding\nbyte {address:,}")
+            return [Rect(*box, fill="paper", stroke="grid", tip=f"not part of this tensor, at byte {address:,}")]
+        cell = Rect(*box, fill="grid", stroke="wire", dashed=True, tip=f"padding, at byte {address:,}")
         return [cell, *_label("pad", x, y, width, "muted")]
 
     def _element(self, index: Sizes, x: float, y: float, width: float) -> list[Mark]:
         """Pale, if it is outside the window."""
         hue = _hue(0 if self.hue_axis is None else index[self.hue_axis])
         inside = all(at in part for at, part in zip(index, self.window, strict=True))
-        key, tip = str(self.placement.address(index)), "\n".join(self._facts(index))
+        key, tip = str(self.placement.address(index)), self._facts(index)
         edge = "ink" if index == self.focus else None
         cell = Rect(
             x,
@@ -220,13 +224,13 @@ class _Picture:
         words = ",".join(str(index[axis]) for axis in self.flat)
         return [cell, *_label(words if inside else "", x, y, width, f"on-{hue}")]
 
-    def _facts(self, index: Sizes) -> list[str]:
+    def _facts(self, index: Sizes) -> str:
         placement, address = self.placement, self.placement.address(index)
         steps = [f"{term.digit(index)}{TIMES}{term.stride:,}" for term in placement.terms]
         total = " + ".join([f"{placement.origin:,}"] * bool(placement.origin) + steps) or "0"
         names = "  ".join(f"{axis}={at}" for axis, at in zip(placement.axes, index, strict=True))
-        facts = [names or "the element", f"byte {address:,} = {total}, in line {address // CACHE_LINE:,}"]
-        return facts if self.array is None else [*facts, f"value {self.array[index]!s}"]
+        value = "" if self.array is None else f" holds {self.array[index]!s} and"
+        return f"{names or 'The element'}{value} is at byte {address:,} = {total}, in line {address // CACHE_LINE:,}"
 
 
 def _hue(number: int) -> str:

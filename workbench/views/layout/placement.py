@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from workbench.backends.memory import View
 from workbench.errors import InputError
 from workbench.tensors import layout
 from workbench.tensors.layout import CACHE_LINE, Sizes
@@ -58,7 +59,7 @@ class Placement:
     @classmethod
     def named(cls, name: str, shape: Sizes, dtype: DType, axes: str) -> "Placement":
         """The axes from slowest to fastest ("NHWC"); those and a block of one ("NCHW8c"); or "packed16"."""
-        if (packed := re.fullmatch(r"packed([1-9]\d{0,3})?", name)) and "O" in axes:
+        if (packed := re.fullmatch(r"packed([1-9]\d{0,3})?", name)) and "O" in axes and set(axes) <= set("OIHW"):
             return cls.packed(shape, dtype, axes, int(packed[1] or 16))
         found = re.fullmatch(r"([A-Z]*)(?:([1-9]\d{0,3})([A-Z]))?", name.upper())
         if not found or sorted(found[1]) != sorted(axes) or (found[3] or "") not in axes:
@@ -81,6 +82,17 @@ class Placement:
         row = width * dtype.itemsize
         terms = (first._replace(stride=first.stride + row), *rest)
         return cls(f"panels of {width} filters", shape, axes, dtype, terms, origin=row, bias_row=row)
+
+    @classmethod
+    def among(cls, views: Iterable[View], shape: Sizes, axes: str) -> "Placement | None":
+        """Where a bank of filters lies, if one of `views` (a step's `reads`, say) has the shape of its panels."""
+        filters = shape[axes.index("O")]
+        for view in views:
+            if view.buffer.role == "constant" and len(view.shape) == 3 and filters:
+                width = view.shape[-1]
+                if view.shape[:2] == (math.ceil(filters / width), 1 + math.prod(shape) // filters):
+                    return cls.packed(shape, view.dtype, axes, width)
+        return None
 
     @cached_property
     def span(self) -> range:
@@ -126,7 +138,7 @@ def layouts_for(axes: str) -> list[str]:
         return ["OIHW", "OHWI", "HWIO", "packed8", "packed16", "packed32"]
     if sorted(axes) == sorted("CHW"):
         return ["CHW", "HWC", "CHW4c", "CHW8c"]
-    return list(dict.fromkeys([axes, axes[::-1]])) + ["packed8", "packed16"] * ("O" in axes)
+    return list(dict.fromkeys([axes, axes[::-1]])) + ["packed8", "packed16"] * (sorted(axes) == ["I", "O"])
 
 
 def _digits(distance: int, terms: Sequence[Term]) -> list[int] | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import changes_layout
+from workbench.runtime.profile.timings import brief, changes_layout
 from workbench.runtime.recorder import Event
 from workbench.runtime.table import quantity
 from workbench.views.chart import MARGIN, ticks
@@ -22,13 +22,14 @@ COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
     "backend": lambda _, step: step.backend,
 }
 _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
-_MOVING, _OTHER = "copy or layout change", "other"
+_MOVING, _OTHER = "copy, sync or layout change", "other"
 
 
 class Item(NamedTuple):
     """What a slice belongs to: a step, a copy or a sync."""
 
     label: str
+    kind: str
     colour: str
     nodes: tuple[str, ...]
     facts: str
@@ -63,26 +64,34 @@ class Timeline:
         return self.lanes[-1].top + self.lanes[-1].height + 6
 
 
+class Colouring:
+    """The costliest kernels, types or backends have a hue each, and the rest share grey."""
+
+    def __init__(self, profiles: Sequence[Profile], colour_by: str) -> None:
+        self._group_of, totals = COLOUR_BY[colour_by], Counter[str]()
+        for profile in profiles:
+            for share in profile.shares:
+                for step in share.steps:
+                    totals[self._group(profile, step)] += round(share.mean_ns / len(share.steps))
+        ranked = [name for name, _ in totals.most_common() if name != _MOVING]
+        self.legend = dict(zip(ranked, _HUES, strict=False)) | ({_OTHER: "grey"} if len(ranked) > len(_HUES) else {})
+        self.legend[_MOVING] = "red"
+
+    def __call__(self, profile: Profile, step: Step | None) -> str:
+        return self.legend.get(self._group(profile, step), "grey")
+
+    def _group(self, profile: Profile, step: Step | None) -> str:
+        return _MOVING if step is None or changes_layout(step) else self._group_of(profile, step)
+
+
 def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour_by: str = "kernel") -> Timeline:
     """One run of each profile, starting together: that with the median time, if `run` is None."""
-    group_of = COLOUR_BY[colour_by]
-
-    def group(profile: Profile, step: Step | None) -> str:
-        return _MOVING if step is None or changes_layout(step) else group_of(profile, step)
-
-    step_ns, totals = [profile.step_ns() for profile in profiles], Counter[str]()
-    for profile, times in zip(profiles, step_ns, strict=True):
-        for step, each in times.items():
-            totals[group(profile, step)] += int(median(each))
-    ranked = [name for name, _ in totals.most_common() if name != _MOVING]
-    legend = dict(zip(ranked, _HUES, strict=False)) | ({_OTHER: "grey"} if len(ranked) > len(_HUES) else {})
-    legend |= {_MOVING: "red", "waiting": "border"}
-
+    colouring = Colouring(profiles, colour_by)
     lanes: list[Lane] = []
     items: list[Item] = []
     top, end_ns = AXIS + 6, 1
-    for profile, times, side in zip(profiles, step_ns, sides(profiles), strict=True):
-        root = profile.runs[run_shown(profile, run)]
+    for profile, side in zip(profiles, sides(profiles), strict=True):
+        root, times = profile.runs[run_shown(profile, run)], profile.step_ns()
         children = defaultdict(list)
         for event in profile.events:
             if event.run == root.run:
@@ -94,16 +103,17 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour_by: 
             work = children[event] if event.step else [event]
             for lane, slices in enumerate(threads):
                 slices += _thread_slices(steps[-1], [w for w in work if w.lane == lane], root.start_ns)
-            colour = legend.get(group(profile, event.step), "grey")
-            facts = _facts(profile, event.step, times[event.step]) if event.step else _SPAN_FACTS.get(event.kind, "")
-            items.append(Item(event.name, colour, event.step.origin if event.step else (), facts))
-        lanes.append(Lane(f"{side} steps" if side else "Steps", top, 30, True, steps))
-        top, height = top + 34, 18 if profile.threads <= 8 else 11
+            facts = _facts(event.step, times[event.step]) if event.step else _SPAN_FACTS.get(event.kind, "")
+            nodes = event.step.origin if event.step else ()
+            kind = " + ".join(profile.outline.op_types.get(name, name) for name in nodes) or event.kind
+            items.append(Item(brief(event.name), kind, colouring(profile, event.step), nodes, facts))
+        lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps))
+        top, height = top + 40, 18 if profile.threads <= 8 else 11
         for lane, slices in enumerate(threads):
             lanes.append(Lane(f"thread {lane}", top, height, False, slices))
             top += height + 3
         top, end_ns = top + 12, max(end_ns, root.duration_ns)
-    return Timeline(lanes, items, legend, end_ns)
+    return Timeline(lanes, items, colouring.legend | {"waiting": "border"}, end_ns)
 
 
 def sides(profiles: Sequence[Profile]) -> Sequence[str]:
@@ -132,17 +142,17 @@ def _thread_slices(whole: Slice, work: Sequence[Event], zero_ns: int) -> Iterato
 _SPAN_FACTS = {"copy": "copied to or from the caller's array", "sync": "an output written in place, handed over"}
 
 
-def _facts(profile: Profile, step: Step, times: Sequence[int]) -> str:
+def _facts(step: Step, times: Sequence[int]) -> str:
     typical = max(median(times), 1)
     result = ", ".join(format_shape(view.shape) for view in step.writes)
-    fused = " + ".join(profile.outline.op_types.get(name, name) for name in step.origin)
     rates = [f"{quantity(2e9 * step.macs / typical, 'count')}FLOP/s"] if step.macs else []
     rates.append(f"{quantity(1e9 * step.nbytes / typical, 'bytes')}/s")
     low, middle, high = (quantity(time, "ns") for time in (min(times), typical, max(times)))
     lines = [
-        f"{fused} → {result} {step.precision} {step.layout}",
-        f"{step.backend} {step.kernel}, at {' and '.join(rates)}",
+        f"{step.backend} {step.kernel}",
         f"median {middle}, from {low} to {high}",
+        " and ".join(rates),
+        f"writes {result} {step.precision} {step.layout}",
     ]
     return "\n".join([*lines, *step.notes])
 
@@ -165,7 +175,7 @@ def lanes_scene(
         drawn = -1.0
         for start, duration, at, waiting in lane.slices:
             item, left, right = timeline.items[at], (start - low) * scale, (start + duration - low) * scale
-            if right < 0 or left > room:
+            if right <= 0 or left >= room:
                 continue
             left, right = max(left, 0), min(right, room)
             span = max(right - left - (right - left > 3), 0.6)
@@ -179,8 +189,9 @@ def lanes_scene(
                 marks.append(Rect(left, lane.top, span, lane.height, 2 * (span > 6), fill=item.colour))
                 drawn = left + span
                 if lane.labelled and span > 34:
-                    words = shorten(item.label, span - 8, 11, keep_end=True)
-                    marks.append(Text(left + 4, lane.top + lane.height / 2, words, size=11, fill=f"on-{item.colour}"))
+                    name, ink = shorten(item.label, span - 8, 11, keep_end=True), f"on-{item.colour}"
+                    marks.append(Text(left + 4, lane.top + 11, shorten(item.kind, span - 8, 11), size=11, fill=ink))
+                    marks.append(Text(left + 4, lane.top + 25, name, size=11, fill=ink, opacity=0.8))
     titles = [
         Text(MARGIN, lane.top + lane.height / 2, lane.title, size=11, bold=lane.labelled, fill="muted")
         for lane in timeline.lanes

@@ -1,6 +1,7 @@
 """A tensor's picture: its planes on the left, and its statistics and histogram on the right."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import PIL.Image
 
 from workbench.tensors.types import Array, describe
-from workbench.views.chart import MARGIN
+from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Image, Mark, Rect, Scene, Text
 from workbench.views.tensor.planes import Planes
 from workbench.views.tensor.statistics import BINS, INFINITY_COLOUR, NAN_COLOUR, Scale, Statistics, flagged, fractions
@@ -23,7 +24,8 @@ _GAP, _CAPTION, _LEAST_TILE = 5, 13, 44
 class Look:
     """What to show. `mode` is "grid", "channel", or "picture" for three channels as colours.
 
-    `window` is the part of a single plane that shows, as (top, bottom, left, right).
+    `window` is the part of a single plane that shows, as (top, bottom, left, right). A channel covers
+    the `image` not at all at `opacity` 0, as far as each value is strong at 0.5, and wholly at 1.
     """
 
     mode: str = "grid"
@@ -34,7 +36,7 @@ class Look:
     scale_each: bool = False
     real: bool = True
     image: Array | None = None
-    opacity: float = 0.6
+    opacity: float = 0.5
 
 
 class Tile(NamedTuple):
@@ -103,7 +105,7 @@ class TensorPicture:
             item, channel = divmod(number, each) if planes.are_filters else (look.item, number)
             x, y = at % across * (width + _GAP), at // across * (height + _CAPTION + _GAP)
             values = self._tile(item, channel, coloured, planes.rows, planes.columns, (height, width))
-            scale = Scale.of(values) if look.scale_each or coloured else self.statistics.scale
+            scale = _about_zero(values) if coloured else Scale.of(values) if look.scale_each else self.statistics.scale
             broken = not np.isfinite(values).all()
             label = f"{item}, {channel}" if planes.are_filters and 1 < each < count else str(number)
             self._marks += [
@@ -113,9 +115,8 @@ class TensorPicture:
             ]
         what = "Channels" if not planes.are_filters else "Filters" if each in (1, count) else "Kernels (filter, input)"
         caption = f"{what} {shown[0]:,} to {shown[-1]:,} of {count:,}"
-        caption += ", with their three inputs as colours" * coloured + ", each on its own scale" * (
-            look.scale_each or coloured
-        )
+        caption += ", with their three inputs as colours" * coloured
+        caption += ", each on its own scale" * (look.scale_each or coloured)
         return caption, math.ceil(len(shown) / across) * (height + _CAPTION + _GAP), self.statistics
 
     def _grid_shape(self, count: int, aspect: float) -> tuple[int, int, float]:
@@ -151,26 +152,25 @@ class TensorPicture:
         values = self._tile(look.item, channel, coloured, rows, columns, (height, width))
         if values.shape[:2] != (len(rows), len(columns)):
             caption.append("thinned to fit: drag over a part to see all of it")
-        untouched = coloured and planes.array.dtype == np.uint8 and planes.quant is None
-        pixels = _pixels(
-            values, Scale(0, 255) if untouched else Scale(stats.low, stats.high) if coloured else stats.scale
-        )
-        over = look.image is not None and look.opacity < 1 and not coloured
-        if over and look.image is not None:
+        scale = stats.scale
+        if coloured:
+            as_they_are = planes.array.dtype == np.uint8 and planes.quant is None
+            scale = Scale(0, 255) if as_they_are else Scale(stats.low, stats.high)
+            scale = _about_zero(values) if planes.are_filters else scale
+        pixels = _pixels(values, scale)
+        if look.image is not None and not coloured:
             across, down = look.image.shape[1] / len(planes.columns), look.image.shape[0] / len(planes.rows)
             box = left * across, top * down, right * across, bottom * down
             part = PIL.Image.fromarray(look.image).resize((round(width), round(height)), box=box).convert("L")
             self._marks.append(Image(0, 0, width, height, np.asarray(part.convert("RGB")), smooth=True))
+            cover = np.clip(scale.strength(values) + 2 * look.opacity - 1, 0, 1)
+            pixels = np.dstack([pixels, np.where(np.isfinite(values), 255 * cover, 255).astype(np.uint8)])
         self._marks += [
-            Image(0, 0, width, height, pixels, opacity=look.opacity if over else 1, key="0", role="wb-tile"),
+            Image(0, 0, width, height, pixels, key="0", role="wb-tile"),
             Rect(0, 0, width, height, stroke="border", role="wb-inert"),
         ]
-        if cell >= 30 and not coloured and not over:
-            for (y, x), value in np.ndenumerate(values[..., 0]):
-                ink, words = readable_on(_hex(pixels[y, x])), _number(value, 3 if cell >= 44 else 2)
-                centre = (x + 0.5) * cell, (y + 0.5) * cell
-                size = min(11, 11 * (cell - 3) / text_width(words, 11))
-                self._marks.append(Text(*centre, words, size=size, fill=ink, anchor="middle", role="wb-inert"))
+        if cell >= 30 and not coloured and look.image is None:
+            self._marks += _written(values[..., 0], pixels, cell)
         return ", ".join(caption).capitalize(), height, stats
 
     def _bars(self, channel: int, columns: range, first: int, stats: Statistics) -> float:
@@ -185,25 +185,18 @@ class TensorPicture:
         self.tiles.append(Tile(self.look.item, channel, positions[None, :, None]))
         values, low, high = self._values[positions], min(stats.low, 0), max(stats.high, 0)
         zero, pitch = height * (1 - float(fractions(np.zeros(()), low, high))), room / count
-        for at, (value, y) in enumerate(
-            zip(values, (height * (1 - fractions(values, low, high))).tolist(), strict=True)
-        ):
+        ends = (height * (1 - fractions(values, low, high))).tolist()
+        for at, (value, y) in enumerate(zip(values, ends, strict=True)):
             colour = NAN_COLOUR if np.isnan(value) else INFINITY_COLOUR if np.isinf(value) else "blue"
-            top, size = (min(y, zero), max(abs(y - zero), 0.5)) if np.isfinite(value) else (0, height)
+            top, size = (min(y, zero), abs(y - zero)) if np.isfinite(value) else (0, height)
             self._marks.append(Rect(left + at * pitch, top, pitch * (0.8 if pitch > 4 else 1), size, fill=colour))
         for value, y in {low: height, high: 0}.items():
             self._marks.append(Text(left - 6, y, _number(value, 3), size=11, fill="muted", anchor="end"))
+        for index in ticks(first, first + len(columns) - 1, room / 60):
+            x = left + room * (index - first + 0.5) / len(columns)
+            self._marks.append(Text(x, height + 12, f"{index:,.0f}", size=11, fill="muted", anchor="middle"))
         self._marks += [
-            Rect(left, zero, room, 0.5, fill="wire"),
-            Text(left, height + 12, str(first), size=11, fill="muted"),
-            Text(
-                left + room,
-                height + 12,
-                str(first + len(columns) - 1) * (count > 1),
-                size=11,
-                fill="muted",
-                anchor="end",
-            ),
+            Rect(left, zero, room, 1, fill="wire"),
             Rect(left, 0, room, height, fill="paper", opacity=0, key="0", role="wb-tile"),
         ]
         return height + 16
@@ -276,5 +269,15 @@ def _number(value: float, digits: int) -> str:
     return f"{value:.0f}" if abs(value) < 1e6 and value % 1 == 0 else f"{value:.{digits}g}"
 
 
-def _hex(pixel: Array) -> str:
-    return f"#{pixel.tobytes().hex()}"
+def _about_zero(weights: Array) -> Scale:
+    """For a filter in colour, where a weight of zero should be grey."""
+    reach = float(np.abs(weights[np.isfinite(weights)]).max(initial=0)) or 1
+    return Scale(-reach, reach)
+
+
+def _written(values: Array, pixels: Array, cell: float) -> Iterator[Text]:
+    """Each value in its cell."""
+    for (y, x), value in np.ndenumerate(values):
+        ink, words = readable_on(f"#{pixels[y, x].tobytes().hex()}"), _number(value, 3 if cell >= 44 else 2)
+        size = min(11, 11 * (cell - 3) / text_width(words, 11))
+        yield Text((x + 0.5) * cell, (y + 0.5) * cell, words, size=size, fill=ink, anchor="middle", role="wb-inert")

@@ -8,7 +8,7 @@ from workbench.tensors.types import Array
 from workbench.views.theme import colour_map, rgb
 
 BINS = 48
-NAN_COLOUR, INFINITY_COLOUR = "#ff00e6", "#ff9500"  # in neither colour map
+NAN_COLOUR, INFINITY_COLOUR = "#ff00e6", "#39ff14"  # in neither colour map
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Scale:
         """uint8 RGB on a new last axis."""
         pixels = colour_map(fractions(values, self.low, self.high), "RdBu_r" if self.low < 0 < self.high else "viridis")
         return flagged(pixels, values[..., None])
+
+    def strength(self, values: Array) -> Array:
+        """From 0 to 1: how far each value is from the end of the scale that is nearest zero, or from zero itself."""
+        parts = fractions(values, self.low, self.high)
+        return np.abs(2 * parts - 1) if self.low < 0 < self.high else parts if self.high > 0 else 1 - parts
 
 
 @dataclass(frozen=True)

@@ -17,18 +17,29 @@ export default widget((view) => {
       return cell.classList.toggle("wb-pointed", cell.dataset.key === key);
     });
     const toScene = svg.getScreenCTM()?.inverse();
-    const side = (cell, edge) => {
-      const box = cell.getBoundingClientRect();
-      return new DOMPoint(box[edge], box.top + box.height / 2).matrixTransform(toScene);
+    const corner = (mark, edge) => {
+      const box = mark.getBoundingClientRect();
+      return new DOMPoint(box[edge], box.bottom).matrixTransform(toScene);
     };
     const curves = cells.slice(0, -1).map((cell) => {
-      const [from, to] = [side(cell, "right"), side(cells.at(-1), "left")];
-      return `M${from.x} ${from.y}C${(from.x + to.x) / 2} ${from.y} ${(from.x + to.x) / 2} ${to.y} ${to.x} ${to.y}`;
+      const [from, to] = [corner(cell, "right"), corner(cells.at(-1), "left")];
+      const [out, into] = [corner(svg.querySelector(".wb-logical"), "right").x, corner(svg.querySelector(".wb-memory"), "left").x];
+      return `M${from.x} ${from.y}H${out}C${(out + into) / 2} ${from.y} ${(out + into) / 2} ${to.y} ${into} ${to.y}H${to.x}`;
     });
     const path = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
     path.setAttribute("d", curves.join(""));
     path.classList.add("wb-link", "wb-inert");
   }
-  scene.onpointerover = (event) => link(event.target.dataset.key);
-  scene.onpointerleave = () => link();
+
+  /** A cell's tip goes in the line at the foot, where it covers neither half. */
+  function point({ key, tip }) {
+    const readout = scene.querySelector(".wb-readout");
+    if (!readout) return;
+    readout.dataset.focus ??= readout.textContent;
+    readout.textContent = tip ?? readout.dataset.focus;
+    link(key);
+  }
+  scene.onpointerover = (event) => point(event.target.dataset);
+  scene.onpointerleave = () => point({});
+  scene.onpointermove = (event) => event.stopPropagation();
 });

@@ -20,8 +20,8 @@ export default widget((view) => {
   const detail = h(".wb-detail");
   view.watch("_lanes selected", () => {
     const [slice] = timeline.selection;
-    fill(detail, slice && [h("b", {}, slice.item.label), ` ${slice.item.facts.replaceAll("\n", " · ")}`]);
-    detail.dataset.tip = slice ? `${slice.item.label}\n${slice.item.facts}` : "";
+    fill(detail, slice && [h("b", {}, slice.item.label), ` ${slice.item.kind} · ${slice.item.facts.replaceAll("\n", " · ")}`]);
+    detail.dataset.tip = slice ? `${slice.item.nodes[0]}\n${slice.item.facts}` : "";
   });
   const tabs = [["summary", "Summary"], ["nodes", "By node"], ["types", "By type"], ["roofline", "Roofline"]];
   const summary = h(".wb-summary");

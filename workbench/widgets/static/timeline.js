@@ -52,7 +52,7 @@ class Timeline {
   }
 
   matches({ item }) {
-    return [item.label, item.facts, ...item.nodes].some((text) => text.toLowerCase().includes(this.query));
+    return [item.label, item.kind, item.facts, ...item.nodes].some((text) => text.toLowerCase().includes(this.query));
   }
 
   timeAt(event) {
@@ -170,7 +170,8 @@ class Timeline {
     if (slice) {
       const doing = lane.labelled ? "" : `${lane.title} ${slice.waiting ? "waited" : "worked"} for `;
       const share = `${((100 * (slice.end - slice.start)) / this.data.end).toFixed(1)}%`;
-      this.view.tip(event, `${slice.item.label}\n${doing}${duration(slice.end - slice.start)} (${share})\n${slice.item.facts}`);
+      const { label, kind, facts } = slice.item;
+      this.view.tip(event, [label, kind, `${doing}${duration(slice.end - slice.start)} (${share})`, facts].join("\n"));
     } else this.view.tip();
     if (this.hovered !== slice?.item) this.repaint();
     this.hovered = slice?.item;
@@ -229,7 +230,7 @@ class Timeline {
     const [selected, outlined] = [this.view.get("selected"), []];
     let drawn = -1;
     for (const slice of slices) {
-      if (slice.end < this.low || slice.start > this.high) continue;
+      if (slice.end <= this.low || slice.start >= this.high) continue;
       const { item } = slice;
       const [left, right] = [x(slice.start), x(slice.end)];
       const span = Math.max(right - left - (right - left > 3), 0.6);
@@ -246,8 +247,11 @@ class Timeline {
       pen.fill();
       drawn = left + span;
       pen.fillStyle = colour(`on-${item.colour}`);
-      const words = labelled ? span > 34 && item.label : span > 60 && height > 12 && duration(slice.end - slice.start);
-      if (words) pen.fillText(this.shorten(pen, words, span - 8), left + 4, top + height / 2);
+      if (labelled && span > 34) {
+        pen.fillText(this.shorten(pen, item.kind, span - 8, (keep) => `${item.kind.slice(0, keep)}…`), left + 4, top + 11);
+        pen.globalAlpha *= 0.8;
+        pen.fillText(this.shorten(pen, item.label, span - 8, (keep) => `…${item.label.slice(-keep)}`), left + 4, top + 25);
+      } else if (span > 56 && height > 12) pen.fillText(duration(slice.end - slice.start), left + 4, top + height / 2);
     }
     Object.assign(pen, { globalAlpha: 1, strokeStyle: colour("ink"), lineWidth: 2 });
     pen.beginPath();
@@ -255,10 +259,11 @@ class Timeline {
     pen.stroke();
   }
 
-  shorten(pen, text, room) {
+  /** `cutTo(count)` gives the text with that many characters left. */
+  shorten(pen, text, room, cutTo) {
     let cut = text;
     for (let keep = Math.min(text.length, Math.floor(room / 3)); pen.measureText(cut).width > room && keep > 0; keep--) {
-      cut = `…${text.slice(-keep)}`;
+      cut = cutTo(keep);
     }
     return cut;
   }
