@@ -63,7 +63,7 @@ NEW_FORMS: dict[str, Form] = {}
 
 
 def lowers(names: str, signature: str = "X", old: str | None = None) -> Callable[[L], L]:
-    """Make a function the lowering of the operators in `names`, whose names in a `.pdmodel` are `old` if they differ."""
+    """Make a function the lowering of the operators in `names`, which a `.pdmodel` calls `old` if that is given."""
     operands, _, results = signature.partition("->")
 
     def register(lowering: L) -> L:

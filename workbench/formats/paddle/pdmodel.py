@@ -1,5 +1,6 @@
 """The protobuf graph of Paddle 1 and 2: operators that read and write named variables, in order."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,6 +17,9 @@ _FIELDS = (
     *("doubles", "variable", "variables", "double", "scalar", "scalars"),
 )
 _BOOKKEEPING = {"op_callstack", "op_device", "op_role", "op_role_var", "with_quant_attr"}
+_ANY_AREA = re.compile(
+    r"(depthwise_)?conv2d|(batch|instance)_norm|elementwise_\w+|(leaky_|p)?relu6?|sigmoid|tanh|scale|concat|pixel_shuffle"
+)
 _TRAINING_PORTS = {"MeanOut", "VarianceOut", "SavedMean", "SavedVariance", "ReserveSpace", "XShape"}
 
 
@@ -38,7 +42,21 @@ def read_pdmodel(data: bytes) -> Program:
             program.outputs += [(node.attributes.get("col", 0), name) for name in node.inputs]
         else:
             program.nodes.append(node)
+    checked = any(variable.need_check_feed for variable in block.variables)
+    if not checked and all(map(_takes_any_area, program.nodes)):
+        _open_areas(program)
     return program
+
+
+def _takes_any_area(node: PaddleNode) -> bool:
+    return bool(_ANY_AREA.fullmatch(node.op_type)) and "NHWC" not in node.attributes.values()
+
+
+def _open_areas(program: Program) -> None:
+    """Paddle does not hold unchecked inputs to their sizes, so a fully convolutional model takes any picture."""
+    for name, kind in program.types.items():
+        if name not in program.weights and len(kind.shape or ()) == 4:
+            program.types[name] = kind.with_shape((*kind.dims[:2], None, None))
 
 
 class _Variables:

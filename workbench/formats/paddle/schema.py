@@ -13,7 +13,7 @@ SCHEMA = Schema(
         "Program": "1 blocks Block*, 4 version Version",
         "Version": "1 number int64",
         "Block": "3 variables Variable*, 4 operators Operator*",
-        "Variable": "1 name string, 2 type VariableType, 3 persistable bool",
+        "Variable": "1 name string, 2 type VariableType, 3 persistable bool, 4 need_check_feed bool",
         "VariableType": "1 kind int32, 3 dense Dense",
         "Dense": "1 tensor Tensor",
         "Tensor": "1 dtype int32, 2 dims int64*",

@@ -14,9 +14,13 @@ from workbench.graph.metadata import ImageHints, Metadata
 _NAMES = "inference.yml", "infer_cfg.yml"
 _IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _INTERPOLATIONS: dict[str, Any] = {
-    **{"0": "nearest", "1": "bilinear", "2": "bicubic", "4": "lanczos"},  # OpenCV's codes
+    "0": "nearest",
+    "1": "bilinear",
+    "2": "bicubic",
+    "4": "lanczos",  # OpenCV's codes
     **{name: name for name in ("nearest", "bilinear", "bicubic", "lanczos")},
-    **{"linear": "bilinear", "cubic": "bicubic"},
+    "linear": "bilinear",
+    "cubic": "bicubic",
 }
 
 
