@@ -57,7 +57,7 @@ class PredictionWidget(RedrawnWidget):
     _css = style("redrawn.css", "prediction.css")
     controls = ("top", "opacity", "focus", "min_score", "max_overlap")
 
-    prediction: Prediction
+    prediction = traitlets.Instance(Prediction)
     top = traitlets.CInt(Look.top).tag(sync=True)
     opacity = Fraction(Look.opacity).tag(sync=True)
     focus = traitlets.Any(Look.focus).tag(sync=True)

@@ -16,6 +16,7 @@ WIDGETS = {
     "workbench.runtime.table.Table": ("a profile's table", "table:TableWidget"),
     "workbench.runtime.plan.Plan": ("a plan", "plan:PlanWidget"),
     "workbench.vision.predictions.Prediction": ("a prediction", "prediction:show_prediction"),
+    "workbench.vision.pipeline.Pipeline": ("a pipeline", "pipeline:show_pipeline"),
     "numpy.ndarray": ("an array", "tensor:show_tensor"),
     "workbench.graph.source.SourceTensor": ("a weight", "tensor:show_tensor"),
     "workbench.backends.memory.View": ("what a step reads or writes", "layout:LayoutWidget"),

@@ -1,0 +1,92 @@
+"""Opening a model with no code: a sample, a path, a hub name or an upload, and then how to run it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import traitlets
+
+from workbench import samples
+from workbench.backends import BACKENDS, DEFAULT_BACKENDS
+from workbench.errors import InputError
+from workbench.formats import FORMATS
+from workbench.model import Model, load
+from workbench.runtime.machine import available_threads, memory_limit
+from workbench.views.prediction.sizes import Sizes
+from workbench.widgets.base import script, style
+from workbench.widgets.chooser import thumbnail
+from workbench.widgets.uploads import Receiver
+
+UPLOAD_LIMIT = 2_000_000_000
+
+
+class ModelLoader(Receiver):
+    """Calls `use(pipeline)`, or for a model that takes no picture, `use(model, feeds, backends=, threads=)`."""
+
+    _esm = script("uploads.js", "loader.js")
+    _css = style("uploads.css", "loader.css")
+
+    _offers = traitlets.Dict().tag(sync=True)
+    _loaded = traitlets.Dict().tag(sync=True)
+    _waiting = traitlets.List(traitlets.Unicode()).tag(sync=True)  # uploaded files that have made no model yet
+
+    def __init__(self, use: Callable[..., object]) -> None:
+        # Loading holds the file, and a session holds a packed copy of its weights.
+        super().__init__(int(min(UPLOAD_LIMIT, memory_limit() / 4)))
+        self._use = use
+        self._sizes: Sizes | None = None
+        self._main: Path | None = None
+        self._offers = {
+            "samples": [[name, each.title, thumbnail(each.image(), 96)] for name, each in samples.CATALOGUE.items()],
+            "backends": [name for name in BACKENDS if name != "onnx"],  # which only takes what the others cannot
+            "threads": available_threads(),
+        }
+
+    def set_model(self, model: Model) -> None:
+        """Go on to the sizes, the backend and the threads."""
+        self._sizes = sizes = Sizes(model)
+        self.discard_uploads()
+        self._main, self._waiting = None, []
+        self._loaded = {
+            "name": model.name,
+            "facts": f"{model.source.format} · {len(model.source.nodes):,} nodes",
+            "takes_picture": sizes.preprocessing is not None,
+            "inputs": [
+                [info.name, info.dtype.name, [size._asdict() for size in sizes.form[info.name]]]
+                for info in model.inputs
+            ],
+        }
+
+    def on_sample(self, name: str) -> None:
+        self.set_model(samples.CATALOGUE[name].model())
+
+    def on_path(self, path: str) -> None:
+        self._load(path, "Downloading the model" if path.startswith("hf://") else "Reading the model")
+
+    def receive(self, paths: list[Path]) -> None:
+        """The files of a model may come together or one after another, in either order."""
+        folder, endings = paths[0].parent, tuple(ending for group in FORMATS.values() for ending in group)
+        mains = [path for path in paths if path.name.lower().endswith(endings)]
+        if len(mains) > 1:  # such as a checkpoint with its config.json: `load` chooses, from among these alone
+            for earlier in set(folder.iterdir()) - set(paths):
+                earlier.unlink()
+        if mains:
+            self._main = mains[0] if len(mains) == 1 else folder
+        self._waiting = sorted(path.name for path in folder.iterdir())
+        self._load(self._main or paths[0], "Reading the model")
+
+    def on_start(self, sizes: dict[str, list[str]], backend: str, threads: int) -> None:
+        """What `backend` declines goes to the slower ones after it."""
+        if self._sizes is None:
+            raise InputError("choose a model first")
+        after = DEFAULT_BACKENDS.index(backend) + 1 if backend in DEFAULT_BACKENDS else 0
+        options = {"backends": [backend, *DEFAULT_BACKENDS[after:]], "threads": threads}
+        with self.working("Compiling and running the model"):
+            if self._sizes.preprocessing:
+                self._use(self._sizes.pipeline(sizes, **options))
+            else:
+                self._use(self._sizes.model, self._sizes.feeds(sizes), **options)
+
+    def _load(self, source: str | Path, label: str) -> None:
+        self._sizes, self._loaded = None, {}
+        with self.working(label):
+            self.set_model(load(source))
