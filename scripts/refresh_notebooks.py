@@ -1,0 +1,60 @@
+"""Run notebooks and save them in place, with a small picture for each view: `make notebooks`.
+
+A widget needs a live kernel, so what is saved is its picture alone. A code host shows that, and so does JupyterLab
+until the cell is run.
+"""
+
+import argparse
+import io
+from base64 import b64decode, b64encode
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from PIL import Image
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+DIAGRAM_COLOURS = 10_000  # with its smoothed edges, a diagram has fewer than this; a photo has more
+
+
+def refresh(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    resources = {"metadata": {"path": str(path.parent)}}
+    NotebookClient(notebook, store_widget_state=False, record_timing=False, resources=resources).execute()
+    notebook.metadata.language_info = {"name": "python"}  # the rest describes this machine
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [_static(output) for output in cell.outputs if not _is_progress(output)]
+    nbformat.write(notebook, path)
+    print(f"{path}: {path.stat().st_size / 1000:.0f} kB")
+
+
+def _is_progress(output: nbformat.NotebookNode) -> bool:
+    """A download's bar, or the empty place of a note that has been taken away."""
+    data = output.get("data", {})
+    return output.get("name") == "stderr" or data == {"text/html": ""} or (WIDGET in data and "image/png" not in data)
+
+
+def _static(output: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    if "image/png" in output.get("data", {}):
+        kind, content = _compressed(b64decode(output.data["image/png"]))
+        output.data = {kind: b64encode(content).decode(), "text/plain": output.data["text/plain"]}
+        output.metadata = {kind: output.metadata.get("image/png", {})}
+    return output
+
+
+def _compressed(png: bytes) -> tuple[str, bytes]:
+    """A palette suits a diagram, and JPEG a photo."""
+    image, file = Image.open(io.BytesIO(png)).convert("RGB"), io.BytesIO()
+    if image.getcolors(DIAGRAM_COLOURS):
+        image.quantize().save(file, "PNG", optimize=True)
+        return "image/png", file.getvalue()
+    image.save(file, "JPEG", quality=75, subsampling=0, optimize=True)
+    return "image/jpeg", file.getvalue()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("notebooks", nargs="+", type=Path)
+    for each in parser.parse_args().notebooks:
+        refresh(each)
