@@ -38,7 +38,7 @@ def multiclass_nms(b: GraphBuilder, attrs: Attributes, boxes: Value, scores: Val
         scores = b.add(ops.Where(), b.add(ops.Unsqueeze(), background, [1]), -math.inf, scores)
     if attrs["nms_top_k"] >= 0:
         best, places = b.add_many(ops.TopK(), scores, b.add(ops.Min(), _size(b, scores, [2]), attrs["nms_top_k"]))
-        nothing = b.add(ops.Expand(), np.float32(-math.inf), b.add(ops.Shape(), scores))
+        nothing = b.add(ops.Expand(), np.array(-math.inf, scores.dtype), b.add(ops.Shape(), scores))
         scores = b.add(ops.ScatterElements(axis=2), nothing, places, best)
     extents = boxes if attrs["normalized"] else b.add(ops.Add(), boxes, np.array([0, 0, 1, 1], np.float32))
     limits = (np.array([attrs[name]], np.float32) for name in ("nms_threshold", "score_threshold"))
