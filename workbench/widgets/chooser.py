@@ -12,6 +12,8 @@ import traitlets
 
 from workbench import samples
 from workbench.tensors.types import Array
+from workbench.views.prediction.parts import Photo
+from workbench.views.scene import Scene, row
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
 from workbench.widgets.base import script, style
@@ -30,7 +32,7 @@ def sample_images(pipeline: Pipeline) -> dict[str, Array]:
     """The built-in pictures that suit a model, by title."""
     if takes_digits(pipeline):
         return {f"Digit {digit}": read_image(image) for digit, image in enumerate(samples.digits().images[:10])}
-    return {"Photo": samples.photo(), "Photo with noise": samples.photo(noise=25)}
+    return {"Photo": samples.photo()} | ({"Noisy photo": samples.photo(noise=25)} if pipeline.task == "image" else {})
 
 
 def first_image(pipeline: Pipeline) -> Array:
@@ -57,6 +59,9 @@ class ImageChooser(Receiver):
     def mark(self, image: Array) -> None:
         """Show which sample, if any, is the picture in use."""
         self._current = next((title for title, sample in self._images.items() if np.array_equal(sample, image)), "")
+
+    def scene(self) -> Scene:
+        return row([Scene(56, 56, [Photo.within(image, 0, 0, 56, 56).image()]) for image in self._images.values()], 4)
 
     def on_sample(self, title: str) -> None:
         self._use(self._images[title])

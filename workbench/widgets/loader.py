@@ -7,11 +7,13 @@ import traitlets
 
 from workbench import samples
 from workbench.backends import BACKENDS, DEFAULT_BACKENDS
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
 from workbench.formats import FORMATS
 from workbench.model import Model, load
 from workbench.runtime.machine import available_threads, memory_limit
+from workbench.views.prediction.parts import paragraph
 from workbench.views.prediction.sizes import Sizes
+from workbench.views.scene import Scene
 from workbench.widgets.base import script, style
 from workbench.widgets.chooser import thumbnail
 from workbench.widgets.uploads import Receiver
@@ -34,7 +36,7 @@ class ModelLoader(Receiver):
         super().__init__(int(min(UPLOAD_LIMIT, memory_limit() / 4)))
         self._use = use
         self._sizes: Sizes | None = None
-        self._main: Path | None = None
+        self._failed: tuple[Path, str] | None = None  # an uploaded model that did not load, and why
         self._offers = {
             "samples": [[name, each.title, thumbnail(each.image(), 96)] for name, each in samples.CATALOGUE.items()],
             "backends": [name for name in BACKENDS if name != "onnx"],  # which only takes what the others cannot
@@ -45,7 +47,7 @@ class ModelLoader(Receiver):
         """Go on to the sizes, the backend and the threads."""
         self._sizes = sizes = Sizes(model)
         self.discard_uploads()
-        self._main, self._waiting = None, []
+        self._failed, self._waiting = None, []
         self._loaded = {
             "name": model.name,
             "facts": f"{model.source.format} · {len(model.source.nodes):,} nodes",
@@ -55,6 +57,9 @@ class ModelLoader(Receiver):
                 for info in model.inputs
             ],
         }
+
+    def scene(self) -> Scene:
+        return paragraph("A panel that opens a model. It needs a running notebook.", 400)
 
     def on_sample(self, name: str) -> None:
         self.set_model(samples.CATALOGUE[name].model())
@@ -69,10 +74,15 @@ class ModelLoader(Receiver):
         if len(mains) > 1:  # such as a checkpoint with its config.json: `load` chooses, from among these alone
             for earlier in set(folder.iterdir()) - set(paths):
                 earlier.unlink()
-        if mains:
-            self._main = mains[0] if len(mains) == 1 else folder
+        main = folder if len(mains) > 1 else (mains or paths)[0]
+        if not mains and self._failed and main.name in self._failed[1]:  # the file that was said to be missing
+            main = self._failed[0]
         self._waiting = sorted(path.name for path in folder.iterdir())
-        self._load(self._main or paths[0], "Reading the model")
+        try:
+            self._load(main, "Reading the model")
+        except ModelError as problem:
+            self._failed = main, str(problem)
+            raise
 
     def on_start(self, sizes: dict[str, list[str]], backend: str, threads: int) -> None:
         """What `backend` declines goes to the slower ones after it."""

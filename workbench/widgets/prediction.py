@@ -1,6 +1,7 @@
 """One prediction, with the controls that its kind has."""
 
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
 
 import traitlets
@@ -21,7 +22,7 @@ class Fraction(traitlets.Float[float, float]):
     """A trait from 0 to 1."""
 
     def validate(self, obj: Any, value: Any) -> float:
-        if isinstance(value, str) or not 0 <= value <= 1:
+        if not _is_fraction(value):
             raise InputError(f"{self.name} must be between 0 and 1, not {value!r}")
         return float(value)
 
@@ -58,7 +59,7 @@ class PredictionWidget(RedrawnWidget):
     controls = ("top", "opacity", "focus", "min_score", "max_overlap")
 
     prediction = traitlets.Instance(Prediction)
-    top = traitlets.CInt(Look.top).tag(sync=True)
+    top = traitlets.Any(Look.top).tag(sync=True)
     opacity = Fraction(Look.opacity).tag(sync=True)
     focus = traitlets.Any(Look.focus).tag(sync=True)
     min_score = Fraction(0.5).tag(sync=True)
@@ -127,14 +128,14 @@ class PredictionWidget(RedrawnWidget):
 
     @traitlets.validate("top")
     def _check_top(self, proposal: Any) -> Any:
-        if proposal.value < 1:
-            raise InputError(f"top must be at least 1, not {proposal.value}")
-        return proposal.value
+        if not isinstance(proposal.value, Integral) or int(proposal.value) < 1:
+            raise InputError(f"top must be a whole number of classes, at least 1, not {proposal.value!r}")
+        return int(proposal.value)
 
     @traitlets.validate("focus")
     def _check_focus(self, proposal: Any) -> Any:
         point = proposal.value
-        if not isinstance(point, tuple | list) or len(point) != 2 or not all(0 <= part <= 1 for part in point):
+        if not isinstance(point, tuple | list) or len(point) != 2 or not all(map(_is_fraction, point)):
             raise InputError(f"focus must be (x, y), each between 0 and 1, not {point!r}")
         return point
 
@@ -157,3 +158,7 @@ class PredictionWidget(RedrawnWidget):
             self.values = TensorWidget(array, name=name, **options)
         else:
             self.values.set_array(array, name=name, **options)
+
+
+def _is_fraction(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) <= 1

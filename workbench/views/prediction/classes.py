@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from workbench.tensors.types import Array
 from workbench.views.prediction.parts import Bar, Look, Photo, bar_list, heading, page, paragraph, percent
 from workbench.views.scene import Image, Scene, Text, column
 from workbench.views.theme import colour_map
@@ -13,7 +12,7 @@ HEAT_SIDE = 160  # a heat map is smooth, so that more pixels would show nothing 
 
 
 def draw_classes(prediction: Classification, look: Look) -> Scene:
-    photo = Photo.on_page(prediction.image, look.width, 320)
+    photo = Photo.on_page(prediction.image, look.width, 320, list_first=True)
     width = photo.room_beside(look.width)[2]
     top, explained = prediction.top(look.top), prediction.heat_class
     if explained is not None and all(score.class_index != explained for score in top):
@@ -30,12 +29,8 @@ def draw_classes(prediction: Classification, look: Look) -> Scene:
         side.append(_heat_key(prediction.labels[explained], float(heat.max()), width))
         if heat.max() > 0:
             small = resize(heat, (min(len(heat), HEAT_SIDE), min(heat.shape[1], HEAT_SIDE)), "bilinear")
-            overlay.insert(0, photo.layer(_heat_colours(small / heat.max()), look.opacity))
+            overlay.insert(0, photo.layer(colour_map(small / heat.max(), "magma"), look.opacity))
     return page(photo, overlay, column(side), look.width)
-
-
-def _heat_colours(fractions: Array) -> Array:
-    return colour_map(fractions, "magma")
 
 
 def _heat_key(label: str, peak: float, width: float) -> Scene:
@@ -43,6 +38,6 @@ def _heat_key(label: str, peak: float, width: float) -> Scene:
         return column(
             [Scene(width, 8, []), paragraph(f"Hiding any one place does not lower the score of {label}.", width)]
         )
-    ramp = Image(0, 14, 140, 8, _heat_colours(np.linspace(0, 1, 64)[None]), True)
-    scale = Scene(width, 28, [ramp, Text(148, 18, f"0 to {100 * peak:.3g} points", size=11, fill="muted")])
+    ramp = Image(0, 14, 100, 8, colour_map(np.linspace(0, 1, 64)[None], "magma"), True)
+    scale = Scene(width, 28, [ramp, Text(108, 18, f"0 to {100 * peak:.3g} points", size=11, fill="muted")])
     return column([scale, paragraph(f"How far the score of {label} falls when that place is hidden.", width)])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.views.prediction.parts import NARROW, Look, Photo, heading, page, paragraph, tag, tag_width
+from workbench.views.prediction.parts import Look, Photo, heading, page, paragraph, tag, tag_width
 from workbench.views.scene import Circle, Group, Image, Line, Mark, Rect, Scene, column
 from workbench.vision.predictions import Picture
 
@@ -17,7 +17,7 @@ def draw_comparison(prediction: Picture, look: Look) -> Scene:
     photo = Photo.on_page(after, look.width, 420)
     width = photo.room_beside(look.width)[2]
     tile = (width - 8) / 2
-    height = 130 if look.width < NARROW else min(tile, max(photo.height - 70, 130))
+    height = 130 if photo.stacked else min(tile, max(photo.height - 70, 130))
 
     # A close-up never shrinks the pixels, however large the picture is.
     wanted = np.array([tile, height]) / max(CLOSE_UP_ZOOM * photo.zoom, 2)

@@ -11,10 +11,10 @@ from workbench.tensors.types import Array
 from workbench.views.chart import MARGIN
 from workbench.views.scene import Group, Image, Mark, Point, Rect, Scene, Text
 from workbench.views.text import shorten, text_width, wrap
-from workbench.views.theme import SERIES, palette, readable_on
+from workbench.views.theme import palette, readable_on
 from workbench.vision.images import Region, resize
 
-NARROW = 620  # below this width, the list goes under the photo
+NARROW = 620  # below this width, a photo that is the result has the list under it
 GAP, ROW_HEIGHT, MOST_ROWS = 24, 32, 10
 DENSITY = 1.5  # the most pixels that are kept for each unit of the scene
 SHARP_ZOOM = 3  # from this enlargement on, each pixel is drawn as a square
@@ -38,19 +38,20 @@ class Photo:
     x: float
     y: float
     zoom: float
+    stacked: bool = False  # whether its list goes under it
 
     @classmethod
     def within(cls, pixels: Array, x: float, y: float, width: float, height: float) -> "Photo":
         return cls(pixels, x, y, min(width / pixels.shape[1], height / pixels.shape[0]))
 
     @classmethod
-    def on_page(cls, pixels: Array, page_width: float, height: float = 360) -> "Photo":
-        """At the left of a wide page, or at the top of a narrow one."""
+    def on_page(cls, pixels: Array, page_width: float, height: float, *, list_first: bool = False) -> "Photo":
+        """At the left of the page; or at the top of a narrow one, unless the list matters more than the photo."""
         height = min(height, max(200, 2 * len(pixels)))
-        if page_width >= NARROW:
-            return cls.within(pixels, MARGIN, MARGIN, 0.58 * page_width, height)
-        photo = cls.within(pixels, MARGIN, MARGIN, page_width - 2 * MARGIN, 0.72 * height)
-        return cls(pixels, (page_width - photo.width) / 2, MARGIN, photo.zoom)
+        if page_width >= NARROW or list_first:
+            return cls.within(pixels, MARGIN, MARGIN, (0.42 if list_first else 0.58) * page_width, height)
+        photo = cls.within(pixels, MARGIN, MARGIN, page_width - 2 * MARGIN, 0.8 * height)
+        return cls(pixels, (page_width - photo.width) / 2, MARGIN, photo.zoom, stacked=True)
 
     @property
     def width(self) -> float:
@@ -74,9 +75,9 @@ class Photo:
     def image(self) -> Image:
         return self.layer(resize(self.pixels, self.resolution, "bicubic"))
 
-    def layer(self, pixels: Array, opacity: float = 1, key: str | None = None) -> Image:
+    def layer(self, pixels: Array, opacity: float = 1) -> Image:
         """RGB or RGBA pixels, of any resolution, over the whole picture."""
-        return Image(self.x, self.y, self.width, self.height, pixels, self.zoom < SHARP_ZOOM, opacity=opacity, key=key)
+        return Image(self.x, self.y, self.width, self.height, pixels, self.zoom < SHARP_ZOOM, opacity=opacity)
 
     def veil(self, seen: Region) -> list[Mark]:
         """Marks that fade what lies outside `seen`."""
@@ -92,10 +93,10 @@ class Photo:
 
     def room_beside(self, page_width: float) -> tuple[float, float, float]:
         """The x, y and width of the list that goes with the photo."""
-        if page_width < NARROW:
+        if self.stacked:
             return MARGIN, self.y + self.height + MARGIN, page_width - 2 * MARGIN
-        left = self.x + self.width + GAP
-        return left, self.y, min(page_width - MARGIN - left, 560)
+        left = self.x + self.width + (GAP if page_width >= NARROW else MARGIN)
+        return left, self.y, min(page_width - MARGIN - left, 720)
 
 
 class Bar(NamedTuple):
@@ -163,7 +164,7 @@ def tag_width(text: str) -> float:
 
 def class_colours(classes: Sequence[int]) -> dict[int, str]:
     """A colour for each class, in order of first appearance. They lie on a photo, so the theme does not change them."""
-    colours = [palette("dark")[name] for name in ("orange", "sky", *SERIES[2:4], *SERIES[5:8], "blue")]
+    colours = [palette("dark")[name] for name in ("orange", "sky", "green", "pink", "yellow", "purple", "red", "blue")]
     return {index: colours[at % len(colours)] for at, index in enumerate(dict.fromkeys(classes))}
 
 

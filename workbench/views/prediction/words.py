@@ -10,7 +10,7 @@ from workbench.views.text import shorten, text_width, wrap
 from workbench.vision import predictions
 
 DOUBTFUL = 0.8  # a character below this score is marked
-MOST_LINES, BINS, OUTPUT_HEIGHT = 16, 40, 44
+MOST_LINES, BINS, OUTPUT_HEIGHT = 16, 32, 44
 
 
 def draw_text(prediction: predictions.Text, look: Look) -> Scene:
@@ -41,7 +41,7 @@ def draw_text(prediction: predictions.Text, look: Look) -> Scene:
 
 
 def draw_value(prediction: predictions.Custom, look: Look) -> Scene:
-    photo, lines = Photo.on_page(prediction.image, look.width, 280), prediction.lines()
+    photo, lines = Photo.on_page(prediction.image, look.width, 280, list_first=True), prediction.lines()
     width = photo.room_beside(look.width)[2]
     shown = lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
     fits = int(width / text_width("0", mono=True))
@@ -54,7 +54,7 @@ def draw_value(prediction: predictions.Custom, look: Look) -> Scene:
 
 
 def draw_outputs(prediction: predictions.Prediction, look: Look) -> Scene:
-    photo = Photo.on_page(prediction.image, look.width, 280)
+    photo = Photo.on_page(prediction.image, look.width, 280, list_first=True)
     side = _outputs(prediction, photo.room_beside(look.width)[2])
     return page(photo, photo.veil(prediction.placement.region), side, look.width)
 
@@ -71,8 +71,8 @@ def _outputs(prediction: predictions.Prediction, width: float) -> Scene:
             Rect(0, 0, width, OUTPUT_HEIGHT, fill="paper"),
             Rect(0, 0, width, 1, fill="grid"),
             Text(0, 14, shorten(name, room, 13, keep_end=True), size=13),
-            Text(0, 31, shorten(facts, room, 11), size=11, fill="muted"),
-            Group(_histogram(finite), width - 3 * BINS, OUTPUT_HEIGHT - 7),
+            Text(0, 31, shorten(facts, width, 11), size=11, fill="muted"),
+            Group(_histogram(finite), width - 3 * BINS, 22),
         ]
         rows.append(Scene(width, OUTPUT_HEIGHT, [Group(marks, key=f"output:{at}", tip=f"{name}\n{facts}")]))
     if len(pairs) > MOST_ROWS:
@@ -85,5 +85,5 @@ def _histogram(values: Array) -> list[Mark]:
         return []
     fractions = (values - values.min()) / (np.ptp(values) or 1)
     heights = np.log1p(np.histogram(fractions, BINS, (0, 1))[0])
-    heights *= 28 / heights.max()
+    heights *= 17 / heights.max()
     return [Rect(3 * at, -height, 2.4, height, fill="sky") for at, height in enumerate(heights.tolist()) if height]

@@ -29,14 +29,15 @@ function drawingPad(view) {
 
 export default widget((view) => {
   const samples = view.get("_samples").map(([title, src]) => {
-    const button = h("button.wb-sample", { title, onclick: () => view.send("sample", { title }) }, h("img", { src, alt: title }));
+    const face = [h("img", { src, alt: "" }), !view.get("_drawable") && h("span", {}, title)];
+    const button = h("button.wb-sample", { title, onclick: () => view.send("sample", { title }) }, face);
     view.watch("_current", (current) => (button.ariaPressed = current === title));
     return button;
   });
   const pad = view.get("_drawable") && drawingPad(view);
   const draw = pad && h("button", { onclick: () => (draw.ariaPressed = !(pad.hidden = !pad.hidden)) }, "Draw");
   const upload = uploadButton(view, "Upload…", { accept: "image/*,.ppm,.pgm", target: view.body });
-  const toolbar = [h(".wb-muted", {}, "Picture"), h(".wb-samples", {}, samples), draw, upload, pathForm(view, "Path of a picture", "Open")];
+  const toolbar = [h(".wb-samples", {}, samples), draw, upload, pathForm(view, "Path of a picture", "Open")];
   view.root.classList.add("wb-chooser");
   fill(view.body, h(".wb-toolbar", {}, toolbar), pad);
 });

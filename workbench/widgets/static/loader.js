@@ -32,7 +32,7 @@ export default widget((view) => {
   view.watch("_waiting", (names) => fill(waiting, names.length > 0 && `Uploaded so far: ${names.join(", ")}. You can add a missing file.`));
   const cards = [
     card("A sample", samples),
-    card("A path or a hub name", pathForm(view, "Path, or hf://owner/name", "Load"), h(".wb-muted", {}, "A file or folder on the machine that runs this notebook, or a name such as hf://microsoft/resnet-50.")),
+    card("A path or a hub name", pathForm(view, "Path, or hf://owner/name", "Load"), h(".wb-muted", {}, "A file or folder on the machine that runs this notebook, or a name such as ", h("span.wb-example", {}, "hf://microsoft/resnet-50"))),
     card("An upload", h("div", {}, uploadButton(view, "Choose files…", { multiple: true, target: view.body })), h(".wb-muted", {}, `Or drop them here, up to ${view.get("_limit")}. For OpenVINO and Paddle, give both files.`), waiting),
   ];
   const backend = h("select", { "aria-label": "backend" }, offers.backends.map((name) => h("option", {}, name)));

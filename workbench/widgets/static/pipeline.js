@@ -1,26 +1,43 @@
-/** One setting: its name, its control, and a mark if its value is a guess. */
-function setting(view, { name, text, choices, guessed, hint }) {
+/** One setting: its name, its control, and a mark if its value is a guess. `update` brings it a field's new state. */
+function setting(view, { name, choices, hint }) {
   const label = name.replace("_", " ");
-  const options = choices.map((choice) => h("option", { selected: choice === text }, choice));
-  const control = choices.length > 1 ? h("select", {}, options) : h("input", { type: "text", value: text, readOnly: choices.length === 1, spellcheck: false });
+  const control =
+    choices.length > 1
+      ? h("select", {}, choices.map((choice) => h("option", {}, choice)))
+      : h("input", { type: "text", readOnly: choices.length === 1, spellcheck: false });
+  let typing = false;
   control.ariaLabel = label;
-  control.onchange = () => view.send("edit", { name, text: control.value });
-  const mark = guessed && h("span.wb-guess", { title: "The model's file does not say. Check it against the model's documentation." }, "guess");
-  return h("label.wb-setting", { title: hint }, h("span", {}, label, mark), control);
+  control.oninput = () => (typing = true);
+  control.onblur = () => (typing = false);
+  control.onchange = () => {
+    typing = false;
+    view.send("edit", { name, text: control.value });
+  };
+  const mark = h("span.wb-guess", { title: "The model's file does not say. Check it against the model's documentation." }, "guess");
+  const update = ({ text, guessed }) => {
+    if (!typing) control.value = text;
+    mark.hidden = !guessed;
+  };
+  return Object.assign(h("label.wb-setting", { title: hint }, h("span", {}, label, mark), control), { update });
 }
 
 export default widget((view) => {
   const reset = h("button", { onclick: () => view.send("reset") }, "Undo edits");
-  const upload = uploadButton(view, "Upload…", {});
+  const [counted, usual, settings] = [h("span"), h(".wb-switch"), new Map()];
+  const labelling = h(".wb-setting", {}, counted, uploadButton(view, "Upload labels…", {}));
+  const form = h(".wb-settings", {}, labelling, h(".wb-setting.wb-usual", {}, h("span", {}, "usual scalings"), usual));
   // An edit that is refused changes only the error, and its field must go back to the value in use.
-  const form = rebuild(view, h(".wb-settings"), "_form _error", ({ fields, scalings, labels, edited }) => {
+  view.watch("_form _error", ({ fields, scalings, labels, edited }) => {
+    for (const [name, element] of settings) element.hidden = !fields.some((field) => field.name === name);
+    let next = labelling;
+    for (const field of fields.toReversed()) {
+      if (!settings.has(field.name)) settings.set(field.name, form.insertBefore(setting(view, field), next));
+      next = settings.get(field.name);
+      next.update(field);
+    }
+    fill(counted, `${labels ? labels.toLocaleString("en") : "no"} labels`);
+    fill(usual, scalings.map(([name, used]) => h("button", { ariaPressed: used, onclick: () => view.send("scaling", { name }) }, name)));
     reset.hidden = !edited;
-    const usual = scalings.map(([name, used]) => h("button", { ariaPressed: used, onclick: () => view.send("scaling", { name }) }, name));
-    return [
-      fields.map((field) => setting(view, field)),
-      h(".wb-setting", {}, h("span", {}, `labels: ${labels ? labels.toLocaleString("en") : "none"}`), upload),
-      h(".wb-setting.wb-usual", {}, h("span", {}, "usual scalings"), h(".wb-switch", {}, usual)),
-    ];
   });
   const title = h(".wb-received-title", {}, h("b", {}, "What the model received"), reset);
   const error = view.root.querySelector(".wb-error"); // moved to beside the fields that cause it
