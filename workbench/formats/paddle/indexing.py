@@ -78,6 +78,7 @@ def scatter_nd_add(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
 @lowers("embedding", "Ids W", old="lookup_table_v2")
 def embedding(b: GraphBuilder, attrs: Attributes, indices: Value, table: Value) -> Value:
     attrs.ignore("sparse", "is_sparse", "is_distributed", "remote_prefetch")  # of training
+    attrs.ignore("epmap", "height_sections", "slot", "table_names", "trainer_id")  # of its parameter servers
     rows, padding = b.add(ops.Gather(), table, indices), attrs.get("padding_idx", -1)
     if padding == -1:
         return rows

@@ -130,6 +130,7 @@ def unsqueeze(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Valu
 
 @lowers("transpose", "X #perm|axis", old="transpose transpose2")
 def transpose(b: GraphBuilder, attrs: Attributes, x: Value, perm: Value) -> Value:
+    attrs.ignore("data_format")  # of oneDNN's kernel; the order of axes decides
     return transpose_by(b, x, perm)
 
 
