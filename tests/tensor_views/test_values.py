@@ -66,6 +66,12 @@ def test_zooming_in_reaches_every_element():
     np.testing.assert_array_equal(sent(widget)[1], x[500:503, 500:504].ravel())
 
 
+def test_a_long_vectors_outlier_keeps_its_bar():
+    log_probabilities = np.full(5000, -16.0)
+    log_probabilities[1234] = 0
+    assert 1234 in sent(wb.show(log_probabilities))[0]
+
+
 def test_statistics_leave_out_what_is_not_finite():
     stats = Statistics.of(np.array([0, 1, np.inf, 2, np.nan, 5, -np.inf], np.float32))
     assert (stats.nans, stats.infinities, stats.first_broken, stats.zeros) == (1, 2, 2, 1)

@@ -91,8 +91,8 @@ def arena_scene(plan: Plan, width: float, selected: str | None = None) -> Scene:
         writer = plan.steps[min(buffer.first_step, len(live) - 1)]
         edge = "paper" if min(size) > 2.5 else None
         marks.append(Rect(left, top, *size, 1.5, fill=fill, stroke=edge, key=writer.name, tip=_tip(buffer, writer)))
-        if size[0] > 50 and size[1] > 15:
-            name = shorten(brief(buffer.name) or "scratch", size[0] - 8, 10, keep_end=True)
+        if size[0] > 46 and size[1] > 15:
+            name = quantity(buffer.nbytes, "bytes")
             marks.append(Text(left + 4, top + size[1] / 2, name, size=10, fill=f"on-{fill}", role="wb-inert"))
 
     outline = [(x(step + side), y(nbytes)) for step, nbytes in enumerate(live) for side in (0, 1)]

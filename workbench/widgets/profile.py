@@ -108,7 +108,7 @@ class ProfileWidget(RedrawnWidget):
                 "end": timeline.end_ns,
             }
         self._overview = to_svg(self._overview_scene(), None)
-        self._legend = to_svg(legend(self._timeline.legend, self._width, GUTTER), None)
+        self._legend = to_svg(legend(self._timeline.legend, self._width), None)
         self._roofline = to_svg(self._tab_scene(), None) if self.tab == "roofline" else ""
         if self._tab_for != self.tab:
             self._tab_for, self.order = self.tab, ""
@@ -117,7 +117,7 @@ class ProfileWidget(RedrawnWidget):
 
     def scene(self) -> Scene:
         lanes = lanes_scene(self._timeline, self._width, self.window, self.selected)
-        above = [self._overview_scene(), lanes, legend(self._timeline.legend, self._width, GUTTER)]
+        above = [self._overview_scene(), lanes, legend(self._timeline.legend, self._width)]
         return column([*above * self.timeline, self._tab_scene()])
 
     def _overview_scene(self) -> Scene:

@@ -33,6 +33,7 @@ class _Picture:
         if rank > 2 and all(placement.shape[axis] == 1 for axis in self.flat):
             self.flat = [axis for axis in range(rank) if axis not in self.flat][-2:]
         self.outer = [axis for axis in range(rank) if axis not in self.flat]
+        self.caption_height = _CAPTION * any(placement.shape[axis] > 1 for axis in self.outer)
         self.hue_axis = next((axes.index(axis) for axis in "OC" if axis in axes), 0 if rank > 1 else None)
         self.line_width = min(16 * _CELL, 0.56 * (width - 2 * MARGIN - _OFFSETS))
         self.memory_x = width - MARGIN - self.line_width
@@ -120,7 +121,7 @@ class _Picture:
         rows, columns = [1, 1, *(len(window[axis]) for axis in self.flat)][-2:]
         caption = text_width(self._caption([window[axis][-1] for axis in self.outer]), 10)
         width = max(columns * _CELL, caption)
-        return max(int((self.room + _GAP) // (width + _GAP)), 1), width, rows * _ROW + _CAPTION * bool(self.outer)
+        return max(int((self.room + _GAP) // (width + _GAP)), 1), width, rows * _ROW + self.caption_height
 
     def _caption(self, outer: Sequence[int]) -> str:
         pairs = zip(self.outer, outer, strict=True)
@@ -152,7 +153,7 @@ class _Picture:
                 known = dict(zip((*self.outer, *self.flat), (*outer, *flat), strict=True))
                 index = tuple(known[axis] for axis in range(len(known)))
                 row, column = [0, 0, *(known[axis] - self.window[axis].start for axis in self.flat)][-2:]
-                x, y = left + column * _CELL, top + _CAPTION * bool(self.outer) + row * _ROW
+                x, y = left + column * _CELL, top + self.caption_height + row * _ROW
                 marks += self._element(index, x, y, _CELL)
                 focus = (x + _CELL / 2, y + _ROW - 0.5) if index == self.focus else focus
                 right, bottom = max(right, x + _CELL), y + _ROW

@@ -86,7 +86,7 @@ class Placement:
     @classmethod
     def among(cls, views: Iterable[View], shape: Sizes, axes: str) -> "Placement | None":
         """Where a bank of filters lies, if one of `views` (a step's `reads`, say) has the shape of its panels."""
-        filters = shape[axes.index("O")]
+        filters = shape[axes.index("O")] if "O" in axes and len(axes) == len(shape) else 0
         for view in views:
             if view.buffer.role == "constant" and len(view.shape) == 3 and filters:
                 width = view.shape[-1]

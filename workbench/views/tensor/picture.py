@@ -174,14 +174,14 @@ class TensorPicture:
         return ", ".join(caption).capitalize(), height, stats
 
     def _bars(self, channel: int, columns: range, first: int, stats: Statistics) -> float:
-        """A vector, as bars. Where several elements share a bar, it is that of the largest."""
+        """A vector, as bars. Where several elements share a bar, it is that of the farthest from the mean."""
         left, height = 52, 220
         room = min(self._room - left, 48 * len(columns))
         start = self.planes.items[self.look.item] + self.planes.channels[channel]
         everything = start + np.arange(columns.start, columns.stop, columns.step)
         count = min(len(columns), int(room / 2))
         runs = np.split(everything, np.arange(1, count) * len(columns) // count)
-        positions = np.array([run[np.abs(self._values[run]).argmax()] for run in runs])
+        positions = np.array([run[np.abs(self._values[run] / 2 - stats.mean / 2).argmax()] for run in runs])
         self.tiles.append(Tile(self.look.item, channel, positions[None, :, None]))
         values, low, high = self._values[positions], min(stats.low, 0), max(stats.high, 0)
         zero, pitch = height * (1 - float(fractions(np.zeros(()), low, high))), room / count

@@ -1,12 +1,22 @@
 export default widget((view) => {
   const scene = picture(view, "_svg", (key) => view.send("focus", { address: Number(key) }));
-  const toolbar = rebuild(view, h(".wb-toolbar"), "_offers layout_name index", ({ own, layouts, axes, shape }, name, index) => [
-    dropDown("Layout", name, [[null, `as stored: ${own}`], ...layouts.map((each) => [each, each])], (to) => view.set("layout_name", to)),
-    h(".wb-spacer"),
-    shape.map((size, axis) => size > 1 && stepper(axes[axis], index[axis], size, (to) => view.set("index", index.with(axis, to)))),
-  ]);
+  const toolbar = rebuild(
+    view,
+    h(".wb-toolbar"),
+    "_offers layout_name index",
+    ({ own, layouts, axes, shape }, name, index) => [
+      dropDown("Layout", name, [[null, `as stored: ${own}`], ...layouts.map((each) => [each, each])], (to) =>
+        view.set("layout_name", to),
+      ),
+      h(".wb-spacer"),
+      shape.map(
+        (size, axis) =>
+          size > 1 && stepper(axes[axis], index[axis], size, (to) => view.set("index", index.with(axis, to))),
+      ),
+    ],
+  );
   fill(view.body, toolbar, scene).classList.add("wb-layout");
-  reportWidth(view, 680);
+  reportWidth(view, 560);
 
   /** Outline the element under the pointer wherever it is drawn, and join the tensor's cell to memory's, the last. */
   function link(key) {
@@ -23,7 +33,10 @@ export default widget((view) => {
     };
     const curves = cells.slice(0, -1).map((cell) => {
       const [from, to] = [corner(cell, "right"), corner(cells.at(-1), "left")];
-      const [out, into] = [corner(svg.querySelector(".wb-logical"), "right").x, corner(svg.querySelector(".wb-memory"), "left").x];
+      const [out, into] = [
+        corner(svg.querySelector(".wb-logical"), "right").x,
+        corner(svg.querySelector(".wb-memory"), "left").x,
+      ];
       return `M${from.x} ${from.y}H${out}C${(out + into) / 2} ${from.y} ${(out + into) / 2} ${to.y} ${into} ${to.y}H${to.x}`;
     });
     const path = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));

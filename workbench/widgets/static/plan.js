@@ -1,4 +1,8 @@
 export default widget((view) => {
-  fill(view.body, picture(view, "_arena", (key) => view.set("selected", key)), sortableTable(view));
+  fill(
+    view.body,
+    picture(view, "_arena", (key) => view.set("selected", key)),
+    sortableTable(view),
+  );
   reportWidth(view);
 });

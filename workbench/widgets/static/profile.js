@@ -1,10 +1,13 @@
 export default widget((view) => {
   const timeline = new Timeline(view);
-  const button = (label, title, onclick) => h(label.length > 1 ? "button" : "button.wb-icon", { title, onclick }, label);
+  const button = (label, title, onclick) =>
+    h(label.length > 1 ? "button" : "button.wb-icon", { title, onclick }, label);
   const search = h("input", { type: "search", placeholder: "Find a node or kernel", "aria-label": "Find" });
   search.oninput = () => timeline.search(search.value);
   search.onkeydown = (event) => event.key === "Enter" && timeline.step(event.shiftKey ? -1 : 1);
-  const toolbar = h(".wb-toolbar", {},
+  const toolbar = h(
+    ".wb-toolbar",
+    {},
     search,
     h("label", {}, "Colour by", view.select("colour_by", ["kernel", "type", "backend"], "Colour by")),
     h(".wb-spacer.wb-muted.wb-hint", {}, "Drag the axis to zoom · double-click a step · W A S D"),
@@ -20,17 +23,37 @@ export default widget((view) => {
   const detail = h(".wb-detail");
   view.watch("_lanes selected", () => {
     const [slice] = timeline.selection;
-    fill(detail, slice && [h("b", {}, slice.item.label), ` ${slice.item.kind} · ${slice.item.facts.replaceAll("\n", " · ")}`]);
+    fill(
+      detail,
+      slice && [h("b", {}, slice.item.label), ` ${slice.item.kind} · ${slice.item.facts.replaceAll("\n", " · ")}`],
+    );
     detail.dataset.tip = slice ? `${slice.item.nodes[0]}\n${slice.item.facts}` : "";
   });
-  const tabs = [["summary", "Summary"], ["nodes", "By node"], ["types", "By type"], ["roofline", "Roofline"]];
+  const tabs = [
+    ["summary", "Summary"],
+    ["nodes", "By node"],
+    ["types", "By type"],
+    ["roofline", "Roofline"],
+  ];
+  const chooser = view.switch("tab", tabs);
+  const foldAway = (event) => event.target.ariaPressed === "true" && (event.stopPropagation(), view.set("tab", null));
+  chooser.addEventListener("click", foldAway, { capture: true });
   const summary = h(".wb-summary");
   view.watch("_summary", (profiles) => {
-    const lists = profiles.map((sentences) => h("ul", {}, sentences.map((sentence) => h("li", {}, sentence))));
-    fill(summary, lists.map((list, at) => h("div", {}, lists.length > 1 && h("b", {}, "AB"[at]), list)));
+    const lists = profiles.map((sentences) =>
+      h(
+        "ul",
+        {},
+        sentences.map((sentence) => h("li", {}, sentence)),
+      ),
+    );
+    fill(
+      summary,
+      lists.map((list, at) => h("div", {}, lists.length > 1 && h("b", {}, "AB"[at]), list)),
+    );
   });
   const roofline = picture(view, "_roofline", (key) => view.set("selected", key));
-  fill(view.body, upper, h(".wb-toolbar.wb-tabs", {}, view.switch("tab", tabs), detail), summary, sortableTable(view), roofline);
+  fill(view.body, upper, h(".wb-toolbar.wb-tabs", {}, chooser, detail), summary, sortableTable(view), roofline);
   view.body.classList.add("wb-profile");
   reportWidth(view);
 });

@@ -40,7 +40,11 @@ function rebuild(view, toolbar, names, controls) {
 
 /** A drop-down list of [value, text] pairs, for `rebuild`. */
 function dropDown(label, value, options, changed) {
-  const list = h("select", { "aria-label": label }, options.map(([each, text]) => h("option", { selected: each === value }, text)));
+  const list = h(
+    "select",
+    { "aria-label": label },
+    options.map(([each, text]) => h("option", { selected: each === value }, text)),
+  );
   list.onchange = () => changed(options[list.selectedIndex][0]);
   return h("label", {}, label, list);
 }

@@ -14,36 +14,71 @@ function controls(view, offers) {
   const [mode, set] = [view.get("mode"), (name) => (value) => view.set(name, value)];
   const names = { grid: offers.filters ? "Filters" : "All channels", channel: "One channel", picture: "Picture" };
   const modes = offers.modes.map((each) =>
-    h("button", { "aria-pressed": each === mode, "aria-label": names[each], onclick: () => view.set("mode", each) }, names[each]));
+    h(
+      "button",
+      { "aria-pressed": each === mode, "aria-label": names[each], onclick: () => view.set("mode", each) },
+      names[each],
+    ),
+  );
   const number = (name, label) => offers[name] > 1 && stepper(label, view.get(name), offers[name], set(name));
   const tick = (name, label) => {
     const onchange = ({ target }) => view.set(name, target.checked);
-    return h("label", {}, h("input", { type: "checkbox", checked: view.get(name), "aria-label": label, onchange }), label);
+    return h(
+      "label",
+      {},
+      h("input", { type: "checkbox", checked: view.get(name), "aria-label": label, onchange }),
+      label,
+    );
   };
   const page = Math.min(view.get("page"), offers.page - 1);
   const turn = (text, label, to) =>
-    h("button.wb-icon", { "aria-label": label, disabled: to < 0 || to >= offers.page, onclick: () => view.set("page", to) }, text);
+    h(
+      "button.wb-icon",
+      { "aria-label": label, disabled: to < 0 || to >= offers.page, onclick: () => view.set("page", to) },
+      text,
+    );
   const onchange = ({ target }) => view.set("opacity", Number(target.value));
-  const slider = h("input", { type: "range", min: 0, max: 1, step: 0.05, value: view.get("opacity"), "aria-label": "Overlay", onchange });
+  const slider = h("input", {
+    type: "range",
+    min: 0,
+    max: 1,
+    step: 0.05,
+    value: view.get("opacity"),
+    "aria-label": "Overlay",
+    onchange,
+  });
   return [
     modes.length > 1 && h(".wb-switch", {}, modes),
     number("item", offers.filters ? "Filter" : "Item"),
     number("channel", "Channel"),
-    offers.page > 1 && [turn("‹", "Previous page", page - 1), `${page + 1} / ${offers.page}`, turn("›", "Next page", page + 1)],
+    offers.page > 1 && [
+      turn("‹", "Previous page", page - 1),
+      `${page + 1} / ${offers.page}`,
+      turn("›", "Next page", page + 1),
+    ],
     mode === "grid" && tick("scale_each", "Scale each"),
     offers.overlay && h("label", {}, "Overlay", slider),
     offers.quantized && tick("real", "Real values"),
-    mode !== "grid" && (view.get("window")
-      ? h("button", { onclick: () => view.set("window", null) }, "Zoom out")
-      : h("span.wb-muted", {}, "Drag to zoom")),
+    mode !== "grid" &&
+      (view.get("window")
+        ? h("button", { onclick: () => view.set("window", null) }, "Zoom out")
+        : h("span.wb-muted", {}, "Drag to zoom")),
     h(".wb-spacer"),
-    offers.axes.length > 1 && dropDown("Axes", view.get("axes"), offers.axes.map((axes) => [axes, axes]), set("axes")),
+    offers.axes.length > 1 &&
+      dropDown(
+        "Axes",
+        view.get("axes"),
+        offers.axes.map((axes) => [axes, axes]),
+        set("axes"),
+      ),
   ];
 }
 
 export default widget((view) => {
   const scene = picture(view, "_svg", (key) => view.get("mode") === "grid" && view.send("open", { tile: Number(key) }));
-  const toolbar = rebuild(view, h(".wb-toolbar"), "_offers axes mode item channel page window", (offers) => controls(view, offers));
+  const toolbar = rebuild(view, h(".wb-toolbar"), "_offers axes mode item channel page window", (offers) =>
+    controls(view, offers),
+  );
   const band = h(".wb-band", { hidden: true });
   fill(view.body, toolbar, scene, band).classList.add("wb-tensor");
   reportWidth(view, 520);
@@ -51,18 +86,29 @@ export default widget((view) => {
   let slice, start;
   view.watch("_slice", ({ positions, stored, real, ...rest }) => {
     const values = stored && typed(stored, rest.wide ? Float64Array : Float32Array);
-    slice = { ...rest, positions: positions && typed(positions, Uint32Array), stored: values, real: real && typed(real, Float32Array) };
+    slice = {
+      ...rest,
+      positions: positions && typed(positions, Uint32Array),
+      stored: values,
+      real: real && typed(real, Float32Array),
+    };
   });
 
   function describe(tile, event) {
     const [rows, columns, depth] = slice.tile;
-    const [row, column] = within(tile, event).map((part, axis) => Math.min(Math.floor(part * slice.tile[axis]), slice.tile[axis] - 1));
+    const [row, column] = within(tile, event).map((part, axis) =>
+      Math.min(Math.floor(part * slice.tile[axis]), slice.tile[axis] - 1),
+    );
     const at = (Number(tile.dataset.key) * rows + row) * columns + column;
     let rest = slice.positions[at];
-    const index = slice.shape.toReversed().map((size) => [rest % size, (rest = Math.floor(rest / size))][0]).reverse();
+    const index = slice.shape
+      .toReversed()
+      .map((size) => [rest % size, (rest = Math.floor(rest / size))][0])
+      .reverse();
     const axes = view.get("axes");
     if (depth > 1) index[axes.search(/[CI]/) + index.length - axes.length] = ":";
-    const listed = (values, wide) => Array.from(values.subarray(at * depth, (at + 1) * depth), (value) => digits(value, wide)).join(", ");
+    const listed = (values, wide) =>
+      Array.from(values.subarray(at * depth, (at + 1) * depth), (value) => digits(value, wide)).join(", ");
     const stored = listed(slice.stored, slice.wide);
     return `${slice.real ? `${listed(slice.real)}\nstored as ${stored}` : stored}\nat [${index.join(", ")}]`;
   }

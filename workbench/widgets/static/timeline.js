@@ -5,7 +5,13 @@ function duration(ns) {
 }
 
 function timeUnit(ns) {
-  return [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([unit]) => ns >= unit) ?? [1, "ns"];
+  return (
+    [
+      [1e9, "s"],
+      [1e6, "ms"],
+      [1e3, "µs"],
+    ].find(([unit]) => ns >= unit) ?? [1, "ns"]
+  );
 }
 
 /** The lanes of views/profile/lanes.py on a canvas. Zooming and hovering never wait for Python. */
@@ -64,7 +70,8 @@ class Timeline {
     const lane = this.lanes.find(({ top, height }) => event.offsetY >= top - 1 && event.offsetY <= top + height + 1);
     const time = this.timeAt(event);
     const within = (slack) => lane?.slices.find(({ start, end }) => start - slack <= time && time <= end + slack);
-    const slice = event.offsetX >= this.data.gutter - 2 && (within(0) ?? within((2 * (this.high - this.low)) / this.room));
+    const slice =
+      event.offsetX >= this.data.gutter - 2 && (within(0) ?? within((2 * (this.high - this.low)) / this.room));
     return slice ? { lane, slice } : null;
   }
 
@@ -108,7 +115,8 @@ class Timeline {
     const steps = this.steps.filter((slice) => slice.item.nodes.length && this.matches(slice));
     const names = [...new Set(steps.map(({ item }) => item.nodes[0]))];
     const now = names.indexOf(this.selection[0]?.item.nodes[0]);
-    if (names.length) this.view.set("selected", names.at(now < 0 ? Math.min(direction, 0) : (now + direction) % names.length));
+    if (names.length)
+      this.view.set("selected", names.at(now < 0 ? Math.min(direction, 0) : (now + direction) % names.length));
   }
 
   search(query) {
@@ -119,9 +127,15 @@ class Timeline {
   key(event) {
     const about = this.pointerTime;
     const action = {
-      w: () => this.zoom(1.5, about), s: () => this.zoom(1 / 1.5, about), a: () => this.pan(-0.15), d: () => this.pan(0.15),
-      f: () => this.frame(this.selection), 0: () => this.frame([]), escape: () => this.view.set("selected", null),
-      arrowleft: () => this.step(-1), arrowright: () => this.step(1),
+      w: () => this.zoom(1.5, about),
+      s: () => this.zoom(1 / 1.5, about),
+      a: () => this.pan(-0.15),
+      d: () => this.pan(0.15),
+      f: () => this.frame(this.selection),
+      0: () => this.frame([]),
+      escape: () => this.view.set("selected", null),
+      arrowleft: () => this.step(-1),
+      arrowright: () => this.step(1),
     }[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
@@ -211,7 +225,9 @@ class Timeline {
   paintAxis(pen, x, colour) {
     const { data, room, low, high } = this;
     const rough = Math.max(((high - low) * 90) / room, 1);
-    const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
+    const step = [1, 2, 5, 10]
+      .map((factor) => factor * 10 ** Math.floor(Math.log10(rough)))
+      .find((size) => size >= rough);
     const [unit, name] = timeUnit(high);
     for (let time = Math.ceil(low / step) * step; time <= high; time += step) {
       pen.fillStyle = colour("grid");
@@ -248,9 +264,17 @@ class Timeline {
       drawn = left + span;
       pen.fillStyle = colour(`on-${item.colour}`);
       if (labelled && span > 34) {
-        pen.fillText(this.shorten(pen, item.kind, span - 8, (keep) => `${item.kind.slice(0, keep)}…`), left + 4, top + 11);
+        pen.fillText(
+          this.shorten(pen, item.kind, span - 8, (keep) => `${item.kind.slice(0, keep)}…`),
+          left + 4,
+          top + 11,
+        );
         pen.globalAlpha *= 0.8;
-        pen.fillText(this.shorten(pen, item.label, span - 8, (keep) => `…${item.label.slice(-keep)}`), left + 4, top + 25);
+        pen.fillText(
+          this.shorten(pen, item.label, span - 8, (keep) => `…${item.label.slice(-keep)}`),
+          left + 4,
+          top + 25,
+        );
       } else if (span > 56 && height > 12) pen.fillText(duration(slice.end - slice.start), left + 4, top + height / 2);
     }
     Object.assign(pen, { globalAlpha: 1, strokeStyle: colour("ink"), lineWidth: 2 });
@@ -262,7 +286,11 @@ class Timeline {
   /** `cutTo(count)` gives the text with that many characters left. */
   shorten(pen, text, room, cutTo) {
     let cut = text;
-    for (let keep = Math.min(text.length, Math.floor(room / 3)); pen.measureText(cut).width > room && keep > 0; keep--) {
+    for (
+      let keep = Math.min(text.length, Math.floor(room / 3));
+      pen.measureText(cut).width > room && keep > 0;
+      keep--
+    ) {
       cut = cutTo(keep);
     }
     return cut;
