@@ -40,6 +40,7 @@ def test_a_wrong_shape_is_explained(command, shape, message):
     assert message in done.err
 
 
+@pytest.mark.filterwarnings("ignore:the rank of")
 def test_it_lists_what_cannot_run(command):
     b = wb.Builder()
     y = b.input("x", [2])
@@ -53,9 +54,9 @@ def test_it_lists_what_cannot_run(command):
 
 
 def test_names_stay_text(command):
-    b = wb.Builder("[red]net")
-    b.build(b.relu(b.input("[/b]:smile:\x1b[2J", [2]))).save("marked.onnx")
-    done = command("info", "marked.onnx")
+    b = wb.Builder()
+    b.build(b.relu(b.input("[/b]:smile:\x1b[2J", [2]))).save("[red]net.onnx")
+    done = command("info", "[red]net.onnx")
     assert done.lines[0].startswith("[red]net")
     assert "[/b]:smile:\N{REPLACEMENT CHARACTER}[2J float32[2]" in done.lines
 

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 TOUR = Path(__file__).parents[2] / "notebooks" / "01-tour.ipynb"
 
 
@@ -24,6 +26,7 @@ def test_a_file_in_the_folders_place_is_explained(command):
     assert "it is a file; name another folder" in done.err
 
 
+@pytest.mark.slow
 def test_jupyterlab_is_started_on_the_tour_with_the_users_options(command, monkeypatch):
     started = []
     monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", started.extend)

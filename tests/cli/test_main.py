@@ -36,6 +36,6 @@ def test_an_error_is_a_message_and_a_status(command):
 
 
 def test_a_mistyped_command_has_another_status(command):
-    done = command("run", "sample:denoiser", "--threads", "[/two]")
+    done = command("[/walk]")
     assert done.status == 2
-    assert "[/two]" in done.err
+    assert "[/walk]" in done.err
