@@ -25,9 +25,9 @@ def guarded(shape, dtype=np.uint8, at_end=True):
     return raw[start : start + nbytes].view(dtype).reshape(shape)
 
 
-def check(sketch, *outputs, threads=2):
+def check(sketch, *outputs, threads=2, expected=None):
     """Hold the cpu backend, with no other to fall back on, to the operators' meaning. Returns the kernels' names."""
-    expected = meaning(sketch.graph(*outputs), sketch.feed)
+    expected = expected or meaning(sketch.graph(*outputs), sketch.feed)
     with (
         patch("workbench.runtime.session.aligned_empty", guarded),
         patch("workbench.backends.cpu.team.aligned_empty", guarded),

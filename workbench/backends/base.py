@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Protocol
 
 from workbench.backends.memory import Frame, Memory, View
 from workbench.graph.graph import Graph, Node, Value
-from workbench.tensors.types import Array
+from workbench.ops.integer import Requantize
+from workbench.tensors.types import Array, is_float
 
 
 @dataclass(eq=False)
@@ -58,6 +59,14 @@ class Step:
         return f"<Step {self.index}: {self.backend} {self.kernel} {self.precision} for {' + '.join(self.origin)}>"
 
 
+def precision_of(nodes: Sequence[Node]) -> str:
+    """The type that these nodes compute in. Eight bits of either sign are "int8"."""
+    first = nodes[0]
+    dtypes = [x.dtype for x in (*first.inputs[:1], *first.outputs)]
+    name = next(filter(is_float, dtypes), dtypes[0]).name
+    return "int8" if name == "uint8" or isinstance(first.op, Requantize) else name
+
+
 class Segment(Protocol):
     """Consecutive steps of one backend, ready to run."""
 
@@ -97,6 +106,10 @@ class Backend:
     def link(self, steps: Sequence[Step]) -> Segment:
         """Make steps runnable, now that their buffers have places."""
         raise NotImplementedError
+
+    def thread_ids(self) -> list[int]:
+        """The system's ids of the threads that this backend has started."""
+        return []
 
     def close(self) -> None:
         """Let go of threads and devices."""

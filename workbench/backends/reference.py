@@ -7,11 +7,11 @@ from time import perf_counter_ns
 import numpy as np
 
 from workbench import ops
-from workbench.backends.base import Backend, Segment, Step
+from workbench.backends.base import Backend, Segment, Step, precision_of
 from workbench.backends.memory import Frame, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError
 from workbench.graph.graph import Node, Value
-from workbench.tensors.types import Array, is_float
+from workbench.tensors.types import Array
 
 
 class Reference(Backend):
@@ -25,8 +25,7 @@ class Reference(Backend):
         reads = [memory[x] if is_placeable(x) else None for x in node.inputs]
         writes = [memory.place(y) if is_placeable(y) else None for y in node.outputs]
         views = (tuple(view for view in side if view is not None) for side in (reads, writes))
-        dtypes = [x.dtype for x in (*node.inputs[:1], *node.outputs)]
-        step = Step(self.name, node.op.name, *views, precision=next(filter(is_float, dtypes), dtypes[0]).name)  # type: ignore[misc]
+        step = Step(self.name, node.op.name, next(views), next(views), precision_of(group))
         step.work = _Call(node, reads, writes)
         return [step.credit(group)]
 

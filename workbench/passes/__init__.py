@@ -5,6 +5,7 @@ from collections.abc import Callable
 from workbench.graph.graph import Graph
 from workbench.passes.activations import recognise_activations
 from workbench.passes.fold import fold_into_weights
+from workbench.passes.integers import use_integers
 from workbench.passes.simplify import simplify, widen_floats
 from workbench.passes.transposes import cancel_transposes
 
@@ -12,6 +13,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     widen_floats,
     simplify,
     cancel_transposes,
+    use_integers,
     recognise_activations,
     fold_into_weights,
 )

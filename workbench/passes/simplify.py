@@ -21,7 +21,7 @@ def widen_floats(graph: Graph) -> Graph:
 
 def simplify(graph: Graph) -> Graph:
     """Drop nodes that do nothing, and spell out BatchNorm and Split."""
-    rules = [_drop_no_op, _drop_neutral, _batch_norm_to_affine, _split_to_slices, _bound_to_clip, _fold_dequantize]
+    rules = [_drop_no_op, _drop_neutral, _batch_norm_to_affine, _split_to_slices, _bound_to_clip]
     return rewrite(graph, rules)
 
 
@@ -91,8 +91,3 @@ def _bound_to_clip(b: Rewriter, node: Node) -> Replacement:
     if pair is None or math.isnan(pair[1]):
         return None
     return b.add(ops.Clip(low=pair[1]) if isinstance(node.op, ops.Max) else ops.Clip(high=pair[1]), pair[0])
-
-
-@rule(ops.Dequantize)
-def _fold_dequantize(b: Rewriter, node: Node) -> Replacement:
-    return None if node.inputs[0].constant is None else b.fold(node.op, node.inputs)

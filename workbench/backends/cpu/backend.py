@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from workbench import ops
 from workbench.backends.base import Backend, Segment, Step
 from workbench.backends.cpu.segment import NativeSegment
-from workbench.backends.cpu.steps import along_axes, chains, elementwise, movement, products
+from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, movement, products
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.team import Team
 from workbench.backends.memory import Memory, View, is_placeable
 from workbench.graph.graph import Graph, Node, Op, Value
+from workbench.ops.integer import IntegerPair, Requantize
 from workbench.tensors.types import FLOAT32
 
 # Each is given the nodes of a group that are still to do, emits steps for the first few, and says how many those were.
@@ -22,7 +23,7 @@ _ARITHMETIC: dict[type[Op], _Emit] = {
     **dict.fromkeys(elementwise.SUPPORTED, elementwise.emit_elementwise),
     **along_axes.EMITTERS,
 }
-_EMITTERS = _ARITHMETIC | movement.EMITTERS
+_EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
 
 
 class Cpu(Backend):
@@ -40,13 +41,15 @@ class Cpu(Backend):
             return f"there is no kernel for {op.name}"
         if not all(map(is_placeable, values)) or any(x.constant is None for x in _settings(node)):
             return "its sizes depend on the data, or it is not numeric"
-        if isinstance(op, tuple(_ARITHMETIC)):
+        if isinstance(op, tuple(_ARITHMETIC)) and not integers.only_chooses(node):
             data = (x for at, x in enumerate(node.inputs) if at not in op.shape_operands)
             if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
                 return f"{op.name} has kernels for float32, not {min(odd)}"
-            if node.output.type.size and any(x.type.size == 0 for x in node.inputs[:1]):
-                return "an input is empty"
-        return chains.decline(node) or elementwise.decline(node) or movement.decline(node)
+        if not isinstance(op, tuple(movement.EMITTERS)) and node.output.type.size and not node.inputs[0].type.size:
+            return "an input is empty"
+        if (product := integers.product_before(node)) is not None:
+            return self.decline(product)
+        return integers.decline(node) or chains.decline(node) or elementwise.decline(node) or movement.decline(node)
 
     def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
         """Paths along which each result has no other reader. `emit` decides how much of one really fuses."""
@@ -75,6 +78,9 @@ class Cpu(Backend):
     def link(self, steps: Sequence[Step]) -> Segment:
         return NativeSegment(steps, self._get_team)
 
+    def thread_ids(self) -> list[int]:
+        return [] if self._team is None else self._team.thread_ids()
+
     def close(self) -> None:
         if self._team is not None:
             self._team.close()
@@ -93,8 +99,12 @@ def _settings(node: Node) -> list[Value]:
 
 
 def _can_follow(leader: Node, node: Node) -> bool:
-    if not isinstance(leader.op, (ops.Convolution, ops.Pool, ops.MatMul, *elementwise.SUPPORTED)):
+    if integers.product_before(node) is leader:
+        return True
+    if not isinstance(
+        leader.op, (ops.Convolution, ops.Pool, ops.MatMul, Requantize, IntegerPair, *elementwise.SUPPORTED)
+    ):
         return False
-    if isinstance(node.op, ops.Conv | ops.Pool):
+    if chains.is_window(node.op):
         return node.inputs[0] is leader.output and node.output.type.size > 0
-    return isinstance(node.op, elementwise.SUPPORTED) and node.output.shape == leader.output.shape
+    return isinstance(node.op, (IntegerPair, *elementwise.SUPPORTED)) and node.output.shape == leader.output.shape

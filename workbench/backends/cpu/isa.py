@@ -25,8 +25,9 @@ def _l2_bytes() -> int:
         return 1 << 20
 
 
-LANES = 16 if has("avx512f") else 8 if has("avx") else 4  # float32 numbers in a vector register
+LANES = 16 if has("avx512bw") else 8 if has("avx2") else 4  # float32 numbers in a vector register
 REGISTERS = 32 if LANES == 16 or not X86 else 16
+VNNI = has("avx512vnni") or (LANES < 16 and has("avxvnni"))  # four 8-bit products in a lane at once
 FLOAT = 4  # bytes
 VECTOR = LANES * FLOAT
 L2_BYTES = min(max(_l2_bytes(), 1 << 18), 1 << 21)  # a larger one is shared among cores

@@ -145,5 +145,6 @@ def kernel_family(factory: Callable[P, Callable[..., Any]]) -> Callable[P, Kerne
 
 
 def inline(function: F) -> F:
-    """For a function that kernels call. Its body is pasted into theirs, so constants stay constants."""
-    return numba.njit(inline="always", **_OPTIONS)(function)  # type: ignore[no-any-return]
+    """For a function that kernels call. It is compiled once for each type of its arguments, and LLVM inlines it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    return numba.njit(**options)(function)  # type: ignore[no-any-return]

@@ -23,7 +23,9 @@ class Multiply(Finish):
 
 
 @kernel_family
-def multiply(rows: int, cols: int):  # type: ignore[no-untyped-def]
+def multiply(rows: int, cols: int, kind: int):  # type: ignore[no-untyped-def]
+    """With integer inputs, "a number" below means the two or four that fill four bytes, and the results are int32."""
+    floats = kind == simd.FLOAT32
     width = cols * VECTOR
     lines = -(-width // CACHE_LINE)
 
@@ -39,19 +41,23 @@ def multiply(rows: int, cols: int):  # type: ignore[no-untyped-def]
             if residual:
                 simd.prefetch(simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), lines, 1)
             inputs = simd.looked_up(source, p.sources + 8 * pixel, left, rows)
-            sums = simd.fill(-0.0, rows, cols) + simd.load(weights, cols)
+            sums = simd.fill(-0.0, rows, cols) + simd.load(weights, cols) if floats else simd.fill(0.0, rows, cols)
             for index in range(run_count):
                 first = simd.read(p.runs, index)
                 for k in range(first, first + run_length):
                     weights += width
-                    sums = simd.add_outer(sums, inputs, k, weights)
+                    sums = simd.add_outer(sums, inputs, k, weights, kind)
                     simd.prefetch(ahead, 1, 2)
                     ahead += pace
-            if residual:
+            if floats and residual:
                 sums += simd.load_first(
                     simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), cols, filters, 0.0
                 )
-            simd.store_first(simd.looked_up(target, p.targets + 8 * pixel, left, rows), activate(p, sums), filters)
+            simd.store_first(
+                simd.looked_up(target, p.targets + 8 * pixel, left, rows),
+                activate(p, sums) if floats else sums,
+                filters,
+            )
 
     return run
 

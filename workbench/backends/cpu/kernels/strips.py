@@ -8,6 +8,7 @@ one *part* of the channels.
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VECTOR
 from workbench.backends.cpu.jit import Params, inline, kernel
+from workbench.backends.cpu.simd import INT32
 
 MAX_STAGES = 8
 _STATE_BYTES = 8 * MAX_STAGES
@@ -32,13 +33,14 @@ class Stage(Params):
     residual: int
     residual_image: int
     residual_row: int
+    residual_channel: int
     target_pixel: int
     target_row: int
     # The buffer that it writes, unless it is the last:
     buffer: int  # from the start of the scratch memory
     buffer_rows: int
     margin: int  # bytes of padding to the left of each row
-    fill: float
+    fill: int  # four bytes of padding
 
 
 class Strips(Params):
@@ -72,9 +74,12 @@ def first_needed(stage: Stage, row: int) -> int:
 
 
 @inline
-def pad(address: int, count: int, fill: float) -> None:
+def pad(address: int, count: int, fill: int) -> None:
+    """It writes whole groups of four bytes."""
     for offset in range(0, count, VECTOR):
-        simd.store_first(address + offset, simd.fill(fill, 1, 1), (count - offset) // FLOAT)
+        simd.store_first(
+            address + offset, simd.bits_as(simd.fill(0.0, 1, 1), INT32) + fill, (count - offset + 3) // FLOAT
+        )
 
 
 @kernel
@@ -129,7 +134,9 @@ def strips(p: Strips, task: int, scratch: int) -> None:
                 here = source + (first_needed(s, y) - source_top) * source_row
                 there = target + (y - target_top) * s.target_row
                 added = (
-                    s.residual + image * s.residual_image + y * s.residual_row + channel * FLOAT if s.residual else 0
+                    s.residual + image * s.residual_image + y * s.residual_row + channel * s.residual_channel
+                    if s.residual
+                    else 0
                 )
                 weights = s.weights + image * s.weights_image + part * s.weights_part
                 simd.invoke(s.routine, (here, there, added, weights, rows, channels, scratch + p.workspace))

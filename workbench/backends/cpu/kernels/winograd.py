@@ -9,12 +9,13 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit import inline, kernel_family
 from workbench.backends.cpu.kernels.finish import Finish, activate
+from workbench.backends.cpu.simd import FLOAT32, INT32
+from workbench.backends.cpu.simd.tiles import Tile
 
 
 class Winograd(Finish):
     multiply: int
     block: int  # patches that are transformed together
-    depth: int  # input channels
     depth_bytes: int  # from one patch to the next in a plane of inputs
     input_plane: int  # from one plane to the next
     product_plane: int
@@ -29,52 +30,59 @@ class Winograd(Finish):
 
 
 @inline
-def spread(m: int, source: int, step: int, target: int, gap: int) -> None:
-    """The input transform along one axis: m + 2 vectors, `step` apart, to as many, `gap` apart."""
-    d0, d1 = simd.load(source, 1), simd.load(source + step, 1)
-    d2, d3 = simd.load(source + 2 * step, 1), simd.load(source + 3 * step, 1)
+def vector(address: int, like: Tile) -> Tile:
+    return simd.bits_like(simd.load(address, 1), like)
+
+
+@inline
+def spread(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
+    """The input transform along one axis: m + 2 vectors, `step` apart, to as many, `gap` apart. They are of `like`'s kind."""
+    d0, d1 = vector(source, like), vector(source + step, like)
+    d2, d3 = vector(source + 2 * step, like), vector(source + 3 * step, like)
     if m == 2:
         simd.store(target, d0 - d2)
         simd.store(target + gap, d1 + d2)
         simd.store(target + 2 * gap, d2 - d1)
         simd.store(target + 3 * gap, d1 - d3)
     else:
-        d4, d5 = simd.load(source + 4 * step, 1), simd.load(source + 5 * step, 1)
-        even, odd, near_even, near_odd = d4 - d2 * 4.0, d3 - d1 * 4.0, d4 - d2, d3 - d1
-        simd.store(target, (d0 - d2) * 4.0 + near_even)
+        d4, d5 = vector(source + 4 * step, like), vector(source + 5 * step, like)
+        even, odd, near_even, near_odd = d4 - d2 * 4, d3 - d1 * 4, d4 - d2, d3 - d1
+        simd.store(target, (d0 - d2) * 4 + near_even)
         simd.store(target + gap, even + odd)
         simd.store(target + 2 * gap, even - odd)
-        simd.store(target + 3 * gap, near_even + near_odd * 2.0)
-        simd.store(target + 4 * gap, near_even - near_odd * 2.0)
-        simd.store(target + 5 * gap, d5 - d3 - near_odd * 4.0)
+        simd.store(target + 3 * gap, near_even + near_odd * 2)
+        simd.store(target + 4 * gap, near_even - near_odd * 2)
+        simd.store(target + 5 * gap, d5 - d3 - near_odd * 4)
 
 
 @inline
-def gather(m: int, source: int, step: int, target: int, gap: int) -> None:
+def gather(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
     """The output transform along one axis: m + 2 vectors to m."""
-    p0, p1 = simd.load(source, 1), simd.load(source + step, 1)
-    p2, p3 = simd.load(source + 2 * step, 1), simd.load(source + 3 * step, 1)
+    p0, p1 = vector(source, like), vector(source + step, like)
+    p2, p3 = vector(source + 2 * step, like), vector(source + 3 * step, like)
     plus, minus = p1 + p2, p1 - p2
     if m == 2:
         simd.store(target, p0 + plus)
         simd.store(target + gap, minus - p3)
     else:
-        p4, p5 = simd.load(source + 4 * step, 1), simd.load(source + 5 * step, 1)
+        p4, p5 = vector(source + 4 * step, like), vector(source + 5 * step, like)
         far_plus, far_minus = p3 + p4, p3 - p4
         simd.store(target, p0 + plus + far_plus)
-        simd.store(target + gap, minus + far_minus * 2.0)
-        simd.store(target + 2 * gap, plus + far_plus * 4.0)
-        simd.store(target + 3 * gap, minus + far_minus * 8.0 + p5)
+        simd.store(target + gap, minus + far_minus * 2)
+        simd.store(target + 2 * gap, plus + far_plus * 4)
+        simd.store(target + 3 * gap, minus + far_minus * 8 + p5)
 
 
 @kernel_family
-def winograd(m: int):  # type: ignore[no-untyped-def]
-    n = m + 2
+def winograd(m: int, kind: int):  # type: ignore[no-untyped-def]
+    """With int16 inputs and m = 2 it is exact: the weights are scaled to whole numbers, so the sums are 4 times too large."""
+    n, floats, sums = m + 2, kind == FLOAT32, FLOAT32 if kind == FLOAT32 else INT32
     line, square = n * VECTOR, n * n * VECTOR
 
     def run(
         p: Winograd, source: int, target: int, residual: int, weights: int, rows: int, filters: int, scratch: int
     ) -> None:
+        an_input, a_sum = simd.bits_as(simd.fill(0.0, 1, 1), kind), simd.bits_as(simd.fill(0.0, 1, 1), sums)
         half, whole = simd.stack_memory(square), simd.stack_memory(line)
         inputs, products, width = scratch, scratch + n * n * p.input_plane, p.width
         across, product_bytes = (width + m - 1) // m, p.panel_filters * FLOAT
@@ -84,12 +92,12 @@ def winograd(m: int):  # type: ignore[no-untyped-def]
             for patch in range(count):
                 y, x = divmod(first + patch, across)
                 corner = source + m * (y * p.source_row + x * p.source_pixel)
-                for c in range(0, p.depth * FLOAT, VECTOR):
+                for c in range(0, p.depth_bytes, VECTOR):
                     for j in range(n):
-                        spread(m, corner + j * p.source_pixel + c, p.source_row, half + j * VECTOR, line)
+                        spread(m, an_input, corner + j * p.source_pixel + c, p.source_row, half + j * VECTOR, line)
                     for i in range(n):
                         plane = inputs + i * n * p.input_plane
-                        spread(m, half + i * line, VECTOR, plane + patch * p.depth_bytes + c, p.input_plane)
+                        spread(m, an_input, half + i * line, VECTOR, plane + patch * p.depth_bytes + c, p.input_plane)
             for start in range(0, filters, p.panel_filters):
                 for k in range(n * n):
                     planes = inputs + k * p.input_plane, products + k * p.product_plane
@@ -101,11 +109,15 @@ def winograd(m: int):  # type: ignore[no-untyped-def]
                     for f in range(start, min(start + p.panel_filters, filters), LANES):
                         product = products + patch * product_bytes + (f - start) * FLOAT
                         for j in range(n):
-                            gather(m, product + j * p.product_plane, n * p.product_plane, half + j * VECTOR, line)
+                            gather(
+                                m, a_sum, product + j * p.product_plane, n * p.product_plane, half + j * VECTOR, line
+                            )
                         for i in range(min(m, rows - y)):
-                            gather(m, half + i * line, VECTOR, whole, VECTOR)
+                            gather(m, a_sum, half + i * line, VECTOR, whole, VECTOR)
                             result = simd.load(simd.strided(whole, VECTOR, m), 1)
-                            if residual:
+                            if not floats:
+                                result = simd.bits_as(simd.bits_as(result, INT32) >> 2, FLOAT32)
+                            elif residual:
                                 at = residual + ((y + i) * width + x) * p.residual_pixel + f * FLOAT
                                 result += simd.load_first(
                                     simd.strided_up_to(at, p.residual_pixel, width - x, m), 1, filters - f, 0.0

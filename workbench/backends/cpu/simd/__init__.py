@@ -1,13 +1,16 @@
 """Vector registers as Numba values: the only package that speaks LLVM.
 
-A *tile* is rows x cols vectors of `LANES` float32 numbers. Its size is part of its type, so it stays in registers for
+A *tile* is rows x cols vectors of `LANES` float32 numbers, unless `bits_as` makes them integers. Its size is part of its type, so it stays in registers for
 as long as a loop runs. Tiles take `+ - * /`, with each other or with numbers, and broadcast as NumPy's arrays do.
-Addresses are plain integers that count bytes, and nothing checks them. Sizes written in capitals must be constants.
+Addresses are plain integers that count bytes, and nothing checks them. Sizes written in capitals must be constants:
+numbers or plain global names, not attributes of a module.
 """
 
 from workbench.backends.cpu.isa import LANES, VECTOR
 from workbench.backends.cpu.simd.arithmetic import *
+from workbench.backends.cpu.simd.integers import *
 from workbench.backends.cpu.simd.machine import *
+from workbench.backends.cpu.simd.tiles import FLOAT32, INT8, INT16, INT32, UINT8
 from workbench.backends.cpu.simd.transfers import *
 
-__all__ = ["LANES", "VECTOR"]
+__all__ = ["FLOAT32", "INT8", "INT16", "INT32", "LANES", "UINT8", "VECTOR"]

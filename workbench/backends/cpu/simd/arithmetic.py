@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -10,7 +10,18 @@ from numba import types
 from numba.extending import lower_builtin, type_callable
 
 from workbench.backends.cpu.isa import LANES
-from workbench.backends.cpu.simd.tiles import F32, FLOATS, I32, INTEGERS, Cells, Emitter, Ir, TileType, primitive
+from workbench.backends.cpu.simd.tiles import (
+    F32,
+    FLOAT32,
+    FLOATS,
+    I32,
+    INTEGERS,
+    Cells,
+    Emitter,
+    Ir,
+    TileType,
+    primitive,
+)
 
 __all__ = [
     *("absolute", "clamp", "exponent_of", "fill", "floor", "if_negative", "max_lanes", "maximum", "minimum"),
@@ -21,38 +32,54 @@ __all__ = [
 def _broadcast(*kinds: Any) -> TileType:
     tiles = [kind for kind in kinds if isinstance(kind, TileType)]
     rows, cols = max(tile.rows for tile in tiles), max(tile.cols for tile in tiles)
-    if any(tile.rows not in (1, rows) or tile.cols not in (1, cols) for tile in tiles):
+    if any(tile.rows not in (1, rows) or tile.cols not in (1, cols) or tile.kind != tiles[0].kind for tile in tiles):
         raise TypeError(f"tiles {tiles} do not broadcast")
-    return TileType(rows, cols)
+    return TileType(rows, cols, tiles[0].kind)
 
 
 def _each(e: Emitter, function: Callable[..., Ir], *operands: Any) -> Cells:
     """`function` of each cell of the operands, which are tiles or numbers."""
-    tiles = [x if isinstance(x, list) else [[e.splat(x if x.type == F32 else e.sitofp(x, F32))]] for x in operands]
+    vector = next((x[0][0].type for x in operands if isinstance(x, list)), FLOATS)
+
+    def spread(number: Ir) -> Ir:
+        convert = e.sitofp if vector == FLOATS else e.trunc
+        return e.splat(number if number.type == F32 else convert(number, vector.element), vector.count)
+
+    tiles = [x if isinstance(x, list) else [[spread(x)]] for x in operands]
     rows, cols = max(len(tile) for tile in tiles), max(len(tile[0]) for tile in tiles)
     return [[function(*(t[r % len(t)][c % len(t[0])] for t in tiles)) for c in range(cols)] for r in range(rows)]
 
 
-def _define_operator(function: Any, instruction: str) -> None:
+def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
     def typer(a: Any, b: Any) -> TileType | None:
         return _broadcast(a, b) if isinstance(a, TileType) or isinstance(b, TileType) else None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Ir:
-        e = Emitter(context, builder)
+        e, floats = Emitter(context, builder), signature.return_type.kind == FLOAT32
         # Only fusing a multiply with an add is allowed: other liberties would lose infinities and NaN.
-        cells = _each(
-            e, lambda a, b: getattr(e, instruction)(a, b, flags=["contract"]), *map(e.unpack, values, signature.args)
-        )
-        return e.pack(cells, signature.return_type)
+        instruction = partial(getattr(e, on_floats), flags=["contract"]) if floats else getattr(e, on_integers)
+        return e.pack(_each(e, instruction, *map(e.unpack, values, signature.args)), signature.return_type)
 
     type_callable(function)(lambda context: typer)
     for kinds in ((TileType, TileType), (TileType, types.Number), (types.Number, TileType)):
         lower_builtin(function, *kinds)(emit)
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define_operator(getattr(operator, _name), _instruction)
-    _define_operator(getattr(operator, f"i{_name}"), _instruction)
+_OPERATORS = {
+    "add": ("fadd", "add"),
+    "sub": ("fsub", "sub"),
+    "mul": ("fmul", "mul"),
+    "truediv": ("fdiv", ""),
+    "lshift": ("", "shl"),
+    "rshift": ("", "ashr"),
+}
+for _name, _instructions in _OPERATORS.items():
+    _define_operator(getattr(operator, _name), *_instructions)
+    _define_operator(getattr(operator, f"i{_name}"), *_instructions)
+
+
+def _is(e: Emitter, a: Ir, test: str, b: Ir) -> Ir:
+    return (e.fcmp_ordered if a.type == FLOATS else e.icmp_signed)(test, a, b)
 
 
 def _unary(e: Emitter, name: str, x: Cells) -> Cells:
@@ -92,15 +119,15 @@ def clamp(e: Emitter, x: Cells, low: Any, high: Any) -> Cells:
     """A NaN in x stays one."""
 
     def bounded(x: Ir, low: Ir, high: Ir) -> Ir:
-        x = e.select(e.fcmp_ordered(">", low, x), low, x)
-        return e.select(e.fcmp_ordered("<", high, x), high, x)
+        x = e.select(_is(e, low, ">", x), low, x)
+        return e.select(_is(e, high, "<", x), high, x)
 
     return _each(e, bounded, x, low, high)
 
 
 @primitive(_broadcast)
 def if_negative(e: Emitter, x: Cells, then: Any, otherwise: Any) -> Cells:
-    return _each(e, lambda x, a, b: e.select(e.fcmp_ordered("<", x, FLOATS(None)), a, b), x, then, otherwise)
+    return _each(e, lambda x, a, b: e.select(_is(e, x, "<", x.type(None)), a, b), x, then, otherwise)
 
 
 @primitive(_broadcast)

@@ -16,20 +16,25 @@ Tile: TypeAlias = Any  # what a tile is in a kernel's annotations
 Ir: TypeAlias = Any  # an LLVM value or type
 Cells: TypeAlias = list[list[Ir]]  # a tile's vectors, by row
 
-I8, I32, I64, F32 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
+I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 FLOATS, INTEGERS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
 
 
+# Kinds of number. A tile holds one of the first three; the others exist only in memory.
+FLOAT32, INT32, INT16, INT8, UINT8 = range(5)
+VECTORS = {FLOAT32: FLOATS, INT32: INTEGERS, INT16: ir.VectorType(I16, 2 * LANES)}
+
+
 class TileType(types.Type):  # type: ignore[misc]
-    def __init__(self, rows: int, cols: int) -> None:
-        self.rows, self.cols = rows, cols
-        super().__init__(f"Tile{rows}x{cols}x{LANES}")
+    def __init__(self, rows: int, cols: int, kind: int = FLOAT32) -> None:
+        self.rows, self.cols, self.kind = rows, cols, kind
+        super().__init__(f"Tile{rows}x{cols}x{LANES}_{kind}")
 
 
 @register_model(TileType)
 class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, tile: TileType) -> None:
-        super().__init__(manager, tile, ir.ArrayType(FLOATS, tile.rows * tile.cols))
+        super().__init__(manager, tile, ir.ArrayType(VECTORS[tile.kind], tile.rows * tile.cols))
 
 
 class Emitter:
@@ -52,9 +57,9 @@ class Emitter:
     def shuffle(self, a: Ir, b: Ir, lanes: Sequence[int]) -> Ir:
         return self.shuffle_vector(a, b, ir.VectorType(I32, len(lanes))(list(lanes)))
 
-    def splat(self, scalar: Ir) -> Ir:
-        first = self.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
-        return self.shuffle(first, first, [0] * LANES)
+    def splat(self, scalar: Ir, lanes: int = LANES) -> Ir:
+        first = self.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, I32(0))
+        return self.shuffle(first, first, [0] * lanes)
 
     def multiply_add(self, a: Ir, b: Ir, c: Ir) -> Ir:
         return self.function(f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, c)

@@ -1,14 +1,17 @@
 """Between memory and tiles. `where` is the address of a tile's one row, or a tuple with the address of each."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
 from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.simd.dots import add_dot_products
 from workbench.backends.cpu.simd.tiles import (
     F32,
+    FLOAT32,
     FLOATS,
     I8,
     I32,
@@ -50,10 +53,10 @@ def _load(e: Emitter, where: Any, cols: int) -> Cells:
 def _store(e: Emitter, where: Any, tile: Cells, put: Callable[[Ir, Ir, int], Any]) -> None:
     for address, row in reversed(list(zip(_rows(where), tile, strict=True))):
         for c, cell in enumerate(row):
-            put(cell, e.pointer(address, FLOATS, c), c)
+            put(e.bitcast(cell, FLOATS), e.pointer(address, FLOATS, c), c)
 
 
-def _masks(e: Emitter, count: Ir, cols: int) -> list[Ir]:
+def lane_masks(e: Emitter, count: Ir, cols: int) -> list[Ir]:
     limit = e.splat(e.trunc(_at_most(e, count, I64(cols * LANES)), I32))
     return [e.icmp_signed("<", INTEGERS(list(range(c * LANES, (c + 1) * LANES))), limit) for c in range(cols)]
 
@@ -107,7 +110,11 @@ def load_first(e: Emitter, where: Any, COLS: int, count: Ir, rest: Ir) -> Cells:
     """Read at most `count` numbers of each row. The other lanes get the float `rest`, and their memory is not touched."""
 
     def masked() -> Cells:
-        name, other, masks = f"llvm.masked.load.v{LANES}f32.p0", e.splat(rest), list(enumerate(_masks(e, count, COLS)))
+        name, other, masks = (
+            f"llvm.masked.load.v{LANES}f32.p0",
+            e.splat(rest),
+            list(enumerate(lane_masks(e, count, COLS))),
+        )
         return [
             [e.function(name, FLOATS, e.pointer(row, FLOATS, c), I32(1), mask, other) for c, mask in masks]
             for row in _rows(where)
@@ -137,7 +144,7 @@ def store_first(e: Emitter, where: Any, tile: Cells, count: Ir) -> None:
         return []
 
     def masked() -> Cells:
-        name, masks = f"llvm.masked.store.v{LANES}f32.p0", _masks(e, count, len(tile[0]))
+        name, masks = f"llvm.masked.store.v{LANES}f32.p0", lane_masks(e, count, len(tile[0]))
         _store(
             e, where, tile, lambda cell, pointer, c: e.function(name, ir.VoidType(), cell, pointer, I32(1), masks[c])
         )
@@ -155,12 +162,17 @@ def prefetch(e: Emitter, where: Any, LINES: int, LEVEL: int) -> None:
 
 
 @primitive(lambda tile, *_: tile)
-def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir) -> Cells:
-    """The heart of a matrix product: sums[r, c] + (number k of row r) * (vector c at `weights`)."""
+def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir, KIND: int) -> Cells:
+    """The heart of a matrix product: sums[r, c] + (number k of row r) * (vector c at `weights`).
+
+    With a KIND of INT16, or UINT8 against int8 weights, each four bytes hold several numbers whose products are added
+    up, and the tile holds the bits of int32 sums.
+    """
     (right,), result = _load(e, weights, len(sums[0])), []
+    add = e.multiply_add if KIND == FLOAT32 else partial(add_dot_products, e, KIND)
     for address, row in zip(_rows(where), sums, strict=True):
         left = e.splat(e.load(e.pointer(address, F32, k), align=1))
-        result.append([e.multiply_add(left, weight, cell) for weight, cell in zip(right, row, strict=True)])
+        result.append([add(left, weight, cell) for weight, cell in zip(right, row, strict=True)])
     return result
 
 

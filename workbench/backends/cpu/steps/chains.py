@@ -7,22 +7,25 @@ from functools import reduce
 import numpy as np
 
 from workbench import ops
-from workbench.backends.cpu.isa import FLOAT, L2_BYTES
+from workbench.backends.cpu.isa import L2_BYTES
 from workbench.backends.cpu.kernels.elementwise import Code
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
 from workbench.backends.cpu.steps.elementwise import Action
 from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.integer_layers import integer_max_pool, integer_product
 from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool, Weights
 from workbench.backends.cpu.steps.schedule import Schedule, schedule
 from workbench.backends.cpu.steps.tails import take_tail
 from workbench.backends.cpu.steps.winograd import fastest
 from workbench.backends.memory import View
-from workbench.graph.graph import Node, Value
+from workbench.graph.graph import Node, Op, Value
+from workbench.ops.integer import IntegerProduct
 from workbench.ops.window import Window
 from workbench.tensors.layout import channels_last
-from workbench.tensors.types import Array
+from workbench.tensors.types import FLOAT32, Array
 
-LONGEST_CHAIN = min(4, MAX_STAGES - 1)
+LONGEST_CHAIN = min(4, MAX_STAGES - 2)
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,24 @@ class _Link:
 
 
 def decline(node: Node) -> str | None:
-    if not isinstance(node.op, ops.Convolution | ops.Pool):
+    if not is_window(node.op) and not isinstance(node.op, ops.ConvTranspose):
         return None
     if node.output.rank not in (3, 4):
         return f"there are kernels for one and two spatial axes, not {node.output.rank - 2}"
     return "its weights are not constant" if any(x.constant is None for x in node.inputs[1:]) else None
 
 
+def is_window(op: Op) -> bool:
+    return isinstance(op.product if isinstance(op, IntegerProduct) else op, ops.Conv | ops.Pool)
+
+
 def emit_windows(e: Emission, nodes: Sequence[Node]) -> int:
     links, used = [], 0
-    while used < len(nodes) and isinstance(nodes[used].op, ops.Conv | ops.Pool):
+    while used < len(nodes) and is_window(nodes[used].op):
         links.append(_link(e, nodes[used], nodes[used + 1 :]))
         used += len(links[-1].nodes)
     source = as_image(e.memory[nodes[0].inputs[0]])
-    for chain, plan in _partition(links, has_adjacent_channels(source), e.threads):
+    for chain, plan in _partition(links, Strides.of(source), e.threads):
         members = [node for link in chain for node in link.nodes]
         result = members[-1].output
         target = e.place(result, channels_last(result.rank))
@@ -64,10 +71,6 @@ def as_image(view: View) -> View:
     if len(view.shape) == 3:
         view = view.restrided((*view.shape, 1), (*view.strides, 0))
     return view.transposed((0, 2, 3, 1))
-
-
-def has_adjacent_channels(image: View) -> bool:
-    return image.strides[3] == FLOAT or image.shape[3] == 1
 
 
 def image_shape(value: Value) -> tuple[int, int, int, int]:
@@ -101,6 +104,14 @@ def _planar(window: Window, x: Value) -> Window:
 def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
     op, x, shape = node.op, node.inputs[0], image_shape(node.output)[1:]
     depth = x.sizes[1]
+    if isinstance(op, IntegerProduct) and isinstance(op.product, ops.Conv):
+        window = _planar(op.product.window(node.inputs[1].sizes), x)
+        layer = integer_product(
+            e, [node, *following], Dense(depth, shape, window, None, groups=op.product.groups), _as_pixels
+        )
+        return _Link(layer, [node, *layer.tail.nodes])
+    if isinstance(op, ops.MaxPool) and x.dtype != FLOAT32:
+        return _Link(integer_max_pool(MaxPool(depth, shape, _planar(op.window, x), None)), [node])
     tail = take_tail(e, node.output, following, _as_pixels, _division(e, node))
     if isinstance(op, ops.Conv):
         window, weights = _planar(op.window(node.inputs[1].sizes), x), weights_of(node)
@@ -125,7 +136,7 @@ def _division(e: Emission, node: Node) -> list[Action]:
     return [Action(Code.DIV, operand=_as_pixels(divisors))]
 
 
-def _partition(links: Sequence[_Link], in_place: bool, threads: int) -> list[tuple[Sequence[_Link], Schedule]]:
+def _partition(links: Sequence[_Link], source: Strides, threads: int) -> list[tuple[Sequence[_Link], Schedule]]:
     """Cut the path into chains so that their costs add up to the least, by dynamic programming."""
     best: list[tuple[float, int, Schedule | None]] = [(0, 0, None)]  # for each prefix: cost, and its last chain
     for end in range(1, len(links) + 1):
@@ -134,7 +145,10 @@ def _partition(links: Sequence[_Link], in_place: bool, threads: int) -> list[tup
             layers = [link.layer for link in links[start:end]]
             if len(layers) > 1 and not _can_chain(layers):
                 break
-            plan = schedule(layers, image_shape(links[start].nodes[0].inputs[0]), in_place or start > 0, threads)
+            x = links[start].nodes[0].inputs[0]
+            plan = schedule(
+                layers, image_shape(x), Strides.dense(image_shape(x), x.dtype) if start else source, threads
+            )
             options.append((best[start][0] + plan.cycles, start, plan))
         best.append(min(options, key=lambda option: option[0]))
     chains, end = [], len(links)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workbench import ops
-from workbench.backends.base import Step
+from workbench.backends.base import Step, precision_of
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.segment import Launch
 from workbench.backends.memory import Memory, View, is_placeable
@@ -26,7 +26,14 @@ class Emission:
             (view.buffer, view.offset): view for view in _views(launch.routine) if view.buffer is not target.buffer
         }
         reads |= {(x.buffer, x.offset): x for x in self._inputs(nodes) if (x.buffer, x.offset) in reads}
-        step = Step("cpu", kernel, tuple(reads.values()), (target,), target.dtype.name, work=launch)
+        step = Step(
+            "cpu",
+            kernel,
+            tuple(reads.values()),
+            (target,),
+            precision_of(nodes) if nodes else target.dtype.name,
+            work=launch,
+        )
         self.steps.append(step.credit(nodes, arithmetic=arithmetic))
 
     def place(self, value: Value, order: Order | None, depth: int = 0) -> View:

@@ -11,24 +11,20 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, TILES, VECTOR
-from workbench.backends.cpu.jit import Routine
+from workbench.backends.cpu.jit import Routine, float_bits
 from workbench.backends.cpu.kernels import channelwise, multiply
 from workbench.backends.cpu.kernels.copy import copy_plane
 from workbench.backends.cpu.steps.emission import ceil_div, round_up
+from workbench.backends.cpu.steps.encodings import REAL, Encoding, Strides, as_words
 from workbench.backends.cpu.steps.tails import Tail
 from workbench.backends.memory import Memory, View
 from workbench.ops.window import Window
-from workbench.tensors.layout import aligned_empty
+from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array
 
 POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
-
-
-class Strides(NamedTuple):
-    row: int
-    pixel: int
-    channel: int = FLOAT
 
 
 class Weights(NamedTuple):
@@ -47,11 +43,11 @@ class Layer:
     window: Window
     tail: Tail = field(default_factory=Tail, kw_only=True)
     groups: int = field(default=1, kw_only=True)
+    reads: Encoding = field(default=REAL, kw_only=True)
     quantum: int = field(default=1, kw_only=True)  # the rows that it computes together
 
     channelwise: ClassVar[bool] = False  # whether a channel of the result needs only the same one of the input
     whole_vectors: ClassVar[bool] = False  # whether it reads past the last channel and the last column
-    fill: ClassVar[float] = 0.0
 
     @property
     def name(self) -> str:
@@ -76,6 +72,21 @@ class Layer:
     @property
     def weight_bytes(self) -> int:
         return 0
+
+    @property
+    def fill(self) -> int:
+        """Four bytes of padding."""
+        return self.reads.zeros
+
+    def pixel_bytes(self, channels: int) -> int:
+        """In a buffer that is made for this layer to read."""
+        size = channels * self.reads.itemsize
+        if not self.whole_vectors:
+            return size if self.window.dilations[1] == 1 else round_up(size, FLOAT)
+        size = round_up(size, VECTOR)
+        return (
+            size + CACHE_LINE if size % 512 == 0 else size
+        )  # or a column of vectors would crowd into a few cache sets
 
     def reach(self, axis: int, count: int) -> int:
         """The input rows (axis 0) or columns that `count` of the result's need."""
@@ -112,11 +123,12 @@ class Fetch(Layer):
     channelwise, name = True, ""
 
     def cycles(self, rows: int, channels: int) -> float:
-        return rows * self.shape[1] * 3 * ceil_div(channels, LANES)
+        return rows * self.shape[1] * 3 * ceil_div(channels * self.reads.itemsize, VECTOR)
 
     def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
-        plane = copy_plane(FLOAT)(
-            source_row=source.pixel, source_item=source.channel, target_row=target.pixel, target_item=FLOAT
+        size = self.reads.itemsize
+        plane = copy_plane(size)(
+            source_row=source.pixel, source_item=source.channel, target_row=target.pixel, target_item=size
         )
         return channelwise.fetch(plane=plane, source_row=source.row, target_row=target.row, width=self.shape[1])
 
@@ -178,7 +190,7 @@ class Depthwise(Layer):
 class MaxPool(Depthwise):
     """It has no weights."""
 
-    fill = -math.inf
+    fill = float_bits(-math.inf)
 
     @property
     def name(self) -> str:
@@ -205,12 +217,21 @@ class Dense(Layer):
 
     @property
     def length(self) -> int:
-        """Of each dot product."""
-        return math.prod(self.window.kernel) * self.depth // self.groups
+        """Of each dot product, in groups of four bytes."""
+        return math.prod(self.window.kernel) // self._run * ceil_div(self._run * self._pixel, FLOAT)
+
+    @property
+    def _pixel(self) -> int:
+        return self.depth // self.groups * self.reads.itemsize
+
+    @property
+    def _run(self) -> int:
+        """The taps that lie end to end in a buffer."""
+        return self.window.kernel[1] if self.window.dilations[1] == 1 else 1
 
     @cached_property
     def tile(self) -> tuple[int, int]:
-        return best_tile(self.shape[0] * self.shape[1], self.shape[2] // self.groups, self.length)
+        return best_tile(self.shape[0] * self.shape[1], self.shape[2] // self.groups, self.length * self.reads.effort)
 
     @property
     def granule(self) -> int:
@@ -221,29 +242,36 @@ class Dense(Layer):
         return self.length * self.shape[2] * FLOAT
 
     def cycles(self, rows: int, channels: int) -> float:
-        return product_cycles(self.tile, rows * self.shape[1], channels, self.length)
+        return product_cycles(self.tile, rows * self.shape[1], channels, self.length * self.reads.effort)
 
     def packed(self, memory: Memory) -> View | None:
-        weights, groups, width = self.weights, self.groups, self.granule
+        weights, groups, width, kind = self.weights, self.groups, self.granule, self.reads.kind
         if not isinstance(weights, Weights):
             return weights
-        return memory.constant(
-            (weights.key, groups, width), lambda: pack_filters(*weights.load(), groups, width), "packed weights"
-        )
+
+        def pack() -> Array:
+            filters, bias = weights.load()
+            if kind != simd.FLOAT32:
+                filters = as_words(
+                    filters.transpose(0, 2, 3, 1).reshape(len(filters), -1, self._run * filters.shape[1]), kind
+                )
+                filters = filters.reshape(len(filters), -1, 1, 1)
+            return pack_filters(filters, bias, groups, width)
+
+        return memory.constant((weights.key, groups, width, kind, self._run), pack, "packed weights")
 
     def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
         (height, width), (down, across), (gap_y, gap_x) = self.window.kernel, self.window.strides, self.window.dilations
-        depth = self.depth // self.groups
-        run = width if gap_x * source.pixel == depth * FLOAT else 1  # a row of the kernel is one run, if it has no gaps
+        run = self._run if source.pixel == self._pixel else 1  # a row of the kernel is one run, if it has no gaps
         runs = [y * gap_y * source.row + x * gap_x * source.pixel for y in range(height) for x in range(0, width, run)]
         y, x = np.divmod(np.arange(rows * self.shape[1]), self.shape[1])
-        product = multiply.multiply(*self.tile)(
+        product = multiply.multiply(*self.tile, self.reads.kind)(
             sources=y * (down * source.row) + x * (across * source.pixel),
             targets=y * target.row + x * target.pixel,
             residuals=np.arange(len(x)) * self.residual_pixel if self.tail.residual else 0,
             runs=[offset // FLOAT for offset in runs],
             run_count=len(runs),
-            run_length=run * depth,
+            run_length=ceil_div(run * self._pixel, FLOAT),
             streaming=1,
             **self.tail.finish,
         )

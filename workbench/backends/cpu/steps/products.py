@@ -9,9 +9,11 @@ import numpy as np
 
 from workbench import ops
 from workbench.backends.cpu.segment import together
-from workbench.backends.cpu.steps.chains import as_image, has_adjacent_channels, image_shape, weights_of
+from workbench.backends.cpu.steps.chains import as_image, image_shape, weights_of
 from workbench.backends.cpu.steps.emission import Emission, ceil_div
-from workbench.backends.cpu.steps.layers import POINTWISE, Dense, Weights
+from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.integer_layers import integer_product
+from workbench.backends.cpu.steps.layers import POINTWISE, Dense, Layer, Weights
 from workbench.backends.cpu.steps.movement import copying, in_order, reshaped
 from workbench.backends.cpu.steps.schedule import schedule
 from workbench.backends.cpu.steps.tails import take_tail
@@ -42,15 +44,27 @@ def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
         right = reshaped(e, e.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
         layer.weights = _pack(e, right.broadcast((*batch, length, filters)), layer.granule, head)
 
-    left = e.memory[a].broadcast((*batch, rows, length))
-    source = left.reshaped((images, height, 1, length))
-    if source is None or not has_adjacent_channels(source):
-        source = reshaped(e, in_order(e, left, None, head), (images, height, 1, length), head)
-    members = [*head, *tail.nodes]
-    target = e.memory.place(members[-1].output)
-    plan = schedule([layer], source.shape, True, e.threads)
-    e.add("matmul", plan.launch(e.memory, source, reshaped(e, target, (images, *layer.shape), head)), target, members)
-    return len(members)
+    return _emit_rows(e, [*head, *tail.nodes], e.memory[a].broadcast((*batch, rows, length)), layer, images)
+
+
+def emit_integer_matmul(e: Emission, nodes: Sequence[Node]) -> int:
+    a, b = nodes[0].inputs[:2]
+    length, filters = b.sizes
+    shape = (a.type.size // length, 1, filters)
+    layer = integer_product(
+        e, nodes, Dense(length, shape, POINTWISE, None), lambda x: x.reshaped((1, shape[0], filters))
+    )
+    return _emit_rows(e, [nodes[0], *layer.tail.nodes], e.memory[a], layer, 1)
+
+
+def _emit_rows(e: Emission, nodes: Sequence[Node], left: View, layer: Layer, images: int) -> int:
+    shape, head = (images, layer.shape[0], 1, layer.depth), nodes[:1]
+    source = left.reshaped(shape)
+    if source is None or (layer.depth > 1 and source.strides[3] != left.dtype.itemsize):
+        source = reshaped(e, in_order(e, left, None, head), shape, head)
+    target, plan = e.memory.place(nodes[-1].output), schedule([layer], shape, Strides.of(source), e.threads)
+    e.add("matmul", plan.launch(e.memory, source, reshaped(e, target, (images, *layer.shape), head)), target, nodes)
+    return len(nodes)
 
 
 def _bias(result: Value, node: Node, filters: int) -> Constant | None:
@@ -128,7 +142,7 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
         layer = Dense(
             source.shape[3], (part.shape[1], part.shape[2], filters), window, weights, groups=op.groups, tail=tail
         )
-        plan = schedule([layer], seen.shape, has_adjacent_channels(seen), e.threads)
+        plan = schedule([layer], seen.shape, Strides.of(seen), e.threads)
         launches.append(plan.launch(e.memory, seen, part))
     e.add("conv_transpose", together(launches), target, members)
     return len(members)

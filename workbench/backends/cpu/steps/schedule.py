@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.backends.cpu.isa import FLOAT, L2_BYTES, VECTOR
+from workbench.backends.cpu.isa import FLOAT, L2_BYTES
 from workbench.backends.cpu.kernels.strips import Stage, strips
 from workbench.backends.cpu.segment import Launch
+from workbench.backends.cpu.steps.conversions import Converted, decoder
 from workbench.backends.cpu.steps.emission import ceil_div, round_up
-from workbench.backends.cpu.steps.layers import POINTWISE, Fetch, Layer, Strides
+from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.layers import POINTWISE, Fetch, Layer
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE
 
@@ -29,15 +31,15 @@ class Schedule:
     def launch(self, memory: Memory, source: View, target: View) -> Launch:
         """The views are [images, height, width, channels]."""
         layers, widths, rows = self.layers, self.part_channels, _rows(self.layers, self.strip_rows)
-        words, used, workspace, reads = [], 0, 0, Strides(*source.strides[1:])
+        words, used, workspace, reads = [], 0, 0, Strides.of(source)
         for index, layer in enumerate(layers):
-            fields, writes = _stage_fields(memory, layer, widths[index]), Strides(*target.strides[1:3])
+            fields, writes = _stage_fields(memory, layer, widths[index]), Strides.of(target)
             if index + 1 < len(layers):
                 reader = layers[index + 1]
                 writes = _buffer_strides(layer, reader, widths[index])
                 fields |= {"buffer": used, "buffer_rows": rows[index], "fill": reader.fill}
                 fields["margin"] = reader.pads[1] * writes.pixel
-                used += round_up(rows[index] * writes.row, CACHE_LINE)
+                used += round_up(rows[index] * writes.row + FLOAT, CACHE_LINE)
             most = min(rows[index], layer.shape[0])
             routine, workspace = layer.routine(reads, writes, most), max(workspace, layer.workspace(most))
             words += [
@@ -56,7 +58,7 @@ class Schedule:
             source_part=source_part * source.strides[3],
             target=target,
             target_image=target.strides[0],
-            target_part=widths[-1] * FLOAT,
+            target_part=widths[-1] * target.dtype.itemsize,
             parts=self.parts,
             bands=bands,
             band_rows=self.band_rows,
@@ -66,13 +68,20 @@ class Schedule:
         return Launch(routine, self.images * bands * self.parts, used + workspace)
 
 
-def schedule(layers: Sequence[Layer], source_shape: Sequence[int], in_place: bool, threads: int) -> Schedule:
-    """The quickest division of the work. The first layer may read the source `in_place` if its channels are adjacent."""
+def schedule(layers: Sequence[Layer], source_shape: Sequence[int], source: Strides, threads: int) -> Schedule:
+    """The quickest division of the work, with whatever stages it takes to bring the source in."""
     images, height, width, depth = source_shape
-    first = layers[0]
+    first, size = layers[0], source.encoding.itemsize
+    adjacent, fetch = (
+        source.channel == size or depth == 1,
+        Fetch(depth, (height, width, depth), POINTWISE, reads=source.encoding),
+    )
     overhangs = first.reach(0, first.shape[0]) > height or first.reach(1, first.columns) > width
-    if first.whole_vectors or overhangs or any(first.pads) or not in_place:
-        layers = [Fetch(depth, (height, width, depth), POINTWISE), *layers]
+    ragged = any(count % FLOAT for count in (depth // first.groups * size, source.pixel, source.row))
+    if not first.reads.stores_like(source.encoding):
+        layers = [*[fetch] * (not adjacent), decoder(fetch.shape, source.encoding), *layers]
+    elif first.whole_vectors or overhangs or ragged or any(first.pads) or not adjacent:
+        layers = [fetch, *layers]
     options = (_divide(layers, images, widths, n) for widths in _splits(layers, threads) for n in {1, threads})
     return min(options, key=lambda option: option.cycles)
 
@@ -84,11 +93,11 @@ def _splits(layers: Sequence[Layer], threads: int) -> list[list[int]]:
     """
     mixers = [index for index, layer in enumerate(layers) if not layer.channelwise]
     start = mixers[0] if mixers else 0
-    leader, later = layers[start], len(layers) - start
+    leader, later = layers[start if mixers else -1], len(layers) - start
     if leader.groups > 1:
         return [[leader.depth // leader.groups] * start + [leader.shape[2] // leader.groups] * later]
     splits = [[0] * len(layers)]
-    if len(mixers) <= 1 and (start == 0 or (start == 1 and isinstance(layers[0], Fetch))):
+    if len(mixers) <= 1 and not any(layer.name for layer in layers[:start]):
         granules = ceil_div(leader.shape[2], leader.granule)
         counts = {ceil_div(granules, threads), ceil_div(granules, 4 * threads)} - {granules}
         splits += [[0] * start + [count * leader.granule] * later for count in counts]
@@ -102,9 +111,10 @@ def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads
     weights = sum(layer.weight_bytes * n / layer.shape[2] for layer, n in zip(layers, channels, strict=True))
     # The bytes that each row of the result adds to the source's strip, to the buffers, and to the target's strip.
     growth = [b - a for a, b in zip(_rows(layers, 64), _rows(layers, 128), strict=True)]
-    kept = [rows / 64 * layer.shape[1] * n * FLOAT for rows, layer, n in zip(growth, layers, channels, strict=True)]
+    sizes = [layer.reads.itemsize for layer in layers[1:]] + [1 if isinstance(last, Converted) else FLOAT]
+    kept = [rows / 64 * x.shape[1] * n * size for rows, x, n, size in zip(growth, layers, channels, sizes, strict=True)]
     first = layers[0]
-    source_row = growth[0] / 64 * first.window.strides[0] * first.reach(1, first.shape[1]) * FLOAT
+    source_row = growth[0] / 64 * first.window.strides[0] * first.reach(1, first.shape[1]) * first.reads.itemsize
     source_row *= channels[0] if first.channelwise else first.depth / first.groups
     resident = weights <= L2_BYTES / 2
     if resident:
@@ -114,9 +124,8 @@ def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads
     strip = round_up(max(strip, ceil_div(24 * last.quantum**2, last.shape[1])), last.quantum)
 
     whole = sum(layer.cycles(layer.shape[0], n) for layer, n in zip(layers, channels, strict=True))
-    recomputes = any(
-        layer.window.spans[0] > layer.window.strides[0] for layer in layers[1 + isinstance(first, Fetch) :]
-    )
+    working = [layer for layer in layers if layer.name]  # those that only bring the source in have no names
+    recomputes = any(layer.window.spans[0] > layer.window.strides[0] for layer in working[1:])
     bands = max(1 if recomputes else ceil_div(height, strip), int(whole / TASK_CYCLES))
     if images * parts < 4 * threads:
         bands = next(n for n in range(bands, bands + threads) if n * images * parts % threads == 0)
@@ -147,11 +156,9 @@ def _rows(layers: Sequence[Layer], strip: int) -> list[int]:
 
 
 def _buffer_strides(writer: Layer, reader: Layer, part_channels: int) -> Strides:
-    pixel = (part_channels or writer.shape[2]) * FLOAT
-    if reader.whole_vectors:
-        pixel = round_up(pixel, VECTOR)
-        pixel += CACHE_LINE if pixel % 512 == 0 else 0  # or a column of vectors would crowd into a few cache sets
-    return Strides(max(reader.pads[1] + writer.shape[1], reader.reach(1, reader.columns)) * pixel, pixel)
+    pixel, columns = reader.pixel_bytes(part_channels or writer.shape[2]), reader.reach(1, reader.columns)
+    row = round_up(max(reader.pads[1] + writer.shape[1], columns) * pixel, FLOAT)
+    return Strides(row, pixel, reader.reads.itemsize, reader.reads)
 
 
 def _stage_fields(memory: Memory, layer: Layer, part_channels: int) -> dict[str, object]:
@@ -168,6 +175,7 @@ def _stage_fields(memory: Memory, layer: Layer, part_channels: int) -> dict[str,
         fields |= {
             "residual": residual,
             "residual_image": residual.strides[0],
+            "residual_channel": residual.dtype.itemsize,
             "residual_row": width * residual.strides[1],
         }
     return fields

@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, VECTOR
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels.multiply import multiply
 from workbench.backends.cpu.kernels.winograd import winograd
 from workbench.backends.cpu.steps.emission import ceil_div, round_up
-from workbench.backends.cpu.steps.layers import Dense, Layer, Strides, Weights, best_tile, product_cycles
+from workbench.backends.cpu.steps.encodings import Strides, as_words
+from workbench.backends.cpu.steps.layers import Dense, Layer, Weights, best_tile, product_cycles
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array
@@ -41,12 +43,17 @@ class Winograd(Layer):
         return (self.quantum + 2) ** 2
 
     @property
+    def length(self) -> int:
+        """Of each dot product, in groups of four bytes."""
+        return ceil_div(self.depth * self.reads.itemsize, FLOAT)
+
+    @property
     def columns(self) -> int:
         return round_up(self.shape[1], self.quantum)
 
     @cached_property
     def tile(self) -> tuple[int, int]:
-        return best_tile(min(self._patches(self.shape[0]), 120), self.shape[2], self.depth)
+        return best_tile(min(self._patches(self.shape[0]), 120), self.shape[2], self.length * self.reads.effort)
 
     @property
     def granule(self) -> int:
@@ -54,14 +61,14 @@ class Winograd(Layer):
 
     @property
     def weight_bytes(self) -> int:
-        return self.planes * self.depth * self.shape[2] * FLOAT
+        return self.planes * self.length * self.shape[2] * FLOAT
 
     def cycles(self, rows: int, channels: int) -> float:
         patches, block = self._patches(rows), self._block(rows)
         blocks, rest = divmod(patches, block)
-        products = blocks * product_cycles(self.tile, block, channels, self.depth)
-        products += product_cycles(self.tile, rest, channels, self.depth)
-        transforms = patches * (4 * ceil_div(self.depth, LANES) + 3.5 * ceil_div(channels, LANES))
+        products = blocks * product_cycles(self.tile, block, channels, self.length * self.reads.effort)
+        products += product_cycles(self.tile, rest, channels, self.length * self.reads.effort)
+        transforms = patches * (4 * ceil_div(self.length, LANES) + 3.5 * ceil_div(channels, LANES))
         return self.planes * (products + transforms)
 
     def workspace(self, rows: int) -> int:
@@ -71,18 +78,19 @@ class Winograd(Layer):
         return memory.constant((self.weights.key, self.name, self.granule), self._transformed, "packed weights")
 
     def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
-        block, depth_bytes = self._block(rows), round_up(self.depth * FLOAT, VECTOR)
+        block, depth_bytes = self._block(rows), round_up(self.length * FLOAT, VECTOR)
         input_plane, product_plane = self._plane_bytes(rows)
         tables = {"sources": np.arange(block) * depth_bytes, "targets": np.arange(block) * self.granule * FLOAT}
-        return winograd(self.quantum)(
-            multiply=multiply(*self.tile)(runs=[0], run_count=1, run_length=self.depth, streaming=1, **tables),
+        return winograd(self.quantum, self.reads.kind)(
+            multiply=multiply(*self.tile, self.reads.kind)(
+                runs=[0], run_count=1, run_length=self.length, streaming=1, **tables
+            ),
             block=block,
-            depth=self.depth,
             depth_bytes=depth_bytes,
             input_plane=input_plane,
             product_plane=product_plane,
             panel_filters=self.granule,
-            panel_bytes=(1 + self.depth) * self.granule * FLOAT,
+            panel_bytes=(1 + self.length) * self.granule * FLOAT,
             source_pixel=source.pixel,
             source_row=source.row,
             target_pixel=target.pixel,
@@ -98,14 +106,15 @@ class Winograd(Layer):
     def _block(self, rows: int) -> int:
         """Patches to transform together: few enough to stay in L2, beside the weights if those can stay there too."""
         room = L2_BYTES // 4 if self.weight_bytes < L2_BYTES // 2 else L2_BYTES * 3 // 4
-        most = max(room // (self.planes * (self.depth + self.granule) * FLOAT), 2 * self.tile[0])
+        most = max(room // (self.planes * (self.length + self.granule) * FLOAT), 2 * self.tile[0])
         patches = self._patches(rows)
         return min(patches, round_up(ceil_div(patches, ceil_div(patches, most)), self.tile[0]))
 
     def _plane_bytes(self, rows: int) -> tuple[int, int]:
         """Of inputs and of products. An odd number of cache lines spreads the planes over the cache's sets."""
         a, b = (
-            ceil_div(self._block(rows) * round_up(n, LANES) * FLOAT, CACHE_LINE) | 1 for n in (self.depth, self.granule)
+            ceil_div(self._block(rows) * round_up(n, LANES) * FLOAT, CACHE_LINE) | 1
+            for n in (self.length, self.granule)
         )
         return a * CACHE_LINE, b * CACHE_LINE
 
@@ -113,12 +122,15 @@ class Winograd(Layer):
         """As [panels, planes, 1 + depth, width]."""
         (filters, bias), width, matrix = self.weights.load(), self.granule, _TRANSFORMS[self.quantum]
         both_axes = np.kron(matrix, matrix).astype(np.float32)
-        packed = aligned_empty((ceil_div(len(filters), width), self.planes, 1 + self.depth, width), np.float32)
+        packed = aligned_empty((ceil_div(len(filters), width), self.planes, 1 + self.length, width), np.float32)
         packed[:, :, 0], packed[-1] = 0, 0
         for panel, first in enumerate(range(0, len(filters), width)):
             some = filters[first : first + width]
             taps = some.transpose(2, 3, 1, 0).reshape(9, -1)
-            packed[panel, :, 1:, : len(some)] = (both_axes @ taps).reshape(self.planes, self.depth, -1)
+            planes = (both_axes @ taps).reshape(self.planes, self.depth, -1)
+            if self.reads.kind != simd.FLOAT32:
+                planes = as_words(4 * planes.swapaxes(1, 2), self.reads.kind).swapaxes(1, 2)
+            packed[panel, :, 1:, : len(some)] = planes
             # Plane (1, 1) goes into every result with a factor of one, so the bias rides on it.
             packed[panel, self.quantum + 3, 0, : len(some)] = bias[first : first + width]
         return packed
@@ -135,5 +147,9 @@ def fastest(direct: Dense) -> Layer:
         compute, streaming = layer.cycles(layer.shape[0], layer.shape[2]), layer.weight_bytes / MEMORY_BYTES_A_CYCLE
         return (max(compute, streaming) + 0.3 * min(compute, streaming)) * (1 if layer is direct else 1.1)
 
-    forms = (Winograd(direct.depth, direct.shape, window, weights, quantum=m, tail=direct.tail) for m in _TRANSFORMS)
+    sides = {simd.FLOAT32: (2, 4), simd.INT16: (2,)}.get(direct.reads.kind, ())
+    forms = (
+        Winograd(direct.depth, direct.shape, window, weights, quantum=m, tail=direct.tail, reads=direct.reads)
+        for m in sides
+    )
     return min([direct, *forms], key=cost)

@@ -1,0 +1,31 @@
+"""Dot products of small integers within each 32-bit lane, by the best instruction that is exact.
+
+x86's `pmaddubsw`, which other runtimes use where there is no VNNI, is not among them: its sums saturate at 16 bits.
+"""
+
+from functools import reduce
+
+from llvmlite import ir
+
+from workbench.backends.cpu.isa import LANES, VNNI, X86
+from workbench.backends.cpu.simd.tiles import FLOATS, I8, I16, I32, INT16, INTEGERS, Emitter, Ir
+
+_PMADDWD = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}
+
+
+def add_dot_products(e: Emitter, kind: int, a: Ir, b: Ir, sums: Ir) -> Ir:
+    """Pairs of int16 by int16, or fours of uint8 by int8. The vectors come and go as the bits of floats."""
+    group = 2 if kind == INT16 else 4
+    a, b = (e.bitcast(x, ir.VectorType(I16 if kind == INT16 else I8, group * LANES)) for x in (a, b))
+    sums = e.bitcast(sums, INTEGERS)
+    if kind == INT16 and X86:  # where there is VNNI, LLVM fuses this with the addition
+        sums = e.add(sums, e.function(f"llvm.x86.{_PMADDWD[LANES]}", INTEGERS, a, b))
+    elif kind != INT16 and VNNI:
+        sums = e.function(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INTEGERS, sums, a, b)
+    else:
+        wide = ir.VectorType(I32, group * LANES)
+        products = e.mul((e.sext if kind == INT16 else e.zext)(a, wide), e.sext(b, wide))
+        sums = reduce(
+            e.add, (e.shuffle(products, products, range(i, group * LANES, group)) for i in range(group)), sums
+        )
+    return e.bitcast(sums, FLOATS)

@@ -1,0 +1,116 @@
+"""Tiles of integers, which take `+ - * << >>`, and the ways between them, floats and narrow memory."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.simd.tiles import (
+    FLOAT32,
+    FLOATS,
+    I8,
+    I16,
+    I32,
+    I64,
+    INT16,
+    INT32,
+    INTEGERS,
+    UINT8,
+    VECTORS,
+    Cells,
+    Emitter,
+    Ir,
+    TileType,
+    primitive,
+)
+from workbench.backends.cpu.simd.transfers import lane_masks
+
+__all__ = [
+    "bits_as",
+    "bits_like",
+    "high_product",
+    "load_integers",
+    "look_up_byte",
+    "scaled",
+    "store_integers",
+    "truncated",
+]
+
+_PAIRS = ir.VectorType(I64, LANES // 2)
+
+
+def _of_kind(kind: int) -> Any:
+    return lambda tile, *_: TileType(tile.rows, tile.cols, kind)
+
+
+def _stored(kind: int) -> tuple[Ir, str]:
+    """The type of a vector in memory, and its name in an intrinsic's."""
+    if kind == FLOAT32:
+        return FLOATS, f"v{LANES}f32"
+    element = {INT32: I32, INT16: I16}.get(kind, I8)
+    return ir.VectorType(element, LANES), f"v{LANES}{element}"
+
+
+@primitive(lambda tile, kind: TileType(tile.rows, tile.cols, kind))
+def bits_as(e: Emitter, tile: Cells, KIND: int) -> Cells:
+    """The same bits as another kind of number."""
+    return [[e.bitcast(cell, VECTORS[KIND]) for cell in row] for row in tile]
+
+
+@primitive(lambda tile, like: TileType(tile.rows, tile.cols, like.kind))
+def bits_like(e: Emitter, tile: Cells, like: Cells) -> Cells:
+    """The same bits as the kind of number that another tile holds."""
+    return [[e.bitcast(cell, like[0][0].type) for cell in row] for row in tile]
+
+
+@primitive(_of_kind(INT32))
+def truncated(e: Emitter, tile: Cells) -> Cells:
+    """Floats as int32, which they must fit."""
+    return [[e.fptosi(cell, INTEGERS) for cell in row] for row in tile]
+
+
+@primitive(_of_kind(FLOAT32))
+def scaled(e: Emitter, integers: Cells, factors: Cells) -> Cells:
+    """Integers times floats. The product is rounded by itself, never as part of an FMA, so it is the same everywhere."""
+    return [
+        [e.fmul(e.sitofp(a, FLOATS), b) for a, b in zip(*rows, strict=True)]
+        for rows in zip(integers, factors, strict=True)
+    ]
+
+
+@primitive(_of_kind(INT32))
+def high_product(e: Emitter, a: Cells, b: Cells, addend: Ir) -> Cells:
+    """(a * b + addend) >> 31, computed in 64 bits, for one vector."""
+
+    def part(cell: Ir, odd: bool) -> Ir:
+        pairs, half = e.bitcast(cell, _PAIRS), _PAIRS([32] * _PAIRS.count)
+        return e.ashr(pairs if odd else e.shl(pairs, half), half)
+
+    even, odd = (
+        e.add(e.mul(part(a[0][0], at), part(b[0][0], at)), e.splat(addend, _PAIRS.count)) for at in (False, True)
+    )
+    even, odd = e.lshr(even, _PAIRS([31] * _PAIRS.count)), e.add(odd, odd)
+    return [[e.shuffle(e.bitcast(even, INTEGERS), e.bitcast(odd, INTEGERS), [i + i % 2 * LANES for i in range(LANES)])]]
+
+
+@primitive(TileType(1, 1, INT32))
+def load_integers(e: Emitter, address: Ir, KIND: int, count: Ir) -> Cells:
+    """At most `count` whole numbers of any kind, as a vector of int32."""
+    (vector, name), (mask,) = _stored(KIND), lane_masks(e, count, 1)
+    x = e.function(f"llvm.masked.load.{name}.p0", vector, e.pointer(address, vector), I32(1), mask, vector(None))
+    return [[(e.fptosi if KIND == FLOAT32 else e.zext if KIND == UINT8 else e.sext)(x, INTEGERS)]]
+
+
+@primitive(types.void)
+def store_integers(e: Emitter, address: Ir, tile: Cells, KIND: int, count: Ir) -> None:
+    """The inverse of `load_integers`. Bits that do not fit are dropped."""
+    (vector, name), (mask,) = _stored(KIND), lane_masks(e, count, 1)
+    x = (e.sitofp if KIND == FLOAT32 else e.trunc)(tile[0][0], vector)
+    e.function(f"llvm.masked.store.{name}.p0", ir.VoidType(), x, e.pointer(address, vector), I32(1), mask)
+
+
+@primitive(types.void)
+def look_up_byte(e: Emitter, target: Ir, table: Ir, source: Ir) -> None:
+    index = e.zext(e.load(e.pointer(source, I8)), I64)
+    e.store(e.load(e.pointer(table, I8, index)), e.pointer(target, I8))

@@ -1,0 +1,66 @@
+"""How a layer wants its input stored."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.backends.cpu import simd
+from workbench.backends.cpu.isa import FLOAT, VNNI
+from workbench.backends.cpu.kernels.integer import ITEMSIZES
+from workbench.backends.memory import View
+from workbench.tensors.layout import dense_strides
+from workbench.tensors.types import Array, DType
+
+KINDS = {"float32": simd.FLOAT32, "int32": simd.INT32, "int8": simd.INT8, "uint8": simd.UINT8}
+
+
+class Encoding(NamedTuple):
+    """A quantized number q is stored as `q - shift`, in a number of this kind. `zeros` is four bytes of real zero."""
+
+    kind: int = simd.FLOAT32
+    shift: int = 0
+    zeros: int = 0
+
+    @property
+    def itemsize(self) -> int:
+        return ITEMSIZES[self.kind]
+
+    @property
+    def effort(self) -> int:
+        """Instructions to multiply and add a vector of them."""
+        return 1 if self.kind == simd.FLOAT32 or VNNI else 2
+
+    def stores_like(self, other: "Encoding") -> bool:
+        return (self.kind, self.shift) == (other.kind, other.shift)
+
+
+REAL = Encoding()
+
+
+class Strides(NamedTuple):
+    """Of an image, in bytes."""
+
+    row: int
+    pixel: int
+    channel: int = FLOAT
+    encoding: Encoding = REAL
+
+    @classmethod
+    def of(cls, image: View) -> "Strides":
+        _, row, pixel, channel = image.strides
+        return cls(row, pixel, channel, Encoding(KINDS[image.dtype.name]))
+
+    @classmethod
+    def dense(cls, shape: Sequence[int], dtype: DType) -> "Strides":
+        _, row, pixel, channel = dense_strides(tuple(shape), dtype.itemsize)
+        return cls(row, pixel, channel, Encoding(KINDS[dtype.name]))
+
+
+def as_words(weights: Array, kind: int) -> Array:
+    """Integer weights, for inputs of this kind, with their last axis packed into groups of four bytes."""
+    dtype = np.dtype(np.int16 if kind == simd.INT16 else np.int8)
+    count = weights.shape[-1]
+    padded = np.zeros((*weights.shape[:-1], count + -count % (FLOAT // dtype.itemsize)), dtype)
+    padded[..., :count] = weights
+    return padded.view(np.float32)

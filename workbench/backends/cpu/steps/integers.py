@@ -1,0 +1,94 @@
+"""Steps for the integer nodes: products go to their layers, and the rest take one pass over dense tensors."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.cpu.jit import Routine
+from workbench.backends.cpu.kernels import integer
+from workbench.backends.cpu.segment import Launch
+from workbench.backends.cpu.steps import chains, products
+from workbench.backends.cpu.steps.conversions import Conversion, rescaling
+from workbench.backends.cpu.steps.emission import Emission, ceil_div, round_up
+from workbench.backends.cpu.steps.encodings import KINDS, Encoding
+from workbench.backends.cpu.steps.movement import alone, in_order
+from workbench.backends.memory import View
+from workbench.graph.graph import Node, Op
+from workbench.ops.integer import IntegerPair, IntegerProduct, Lookup, Requantize, Result
+from workbench.tensors.layout import CACHE_LINE
+from workbench.tensors.types import Array
+
+_BYTES = ("int8", "uint8")
+
+
+def product_before(node: Node) -> Node | None:
+    """The integer product whose sums this node ends. The two run as one."""
+    producer = node.inputs[0].producer if node.inputs else None
+    return producer if producer is not None and isinstance(producer.op, IntegerProduct) else None
+
+
+def only_chooses(node: Node) -> bool:
+    """Whether the node picks among 8-bit elements, and so has no need of float32."""
+    picks = isinstance(node.op, ops.MaxPool) or (isinstance(node.op, ops.Resize) and node.op.mode == "nearest")
+    return picks and node.output.dtype.name in _BYTES
+
+
+def decline(node: Node) -> str | None:
+    op = node.op
+    if isinstance(op, ops.Quantize | ops.Dequantize):
+        integers, reals = (node.output, *node.inputs) if isinstance(op, ops.Quantize) else (*node.inputs, node.output)
+        plain = (
+            integers.dtype.name in _BYTES and reals.dtype.name == "float32" and abs(op.quant.zero_point[0]) < 1 << 20
+        )
+        return None if plain and op.quant.axis is None else "there are kernels for float32 and 8 bits with one scale"
+    return None
+
+
+def _emit_product(e: Emission, nodes: Sequence[Node]) -> int:
+    return (chains.emit_windows if chains.is_window(nodes[0].op) else products.emit_integer_matmul)(e, nodes)
+
+
+def _flat(e: Emission, kernel: str, node: Node, convert: Routine, table: Array | int) -> None:
+    views = [e.memory[x].broadcast(node.output.sizes) for x in node.inputs]
+    order = max(views, key=lambda view: min(view.nbytes, view.buffer.nbytes)).order
+    source, *other = (in_order(e, view, order, [node]) for view in views)
+    target = e.memory.place(node.output, order)
+    chunk = round_up(e.batch(target.size, 4), CACHE_LINE)
+    sizes = {
+        "source_size": source.dtype.itemsize,
+        "target_size": target.dtype.itemsize,
+        "count": target.size,
+        "chunk": chunk,
+    }
+    routine = integer.flat(
+        convert=convert, source=source, target=target, other=other[0] if other else 0, rescaling=table, **sizes
+    )
+    e.add(kernel, Launch(routine, ceil_div(target.size, chunk)), target, [node])
+
+
+def _convert(e: Emission, node: Node, x: View) -> None:
+    op = node.op
+    if isinstance(op, ops.Quantize):
+        limits, mode = np.iinfo(op.dtype), integer.FROM_REAL if op.rounding == "onnx" else integer.FROM_REAL_AWAY
+        conversion = Conversion.to(
+            Result(op.dtype, op.quant, limits.min, limits.max), mode, rescaling(0, op.quant.scale[0])
+        )
+    elif isinstance(op, ops.Dequantize):
+        conversion = Conversion(integer.TO_REAL, rescaling(-op.quant.zero_point[0], op.quant.scale[0]))
+    else:
+        conversion = Conversion().paired(node, 0)
+    convert = conversion.routine(KINDS[x.dtype.name], Encoding(KINDS[node.output.dtype.name]))
+    _flat(e, op.name.lower().replace("integer", "integer_"), node, convert, conversion.table)
+
+
+def _look_up(e: Emission, node: Node, x: View) -> None:
+    assert isinstance(node.op, Lookup)
+    _flat(e, "look_up", node, integer.look_up(), np.frombuffer(node.op.table, np.uint8))
+
+
+EMITTERS: dict[type[Op], Callable[[Emission, Sequence[Node]], int]] = {
+    **dict.fromkeys((IntegerProduct, Requantize), _emit_product),
+    **dict.fromkeys((ops.Quantize, ops.Dequantize, IntegerPair), alone(_convert)),
+    Lookup: alone(_look_up),
+}
