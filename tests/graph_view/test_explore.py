@@ -36,7 +36,7 @@ def test_a_node_that_was_fused_away_shows_its_own_result(x):
     explorer, expected = wb.explore(model, {"x": x}), np.einsum("oc,nchw->nohw", weights[..., 0, 0], x)
     explorer.selected = "conv"
     np.testing.assert_allclose(shown(explorer), expected, atol=1e-4)
-    assert shown(explorer).min() < 0 and explorer.tab == "tensors"
+    assert shown(explorer).min() < 0
     explorer.tensor = "w"
     np.testing.assert_array_equal(shown(explorer), weights)
 

@@ -48,7 +48,7 @@ class _Writer:
                 path = f"M{pairs[0]}{'C' if curved else 'L'}{' '.join(pairs[1:])}{'Z' * closed}" if pairs[1:] else ""
                 return f'<path d="{path}"{self.paint(mark)}{common}/>'
             case Image(x, y, width, height, pixels, smooth):
-                PIL.Image.fromarray(pixels).save(file := BytesIO(), "PNG")
+                PIL.Image.fromarray(pixels).save(file := BytesIO(), "PNG", compress_level=1 if self.live else 6)
                 sharp = "" if smooth else ' style="image-rendering:pixelated"'
                 link = f'href="data:image/png;base64,{b64encode(file.getvalue()).decode()}"'
                 return f'<image {_box(x, y, width, height)} preserveAspectRatio="none" {link}{sharp}{common}/>'

@@ -85,6 +85,7 @@ class GraphWidget(Widget):
         colour: str = "type",
         selected: str | None = None,
         height: int = HEIGHT,
+        has_panel: bool = True,
     ) -> None:
         if not isinstance(height, int) or height < 120:
             raise InputError(f"height is in pixels, at least 120, not {height!r}")
@@ -93,7 +94,7 @@ class GraphWidget(Widget):
         self.subject, self._views = subject, {(form, blocks): GraphView(subject, form, blocks)}
         self._view = self._views[form, blocks]
         self._box: Box | None = None  # in focus; an input, an output or a copying step is no source node
-        super().__init__(form=form, blocks=blocks, colour=colour, height=height)
+        super().__init__(form=form, blocks=blocks, colour=colour, height=height, has_panel=has_panel)
         self.observe(self._on_choice, ["form", "blocks", "colour"])
         self.observe(self._on_selected, "selected")
         self._redraw()

@@ -1,0 +1,40 @@
+"""Make docs/explore.png: `wb.explore` of ResNet-50, in a real JupyterLab. Needs Chromium and the `test` extra.
+
+    python -m scripts.screenshot
+
+The photo is the US Navy's portrait of Grace Hopper, which is in the public domain.
+"""
+
+import shutil
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import PIL.Image
+
+from tests.browser.harness import ROOT, browsing, jupyterlab
+
+CELL = """
+explorer = wb.explore("hf://microsoft/resnet-50", wb.samples.photo())
+explorer.selected = "resnet.encoder.stages.0.layers.0.layer.0.activation"
+explorer.tensors.scale_each = True
+explorer
+"""
+
+
+def main():
+    with (
+        TemporaryDirectory() as folder,
+        browsing(shutil.which("chromium") or shutil.which("chromium-browser")) as browser,
+        jupyterlab(browser, Path(folder), width=1300, scale=1.5) as lab,
+    ):
+        widget = lab.show(CELL)
+        widget.locator(".wb-panes svg image:visible").first.wait_for()
+        lab.page.wait_for_timeout(1500)  # each part is drawn again once it knows its width
+        picture = PIL.Image.open(BytesIO(widget.screenshot())).convert("RGB")
+    small = picture.quantize(256, PIL.Image.Quantize.FASTOCTREE, dither=PIL.Image.Dither.NONE)
+    small.save(ROOT / "docs" / "explore.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""The static picture of `wb.explore`."""
+
+import math
+from collections.abc import Sequence
+
+from workbench.views.scene import Rect, Scene, Text, column, row
+from workbench.views.text import shorten, wrap
+
+HEIGHT, GRAPH_WIDTH, PANE_WIDTH = 540, 420, 640
+WIDTH = GRAPH_WIDTH + PANE_WIDTH
+
+
+def explorer_scene(heading: Sequence[str], graph: Scene | None, pane: Scene | str, timeline: Scene | None) -> Scene:
+    """A title and facts, over the graph and the pane beside it, over the timeline. The pane may be only words."""
+    title, *facts = heading
+    marks = [
+        Text(12, 18, shorten(title, 300, 14, bold=True), size=14, bold=True),
+        Text(WIDTH - 12, 18, shorten(" · ".join(facts), WIDTH - 340), fill="muted", anchor="end"),
+        Rect(0, 35, WIDTH, 1, fill="border"),
+    ]
+    rows = [Scene(WIDTH, 36, marks)]
+    if graph:
+        rows.append(row([graph, _note(pane) if isinstance(pane, str) else _fitted(pane, PANE_WIDTH, HEIGHT)]))
+    if timeline:
+        rows.append(_fitted(timeline, WIDTH))
+    return column(rows)
+
+
+def _fitted(scene: Scene, width: float, height: float = math.inf) -> Scene:
+    scale = min(width / scene.width, height / scene.height)
+    return Scene(width, scene.height * scale, [scene.placed((width - scene.width * scale) / 2, 0, scale)])
+
+
+def _note(text: str) -> Scene:
+    lines = [part for line in text.splitlines() for part in wrap(line, PANE_WIDTH - 40)]
+    return Scene(PANE_WIDTH, HEIGHT, [Text(20, 28 + 18 * at, line, fill="muted") for at, line in enumerate(lines)])
