@@ -16,8 +16,10 @@ def draw_comparison(prediction: Picture, look: Look) -> Scene:
     before, after = prediction.before, prediction.result
     photo = Photo.on_page(after, look.width, 420)
     width = photo.room_beside(look.width)[2]
-    tile = (width - 8) / 2
-    height = 130 if photo.stacked else min(tile, max(photo.height - 70, 130))
+    across = width >= 320  # else the close-ups go one under the other
+    tile = (width - 8) / 2 if across else width
+    height = 130 if photo.stacked or not across else min(tile, max(photo.height - 70, 130))
+    second = (tile + 8, 0) if across else (0, height + 8)
 
     # A close-up never shrinks the pixels, however large the picture is.
     wanted = np.array([tile, height]) / max(CLOSE_UP_ZOOM * photo.zoom, 2)
@@ -25,15 +27,15 @@ def draw_comparison(prediction: Picture, look: Look) -> Scene:
     columns, rows = size = np.rint(wanted * min(1, *(whole / wanted))).clip(1).astype(int)
     left, top = np.rint(look.focus * whole - size / 2).clip(0, whole - size).astype(int)
     close_ups: list[Mark] = []
-    for x, name, pixels in ((0, "Before", before), (tile + 8, "After", after)):
+    for (x, y), name, pixels in (((0, 0), "Before", before), (second, "After", after)):
         close_ups += [
-            Image(x, 0, tile, height, pixels[top : top + rows, left : left + columns]),
-            tag(x + 6, 6, name, DARK),
+            Image(x, y, tile, height, pixels[top : top + rows, left : left + columns]),
+            tag(x + 6, y + 6, name, DARK),
         ]
     [words] = prediction.lines()
     side = [
         heading("Close-up", width, f"{columns} by {rows} pixels"),
-        Scene(width, height + 8, close_ups),
+        Scene(width, second[1] + height + 8, close_ups),
         paragraph(f"{words.capitalize()}.", width),
     ]
 

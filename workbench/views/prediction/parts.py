@@ -14,7 +14,7 @@ from workbench.views.text import shorten, text_width, wrap
 from workbench.views.theme import palette, readable_on
 from workbench.vision.images import Region, resize
 
-NARROW = 620  # below this width, a photo that is the result has the list under it
+NARROW = 620  # below this width, a list may go under its photo
 GAP, ROW_HEIGHT, MOST_ROWS = 24, 32, 10
 DENSITY = 1.5  # the most pixels that are kept for each unit of the scene
 SHARP_ZOOM = 3  # from this enlargement on, each pixel is drawn as a square
@@ -46,9 +46,9 @@ class Photo:
 
     @classmethod
     def on_page(cls, pixels: Array, page_width: float, height: float, *, list_first: bool = False) -> "Photo":
-        """At the left of the page; or at the top of a narrow one, unless the list matters more than the photo."""
+        """At the left of the page; or at the top of a narrow one, unless it is upright or the list matters more."""
         height = min(height, max(200, 2 * len(pixels)))
-        if page_width >= NARROW or list_first:
+        if page_width >= NARROW or list_first or len(pixels) > pixels.shape[1]:
             return cls.within(pixels, MARGIN, MARGIN, (0.42 if list_first else 0.58) * page_width, height)
         photo = cls.within(pixels, MARGIN, MARGIN, page_width - 2 * MARGIN, 0.8 * height)
         return cls(pixels, (page_width - photo.width) / 2, MARGIN, photo.zoom, stacked=True)

@@ -11,16 +11,16 @@ function runForm(view, { name, facts, takes_picture, inputs }, backend, threads)
   const rows = inputs.map(([input, dtype, sizes], at) =>
     h(".wb-fields", {}, h(".wb-input-name", {}, h("div", {}, input), h(".wb-muted", {}, dtype)), sizes.map(({ label }, axis) => labelled(label, boxes[at][axis]))),
   );
-  const onsubmit = (event) => {
-    event.preventDefault();
+  const onclick = () => {
     const sizes = Object.fromEntries(inputs.map(([input], at) => [input, boxes[at].map(({ value }) => value)]));
     view.send("start", { sizes, backend: backend.value, threads: Number(threads.value) });
   };
   const follows = boxes.flat().some(({ value }) => !value) && "A size that is left empty follows the picture.";
   const note = takes_picture ? follows : "This model takes no single picture, so it runs on made-up numbers.";
   const settings = [h(".wb-input-name", {}, "Run with"), labelled("backend", backend), labelled("threads", threads)];
-  const last = h(".wb-fields", {}, settings, h(".wb-spacer"), h("button.wb-primary", {}, "Explore"));
-  return h("form.wb-run", { onsubmit }, h("div", {}, h("b", {}, name), h("span.wb-muted", {}, facts)), rows, note && h(".wb-muted", {}, note), last);
+  const last = h(".wb-fields", {}, settings, h(".wb-spacer"), h("button.wb-primary", { onclick }, "Explore"));
+  const title = h("div", {}, h("b", {}, name), h("span.wb-muted", {}, facts));
+  return onEnter(h(".wb-run", {}, title, rows, note && h(".wb-muted", {}, note), last), onclick);
 }
 
 export default widget((view) => {

@@ -8,11 +8,12 @@ function setting(view, { name, choices, hint }) {
   let typing = false;
   control.ariaLabel = label;
   control.oninput = () => (typing = true);
-  control.onblur = () => (typing = false);
-  control.onchange = () => {
+  const commit = () => {
+    if (typing) view.send("edit", { name, text: control.value });
     typing = false;
-    view.send("edit", { name, text: control.value });
   };
+  control.onchange = control.onblur = commit;
+  onEnter(control, commit);
   const mark = h("span.wb-guess", { title: "The model's file does not say. Check it against the model's documentation." }, "guess");
   const update = ({ text, guessed }) => {
     if (!typing) control.value = text;

@@ -36,12 +36,21 @@ function uploadButton(view, label, { accept = "", multiple = false, target }) {
   return [h("button", { title: `Up to ${view.get("_limit")}`, onclick: () => input.click() }, label), input];
 }
 
+/** Call back when Enter is pressed in a text box within `element`. JupyterLab keeps the browser from acting on it. */
+function onEnter(element, callback) {
+  element.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.isComposing || event.target.type !== "text") return;
+    event.preventDefault();
+    callback();
+  };
+  return element;
+}
+
 /** A box for a path, which is sent as the event "path". */
 function pathForm(view, placeholder, label) {
   const input = h("input", { type: "text", placeholder, spellcheck: false, "aria-label": placeholder });
-  const onsubmit = (event) => {
-    event.preventDefault();
+  const onclick = () => {
     if (input.value.trim()) view.send("path", { path: input.value.trim().replace(/^(["'])(.*)\1$/, "$2") });
   };
-  return h("form.wb-path-form", { onsubmit }, input, h("button", {}, label));
+  return h(".wb-path-form", {}, onEnter(input, onclick), h("button", { onclick }, label));
 }

@@ -1,0 +1,103 @@
+"""The panel that opens a model, with no browser."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import workbench as wb
+from tests.inference_view.browserless import send, upload
+from tests.vision.made import onnx_model
+from workbench.widgets import uploads
+from workbench.widgets.loader import ModelLoader
+
+DATA = Path(wb.samples.__file__).parent / "data"
+XML, BIN = ({f"net.{end}": (DATA / f"digit_classifier.{end}").read_bytes()} for end in ("xml", "bin"))
+
+
+@pytest.fixture
+def used():
+    return []
+
+
+@pytest.fixture
+def loader(used):
+    loader = ModelLoader(lambda *given, **options: used.append((*given, options)))
+    yield loader
+    loader.close()
+
+
+def start(loader, backend="reference", **sizes):
+    offered = {name: [size["text"] for size in form] for name, _, form in loader._loaded["inputs"]}
+    return send(loader, "start", sizes=offered | sizes, backend=backend, threads=1)
+
+
+@pytest.mark.parametrize("batches", [[XML | BIN], [BIN | XML], [XML, BIN], [BIN, XML]])
+def test_two_files_make_a_model_in_any_order_and_leave_nothing_behind(loader, used, batches, monkeypatch):
+    monkeypatch.setattr(uploads, "PIECE_BYTES", 9973)
+    errors = [upload(loader, files) for files in batches]
+    assert all(errors[:-1]) and not errors[-1] and loader._folder is None
+    assert not start(loader)
+    assert used[0][0](wb.samples.digits().images[7]).best.class_index == 7
+
+
+def test_external_data_can_follow_its_model(loader, tmp_path):
+    model = onnx.load(DATA / "digit_classifier.onnx")
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights.dat")
+    assert "weights.dat" in upload(loader, {"m.onnx": (tmp_path / "m.onnx").read_bytes()})
+    assert loader._waiting == ["m.onnx"]
+    assert not upload(loader, {"weights.dat": (tmp_path / "weights.dat").read_bytes()})
+    assert loader._loaded["name"] == "m"
+
+
+def test_each_file_that_fails_says_why_under_its_own_name(loader, tmp_path):
+    send(loader, "sample", name="denoiser")
+    assert "'empty.onnx'" in upload(loader, {"empty.onnx": b""}) and not loader._loaded
+    assert "'page.html'" in upload(loader, {"page.html": b"<!DOCTYPE html><html></html>"})
+    assert upload(loader, {"a.onnx": b"1", "b.onnx": b"2"}).startswith("the upload holds several models")
+    assert "does not exist" in send(loader, "path", path=str(tmp_path / "no.onnx"))
+    assert not loader._progress
+
+
+def test_an_upload_over_the_limit_is_refused_before_any_of_it_is_sent(loader):
+    requests = []
+    loader.send = requests.append
+    error = send(loader, "offer", token="t", names=["big.onnx"], sizes=[3 * 10**9])
+    assert f"3 GB is over the limit of {loader._limit}" in error and not requests
+
+
+def test_an_upload_that_is_given_up_leaves_no_part_and_takes_no_more(loader):
+    loader.send = lambda request: None
+    send(loader, "offer", token="old", names=["../a.onnx"], sizes=[4])
+    send(loader, "piece", b"ab", token="old", file=0)
+    folder = Path(loader._folder.name)
+    assert (folder / "a.onnx").read_bytes() == b"ab"
+    send(loader, "offer", token="new", names=["b.onnx"], sizes=[4])
+    send(loader, "piece", b"cd", token="old", file=0)
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"b.onnx": b""}
+    assert "b.onnx is gone" in send(loader, "cancel", problem="b.onnx is gone")
+    assert not list(folder.iterdir()) and not loader._progress
+
+
+def test_sizes_backend_and_threads_reach_the_pipeline(loader, used):
+    send(loader, "sample", name="denoiser")
+    [[name, _, sizes]] = loader._loaded["inputs"]
+    assert [size["label"] for size in sizes if size["is_open"]] == ["height", "width"]
+    assert "size must be" in start(loader, **{name: ["1", "3", "tall", ""]}) and not used
+    assert not start(loader, **{name: ["1", "3", "32", ""]})
+    [(pipeline, _)] = used
+    assert pipeline.preprocessing.size == (32, None)
+    assert (pipeline.session.backends, pipeline.session.threads) == (("reference", "onnx"), 1)
+
+
+def test_a_model_that_takes_no_picture_is_explored_on_numbers_of_the_chosen_size():
+    explorer = wb.explore()
+    explorer.loader.set_model(onnx_model([("Relu", "x", "y", {})], {"x": (None, 7)}, ["y"]))
+    assert explorer.loader._loaded["inputs"][0][2][0] == {"label": "axis 0", "text": "1", "is_open": True}
+    for wrong, said in (("-1", "whole numbers"), ("", "whole numbers"), ("9" * 14, "too large")):
+        assert said in start(explorer.loader, x=[wrong, "7"])
+    assert not start(explorer.loader, x=["5", "7"])
+    plan = explorer._run.session.plan
+    assert plan.graph.inputs[0].shape == (5, 7) and plan.graph.inputs[0].dtype == np.float32
+    assert {step.backend for step in plan.steps} == {"reference"}
