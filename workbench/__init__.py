@@ -15,6 +15,10 @@ from workbench.display import Displayable as _Displayable
 from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.analysis.evaluation import evaluate as evaluate
+    from workbench.analysis.benchmark import benchmark as benchmark
+    from workbench.analysis.compare import compare as compare
+    from workbench.analysis.quantize import quantize as quantize
     from workbench.authoring import extend as extend
     from workbench.authoring.builder import Builder as Builder
     from workbench.authoring.connect import connect as connect
@@ -24,12 +28,19 @@ if TYPE_CHECKING:
     from workbench.widgets.explore import explore as explore
     from workbench.widgets.show import show as show
     from workbench.runtime.profile import Profile as Profile
+    from workbench.tensors.files import read_tensor as read_tensor
+    from workbench.tensors.files import write_tensor as write_tensor
+    from workbench.tensors.fills import random_tensor as random_tensor
+    from workbench.tensors.mismatches import count_mismatches as count_mismatches
     from workbench.vision.images import read_image as read_image
     from workbench.vision.labels import read_labels as read_labels
     from workbench.vision.pipeline import Pipeline as Pipeline
 
 _HOMES = {
     "Builder": "authoring.builder",
+    "evaluate": "analysis.evaluation",
+    "compare": "analysis.compare",
+    "quantize": "analysis.quantize",
     "connect": "authoring.connect",
     "diff": "authoring.diff",
     "Model": "model",
@@ -40,6 +51,11 @@ _HOMES = {
     "Pipeline": "vision.pipeline",
     "read_image": "vision.images",
     "read_labels": "vision.labels",
+    "read_tensor": "tensors.files",
+    "write_tensor": "tensors.files",
+    "random_tensor": "tensors.fills",
+    "count_mismatches": "tensors.mismatches",
+    "benchmark": "analysis.benchmark",
 }
 _MODULES = {
     "extend": "authoring.extend",

@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from workbench.cli import mindspore
+from workbench.cli.bench import bench
 from workbench.cli.convert import convert
 from workbench.cli.info import info
 from workbench.cli.lab import lab
@@ -25,6 +27,7 @@ app = typer.Typer(
 app.command()(lab)
 app.command()(info)
 app.command()(run)
+app.command()(bench)
 app.command()(convert)
 
 
@@ -47,7 +50,10 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0 if it worked, 1 after a `WorkbenchError`, and 2 if it was mistyped."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
+        if arguments[:1] == ["bench"] and mindspore.is_dialect(arguments):
+            sys.exit(mindspore.main(arguments[1:]))
         app(arguments, prog_name="workbench")
     except WorkbenchError as problem:
         complain("error", str(problem))

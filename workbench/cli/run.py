@@ -1,15 +1,29 @@
-"""`workbench run`: a model's prediction for a picture."""
+"""`workbench run`: a model's prediction for a picture, or its outputs for tensor files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from workbench.cli.arguments import SAMPLE, Backends, ModelName, Threads, Weights, load_model, parse_sizes, sample_named
+from workbench.cli import tensors
+from workbench.cli.arguments import (
+    SAMPLE,
+    Backends,
+    ModelName,
+    Shapes,
+    Threads,
+    Weights,
+    load_model,
+    parse_shapes,
+    parse_sizes,
+    sample_named,
+)
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
+    from workbench.model import Model
     from workbench.tensors.types import Array
     from workbench.vision.predictions import Prediction
 
@@ -28,17 +42,23 @@ def run(
     name: ModelName,
     image: Annotated[
         str | None,
-        typer.Argument(metavar="IMAGE", help=f"A picture's file, or `{PHOTO}`. A sample model brings its own."),
+        typer.Argument(
+            metavar="IMAGE", help=f"A picture's file, a tensor's, or `{PHOTO}`. A sample model brings its own."
+        ),
     ] = None,
     output: Annotated[
-        Path | None,
+        list[str] | None,
         typer.Option(
             "--output",
             "-o",
-            metavar="FILE",
-            help="Save the picture that the model made, or else a drawing of the prediction as .png or .svg.",
+            metavar="[NAME=]FILE",
+            help="Save the picture that the model made, or else a drawing of the prediction as .png or .svg. "
+            "Or save each output as .npy, ONNX .pb or raw .bin.",
         ),
     ] = None,
+    inputs: tensors.Inputs = None,
+    file_layout: tensors.FileLayout = None,
+    shapes: Shapes = None,
     backends: Backends = None,
     threads: Threads = None,
     weights: Weights = None,
@@ -59,13 +79,12 @@ def run(
     std: Annotated[str | None, _setting("A,B,C", "Divided by last: one number, or one a channel.")] = None,
     layout: Annotated[str | None, _setting("AXES", "NCHW, NHWC, CHW, HWC or NHW.")] = None,
 ) -> None:
-    """Run a model on a picture and print its prediction.
+    """Run a model on a picture and print its prediction, or on tensor files and describe its outputs.
 
     Preprocessing that is not given here is as the model records it, or else a guess, which is printed as a note.
     """
     from workbench.vision.pipeline import Pipeline
 
-    pixels = _picture(image, name)  # first, since the model may be a long download
     sizes = None if size is None else parse_sizes(size, "--size", "224x224")
     options: dict[str, Any] = {
         "backends": backends,
@@ -86,12 +105,36 @@ def run(
         "layout": layout,
     }
     given = {option: value for option, value in options.items() if value is not None}
-    prediction = Pipeline(load_model(name, weights), **given)(pixels)
+    if inputs or (image and tensors.is_tensor_file(image)):
+        if unused := [f"--{option.replace('_', '-')}" for option in given if option not in ("backends", "threads")]:
+            raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
+        model, files = load_model(name, weights), [*filter(None, [image]), *(inputs or ())]
+        infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
+        _run_tensors(model, tensors.read_inputs(infos, files, file_layout), output or (), given)
+        return
+    if shapes or file_layout:
+        raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
+    pixels = _picture(image, name)  # first, since the model may be a long download
+    model = load_model(name, weights)
+    prediction = Pipeline(model, **given)(pixels)
     say("\n".join(prediction.lines()))
     for remark in prediction.remarks:
         complain("note", remark)
-    if output is not None:
-        _save(prediction, output)
+    tensors.write_outputs(prediction.outputs, list(filter(tensors.is_tensor_file, output or ())), model)
+    for file in output or ():
+        if not tensors.is_tensor_file(file):
+            _save(prediction, Path(file))
+
+
+def _run_tensors(model: "Model", feed: dict[str, "Array"], files: Sequence[str], options: dict[str, Any]) -> None:
+    from workbench.analysis.callbacks import summary
+
+    with model.compile(**options) as session:
+        results = session.run(feed)
+    outputs = dict(zip(results.names, results, strict=True))
+    for name, result in outputs.items():
+        say(f"{name}  {summary(result) if hasattr(result, 'dtype') else type(result).__name__}")
+    tensors.write_outputs(outputs, files, model)
 
 
 def _picture(image: str | None, model: str) -> "Array":

@@ -11,6 +11,7 @@ from workbench.errors import BindingError, InputError
 from workbench.graph.graph import Value
 from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.feeds import check_names, converts
+from workbench.runtime.plan import Plan
 from workbench.tensors.layout import address_of
 from workbench.tensors.types import Array, describe, fits
 
@@ -46,17 +47,20 @@ def bind_side(
     return [_bind(side, name, given[name], value, copy) for name, value in zip(names, values, strict=True)]
 
 
-def staged(inputs: Sequence[Bound], outputs: Sequence[Bound]) -> set[int]:
+def staged(inputs: Sequence[Bound], outputs: Sequence[Bound], plan: Plan) -> set[int]:
     """Which buffers go through a copy, counting the inputs first."""
     for a, b in combinations(outputs, 2):
         if a.name != b.name and np.shares_memory(a.array, b.array):
             raise BindingError(f"{a} overlaps {b}; give each its own memory")
     both = [*inputs, *outputs]
     chosen = {at for at, bound in enumerate(both) if bound.copy or bound.staged}
+    # An input that is passed through is still being read while the outputs are filled.
+    passed = {view.buffer.slot - 1 for view in plan.outputs if view is not None and view.buffer.role == "input"}
     for (i, x), (o, y) in product(enumerate(inputs), enumerate(outputs, len(inputs))):
         if i not in chosen and np.shares_memory(x.array, y.array):
-            if x.copy is False and y.copy is False:
-                raise BindingError(f"{y} overlaps {x}, which it would overwrite; allow a copy, or use other memory")
+            if x.copy is False and (y.copy is False or i in passed):
+                advice = "use other memory, or pass copy_inputs=None"
+                raise BindingError(f"{y} overlaps {x}, which it would overwrite; {advice}")
             chosen.add(o if x.copy is False else i)
     return chosen
 
@@ -99,9 +103,9 @@ def _as_array(where: str, given: Any, value: Value) -> Array:
         return given._memory()
     try:
         if hasattr(given, "__dlpack__"):
-            return np.from_dlpack(given, copy=False)
+            return _from_dlpack(given)
         array = np.asarray(memoryview(given))
-    except (TypeError, BufferError, RuntimeError) as problem:
+    except (TypeError, ValueError, BufferError, RuntimeError) as problem:
         kinds = "a NumPy array, an object with the buffer protocol or DLPack in host memory, or session.buffer(...)"
         raise BindingError(f"{where} is a {type(given).__name__}, but must be {kinds}: {problem}") from problem
     if array.ndim != 1 or not array.flags.c_contiguous or not value.type.is_static:
@@ -112,3 +116,10 @@ def _as_array(where: str, given: Any, value: Value) -> Array:
     if array.nbytes != value.type.nbytes:
         raise BindingError(f"{where} needs {value.type}, which is {value.type.nbytes} bytes, not {array.nbytes}")
     return array.view(value.dtype).reshape(value.sizes)
+
+
+def _from_dlpack(given: Any) -> Array:
+    try:
+        return np.from_dlpack(given, copy=False)
+    except TypeError:  # DLPack before 1.0 has no such option, and never copies
+        return np.from_dlpack(given)

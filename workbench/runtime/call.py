@@ -1,6 +1,6 @@
 """A session bound to the caller's buffers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -22,7 +22,7 @@ class Call:
         execution: Execution,
         buffers: Sequence[SessionBuffer],
         lock: AbstractContextManager[Any],
-        profile: Callable[[Execution, int], Profile],
+        profile: Callable[[Execution, int, Iterable[str]], Profile],
     ) -> None:
         self._execution: Execution | None = execution
         self._buffers, self._lock, self._profile = buffers, lock, profile
@@ -32,15 +32,15 @@ class Call:
         """Fill the output buffers, and return them as arrays."""
         with self._lock:
             self._ready().run()
-        return self._outputs
+            return self._outputs
 
-    def profile(self, runs: int = 10) -> Profile:
+    def profile(self, runs: int = 10, *, counters: Iterable[str] = ()) -> Profile:
         """As `session.profile`. Each copied input or output is a "copy" event, and each output in place a "sync"."""
         with self._lock:
-            return self._profile(self._ready(), runs)
+            return self._profile(self._ready(), runs, counters)
 
     def __repr__(self) -> str:
-        return f"<Call that writes {self._outputs}>"
+        return f"<Call that writes {self._outputs}>" if self._execution else "<Call of a closed session>"
 
     def _ready(self) -> Execution:
         if self._execution is None:
@@ -51,4 +51,4 @@ class Call:
         return self._execution
 
     def _release(self) -> None:
-        self._execution = None
+        self._execution, self._buffers, self._outputs = None, (), Outputs((), [])

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from threading import RLock
+from threading import RLock, get_native_id
 from time import perf_counter_ns
 from typing import Any, Self
 from weakref import WeakSet, finalize
@@ -18,6 +18,7 @@ from workbench.runtime.binding import bind_side, staged
 from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.call import Call
 from workbench.runtime.callbacks import Callback, run_with_callbacks
+from workbench.runtime.counters import count_steps, event_names
 from workbench.runtime.execute import Execution
 from workbench.runtime.feeds import Feed, arrays_of, check_names, shapes_of
 from workbench.runtime.outputs import Outputs
@@ -99,11 +100,14 @@ class Session:
         with self._lock:
             return dict(zip(names, self._execution(self._plan_keeping(names, arrays), arrays).run(), strict=True))
 
-    def profile(self, inputs: Feed, runs: int = 10) -> Profile:
-        """Time every step of `runs` runs, after one to warm up."""
+    def profile(self, inputs: Feed, runs: int = 10, *, counters: Iterable[str] = ()) -> Profile:
+        """Time every step of `runs` runs, after one to warm up.
+
+        `counters` names Linux perf events, such as "cycles" and "instructions", to count in each step of further runs.
+        """
         arrays = arrays_of(inputs, self._graph.inputs)
         with self._lock:
-            return self._profile(self._execution(self._plan_for(arrays), arrays), runs)
+            return self._profile(self._execution(self._plan_for(arrays), arrays), runs, counters)
 
     def bind(
         self,
@@ -128,7 +132,7 @@ class Session:
             plan = self._plan_for(arrays)
             targets = bind_side("output", outputs, graph.output_names, plan.graph.outputs, copy_outputs)
             results = [target.array for target in targets]
-            execution = Execution(plan, self._arena_for(plan), arrays, results, staged(sources, targets))
+            execution = Execution(plan, self._arena_for(plan), arrays, results, staged(sources, targets, plan))
             buffers = [each for each in (*inputs.values(), *outputs.values()) if isinstance(each, SessionBuffer)]
             self._lent.add(call := Call(execution, buffers, self._lock, self._profile))
         return call
@@ -143,7 +147,7 @@ class Session:
         check_names([name], values, "input or output")
         if not is_placeable(values[name]):
             raise BindingError(f"{name!r} is not numeric, or has a size that depends on the data; use session.run")
-        self._lent.add(buffer := SessionBuffer(name, values[name].sizes, values[name].dtype, access))
+        self._lent.add(buffer := SessionBuffer(name, values[name].sizes, values[name].dtype, access, self._lock))
         return buffer
 
     def close(self) -> None:
@@ -197,15 +201,22 @@ class Session:
     def _execution(self, plan: Plan, arrays: Sequence[Array]) -> Execution:
         return Execution.with_new_outputs(plan, self._arena_for(plan), arrays)
 
-    def _profile(self, execution: Execution, runs: int) -> Profile:
+    def _profile(self, execution: Execution, runs: int, counters: Iterable[str]) -> Profile:
         if runs < 1:
             raise InputError(f"runs must be at least 1, not {runs}")
-        recordings = []
+        events, recordings, plan = event_names(counters), [], execution.plan
         for _ in range(1 + runs):
             recordings.append(recording := Recording())
             execution.run(recording)
             recording.end_ns = perf_counter_ns()
-        return Profile(execution.plan, events_of(recordings[1:]), self.threads, self._load_ns)
+        counts = (
+            count_steps(execution, self._planner.one_by_one(plan), self._thread_ids(), events, runs) if events else {}
+        )
+        return Profile(plan, events_of(recordings[1:]), self.threads, self._load_ns, counts)
+
+    def _thread_ids(self) -> list[int]:
+        """The system's ids of the caller's thread and of those that the runs so far have started."""
+        return [get_native_id(), *(each for backend in self._planner.backends for each in backend.thread_ids())]
 
     def _activations(self) -> list[str]:
         live = {*self._graph.inputs, *(value for node in self._graph.nodes for value in node.outputs)}

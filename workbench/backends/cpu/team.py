@@ -58,6 +58,9 @@ class Team:
             self._cancel(self._record_at)
             raise
 
+    def thread_ids(self) -> list[int]:
+        return [thread.native_id for thread, _ in self._helpers if thread.native_id and thread.is_alive()]
+
     def close(self) -> None:
         self._counters[loop.CLOSED] = 1
         for thread, alarm in self._helpers if self._process == os.getpid() else ():

@@ -1,0 +1,80 @@
+"""Ready-made callbacks for `session.run`. As `after=` they see each node's outputs, and as `before=` its inputs.
+
+Each takes the names of tensors or of nodes, in which `*` stands for any text. With none, it takes everything.
+"""
+
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from workbench.errors import InputError
+from workbench.runtime.callbacks import Callback, NodeCall
+from workbench.tensors.files import FilePath, write_tensor
+from workbench.tensors.types import Array, describe
+
+_LONGEST_STEM = 200  # file systems allow 255 bytes, and TFLite's names can be longer
+
+
+def print_tensors(*names: str, values: int = 8, write: Callable[[str], object] = print) -> Callback:
+    """Writes a line for each chosen tensor: its node, dtype, shape, range and first few `values`."""
+    matches = matcher(names)
+
+    def callback(node: NodeCall) -> None:
+        for name, array in _chosen(node, matches).items():
+            verb = "writes" if node.outputs else "reads"
+            write(f"{node.op_type} {node.name!r} {verb} {name!r} {summary(array, values)}")
+
+    return callback
+
+
+def dump_tensors(folder: FilePath, *names: str) -> Callback:
+    """Saves each chosen tensor in `folder` as NPY, under its name with "/" and the like escaped as in a URL."""
+    matches, place = matcher(names), make_folder(folder)
+
+    def callback(node: NodeCall) -> None:
+        for name, array in _chosen(node, matches).items():
+            write_tensor(place / f"{_stem(name)}.npy", array.astype(str) if array.dtype.hasobject else array)
+
+    return callback
+
+
+def summary(array: Array, values: int = 8) -> str:
+    """As in `float32[1,4] in 0..4, 1 NaN: 1 nan 0 4`."""
+    text = describe(array.dtype, array.shape)
+    if array.size and np.can_cast(array.dtype, np.float64):
+        nans = np.isnan(array)
+        text += "" if nans.all() else f" in {float(array[~nans].min()):.6g}..{float(array[~nans].max()):.6g}"
+        text += f", {np.count_nonzero(nans)} NaN" if nans.any() else ""
+    words = [f"{each:.6g}" if isinstance(each, float) else repr(each) for each in array.flat[:values].tolist()]
+    return f"{text}: {' '.join(words)}{' ...' * (array.size > values)}" if words else text
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], object]:
+    """Only `*` is special, since real names hold brackets and dots."""
+    choices = (".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns or ["*"])
+    return re.compile("|".join(choices), re.DOTALL).fullmatch
+
+
+def make_folder(path: FilePath) -> Path:
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as problem:
+        cause = getattr(problem, "strerror", problem)
+        raise InputError(f"cannot make the folder {str(folder)!r}: {cause}") from problem
+    return folder
+
+
+def _chosen(node: NodeCall, matches: Callable[[str], object]) -> dict[str, Array]:
+    """Sequences and maps are left out."""
+    tensors = (node.outputs or node.inputs).items()
+    return {name: x for name, x in tensors if isinstance(x, np.ndarray) and (matches(node.name) or matches(name))}
+
+
+def _stem(name: str) -> str:
+    stem = quote(name, safe="")
+    return stem if len(stem) <= _LONGEST_STEM else f"{stem[:_LONGEST_STEM]}-{zlib.crc32(stem.encode()):08x}"
