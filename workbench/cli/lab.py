@@ -64,4 +64,5 @@ def _open_tour(folder: Path, options: list[str]) -> None:
 
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers, where Jupyter would refuse to start
         options = ["--allow-root", *options]
-    LabApp.launch_instance([f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{TOUR}", *options])
+    on_the_tour = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
+    LabApp.launch_instance([*on_the_tour, *options])  # type: ignore[no-untyped-call]
