@@ -47,7 +47,7 @@ class ImageChooser(Receiver):
     _esm = script("uploads.js", "chooser.js")
     _css = style("uploads.css", "chooser.css")
 
-    _samples = traitlets.List().tag(sync=True)
+    _samples = traitlets.List(traitlets.List(traitlets.Unicode())).tag(sync=True)
     _current = traitlets.Unicode().tag(sync=True)  # the title of the sample in use
     _drawable = traitlets.Bool().tag(sync=True)
 

@@ -22,7 +22,7 @@ def draw_comparison(prediction: Picture, look: Look) -> Scene:
     second = (tile + 8, 0) if across else (0, height + 8)
 
     # A close-up never shrinks the pixels, however large the picture is.
-    wanted = np.array([tile, height]) / max(CLOSE_UP_ZOOM * photo.zoom, 2)
+    wanted = np.array([tile, height]) / max(CLOSE_UP_ZOOM * photo.zoom, 1)
     whole = np.array(after.shape[1::-1])
     columns, rows = size = np.rint(wanted * min(1, *(whole / wanted))).clip(1).astype(int)
     left, top = np.rint(look.focus * whole - size / 2).clip(0, whole - size).astype(int)
@@ -42,7 +42,7 @@ def draw_comparison(prediction: Picture, look: Look) -> Scene:
     split, level = look.focus[0] * photo.width, look.focus[1] * photo.height
     covered = [replace(photo, pixels=before, x=0, y=0).image(), tag(8, 8, "Before", DARK)]
     overlay = [
-        tag(photo.x + photo.width - tag_width("After") - 8, photo.y + 8, "After", DARK),
+        tag(photo.x + max(0, photo.width - tag_width("After") - 8), photo.y + 8, "After", DARK),
         Group(covered, photo.x, photo.y, clip=(split, photo.height), role="wb-before"),
         Group(
             [Line([(0, 0), (0, photo.height)], stroke=WHITE, stroke_width=2)],

@@ -19,7 +19,7 @@ from workbench.views.prediction.parts import (
     tag_width,
 )
 from workbench.views.scene import Circle, Group, Line, Mark, Rect, Scene, column
-from workbench.views.text import shorten
+from workbench.views.text import TIMES, shorten
 from workbench.views.theme import rgb
 from workbench.vision.images import resize
 from workbench.vision.predictions import Detections, Keypoints, Segmentation
@@ -46,7 +46,7 @@ def draw_boxes(prediction: Detections, look: Look) -> Scene:
         tip = "{} {}\nfrom ({:.0f}, {:.0f}) to ({:.0f}, {:.0f})".format(label, percent(score), *corners)
         frames.append(Group(strokes, key=f"box:{at}", tip=tip, role="wb-found"))
         # A tag goes above its box, else inside it, else nowhere: it never covers a better box's tag.
-        text = f"{shorten(label, 130, 11, bold=True)} {score:.0%}"
+        text = f"{shorten(label, 130, 11, bold=True)} · {score:.0%}"
         room = tag_width(text)
         x = max(photo.x, min(left - 1, photo.x + photo.width - room))
         for y in (top - 17, top, bottom - 17) if len(tags) < MOST_TAGS else ():
@@ -55,7 +55,7 @@ def draw_boxes(prediction: Detections, look: Look) -> Scene:
                 tags.append(Group([tag(x, y, text, colours[index])], key=f"box:{at}", tip=tip, role="wb-found"))
                 break
     bars = [Bar(b.label, percent(b.score), b.score, colours[b.class_index], f"box:{at}") for at, b in enumerate(boxes)]
-    counts = ", ".join(f"{count} {label}" for label, count in Counter(box.label for box in boxes).most_common())
+    counts = ", ".join(f"{label} {TIMES}{count}" for label, count in Counter(box.label for box in boxes).most_common())
     side = [heading(f"{len(boxes):,} found", width, counts), bar_list(bars, width)]
     if not boxes:
         best = f" The best has {percent(prediction.scores[0])}." if len(prediction.scores) else ""
@@ -97,7 +97,7 @@ def _borders(mask: Array) -> Array:
 def draw_keypoints(prediction: Keypoints, look: Look) -> Scene:
     photo, points, scores = Photo.on_page(prediction.image, look.width, 400), prediction.points, prediction.scores
     width = photo.room_beside(look.width)[2]
-    inside = ((points >= 0) & (points <= prediction.image.shape[1::-1])).all(1)
+    inside = np.asarray(((points >= 0) & (points <= prediction.image.shape[1::-1])).all(1))
     sure = inside if scores is None else inside & (scores >= FAINT_SCORE)
     joint, bone = class_colours([0, 1]).values()
     overlay = photo.veil(prediction.placement.region)
