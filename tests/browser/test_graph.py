@@ -11,8 +11,8 @@ def box(widget, name):
     return widget.locator(f'.wb-box[data-tip="{name}"]')
 
 
-def view_box(widget):
-    return [float(number) for number in widget.locator(".wb-canvas > svg").get_attribute("viewBox").split()]
+def place(widget):
+    return widget.locator(".wb-canvas > svg").bounding_box()
 
 
 def test_blocks_fold_and_the_selection_goes_both_ways(lab):
@@ -34,12 +34,12 @@ def test_blocks_fold_and_the_selection_goes_both_ways(lab):
 def test_pan_zoom_minimap_search_and_keys(lab):
     widget = lab.show(SETUP + "graph = wb.show(models.residual(12), blocks='none'); graph")
     expect(box(widget, "/blocks.0/conv1")).to_be_in_viewport()
-    _, top, width, _ = view_box(widget)
+    before = place(widget)
     canvas = widget.locator(".wb-canvas")
     canvas.drag_to(canvas, source_position={"x": 80, "y": 400}, target_position={"x": 80, "y": 100})
-    assert round(view_box(widget)[1] - top) == 300 and lab.value("graph.selected") is None
+    assert round(before["y"] - place(widget)["y"]) == 300 and lab.value("graph.selected") is None
     canvas.press("+")
-    assert view_box(widget)[2] < width
+    assert place(widget)["width"] > before["width"]
     minimap = widget.locator(".wb-minimap")
     minimap.click(position={"x": 20, "y": minimap.bounding_box()["height"] - 12})
     expect(box(widget, "/blocks.11/relu2")).to_be_in_viewport()

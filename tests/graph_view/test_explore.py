@@ -43,7 +43,7 @@ def test_a_node_that_was_fused_away_shows_its_own_result(x):
 
 def test_the_layout_is_that_of_the_kernel_and_not_of_the_traced_copy(x):
     explorer = wb.explore(models.residual(2), {"x": x})
-    explorer.selected = "/blocks.0/relu2"
+    explorer.selected, explorer.tab = "/blocks.0/relu2", "layout"
     assert shown(explorer).flags.c_contiguous and "NHWC" in explorer.memory.placement.title
 
 

@@ -46,6 +46,10 @@ class Run:
         for name in list(self._bytes)[:1]:
             self.activation(name)
 
+    def holds(self, name: str | None) -> bool:
+        """Whether the tensor is at hand, with no need of a trace."""
+        return name in self._held or name in self.feeds
+
     def activation(self, name: str) -> Array:
         if name in self.feeds:
             return self.feeds[name]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from html import escape
 from statistics import median
 from typing import Any
@@ -88,6 +88,7 @@ class Explorer(Widget):
         self._links: list[Any] = []
         self.observe(self._on_selected, "selected")
         self.observe(self._show_tensor, "tensor")
+        self.observe(lambda change: change.new == "layout" and self._show_tensor(change), "tab")
 
     def set_model(self, model: Model | Pipeline, image: Any = None, **options: Any) -> None:
         """Explore another model. One that cannot run still shows its graph and weights.
@@ -223,33 +224,38 @@ class Explorer(Widget):
             self._show_tensor()
         self.tensor = wanted
 
-    def _show_tensor(self, _: object = None) -> None:
+    def _show_tensor(self, change: Any = None) -> None:
         if self.graph is None:
             return
         written, reason = self.graph.subject.written, "The model did not run, so only its weights have values."
         try:
-            with self.working("Computing the tensor"):
+            with nullcontext() if self._run and self._run.holds(self.tensor) else self.working("Computing the tensor"):
                 node = written.nodes.get(self.selected)
                 found = inspect(written.model, self._run, self.tensor, node) if self.tensor else None
-                if found:
-                    self._display(found)
+                if found and self.tab == "layout":  # out of sight, it would only slow each click down
+                    self._display_layout(found)
+                if found and not (change and change.name == "tab"):
+                    self._display_values(found)
             self._absent = "" if found else "No tensor is chosen." if self._run else reason
         except WorkbenchError as problem:  # such as a tensor of strings, or one that no backend can make
             self._absent = str(problem)
 
-    def _display(self, found: Inspected) -> None:
+    def _display_values(self, found: Inspected) -> None:
         image = self._under if self.inference and not found.is_weight else None
         values = {"name": found.name, "axes": found.axes, "quant": found.quant, "image": image}
         if self.tensors is None:
             self.tensors = TensorWidget(found.array, **values)
         else:
             self.tensors.set_array(found.array, **values)
+        self.tensors.selected = self.selected
+
+    def _display_layout(self, found: Inspected) -> None:
         place, axes = (found.place, None) if found.place else (found.array, found.axes)
         if self.memory is None:
             self.memory = LayoutWidget(place, name=found.name, axes=axes)
         else:
             self.memory.set_tensor(place, name=found.name, axes=axes)
-        self.tensors.selected = self.memory.selected = self.selected
+        self.memory.selected = self.selected
 
     def _close_parts(self) -> None:
         for link in self._links:

@@ -100,10 +100,11 @@ class Stage {
   }
 
   moved() {
-    const [{ x, y, scale }, { clientWidth, clientHeight }] = [this.camera, this.canvas];
-    this.canvas.firstChild.setAttribute("viewBox", [-x, -y, clientWidth, clientHeight].map((n) => n / scale).join(" "));
-    this.canvas.classList.toggle("wb-far", scale < 0.25); // text too small to read is only slow to draw
+    const { x, y, scale } = this.camera;
     this.minimap.follow();
+    // A new viewBox would make the browser lay out every label again; a transform only moves what it has.
+    this.canvas.firstChild.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    this.canvas.classList.toggle("wb-far", scale < 0.25); // text too small to read is only slow to draw
   }
 }
 
