@@ -12,6 +12,7 @@ import typer
 from workbench.cli import mindspore
 from workbench.cli.bench import bench
 from workbench.cli.convert import convert
+from workbench.cli.evaluate import evaluate
 from workbench.cli.info import info
 from workbench.cli.lab import lab
 from workbench.cli.run import run
@@ -29,6 +30,7 @@ app.command()(info)
 app.command()(run)
 app.command()(bench)
 app.command()(convert)
+app.command()(evaluate)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,90 @@
+"""How much of the machine `wb.evaluate` uses, and whether its memory grows with the data.
+
+    python -m benchmarks.evaluation rate [MODEL]
+    python -m benchmarks.evaluation memory [MODEL]
+
+The images are 500 x 375 JPEGs, the commonest size in ImageNet, cut from the sample photo.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+from PIL import Image
+
+import workbench as wb
+from workbench.runtime.machine import available_threads
+
+MODEL = "hf://timm/resnet18.a1_in1k"
+DIFFERENT = 100  # the rest are links to these
+
+
+def write_images(folder, count):
+    rng, photo, paths = np.random.default_rng(0), Image.fromarray(wb.samples.photo(noise=5)), []
+    for number in range(count):
+        paths.append(path := folder / str(number % 1000) / f"{number}.jpg")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if number < DIFFERENT:
+            left, top = rng.integers(12), rng.integers(225)
+            photo.crop((left, top, left + 500, top + 375)).save(path, quality=90)
+        else:
+            os.link(paths[number % DIFFERENT], path)
+    return paths
+
+
+def seconds_each(work, items):
+    started = perf_counter()
+    for item in items:
+        work(item)
+    return (perf_counter() - started) / len(items)
+
+
+def rate(folder, name=MODEL):
+    """The bound is every core working all the time at the speed that one has alone, on nothing but the two stages."""
+    model, paths, cores = wb.load(name), write_images(folder / "images", 1000), available_threads()
+    alone = wb.Pipeline(model, threads=1)
+    prepared = alone.preprocess(paths[0])
+    alone.run(prepared)
+
+    def stages():
+        return seconds_each(alone.preprocess, paths[:DIFFERENT]), seconds_each(alone.run, [prepared] * DIFFERENT)
+
+    before, evaluate, started = stages(), wb.evaluate, perf_counter()
+    evaluation = evaluate(wb.Pipeline(model), folder / "images", output=folder / "rows.csv", progress=False)
+    reached = evaluation.images / (perf_counter() - started)
+    decoding, inference = map(mean, zip(before, stages(), strict=True))
+    bound = cores / (decoding + inference)
+    print(f"on one core: decoding {decoding * 1e3:.2f} ms, inference {inference * 1e3:.2f} ms")
+    print(f"on {cores}: at most {bound:.0f} images/s; wb.evaluate, from call to figures, {reached:.0f}")
+    print(f"{reached / bound:.1%} of the bound; the target is 85%")
+    return evaluation.problems.rows or reached < 0.85 * bound
+
+
+def memory(folder, name=MODEL):
+    """Each count runs in a process of its own."""
+    peaks = []
+    for count in (1000, 10_000):
+        write_images(images := folder / str(count), count)
+        command = [sys.executable, "-m", "benchmarks.evaluation", "peak", str(images), name]
+        peaks.append(float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+        print(f"{count:6,} images: a peak of {peaks[-1]:.0f} MB", flush=True)
+    print(f"{peaks[1] / peaks[0] - 1:+.1%}; the limit is 10%")
+    return peaks[1] > 1.1 * peaks[0]
+
+
+def peak(folder, images, name):
+    evaluation = wb.evaluate(wb.load(name), images, output=folder / "rows.csv", progress=False)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    return evaluation.problems.rows
+
+
+if __name__ == "__main__":
+    measure, *arguments = sys.argv[1:] or ["rate"]
+    with TemporaryDirectory() as scratch:
+        sys.exit(bool({"rate": rate, "memory": memory, "peak": peak}[measure](Path(scratch), *arguments)))

@@ -1,0 +1,104 @@
+"""What evaluation needs to know of one kind of prediction."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from workbench.analysis.evaluation.data import Source
+from workbench.runtime.table import Column, Row, Table
+from workbench.vision.labels import label_of
+from workbench.vision.predictions import Prediction
+
+Columns: TypeAlias = Mapping[str, Callable[[str], Any]]  # each with the function that reads its cells
+Confusion: TypeAlias = Counter[tuple[int, int]]  # how often each (expected, predicted) pair of classes came up
+
+
+@dataclass(frozen=True)
+class Scores:
+    figures: Mapping[str, float] = field(default_factory=dict)
+    classes: Table | None = None
+    confusion: Confusion = field(default_factory=Counter)
+
+
+class Flaw(NamedTuple):
+    """What is wrong with one row, in two short phrases, and the classes that it concerns."""
+
+    severity: float
+    found: str
+    expected: str
+    classes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """`answer` and `judge` run on the workers and fill a row. `score` and `flaw` see nothing but rows.
+
+    Two pipelines are compared by judging the second with the first one's prediction as the truth.
+    """
+
+    labels: tuple[str, ...]
+    truth: Path  # as in `Data`
+
+    kinds: ClassVar[tuple[type[Prediction], ...]]
+    sources: ClassVar[tuple[Source, ...]]  # where its truth can come from
+    answers: ClassVar[Columns]
+    verdicts: ClassVar[Columns]
+    worst: ClassVar[str]  # what to call the most severe flaws
+
+    @abstractmethod
+    def truths(self, labels: set[str]) -> tuple[Mapping[str, Any], list[str]]:
+        """What `judge` needs for each of the data's labels, and notes for the user."""
+
+    @abstractmethod
+    def as_truth(self, prediction: Any) -> Any:
+        """What `judge` needs to hold another prediction against this one."""
+
+    @abstractmethod
+    def answer(self, prediction: Any) -> Row:
+        """The cells named in `answers`."""
+
+    @abstractmethod
+    def judge(self, prediction: Any, truth: Any) -> Row:
+        """The cells named in `verdicts`."""
+
+    @abstractmethod
+    def score(self, rows: Iterable[Row]) -> Scores:
+        """The figures of some judged rows, of which there is at least one."""
+
+    def describe(self, rows: Iterable[Row]) -> Scores:
+        """What can be said of rows that were not judged."""
+        return Scores()
+
+    @abstractmethod
+    def flaw(self, row: Row) -> Flaw | None:
+        """Of a judged row."""
+
+    def label(self, index: int) -> str:
+        return label_of(self.labels, index)
+
+    def class_table(self, confusion: Confusion, counted: str, overall: Column) -> Table:
+        """Each class that was expected or predicted. A ratio of nothing to nothing is None."""
+        expected, predicted = Counter[int](), Counter[int]()
+        for (truth, guess), count in confusion.items():
+            expected[truth] += count
+            predicted[guess] += count
+        rows = []
+        for index in sorted({*expected, *predicted}):
+            hits, both = confusion[index, index], expected[index] + predicted[index]
+            ratios = {"precision": ratio(hits, predicted[index]), "recall": ratio(hits, expected[index])}
+            ratios |= {"f1": 2 * hits / both, "iou": hits / (both - hits)}
+            counts = {"expected": expected[index], "predicted": predicted[index]}
+            rows.append({"class": index, "label": self.label(index), **counts, **ratios, "nodes": ()})
+        sizes = Column("expected", counted, "count"), Column("predicted", "Predicted", "count")
+        shares = Column("precision", "Precision", "fraction"), Column("recall", "Recall", "fraction")
+        return Table("Classes", [*CLASS_COLUMNS, *sizes, *shares, overall], rows)
+
+
+CLASS_COLUMNS = Column("class", "Class", "integer"), Column("label", "Label")
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
