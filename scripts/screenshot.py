@@ -18,7 +18,6 @@ CELL = """
 explorer = wb.explore("hf://microsoft/resnet-50", wb.samples.photo())
 explorer.selected = "resnet.encoder.stages.0.layers.0.layer.0.activation"
 explorer.tensors.scale_each = True
-explorer
 """
 
 
@@ -26,14 +25,15 @@ def main():
     with (
         TemporaryDirectory() as folder,
         browsing(shutil.which("chromium") or shutil.which("chromium-browser")) as browser,
-        jupyterlab(browser, Path(folder), width=1300, scale=1.5) as lab,
+        jupyterlab(browser, Path(folder), width=1300, scale=1.25) as lab,
     ):
-        widget = lab.show(CELL)
+        lab.page.wait_for_timeout(3000)  # until the browser is idle, or it would slow the runs that the timeline shows
+        lab.execute(CELL)
+        widget = lab.show("explorer")
         widget.locator(".wb-panes svg image:visible").first.wait_for()
         lab.page.wait_for_timeout(1500)  # each part is drawn again once it knows its width
         picture = PIL.Image.open(BytesIO(widget.screenshot())).convert("RGB")
-    small = picture.quantize(256, PIL.Image.Quantize.FASTOCTREE, dither=PIL.Image.Dither.NONE)
-    small.save(ROOT / "docs" / "explore.png", optimize=True)
+    picture.save(ROOT / "docs" / "explore.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ class Widget(AnyWidget):
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
-        """Show `label` and a moving bar for as long as the block runs."""
+        """Show `label` for as long as the block runs."""
         before, self._progress = self._progress, {"label": label}
         try:
             yield

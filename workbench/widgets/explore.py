@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from html import escape
 from statistics import median
 from typing import Any
 
@@ -79,7 +78,7 @@ class Explorer(Widget):
     _choosing = traitlets.Bool().tag(sync=True)  # whether the loader shows
     _heading = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _verdict = traitlets.Dict().tag(sync=True)  # the prediction in brief, which stays in sight
-    _operands = traitlets.List().tag(sync=True)
+    _operands = traitlets.List[list[str]]().tag(sync=True)
     _absent = traitlets.Unicode().tag(sync=True)  # why no tensor shows
 
     def __init__(self) -> None:
@@ -88,7 +87,7 @@ class Explorer(Widget):
         self._links: list[Any] = []
         self.observe(self._on_selected, "selected")
         self.observe(self._show_tensor, "tensor")
-        self.observe(lambda change: change.new == "layout" and self._show_tensor(change), "tab")
+        self.observe(self._on_tab, "tab")
 
     def set_model(self, model: Model | Pipeline, image: Any = None, **options: Any) -> None:
         """Explore another model. One that cannot run still shows its graph and weights.
@@ -208,6 +207,10 @@ class Explorer(Widget):
         if self.selected is not None and self.tab == "prediction":
             self.tab = "values"
 
+    def _on_tab(self, change: Any) -> None:
+        if self.tab == "layout":
+            self._show_tensor(change)
+
     def _list_operands(self, keep: bool) -> None:
         """Offer the selected node's tensors, or else the model's ends, and show the first unless one is to be kept."""
         written, source = self.graph.subject.written, self.model.source
@@ -281,7 +284,7 @@ def _waiting_note(label: str) -> Iterator[None]:
     if not hasattr(get_ipython(), "kernel"):
         yield
         return
-    handle = display({"text/html": f"<progress></progress> {escape(label)}"}, raw=True, display_id=True)
+    handle = display({"text/plain": f"{label}…"}, raw=True, display_id=True)  # type: ignore[no-untyped-call]
     try:
         yield
     finally:

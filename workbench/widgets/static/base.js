@@ -34,7 +34,8 @@ class View {
     el.append(this.root);
     this.watch("_progress", ({ label, fraction }) => {
       progress.hidden = !label;
-      fill(progress, label, h("progress", fraction == null ? {} : { value: fraction }));
+      // An animated bar would take a core from the very run that is being timed.
+      fill(progress, `${label}…`, fraction != null && h("progress", { value: fraction }));
     });
     this.watch("_error", (text) => {
       const [summary, ...rest] = text.split("\n\n");
