@@ -43,10 +43,12 @@ class Sketch(GraphBuilder):
         inputs, names = tuple(self.tensors[name] for name in self.feed), tuple(y.name for y in outputs)
         return Graph(tuple(self.nodes), inputs, outputs, names, self.tensors, frozenset(self.folded))
 
-    def session(self, *outputs, backends=("cpu",), threads=1):
+    def session(self, *outputs, backends=("cpu",), threads=1, **options):
         graph = self.graph(*outputs)
         source = SourceGraph("sketch", "test", tuple(self.sources), {}, tuple(self.feed), graph.output_names)
-        return Session(source, graph, shapes={}, backends=backends, threads=threads, outputs=graph.output_names)
+        return Session(
+            source, graph, shapes={}, backends=backends, threads=threads, outputs=graph.output_names, **options
+        )
 
 
 def meaning(graph, feed):

@@ -8,13 +8,14 @@ from typing import Any, BinaryIO, TypeAlias
 from workbench import formats
 from workbench.backends import DEFAULT_BACKENDS
 from workbench.display import Displayable
-from workbench.errors import InputError, ModelError, UnsupportedError
+from workbench.errors import InputError, ModelError
 from workbench.formats.locate import locate
 from workbench.formats.lowering import lower
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph
 from workbench.passes.image_layout import image_layout
+from workbench.passes.precision import PRECISIONS
 from workbench.runtime.machine import available_threads
 from workbench.runtime.session import Session
 from workbench.tensors.types import TensorInfo
@@ -58,11 +59,11 @@ class Model(Displayable):
             backends: in order of preference; each node goes to the first that takes it, and nothing unlisted is used.
                 The default is `["cpu", "reference", "onnx"]`.
             threads: by default, as many as the CPU affinity and the container's quota allow.
-            precision: of the floating-point nodes.
+            precision: "float16" or "bfloat16" keeps the weights of float nodes in half the memory; sums stay float32.
             outputs: names of source tensors to return in place of the model's outputs. Only what they need is run.
         """
-        if precision != "float32":
-            raise UnsupportedError(f"precision {precision!r} is not supported; use 'float32'")
+        if precision not in PRECISIONS:
+            raise InputError(f"precision must be one of {PRECISIONS}, not {precision!r}; for int8, use wb.quantize")
         if threads is not None and (not isinstance(threads, int) or not 1 <= threads <= 1024):
             raise InputError(f"threads must be a whole number from 1 to 1024, not {threads!r}")
         return Session(
@@ -72,6 +73,7 @@ class Model(Displayable):
             backends=_names(backends, DEFAULT_BACKENDS, "backends"),
             threads=threads or available_threads(),
             outputs=_names(outputs, self.source.outputs, "outputs"),
+            precision=precision,
             load_ns=self._load_ns,
         )
 

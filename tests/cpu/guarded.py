@@ -29,8 +29,8 @@ def check(sketch, *outputs, threads=2, expected=None):
     """Hold the cpu backend, with no other to fall back on, to the operators' meaning. Returns the kernels' names."""
     expected = expected or meaning(sketch.graph(*outputs), sketch.feed)
     with (
-        patch("workbench.runtime.session.aligned_empty", guarded),
-        patch("workbench.backends.cpu.team.aligned_empty", guarded),
+        patch("workbench.runtime.session.working_memory", guarded),
+        patch("workbench.backends.cpu.team.working_memory", guarded),
         patch("workbench.backends.cpu.team._PAGE", 64),
         sketch.session(*outputs, threads=threads) as session,
     ):

@@ -9,10 +9,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.cpu.guarded import check
-from tests.graphs import Sketch, meaning
+from tests.graphs import Sketch, assert_close, meaning
 from workbench import InputError, ModelError, ops
 from workbench.backends.cpu.isa import LANES, TILES
 from workbench.backends.cpu.steps import winograd
+from workbench.tensors.types import half_dtype
 
 channels = st.sampled_from([1, 2, 3, LANES - 1, LANES, LANES + 1, 2 * LANES + 1, 3 * LANES, 4 * LANES + 3])
 sides = st.integers(1, 17)
@@ -220,6 +221,28 @@ def test_an_inverted_residual_block_is_one_step():
     y = s.add(ops.Relu(), s.add(ops.Conv(**SAME, groups=96), y, *filters(s, 96, 1, 3, 3)))
     y = s.add(ops.Add(), s.add(ops.Conv(**SAME), y, *filters(s, 16, 96, 1, 1)), x)
     assert check(s, ended(s, y, True)) == ["conv_1x1+depthwise_3x3+conv_1x1"]
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_16_bit_weights(precision):
+    s, count = Sketch(), 2 * LANES + 3
+    x, (weights, bias) = s.input(1, 5, 9, 9), filters(s, count, 5, 3, 3)
+    y = s.add(ops.Conv(**SAME), x, weights, bias)
+    half, full = s.session(y, precision=precision), s.session(y)
+    rounded = weights.astype(half_dtype(precision)).astype(np.float32)
+    assert_close(half.run(s.feed)[0], ops.Conv(**SAME).evaluate(s.feed["x0"], rounded, bias))
+    assert half.plan.steps[0].precision == precision
+    stored = [
+        sum(view.nbytes for view in each.plan.steps[0].reads if view.buffer.role == "constant") for each in (half, full)
+    ]
+    assert stored[0] < 0.55 * stored[1]
+
+
+def test_transposed_convolution_to_a_few_channels():
+    s = Sketch()
+    op = ops.ConvTranspose((2, 3), (1, 1), ((0, 0), (0, 0)))
+    y = s.add(ops.Relu(), s.add(op, s.input(2, 5, 4, 7), s.random(5, 1, 2, 3), s.random(1)))
+    assert check(s, s.add(ops.Sigmoid(), y)) == ["conv_transpose", "shuffle_blocks", "elementwise"]
 
 
 batches = st.sampled_from([((), ()), ((3,), ()), ((), (2,)), ((2, 3), (2, 3)), ((2, 1), (3,))])

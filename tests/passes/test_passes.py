@@ -140,6 +140,12 @@ def test_lookalikes_are_left_alone(spell):
     assert not {"Silu", "HardSwish", "Normalize"} & set(names(s, spell(s, s.input(3, 40))))
 
 
+@pytest.mark.parametrize(("kernel", "name"), [((4, 5), "ReduceMean"), ((4, 4), "AveragePool")])
+def test_a_pool_over_the_whole_picture_is_a_reduction(kernel, name):
+    s = Sketch()
+    assert names(s, s.add(ops.AveragePool(kernel, (1, 1), (1, 1), ((0, 0), (0, 0))), s.input(2, 3, 4, 5))) == [name]
+
+
 def test_half_precision_is_computed_in_float32_between_nodes():
     s = Sketch()
     x = s.given(np.float16([300, 1]))

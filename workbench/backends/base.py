@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 from workbench.backends.memory import Frame, Memory, View
 from workbench.graph.graph import Graph, Node, Value
 from workbench.ops.integer import Requantize
+from workbench.ops.linear import Product
 from workbench.tensors.types import Array, is_float
 
 
@@ -62,6 +63,8 @@ class Step:
 def precision_of(nodes: Sequence[Node]) -> str:
     """The type that these nodes compute in. Eight bits of either sign are "int8"."""
     first = nodes[0]
+    if narrow := {node.op.precision for node in nodes if isinstance(node.op, Product)} - {"float32"}:
+        return narrow.pop()
     dtypes = [x.dtype for x in (*first.inputs[:1], *first.outputs)]
     name = next(filter(is_float, dtypes), dtypes[0]).name
     return "int8" if name == "uint8" or isinstance(first.op, Requantize) else name

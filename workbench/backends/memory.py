@@ -110,7 +110,9 @@ class Memory:
     def __getitem__(self, value: Value) -> View:
         if value not in self._views and value.constant is not None:
             make = value.constant.array
-            self._views[value] = self.constant(value.constant.key, lambda: np.require(make(), None, "CA"), value.name)
+            self._views[value] = self.constant(
+                value.constant.key, lambda: np.require(make(), None, ["C", "A"]), value.name
+            )
         return self._views[value]
 
     def __setitem__(self, value: Value, view: View) -> None:

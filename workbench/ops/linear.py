@@ -1,7 +1,7 @@
 """Convolutions and matrix products: where the multiplications are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,18 @@ from workbench.tensors.types import Array, TensorType
 
 
 @dataclass(frozen=True)
-class Convolution(Op):
+class Product(Op):
+    """`precision` is a type that holds the weights exactly, so that a backend may store them in it."""
+
+    precision: str = field(default="float32", kw_only=True, repr=False)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in super().attributes.items() if name != "precision"}
+
+
+@dataclass(frozen=True)
+class Convolution(Product):
     """What `Conv` and `ConvTranspose` share. Their inputs are x[N, C, ...], the weights, and optionally a bias."""
 
     strides: tuple[int, ...]
@@ -122,7 +133,7 @@ class ConvTranspose(Convolution):
         return node.inputs[0].type.size * math.prod(node.inputs[1].sizes[1:])
 
 
-class MatMul(Op):
+class MatMul(Product):
     """NumPy's `matmul`: leading axes broadcast, and either side may be a vector."""
 
     def infer(self, a: Value, b: Value) -> TensorType:

@@ -1,4 +1,4 @@
-"""Find the functions that exporters spell out in small operators: hard-swish, SiLU, GELU and layer norm."""
+"""Find the functions that exporters spell out: hard-swish, SiLU, GELU, layer norm, global pools."""
 
 import math
 
@@ -12,7 +12,7 @@ from workbench.tensors.types import FLOAT32
 
 def recognise_activations(graph: Graph) -> Graph:
     """Replace each spelt-out function by its operator, which takes one pass over memory or none."""
-    return rewrite(graph, [_gated, _hard_sigmoid, _undo_scale, _layer_norm])
+    return rewrite(graph, [_gated, _hard_sigmoid, _undo_scale, _layer_norm, _global_pool])
 
 
 @rule(ops.Mul)
@@ -99,3 +99,14 @@ def _trailing_mean(value: Value) -> tuple[Value, int] | None:
     x = node.inputs[0]
     axes = sorted(axes_of(known(node.inputs[1]) or [], x.rank))
     return (x, axes[0]) if axes and axes == list(range(axes[0], x.rank)) else None
+
+
+@rule(ops.Pool)
+def _global_pool(b: Rewriter, node: Node) -> Replacement:
+    (x,), op = node.inputs, node.op
+    assert isinstance(op, ops.Pool)
+    if x.dtype != FLOAT32 or not x.type.is_static or not op.kernel == op.window.spans == x.sizes[2:]:
+        return None
+    if any(map(any, op.window.pads(op.kernel))):
+        return None
+    return b.add(ops.ReduceMax() if isinstance(op, ops.MaxPool) else ops.ReduceMean(), x, range(2, x.rank))

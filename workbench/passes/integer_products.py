@@ -68,10 +68,10 @@ def requantized_product(b: Rewriter, last: Node, result: Result, rounding: Round
     """`last` is the product, or the addition of its bias."""
     node, biases = last, []
     if isinstance(last.op, ops.Add):
-        first, bias = sorted(last.inputs, key=lambda x: _constant_data(x) is not None)
+        first, second = sorted(last.inputs, key=lambda x: _constant_data(x) is not None)
         if first.producer is None or first.shape != last.output.shape:
             return None
-        node, biases = first.producer, [bias]
+        node, biases = first.producer, [second]
     product = _product(node)
     if not isinstance(product, _Product):
         return None

@@ -13,6 +13,7 @@ from workbench.errors import InputError, ModelError, UnsupportedError
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.source import SourceGraph
 from workbench.passes import optimise
+from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
 from workbench.runtime.arena import assign_offsets
 from workbench.runtime.machine import memory_limit
@@ -25,8 +26,8 @@ _OPAQUE = "its inputs are not plain tensors"
 class Planner:
     """Makes the plans of one session. They share packed weights, each of which lives as long as a plan uses it."""
 
-    def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend]) -> None:
-        self.source, self.lowered, self.backends = source, lowered, backends
+    def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend], precision: str) -> None:
+        self.source, self.lowered, self.backends, self.precision = source, lowered, backends, precision
         self._named = {backend.name: backend for backend in backends}
         self._store: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
@@ -37,7 +38,7 @@ class Planner:
     def plan(self, graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array]) -> Plan:
         """For a cut of the lowered graph; `shapes` and `values` are as `specialise` takes them."""
         started = perf_counter_ns()
-        final = optimise(_specialised(graph, shapes, values))
+        final = narrow_weights(optimise(_specialised(graph, shapes, values)), self.precision)
         _check_size(max((y.type.nbytes for n in final.nodes for y in n.outputs if y.type.is_static), default=0))
         memory = Memory(final, self._store)
         inputs = tuple(memory.place(x) if is_placeable(x) and x.constant is None else None for x in final.inputs)

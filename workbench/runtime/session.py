@@ -26,7 +26,7 @@ from workbench.runtime.plan import Plan
 from workbench.runtime.planner import Planner
 from workbench.runtime.profile import Profile
 from workbench.runtime.recorder import Recording, events_of
-from workbench.tensors.layout import aligned_empty
+from workbench.tensors.layout import aligned_empty, working_memory
 from workbench.tensors.types import Array, Shape
 
 KEPT_PLANS = 8
@@ -48,11 +48,12 @@ class Session:
         backends: Sequence[str],
         threads: int,
         outputs: Sequence[str],
+        precision: str = "float32",
         load_ns: int = 0,
     ) -> None:
         check_names(outputs, lowered.tensors, "tensor")
         self.backends, self.threads, self._load_ns = tuple(backends), threads, load_ns
-        self._planner = Planner(source, lowered, [backend_named(name, threads) for name in backends])
+        self._planner = Planner(source, lowered, [backend_named(name, threads) for name in backends], precision)
         self._release = finalize(self, _close_all, self._planner.backends)
         self._graph = lowered.cut(outputs)
         self._shape_inputs = shape_inputs(self._graph)
@@ -195,7 +196,7 @@ class Session:
 
     def _arena_for(self, plan: Plan) -> Array:
         if len(self._arena) < plan.arena_bytes:  # one arena serves all the plans
-            self._arena = aligned_empty(plan.arena_bytes)
+            self._arena = working_memory(plan.arena_bytes)
         return self._arena
 
     def _execution(self, plan: Plan, arrays: Sequence[Array]) -> Execution:

@@ -12,7 +12,7 @@ from workbench.tensors.types import Array
 Sizes: TypeAlias = tuple[int, ...]
 Order: TypeAlias = tuple[int, ...]  # the axes from slowest to fastest: (0, 2, 3, 1) stores NCHW as NHWC
 
-CACHE_LINE = 64
+CACHE_LINE, HUGE_PAGE = 64, 1 << 21
 
 
 def dense_strides(shape: Sizes, itemsize: int, order: Order | None = None) -> Sizes:
@@ -89,6 +89,17 @@ def aligned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.uint8) -> Ar
     raw = np.empty(nbytes + CACHE_LINE, np.uint8)
     start = -address_of(raw) % CACHE_LINE
     return raw[start : start + nbytes].view(dtype).reshape(shape)
+
+
+def working_memory(nbytes: int) -> Array:
+    """`aligned_empty` for a block that kernels range over. If it is sizeable it starts on a huge page.
+
+    NumPy asks Linux for huge pages from 4 MB on. They spare the TLB, and fill the cache's sets evenly.
+    """
+    if nbytes < HUGE_PAGE // 8:
+        return aligned_empty(nbytes)
+    raw = np.empty(nbytes + 2 * HUGE_PAGE, np.uint8)
+    return raw[-address_of(raw) % HUGE_PAGE :][:nbytes]
 
 
 def address_of(array: Array) -> int:

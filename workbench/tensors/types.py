@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -135,6 +136,11 @@ def describe(dtype: DType, shape: Shape | None) -> str:
 def is_float(dtype: DType) -> bool:
     """Unlike NumPy's own test, this knows bfloat16 and the 8-bit floats."""
     return "float" in dtype.name if dtype.kind == "V" else dtype.kind == "f"
+
+
+def half_dtype(name: str) -> DType:
+    """For "float16" or "bfloat16"."""
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else np.float16)
 
 
 def fits(shape: Shape, pattern: Shape | None) -> bool:

@@ -22,6 +22,7 @@ from workbench.backends.cpu import cache as disk
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
+Body = Callable[..., None]
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}  # division by zero is no exception, and there is no heap
 
@@ -132,7 +133,7 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function, function.__name__)
 
 
-def kernel_family(factory: Callable[P, Callable[..., Any]]) -> Callable[P, Kernel]:
+def kernel_family(factory: Callable[P, Body]) -> Callable[P, Kernel]:
     """For a function from constants, such as a tile's size, to a kernel that has them compiled in."""
 
     @cache

@@ -90,7 +90,7 @@ class _Image:
     def add(self, words: Sequence[Any]) -> int:
         """Append a table and all that it refers to, and return its position."""
         start = len(self._words)
-        self._words += [word if isinstance(word, int | np.integer) else 0 for word in words]
+        self._words += [int(word) if isinstance(word, int | np.integer) else 0 for word in words]
         for at, word in enumerate(words, start):
             if isinstance(word, int | np.integer):
                 continue

@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import loop
-from workbench.tensors.layout import address_of, aligned_empty
+from workbench.tensors.layout import address_of, aligned_empty, working_memory
 from workbench.tensors.types import Array
 
 _PAGE = 4096
@@ -43,7 +43,7 @@ class Team:
         """Make sure that each thread has this much scratch memory."""
         if scratch_bytes > self._scratch_bytes:
             self._scratch_bytes = scratch_bytes + -scratch_bytes % _PAGE
-            self._scratch = aligned_empty(self._scratch_bytes * self.threads)
+            self._scratch = working_memory(self._scratch_bytes * self.threads)
             self._describe()
 
     def run(self, job: Array, job_at: int, addresses_at: int, parallel: bool) -> None:

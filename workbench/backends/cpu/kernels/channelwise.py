@@ -7,7 +7,7 @@ import math
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
-from workbench.backends.cpu.jit import Params, kernel, kernel_family
+from workbench.backends.cpu.jit import Body, Params, kernel, kernel_family
 from workbench.backends.cpu.kernels.finish import Finish, activate
 
 
@@ -26,7 +26,7 @@ class Slide(Finish):
 
 
 @kernel_family
-def slide(pixels: int, taps: int, stride: int, pooling: bool):  # type: ignore[no-untyped-def]
+def slide(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
     """Computes `pixels` neighbours at once. With `pooling` it takes the maximum, of runs of one tap."""
 
     def run(

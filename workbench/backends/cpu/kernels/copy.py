@@ -2,7 +2,7 @@
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
-from workbench.backends.cpu.jit import Params, kernel, kernel_family
+from workbench.backends.cpu.jit import Body, Params, kernel, kernel_family
 
 
 class Plane(Params):
@@ -15,7 +15,7 @@ class Plane(Params):
 
 
 @kernel_family
-def copy_plane(itemsize: int):  # type: ignore[no-untyped-def]
+def copy_plane(itemsize: int) -> Body:
     def run(p: Plane, source: int, target: int, rows: int, items: int) -> None:
         source_row, source_item, target_row, target_item = p.source_row, p.source_item, p.target_row, p.target_item
         if source_item == itemsize and target_item == itemsize:
@@ -32,6 +32,15 @@ def copy_plane(itemsize: int):  # type: ignore[no-untyped-def]
                     simd.store(
                         simd.strided(target + r * target_row + i * FLOAT, target_row, LANES), simd.transpose(square)
                     )
+        elif (
+            itemsize == source_row == target_item == FLOAT and items == 3 and target_row == 3 * FLOAT and rows >= LANES
+        ):
+            for block in range(0, rows, LANES):  # a picture's three planes
+                r = min(block, rows - LANES)
+                simd.store(
+                    target + r * target_row,
+                    simd.interleave(simd.load(simd.strided(source + r * FLOAT, source_item, 3), 1)),
+                )
         else:
             if items < 8 and items < rows:  # the longer loop goes inside
                 rows, items = items, rows
@@ -78,12 +87,12 @@ def copy(p: Copy, task: int, scratch: int) -> None:
 
 
 class Take(Params):
-    """From [outer, size, ...] to [outer, count, ...], both dense. A task is `batch` of the blocks that make up the result."""
+    """From [outer, length, ...] to [outer, count, ...], both dense. A task is `batch` of the blocks that make up the result."""
 
     source: int
     target: int
     indices: int
-    size: int
+    length: int
     count: int
     block_bytes: int
     batch: int
@@ -97,8 +106,8 @@ def take(p: Take, task: int, scratch: int) -> None:
     outer, at = divmod(task * p.batch, p.count)
     for unit in range(task * p.batch, min((task + 1) * p.batch, p.total)):
         index = simd.read(p.indices, at)
-        if -p.size <= index < p.size:
-            place = outer * p.size + (index + p.size if index < 0 else index)
+        if -p.length <= index < p.length:
+            place = outer * p.length + (index + p.length if index < 0 else index)
             simd.copy_bytes(p.target + unit * block, p.source + place * block, block)
         else:
             simd.write(p.fault, 0, 1)

@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, REGISTERS
-from workbench.backends.cpu.jit import Params, inline, kernel, kernel_family
+from workbench.backends.cpu.jit import Body, Params, inline, kernel, kernel_family
 from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.simd.tiles import Tile
 
@@ -128,7 +128,7 @@ def transcendental(code: int, x: Tile, a: float) -> Tile:
 
 
 @kernel_family
-def evaluate(heavy: bool):  # type: ignore[no-untyped-def]
+def evaluate(heavy: bool) -> Body:
     """Without `heavy` it lacks the transcendental functions, and compiles in a fraction of the time."""
 
     def run(

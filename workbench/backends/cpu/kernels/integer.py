@@ -2,7 +2,7 @@
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import LANES, VECTOR
-from workbench.backends.cpu.jit import Params, inline, kernel, kernel_family
+from workbench.backends.cpu.jit import Body, Params, inline, kernel, kernel_family
 from workbench.backends.cpu.simd import FLOAT32, INT8, INT16, INT32, UINT8
 from workbench.backends.cpu.simd.tiles import Tile
 
@@ -63,7 +63,7 @@ def from_real(x: Tile, away: bool, low: int, high: int) -> Tile:
 
 
 @kernel_family
-def convert(source_kind: int, rescale: int, combine: int, other_kind: int, target_kind: int):  # type: ignore[no-untyped-def]
+def convert(source_kind: int, rescale: int, combine: int, other_kind: int, target_kind: int) -> Body:
     source_size, other_size, target_size = ITEMSIZES[source_kind], ITEMSIZES[other_kind], ITEMSIZES[target_kind]
     nudge = 1 << 30 if rescale == TWICE else 0
 

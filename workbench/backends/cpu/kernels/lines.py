@@ -8,7 +8,7 @@ import math
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
-from workbench.backends.cpu.jit import Params, inline, kernel, kernel_family
+from workbench.backends.cpu.jit import Body, Params, inline, kernel, kernel_family
 from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.simd.tiles import Tile
 
@@ -91,7 +91,7 @@ def reduce_extreme(p: Line, source: int, target: int, count: int) -> None:
 
 
 @kernel_family
-def softmax(logarithm: bool):  # type: ignore[no-untyped-def]
+def softmax(logarithm: bool) -> Body:
     def run(p: Line, source: int, target: int, count: int) -> None:
         top = max_of(p, source, count, 1.0)
         for i in range(p.loads):

@@ -49,7 +49,7 @@ JOB_RECORD = Job.record
 def now(team: Team) -> int:
     slot = simd.stack_memory(8)
     result = simd.call(team.clock, slot)
-    return simd.read(slot, 0) if CLOCK_WRITES else result
+    return int(simd.read(slot, 0) if CLOCK_WRITES else result)
 
 
 @inline

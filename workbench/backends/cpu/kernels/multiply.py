@@ -7,7 +7,7 @@ there is no im2col.
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VECTOR
-from workbench.backends.cpu.jit import Params, kernel, kernel_family
+from workbench.backends.cpu.jit import Body, Params, kernel, kernel_family
 from workbench.backends.cpu.kernels.finish import Finish, activate
 from workbench.tensors.layout import CACHE_LINE
 
@@ -19,45 +19,46 @@ class Multiply(Finish):
     runs: int  # for each run, how many numbers it is from the pixel's first input
     run_count: int
     run_length: int
-    streaming: int  # whether the next panel is likely to be out of cache
+    pace: int  # how many bytes of the next panel to ask for at each step, so that it has all come when it is needed
+    far: int  # whether the results go to memory that is likely to be out of cache
 
 
 @kernel_family
-def multiply(rows: int, cols: int, kind: int):  # type: ignore[no-untyped-def]
-    """With integer inputs, "a number" below means the two or four that fill four bytes, and the results are int32."""
-    floats = kind == simd.FLOAT32
-    width = cols * VECTOR
-    lines = -(-width // CACHE_LINE)
+def multiply(rows: int, cols: int, kind: int) -> Body:
+    """With integer inputs, "a number" below means the two or four that fill four bytes, and the results are int32.
+
+    16-bit float weights take half the room, but their bias is still float32.
+    """
+    floats, lines = kind not in (simd.INT16, simd.UINT8), -(-cols * VECTOR // CACHE_LINE)
+    width = cols * VECTOR // (2 if kind in (simd.FLOAT16, simd.BFLOAT16) else 1)
 
     def run(p: Multiply, source: int, target: int, residual: int, panel: int, pixels: int, filters: int) -> None:
         """One panel, of which `filters` exist, over some pixels."""
-        run_count, run_length = p.run_count, p.run_length
-        # The next panel is fetched a little at a time, so that it has all arrived when this one is done.
-        ahead = panel + (1 + run_count * run_length) * width
-        pace = min(CACHE_LINE, width * rows // pixels + 1) if p.streaming else 0
+        run_count, run_length, pace = p.run_count, p.run_length, p.pace
+        ahead = panel + cols * VECTOR + run_count * run_length * width
         for pixel in range(0, pixels, rows):
-            left, weights = pixels - pixel, panel
-            simd.prefetch(simd.looked_up(target, p.targets + 8 * pixel, left, rows), lines, 1)
-            if residual:
+            left, weights = pixels - pixel, panel + cols * VECTOR
+            if p.far:
+                simd.prefetch(simd.looked_up(target, p.targets + 8 * pixel, left, rows), lines, 1)
+            if floats and residual:
                 simd.prefetch(simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), lines, 1)
             inputs = simd.looked_up(source, p.sources + 8 * pixel, left, rows)
-            sums = simd.fill(-0.0, rows, cols) + simd.load(weights, cols) if floats else simd.fill(0.0, rows, cols)
+            sums = simd.fill(-0.0, rows, cols) + simd.load(panel, cols) if floats else simd.fill(0.0, rows, cols)
             for index in range(run_count):
-                first = simd.read(p.runs, index)
-                for k in range(first, first + run_length):
-                    weights += width
+                k = simd.read(p.runs, index)
+                end = k + run_length
+                while k != end:
                     sums = simd.add_outer(sums, inputs, k, weights, kind)
-                    simd.prefetch(ahead, 1, 2)
-                    ahead += pace
+                    k, weights = k + 1, weights + width
+                    if cols > 1:  # a narrow tile has no time to spare, and few weights
+                        simd.prefetch(ahead, 1, 2)
+                        ahead += pace
             if floats and residual:
                 sums += simd.load_first(
                     simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), cols, filters, 0.0
                 )
-            simd.store_first(
-                simd.looked_up(target, p.targets + 8 * pixel, left, rows),
-                activate(p, sums) if floats else sums,
-                filters,
-            )
+            results = activate(p, sums) if floats else sums
+            simd.store_first(simd.looked_up(target, p.targets + 8 * pixel, left, rows), results, filters)
 
     return run
 

@@ -7,7 +7,7 @@ matrix of weights, and the products are gathered into results. The interpolation
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
-from workbench.backends.cpu.jit import inline, kernel_family
+from workbench.backends.cpu.jit import Body, inline, kernel_family
 from workbench.backends.cpu.kernels.finish import Finish, activate
 from workbench.backends.cpu.simd import FLOAT32, INT32
 from workbench.backends.cpu.simd.tiles import Tile
@@ -27,6 +27,7 @@ class Winograd(Finish):
     target_row: int
     residual_pixel: int
     width: int
+    far: int  # whether the results go to memory that is likely to be out of cache
 
 
 @inline
@@ -74,7 +75,7 @@ def gather(m: int, like: Tile, source: int, step: int, target: int, gap: int) ->
 
 
 @kernel_family
-def winograd(m: int, kind: int):  # type: ignore[no-untyped-def]
+def winograd(m: int, kind: int) -> Body:
     """With int16 inputs and m = 2 it is exact: the weights are scaled to whole numbers, so the sums are 4 times too large."""
     n, floats, sums = m + 2, kind == FLOAT32, FLOAT32 if kind == FLOAT32 else INT32
     line, square = n * VECTOR, n * n * VECTOR
@@ -87,11 +88,13 @@ def winograd(m: int, kind: int):  # type: ignore[no-untyped-def]
         inputs, products, width = scratch, scratch + n * n * p.input_plane, p.width
         across, product_bytes = (width + m - 1) // m, p.panel_filters * FLOAT
         patches = (rows + m - 1) // m * across
+        top, left = 0, 0  # of the block's first patch
         for first in range(0, patches, p.block):
             count, panel = min(p.block, patches - first), weights
+            y, x = top, left
             for patch in range(count):
-                y, x = divmod(first + patch, across)
-                corner = source + m * (y * p.source_row + x * p.source_pixel)
+                corner = source + y * p.source_row + x * p.source_pixel
+                y, x = (y, x + m) if x + m < width else (y + m, 0)
                 for c in range(0, p.depth_bytes, VECTOR):
                     for j in range(n):
                         spread(m, an_input, corner + j * p.source_pixel + c, p.source_row, half + j * VECTOR, line)
@@ -103,9 +106,13 @@ def winograd(m: int, kind: int):  # type: ignore[no-untyped-def]
                     planes = inputs + k * p.input_plane, products + k * p.product_plane
                     simd.invoke(p.multiply, (planes[0], planes[1], 0, panel, count, p.panel_filters))
                     panel += p.panel_bytes
+                y, x = top, left
                 for patch in range(count):
-                    y, x = divmod(first + patch, across)
-                    y, x = y * m, x * m
+                    if p.far:  # the patch after next
+                        for i in range(m):
+                            at = target + (y + i) * p.target_row + (x + 2 * m) * p.target_pixel
+                            for f in range(start, min(start + p.panel_filters, filters), LANES):
+                                simd.prefetch(simd.strided(at + f * FLOAT, p.target_pixel, m), 1, 2)
                     for f in range(start, min(start + p.panel_filters, filters), LANES):
                         product = products + patch * product_bytes + (f - start) * FLOAT
                         for j in range(n):
@@ -126,5 +133,7 @@ def winograd(m: int, kind: int):  # type: ignore[no-untyped-def]
                             simd.store_first(
                                 simd.strided_up_to(at, p.target_pixel, width - x, m), activate(p, result), filters - f
                             )
+                    y, x = (y, x + m) if x + m < width else (y + m, 0)
+            top, left = y, x
 
     return run

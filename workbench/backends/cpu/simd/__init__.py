@@ -6,11 +6,16 @@ Addresses are plain integers that count bytes, and nothing checks them. Sizes wr
 numbers or plain global names, not attributes of a module.
 """
 
-from workbench.backends.cpu.isa import LANES, VECTOR
+from workbench.backends.cpu.isa import LANES as LANES
+from workbench.backends.cpu.isa import VECTOR as VECTOR
 from workbench.backends.cpu.simd.arithmetic import *
 from workbench.backends.cpu.simd.integers import *
 from workbench.backends.cpu.simd.machine import *
-from workbench.backends.cpu.simd.tiles import FLOAT32, INT8, INT16, INT32, UINT8
+from workbench.backends.cpu.simd.tiles import BFLOAT16 as BFLOAT16
+from workbench.backends.cpu.simd.tiles import FLOAT16 as FLOAT16
+from workbench.backends.cpu.simd.tiles import FLOAT32 as FLOAT32
+from workbench.backends.cpu.simd.tiles import INT8 as INT8
+from workbench.backends.cpu.simd.tiles import INT16 as INT16
+from workbench.backends.cpu.simd.tiles import INT32 as INT32
+from workbench.backends.cpu.simd.tiles import UINT8 as UINT8
 from workbench.backends.cpu.simd.transfers import *
-
-__all__ = ["FLOAT32", "INT8", "INT16", "INT32", "LANES", "UINT8", "VECTOR"]

@@ -24,8 +24,22 @@ from workbench.backends.cpu.simd.tiles import (
 )
 
 __all__ = [
-    *("absolute", "clamp", "exponent_of", "fill", "floor", "if_negative", "max_lanes", "maximum", "minimum"),
-    *("multiply_add", "nearest", "sqrt", "sum_lanes", "times_power_of_two", "transpose"),
+    "absolute",
+    "clamp",
+    "exponent_of",
+    "fill",
+    "floor",
+    "if_negative",
+    "interleave",
+    "max_lanes",
+    "maximum",
+    "minimum",
+    "multiply_add",
+    "nearest",
+    "sqrt",
+    "sum_lanes",
+    "times_power_of_two",
+    "transpose",
 ]
 
 
@@ -208,3 +222,16 @@ def transpose(e: Emitter, x: Cells) -> Cells:
     for _ in range(LANES.bit_length() - 1):
         rows = [e.shuffle(rows[r], rows[r + half], riffle) for r in range(half) for riffle in riffles]
     return [[row] for row in rows]
+
+
+@primitive(lambda x: TileType(1, x.rows))
+def interleave(e: Emitter, x: Cells) -> Cells:
+    """From a column of vectors to one row that has the first lane of each, then the second of each, and so on."""
+    count, result = len(x), []
+    for start in range(0, count * LANES, LANES):
+        cell = x[0][0]
+        for r, (other,) in enumerate(x):
+            places = (divmod(start + lane, count) for lane in range(LANES))
+            cell = e.shuffle(cell, other, [LANES + at if row == r else lane for lane, (at, row) in enumerate(places)])
+        result.append(cell)
+    return [result]

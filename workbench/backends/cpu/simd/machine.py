@@ -10,8 +10,18 @@ from workbench.backends.cpu.isa import X86
 from workbench.backends.cpu.simd.tiles import I8, I32, I64, Emitter, Ir, primitive
 
 __all__ = [
-    *("atomic_add", "atomic_read", "atomic_write", "call", "copy_bytes", "invoke", "pause", "read", "record_at"),
-    *("set_float_mode", "stack_memory", "write"),
+    "atomic_add",
+    "atomic_read",
+    "atomic_write",
+    "call",
+    "copy_bytes",
+    "invoke",
+    "pause",
+    "read",
+    "record_at",
+    "set_float_mode",
+    "stack_memory",
+    "write",
 ]
 
 

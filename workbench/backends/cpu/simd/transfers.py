@@ -7,16 +7,20 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.isa import LANES, X86, has
 from workbench.backends.cpu.simd.dots import add_dot_products
 from workbench.backends.cpu.simd.tiles import (
+    BFLOAT16,
     F32,
-    FLOAT32,
+    FLOAT16,
     FLOATS,
     I8,
+    I16,
     I32,
     I64,
+    INT16,
     INTEGERS,
+    UINT8,
     Cells,
     Emitter,
     Ir,
@@ -25,8 +29,17 @@ from workbench.backends.cpu.simd.tiles import (
 )
 
 __all__ = [
-    *("add_outer", "add_sliding", "broadcast", "load", "load_first", "looked_up", "prefetch", "store", "store_first"),
-    *("strided", "strided_up_to"),
+    "add_outer",
+    "add_sliding",
+    "broadcast",
+    "load",
+    "load_first",
+    "looked_up",
+    "prefetch",
+    "store",
+    "store_first",
+    "strided",
+    "strided_up_to",
 ]
 
 
@@ -50,6 +63,20 @@ def _load(e: Emitter, where: Any, cols: int) -> Cells:
     return [[e.load(e.pointer(row, FLOATS, c), align=1) for c in range(cols)] for row in _rows(where)]
 
 
+def _weights(e: Emitter, address: Ir, cols: int, kind: int) -> list[Ir]:
+    if kind not in (FLOAT16, BFLOAT16):
+        return _load(e, address, cols)[0]
+    halves = [e.load(e.pointer(address, ir.VectorType(I16, LANES), c), align=1) for c in range(cols)]
+    if kind == FLOAT16 and (has("f16c") or not X86):
+        return [e.fpext(e.bitcast(x, ir.VectorType(ir.HalfType(), LANES)), FLOATS) for x in halves]
+    tops = [e.shl(e.zext(x, INTEGERS), e.splat(I32(16))) for x in halves]
+    if kind == BFLOAT16:
+        return [e.bitcast(x, FLOATS) for x in tops]
+    # Widen the exponent by three bits, and make up for its bias.
+    moved = (e.and_(e.ashr(x, e.splat(I32(3))), e.splat(I32(-0x70000001))) for x in tops)
+    return [e.fmul(e.bitcast(x, FLOATS), e.splat(F32(2.0**112))) for x in moved]
+
+
 def _store(e: Emitter, where: Any, tile: Cells, put: Callable[[Ir, Ir, int], Any]) -> None:
     for address, row in reversed(list(zip(_rows(where), tile, strict=True))):
         for c, cell in enumerate(row):
@@ -61,23 +88,33 @@ def lane_masks(e: Emitter, count: Ir, cols: int) -> list[Ir]:
     return [e.icmp_signed("<", INTEGERS(list(range(c * LANES, (c + 1) * LANES))), limit) for c in range(cols)]
 
 
-def _whole_or_masked(
-    e: Emitter, count: Ir, cols: int, whole: Callable[[], Cells], masked: Callable[[], Cells]
-) -> Cells:
-    """Masks cost nothing with AVX-512. Elsewhere they are slow, and worth a branch to avoid."""
-    if LANES == 16:
-        return masked()
+def _either(e: Emitter, count: Ir, enough: int, whole: Callable[[], Cells], partly: Callable[[], Cells]) -> Cells:
+    """Emit a branch between the usual case, in which `count` is enough, and the one at an edge."""
     results = []
-    with e.if_else(e.icmp_signed(">=", count, I64(cols * LANES)), likely=True) as branches:
-        for branch, emit in zip(branches, (whole, masked), strict=True):
+    with e.if_else(e.icmp_signed(">=", count, I64(enough)), likely=True) as branches:
+        for branch, emit in zip(branches, (whole, partly), strict=True):
             with branch:
                 results.append((emit(), e.block))
-    merged = [[e.phi(FLOATS) for _ in row] for row in results[0][0]]
+    merged = [[e.phi(cell.type) for cell in row] for row in results[0][0]]
     for cells, block in results:
         for phis, row in zip(merged, cells, strict=True):
             for phi, cell in zip(phis, row, strict=True):
                 phi.add_incoming(cell, block)
     return merged
+
+
+def _whole_or_masked(
+    e: Emitter, count: Ir, cols: int, whole: Callable[[], Cells], masked: Callable[[], Cells]
+) -> Cells:
+    """Masks cost nothing with AVX-512. Elsewhere they are slow, and worth a branch to avoid."""
+    return masked() if LANES == 16 else _either(e, count, cols * LANES, whole, masked)
+
+
+def _existing_rows(e: Emitter, count: Ir, rows: int, address_of: Callable[[Ir], Ir]) -> list[Ir]:
+    def clamped() -> Cells:
+        return [[address_of(_at_most(e, I64(r), e.sub(count, I64(1)))) for r in range(rows)]]
+
+    return _either(e, count, rows, lambda: [[address_of(I64(r)) for r in range(rows)]], clamped)[0]
 
 
 @primitive(_addresses)
@@ -89,15 +126,13 @@ def strided(e: Emitter, address: Ir, stride: Ir, ROWS: int) -> list[Ir]:
 @primitive(_addresses)
 def strided_up_to(e: Emitter, address: Ir, stride: Ir, count: Ir, ROWS: int) -> list[Ir]:
     """`strided`, where only `count` rows exist: the others get the address of the last that does."""
-    last = e.sub(count, I64(1))
-    return [e.add(address, e.mul(stride, _at_most(e, I64(r), last))) if r else address for r in range(ROWS)]
+    return _existing_rows(e, count, ROWS, lambda r: e.add(address, e.mul(stride, r)))
 
 
 @primitive(_addresses)
 def looked_up(e: Emitter, address: Ir, table: Ir, count: Ir, ROWS: int) -> list[Ir]:
     """`strided_up_to` for rows whose distances from `address` are the int64 numbers at `table`."""
-    last = e.sub(count, I64(1))
-    return [e.add(address, e.load(e.pointer(table, I64, _at_most(e, I64(r), last) if r else 0))) for r in range(ROWS)]
+    return _existing_rows(e, count, ROWS, lambda r: e.add(address, e.load(e.pointer(table, I64, r))))
 
 
 @primitive(_tile_at)
@@ -166,10 +201,10 @@ def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir, KIND: int
     """The heart of a matrix product: sums[r, c] + (number k of row r) * (vector c at `weights`).
 
     With a KIND of INT16, or UINT8 against int8 weights, each four bytes hold several numbers whose products are added
-    up, and the tile holds the bits of int32 sums.
+    up, and the tile holds the bits of int32 sums. With FLOAT16 or BFLOAT16 only the weights are of that kind.
     """
-    (right,), result = _load(e, weights, len(sums[0])), []
-    add = e.multiply_add if KIND == FLOAT32 else partial(add_dot_products, e, KIND)
+    right, result = _weights(e, weights, len(sums[0]), KIND), []
+    add = partial(add_dot_products, e, KIND) if KIND in (INT16, UINT8) else e.multiply_add
     for address, row in zip(_rows(where), sums, strict=True):
         left = e.splat(e.load(e.pointer(address, F32, k), align=1))
         result.append([add(left, weight, cell) for weight, cell in zip(right, row, strict=True)])

@@ -117,7 +117,10 @@ def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
         window, weights = _planar(op.window(node.inputs[1].sizes), x), weights_of(node)
         if op.groups == depth == shape[2]:
             return _Link(Depthwise(depth, shape, window, weights, tail=tail), [node, *tail.nodes])
-        return _Link(fastest(Dense(depth, shape, window, weights, groups=op.groups, tail=tail)), [node, *tail.nodes])
+        return _Link(
+            fastest(Dense(depth, shape, window, weights, op.precision, groups=op.groups, tail=tail)),
+            [node, *tail.nodes],
+        )
     assert isinstance(op, ops.Pool)
     window = _planar(op.window, x)
     ones = Weights((depth, window.kernel), lambda: (np.ones((depth, 1, *window.kernel)), np.zeros(depth)))

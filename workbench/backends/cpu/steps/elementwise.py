@@ -99,7 +99,8 @@ def extended(actions: list[Action], more: Sequence[Action]) -> list[Action]:
         if old and old.code == new.code == Code.AFFINE and old.b == 0 and new.a == 1:
             actions[-1] = replace(old, b=new.b)
         elif old and old.code == new.code == Code.CLAMP and old.a <= old.b:
-            actions[-1] = Action(Code.CLAMP, *(min(max(bound, new.a), new.b) for bound in (old.a, old.b)))
+            low, high = (min(max(bound, new.a), new.b) for bound in (old.a, old.b))
+            actions[-1] = Action(Code.CLAMP, low, high)
         else:
             actions.append(new)
     return actions
@@ -109,13 +110,13 @@ def program(actions: Sequence[Action]) -> Routine:
     """The operands must be views of [images, pixels, channels], whose channels are adjacent or broadcast."""
     words = []
     for action in actions:
-        fields = {"code": int(action.code), "a": action.a, "b": action.b}
+        fields: dict[str, object] = {"code": int(action.code), "a": action.a, "b": action.b}
         if (x := action.operand) is not None:
             strides = (0 if size == 1 else stride for size, stride in zip(x.shape, x.strides, strict=True))
             fields |= {
                 "operand": x,
                 **dict(zip(("image_stride", "pixel_stride", "channel_stride"), strides, strict=True)),
-            }  # type: ignore[dict-item]
+            }
         words += [0, *Instruction.words(fields)]
     return evaluate(any(action.code >= Code.SIGMOID for action in actions))(instructions=words, count=len(actions))
 

@@ -9,10 +9,11 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VNNI
 from workbench.backends.cpu.kernels.integer import ITEMSIZES
 from workbench.backends.memory import View
-from workbench.tensors.layout import dense_strides
-from workbench.tensors.types import Array, DType
+from workbench.tensors.layout import aligned_empty, dense_strides
+from workbench.tensors.types import Array, DType, half_dtype
 
 KINDS = {"float32": simd.FLOAT32, "int32": simd.INT32, "int8": simd.INT8, "uint8": simd.UINT8}
+HALVES = {"float16": simd.FLOAT16, "bfloat16": simd.BFLOAT16}
 
 
 class Encoding(NamedTuple):
@@ -45,11 +46,12 @@ class Strides(NamedTuple):
     pixel: int
     channel: int = FLOAT
     encoding: Encoding = REAL
+    far: bool = False  # whether it is a whole tensor, where a buffer would be in cache
 
     @classmethod
     def of(cls, image: View) -> "Strides":
         _, row, pixel, channel = image.strides
-        return cls(row, pixel, channel, Encoding(KINDS[image.dtype.name]))
+        return cls(row, pixel, channel, Encoding(KINDS[image.dtype.name]), far=True)
 
     @classmethod
     def dense(cls, shape: Sequence[int], dtype: DType) -> "Strides":
@@ -64,3 +66,12 @@ def as_words(weights: Array, kind: int) -> Array:
     padded = np.zeros((*weights.shape[:-1], count + -count % (FLOAT // dtype.itemsize)), dtype)
     padded[..., :count] = weights
     return padded.view(np.float32)
+
+
+def halved(panels: Array, precision: str) -> Array:
+    """Packed panels with 16-bit weights. The float32 bias takes the first two rows."""
+    count, rows, width = panels.shape
+    result = aligned_empty((count, 1 + rows, width), half_dtype(precision))
+    result[:, :2] = np.ascontiguousarray(panels[:, 0]).view(result.dtype).reshape(count, 2, width)
+    result[:, 2:] = panels[:, 1:]
+    return result

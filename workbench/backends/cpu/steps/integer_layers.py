@@ -40,7 +40,7 @@ def integer_product(e: Emission, nodes: Sequence[Node], form: Dense, as_pixels: 
     weights = Weights((constant.key, op.weight_zeros, op.axis), load)
     inner = _inner(replace(form, weights=weights), op, node.inputs[0].dtype, node.inputs[1].dtype, weights)
     if inner.reads.kind == simd.UINT8:  # the zero point is still in the inputs, so its share comes off the bias
-        totals = e.memory.constant((weights.key, "totals"), lambda: load()[0].sum((1, 2, 3), np.int64)).buffer.array
+        totals = load()[0].sum((1, 2, 3), np.int64)
         bias = bias - (op.zero - inner.reads.shift) * totals
     layer = Converted.around(inner, _ending(end, inner, bias))
     layer.tail = Tail([end])

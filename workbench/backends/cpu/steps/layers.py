@@ -17,7 +17,7 @@ from workbench.backends.cpu.jit import Routine, float_bits
 from workbench.backends.cpu.kernels import channelwise, multiply
 from workbench.backends.cpu.kernels.copy import copy_plane
 from workbench.backends.cpu.steps.emission import ceil_div, round_up
-from workbench.backends.cpu.steps.encodings import REAL, Encoding, Strides, as_words
+from workbench.backends.cpu.steps.encodings import HALVES, REAL, Encoding, Strides, as_words, halved
 from workbench.backends.cpu.steps.tails import Tail
 from workbench.backends.memory import Memory, View
 from workbench.ops.window import Window
@@ -210,6 +210,7 @@ class Dense(Layer):
     """`weights` may be panels that an earlier step packs, as [images, panels, 1 + depth, panel width]."""
 
     weights: Weights | View | None
+    precision: str = "float32"  # of constant float weights
 
     @property
     def name(self) -> str:
@@ -239,7 +240,11 @@ class Dense(Layer):
 
     @property
     def weight_bytes(self) -> int:
-        return self.length * self.shape[2] * FLOAT
+        return self.length * self.shape[2] * self.weight_size
+
+    @property
+    def weight_size(self) -> int:
+        return FLOAT // 2 if self.precision in HALVES else FLOAT
 
     def cycles(self, rows: int, channels: int) -> float:
         return product_cycles(self.tile, rows * self.shape[1], channels, self.length * self.reads.effort)
@@ -256,26 +261,28 @@ class Dense(Layer):
                     filters.transpose(0, 2, 3, 1).reshape(len(filters), -1, self._run * filters.shape[1]), kind
                 )
                 filters = filters.reshape(len(filters), -1, 1, 1)
-            return pack_filters(filters, bias, groups, width)
+            panels = pack_filters(filters, bias, groups, width)
+            return halved(panels, self.precision) if self.precision in HALVES else panels
 
-        return memory.constant((weights.key, groups, width, kind, self._run), pack, "packed weights")
+        return memory.constant((weights.key, groups, width, kind, self._run, self.precision), pack, "packed weights")
 
     def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
         (height, width), (down, across), (gap_y, gap_x) = self.window.kernel, self.window.strides, self.window.dilations
         run = self._run if source.pixel == self._pixel else 1  # a row of the kernel is one run, if it has no gaps
         runs = [y * gap_y * source.row + x * gap_x * source.pixel for y in range(height) for x in range(0, width, run)]
         y, x = np.divmod(np.arange(rows * self.shape[1]), self.shape[1])
-        product = multiply.multiply(*self.tile, self.reads.kind)(
+        product = multiply.multiply(*self.tile, HALVES.get(self.precision, self.reads.kind))(
             sources=y * (down * source.row) + x * (across * source.pixel),
             targets=y * target.row + x * target.pixel,
             residuals=np.arange(len(x)) * self.residual_pixel if self.tail.residual else 0,
             runs=[offset // FLOAT for offset in runs],
             run_count=len(runs),
             run_length=ceil_div(run * self._pixel, FLOAT),
-            streaming=1,
+            pace=prefetch_pace(self.tile, len(x), self.length * self.weight_size),
+            far=int(target.far),
             **self.tail.finish,
         )
-        panel_bytes = (1 + self.length) * self.granule * FLOAT
+        panel_bytes = (FLOAT + self.length * self.weight_size) * self.granule
         return multiply.dense(
             multiply=product, width=self.shape[1], panel_filters=self.granule, panel_bytes=panel_bytes
         )
@@ -288,6 +295,16 @@ def product_cycles(tile: tuple[int, int], pixels: int, filters: int, length: int
     if length * cols * VECTOR > L2_BYTES * 0.6:
         step *= 1.15
     return ceil_div(filters, cols * LANES) * ceil_div(pixels, rows) * (length * step + 30 + rows * (3 + 1.5 * cols))
+
+
+def prefetch_pace(tile: tuple[int, int], pixels: int, filter_bytes: int) -> int:
+    """The `pace` that fetches the next panel in the time that one takes; none if the two would not both fit in L2."""
+    rows, cols = tile
+    return (
+        0
+        if filter_bytes * cols * LANES > L2_BYTES // 2
+        else min(CACHE_LINE, ceil_div(cols * VECTOR, ceil_div(pixels, rows)))
+    )
 
 
 def best_tile(pixels: int, filters: int, length: int) -> tuple[int, int]:

@@ -162,7 +162,7 @@ def taken(e: Emission, node: Node, x: View, axis: int, indices: View | Array) ->
     block = math.prod(x.shape[later] for later in order[order.index(axis) + 1 :]) * x.dtype.itemsize
     total, fault = target.nbytes // block, np.zeros(2, INT64)
     batch = e.batch(total, max(block, 32))
-    sizes = {"size": size, "count": indices.size, "block_bytes": block, "batch": batch, "total": total}
+    sizes = {"length": size, "count": indices.size, "block_bytes": block, "batch": batch, "total": total}
     routine = take(source=x, target=target, indices=indices, fault=fault, **sizes)
     complaint = f"index {{}} is out of range for an axis of {size}"
     e.add("gather", Launch(routine, ceil_div(total, batch), fault=fault, complaint=complaint), target, [node])

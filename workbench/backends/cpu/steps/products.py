@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from workbench import ops
+from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.segment import together
 from workbench.backends.cpu.steps.chains import as_image, image_shape, weights_of
 from workbench.backends.cpu.steps.emission import Emission, ceil_div
@@ -16,19 +17,20 @@ from workbench.backends.cpu.steps.integer_layers import integer_product
 from workbench.backends.cpu.steps.layers import POINTWISE, Dense, Layer, Weights
 from workbench.backends.cpu.steps.movement import copying, in_order, reshaped
 from workbench.backends.cpu.steps.schedule import schedule
-from workbench.backends.cpu.steps.tails import take_tail
+from workbench.backends.cpu.steps.tails import Tail, take_tail
 from workbench.backends.memory import View
 from workbench.graph.constant import Constant
 from workbench.graph.graph import Node, Value
 from workbench.ops.window import Window
 from workbench.passes.patterns import with_constant
-from workbench.tensors.layout import channels_last
+from workbench.tensors.layout import Sizes, channels_last
 from workbench.tensors.types import FLOAT32, Array
 
 
 def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     """A product is a pointwise convolution of an image that is one pixel wide."""
     node = nodes[0]
+    assert isinstance(node.op, ops.MatMul)
     (a, b), length = node.inputs, node.inputs[0].sizes[-1]
     rows, filters = a.sizes[-2] if a.rank > 1 else 1, b.sizes[-1] if b.rank > 1 else 1
     batch = np.broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
@@ -39,7 +41,7 @@ def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     tail = take_tail(e, head[-1].output, nodes[len(head) :], lambda view: view.reshaped((images, height, filters)))
     layer = Dense(length, (height, 1, filters), POINTWISE, None, tail=tail)
     if b.constant is not None and shared:
-        layer.weights = _matrix_weights(b.constant, bias, length, filters)
+        layer.weights, layer.precision = _matrix_weights(b.constant, bias, length, filters), node.op.precision
     else:
         right = reshaped(e, e.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
         layer.weights = _pack(e, right.broadcast((*batch, length, filters)), layer.granule, head)
@@ -133,6 +135,16 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
     members = [node, *tail.nodes]
     source, target = as_image(e.memory[node.inputs[0]]), e.place(members[-1].output, channels_last(len(sizes)))
     launches = []
+    if (
+        kernel == strides
+        and dilations == (1, 1)
+        and op.groups == 1
+        and filters < LANES // 2
+        and not (tail.rest or tail.residual)
+        and not any(map(any, op.cuts(sizes)))
+    ):
+        _emit_blocks(e, members, source, target, kernel, tail)
+        return len(members)
     for y, x in product(*axes):
         part = as_image(target).sliced({1: slice(y.first, None, strides[0]), 2: slice(x.first, None, strides[1])})
         seen = source.sliced({1: slice(max(y.start, 0), None), 2: slice(max(x.start, 0), None)})
@@ -146,6 +158,24 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
         launches.append(plan.launch(e.memory, seen, part))
     e.add("conv_transpose", together(launches), target, members)
     return len(members)
+
+
+def _emit_blocks(e: Emission, nodes: Sequence[Node], source: View, target: View, kernel: Sizes, tail: Tail) -> None:
+    """Where each input makes a block of results of its own, one pointwise layer computes all the phases' few filters."""
+    (images, height, width, depth), filters, whole = source.shape, target.shape[1], weights_of(nodes[0])
+
+    def load() -> tuple[Array, Array]:
+        weights, bias = whole.load()
+        return weights.transpose(2, 3, 1, 0).reshape(-1, depth, 1, 1), np.tile(bias, math.prod(kernel))
+
+    shape = (height, width, math.prod(kernel) * filters)
+    layer = Dense(depth, shape, POINTWISE, Weights((whole.key, "blocks"), load), tail=tail)
+    blocks = e.memory.allocate((images, *shape), FLOAT32, name=nodes[-1].output.name)
+    launch = schedule([layer], source.shape, Strides.of(source), e.threads).launch(e.memory, source, blocks)
+    e.add("conv_transpose", launch, blocks, nodes)
+    spread = reshaped(e, blocks, (images, height, width, *kernel, filters), nodes).transposed((0, 1, 3, 2, 4, 5))
+    launch = copying(e, spread, reshaped(e, as_image(target), spread.shape, nodes))
+    e.add("shuffle_blocks", launch, target, nodes, arithmetic=False)
 
 
 def _the_same_at_every_pixel(view: View) -> View | None:

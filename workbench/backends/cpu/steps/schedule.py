@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES
 from workbench.backends.cpu.kernels.strips import Stage, strips
@@ -13,7 +14,9 @@ from workbench.backends.cpu.steps.layers import POINTWISE, Fetch, Layer
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE
 
-FAR_BYTES_A_CYCLE = 8  # from beyond a core's own L2
+NEAR_BYTES_A_CYCLE = 32  # from a core's own L2
+FAR_BYTES_A_CYCLE = 8  # from beyond it
+PREFETCHED_BYTES_A_CYCLE = 16  # from beyond it, partly hidden behind arithmetic
 TASK_CYCLES = 20_000_000  # a longer task would keep Ctrl-C waiting
 SHARING_CYCLES = 3000  # what it costs to spread a step over threads
 
@@ -104,23 +107,42 @@ def _splits(layers: Sequence[Layer], threads: int) -> list[list[int]]:
     return splits
 
 
+class _Footprint(NamedTuple):
+    """The bytes that one part of a chain works on. Each but `weights` and `halos` is for one row of the result."""
+
+    weights: float
+    source: float
+    buffers: float
+    target: float
+    halos: float  # the rows that the buffers hold besides, and move to their tops for each strip
+
+    @classmethod
+    def of(cls, layers: Sequence[Layer], channels: Sequence[int]) -> "_Footprint":
+        first, last = layers[0], layers[-1]
+        weights = sum(layer.weight_bytes * n / layer.shape[2] for layer, n in zip(layers, channels, strict=True))
+        rows, buffers, halos = 1, 0, 0
+        for writer, reader, n in reversed(list(zip(layers, layers[1:], channels, strict=False))):
+            row_bytes, stride = writer.shape[1] * reader.pixel_bytes(n), reader.window.strides[0]
+            rows *= stride
+            buffers += rows * row_bytes
+            halos += max(reader.window.spans[0] - stride, 0) * row_bytes
+        down, across = map(min, first.window.strides, first.window.spans)
+        source = (
+            rows * down * across * first.shape[1] * (channels[0] if first.channelwise else first.depth / first.groups)
+        )
+        target = last.shape[1] * channels[-1] * (1 if isinstance(last, Converted) else FLOAT)
+        return cls(weights, source * first.reads.itemsize, buffers, target, halos)
+
+
 def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads: int) -> Schedule:
     last, height = layers[-1], layers[-1].shape[0]
     channels = [width or layer.shape[2] for width, layer in zip(widths, layers, strict=True)]
-    parts = ceil_div(last.shape[2], channels[-1])
-    weights = sum(layer.weight_bytes * n / layer.shape[2] for layer, n in zip(layers, channels, strict=True))
-    # The bytes that each row of the result adds to the source's strip, to the buffers, and to the target's strip.
-    growth = [b - a for a, b in zip(_rows(layers, 64), _rows(layers, 128), strict=True)]
-    sizes = [layer.reads.itemsize for layer in layers[1:]] + [1 if isinstance(last, Converted) else FLOAT]
-    kept = [rows / 64 * x.shape[1] * n * size for rows, x, n, size in zip(growth, layers, channels, sizes, strict=True)]
-    first = layers[0]
-    source_row = growth[0] / 64 * first.window.strides[0] * first.reach(1, first.shape[1]) * first.reads.itemsize
-    source_row *= channels[0] if first.channelwise else first.depth / first.groups
-    resident = weights <= L2_BYTES / 2
+    parts, size = ceil_div(last.shape[2], channels[-1]), _Footprint.of(layers, channels)
+    resident = size.weights <= L2_BYTES / 2
     if resident:
-        strip = int((L2_BYTES * 0.6 - weights) / 2 / (source_row + sum(kept)))
+        strip = int((L2_BYTES * 0.6 - size.weights - size.halos / 2) / (2 * (size.source + size.target) + size.buffers))
     else:  # each strip fetches all the weights anew, so strips are as long as their inputs allow
-        strip = int(L2_BYTES / 2 / (sum(kept[:-1]) or source_row))
+        strip = int(L2_BYTES / 2 / (size.buffers or size.source))
     strip = round_up(max(strip, ceil_div(24 * last.quantum**2, last.shape[1])), last.quantum)
 
     whole = sum(layer.cycles(layer.shape[0], n) for layer, n in zip(layers, channels, strict=True))
@@ -133,17 +155,24 @@ def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads
     strip = round_up(ceil_div(band, ceil_div(band, strip)), last.quantum)
 
     calls, rounds = ceil_div(band, strip), ceil_div(images * parts * ceil_div(height, band), threads)
-    totals = [min(rows, layer.shape[0]) for rows, layer in zip(_rows(layers, band), layers, strict=True)]
+    totals = (min(rows, layer.shape[0]) for rows, layer in zip(_rows(layers, band), layers, strict=True))
     compute = calls * sum(
         x.cycles(ceil_div(rows, calls), n) + 200 for x, rows, n in zip(layers, totals, channels, strict=True)
     )
-    source, target = band * source_row, band * kept[-1]
-    rereads = rounds if parts == 1 or first.channelwise or band < height or source > L2_BYTES / 2 else 1
-    spills = weights + strip * sum(kept[:-1]) > L2_BYTES * 0.75
-    fetched = weights * (rounds * calls if spills or not resident else rounds if parts > 1 else 1)
-    near = 4 if rounds * (source + target) < L2_BYTES / 2 else 1  # small tensors are still in L2 from the step before
-    traffic = ((source * rereads + target * rounds) / near + fetched / 2) / FAR_BYTES_A_CYCLE
-    cycles = rounds * compute + traffic + SHARING_CYCLES * (threads > 1)
+    cycles = rounds * compute + SHARING_CYCLES * (threads > 1)
+    source, target, moved = band * size.source, band * size.target, (calls - 1) * size.halos
+    rereads = rounds if parts == 1 or working[0].channelwise or band < height or source > L2_BYTES / 2 else 1
+    small = source * rereads + target * rounds < L2_BYTES * 0.6  # and so still in L2 from the step before
+    cycles += (source * rereads + target * rounds) / (NEAR_BYTES_A_CYCLE if small else FAR_BYTES_A_CYCLE)
+    if resident and size.weights + size.halos + strip * (size.source + size.buffers + size.target) < L2_BYTES * 0.8:
+        cycles += (
+            rounds * 2 * moved / NEAR_BYTES_A_CYCLE
+            + size.weights * (rounds if parts > 1 else 1) / PREFETCHED_BYTES_A_CYCLE
+        )
+    else:
+        cycles += rounds * (
+            (band * size.buffers + 2 * moved) / FAR_BYTES_A_CYCLE + calls * size.weights / PREFETCHED_BYTES_A_CYCLE
+        )
     return Schedule(layers, images, parts, widths, band, strip, cycles)
 
 

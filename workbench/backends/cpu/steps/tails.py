@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.backends.cpu.isa import FLOAT
+from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels.elementwise import Code
 from workbench.backends.cpu.kernels.finish import Activation
@@ -41,10 +41,12 @@ def take_tail(
 
     `as_pixels` shows an operand as [images, pixels, channels], or gives None if the layer cannot read it so.
     """
-    tail = Tail(rest=list(first))
+    tail, pixels = Tail(rest=list(first)), as_pixels(e.memory.allocate((), running.dtype).broadcast(running.sizes))
+    channels = pixels.shape[2] if pixels else 0
     for node in nodes:
         more = actions_of(node, running, e.memory) if isinstance(node.op, SUPPORTED) else None
-        if more is None:
+        # With few channels a program would leave most lanes idle; in a step of its own it runs over flat memory.
+        if more is None or (channels < LANES // 2 and more[0].code >= Code.SIGMOID):
             break
         if more[0].operand is not None:
             operand = as_pixels(more[0].operand)

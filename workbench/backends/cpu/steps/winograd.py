@@ -12,7 +12,7 @@ from workbench.backends.cpu.kernels.multiply import multiply
 from workbench.backends.cpu.kernels.winograd import winograd
 from workbench.backends.cpu.steps.emission import ceil_div, round_up
 from workbench.backends.cpu.steps.encodings import Strides, as_words
-from workbench.backends.cpu.steps.layers import Dense, Layer, Weights, best_tile, product_cycles
+from workbench.backends.cpu.steps.layers import Dense, Layer, Weights, best_tile, prefetch_pace, product_cycles
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array
@@ -81,10 +81,12 @@ class Winograd(Layer):
         block, depth_bytes = self._block(rows), round_up(self.length * FLOAT, VECTOR)
         input_plane, product_plane = self._plane_bytes(rows)
         tables = {"sources": np.arange(block) * depth_bytes, "targets": np.arange(block) * self.granule * FLOAT}
+        pace = prefetch_pace(self.tile, block, self.length * FLOAT)
         return winograd(self.quantum, self.reads.kind)(
             multiply=multiply(*self.tile, self.reads.kind)(
-                runs=[0], run_count=1, run_length=self.length, streaming=1, **tables
+                runs=[0], run_count=1, run_length=self.length, pace=pace, **tables
             ),
+            far=int(target.far),
             block=block,
             depth_bytes=depth_bytes,
             input_plane=input_plane,
@@ -140,7 +142,7 @@ def fastest(direct: Dense) -> Layer:
     """The direct layer, or its Winograd form where that is clearly quicker."""
     window, weights = direct.window, direct.weights
     plain = window.kernel == (3, 3) and window.strides == window.dilations == (1, 1) and direct.groups == 1
-    if not plain or not isinstance(weights, Weights) or direct.depth < LANES // 2:
+    if not plain or direct.precision != "float32" or not isinstance(weights, Weights) or direct.depth < LANES // 2:
         return direct
 
     def cost(layer: Layer) -> float:
