@@ -3,24 +3,22 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from time import perf_counter_ns
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any
 
 from workbench import formats
 from workbench.backends import DEFAULT_BACKENDS
+from workbench.backends.machine import available_threads
 from workbench.display import Displayable
 from workbench.errors import InputError, ModelError
-from workbench.formats.locate import locate
+from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph
 from workbench.passes.image_layout import image_layout
 from workbench.passes.precision import PRECISIONS
-from workbench.runtime.machine import available_threads
 from workbench.runtime.session import Session
 from workbench.tensors.types import TensorInfo
-
-Readable: TypeAlias = str | PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
 
 class Model(Displayable):
@@ -106,7 +104,7 @@ class Model(Displayable):
         return TensorInfo(name, shape, dtype, image_layout(self.graph, value), value.type.quant or declared.quant)
 
 
-def load(source: Readable, weights: Readable | None = None) -> Model:
+def load(source: Source, weights: Source | None = None) -> Model:
     """Read an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model, told apart by content.
 
     Args:

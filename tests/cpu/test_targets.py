@@ -41,6 +41,7 @@ def test_kernels_with_narrower_vectors(lanes):
     target = dict(zip(("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"), NARROW[lanes], strict=True))
     assert int(python("-c", "from workbench.backends.cpu.isa import LANES; print(LANES)", **target)) == lanes
     kernels = [str(path) for path in Path(__file__).parent.glob("test_*kernels.py")]
+    kernels += [str(Path(__file__).with_name("test_quantized_models.py"))] * (lanes == 8)
     assert " passed" in python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *kernels, **target)
 
 
@@ -79,3 +80,21 @@ def test_an_edit_to_any_kernel_source_changes_the_cache_folder(monkeypatch):
         monkeypatch.setattr(Path, "read_bytes", lambda path, edited=edited: read(path) + b"#" * (path == edited))
         folders.add(cache.folder.__wrapped__())
     assert len(folders) == 1 + len(sources) > 10
+
+
+@pytest.mark.slow
+@pytest.mark.hardware
+@pytest.mark.skipif(not isa.X86, reason="VNNI is x86's")
+@pytest.mark.parametrize(
+    ("cpu", "features"),
+    [("icelake-server", "+avx2,+avx512f,+avx512bw,+avx512vnni"), ("alderlake", "+avx2,+fma,+avxvnni")],
+)
+def test_the_tile_kernel_compiles_to_vnni(cpu, features, tmp_path):
+    code = """
+from workbench.backends.cpu import simd
+from workbench.backends.cpu.kernels.multiply import multiply
+for kind in (simd.UINT8, simd.INT16):
+    print(multiply(6, 2, kind)._compile()[1]._library.get_asm_str())
+"""
+    assembly = python("-c", code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))
+    assert "vpdpbusd" in assembly and ("vpdpwssd" in assembly or "vpmaddwd" in assembly)

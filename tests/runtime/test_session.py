@@ -13,7 +13,7 @@ import pytest
 
 import workbench as wb
 from tests.graphs import assert_close
-from workbench.runtime import machine
+from workbench.backends import machine
 
 
 def small_model(shape=(None, 3, None, None)):

@@ -76,9 +76,9 @@ class Segment(Protocol):
     steps: Sequence[Step]
 
     def run(self, frame: Frame, timed: bool) -> Array | None:
-        """If `timed`, return `time.perf_counter_ns` stamps as int64[steps, 1 + threads, (start, end)].
+        """If `timed`, return `time.perf_counter_ns` stamps as int64[steps, threads, (start, end)].
 
-        A step's first row is the whole step, and the others each thread's share of it, or zeros if it had none.
+        They bound each thread's share of each step, and are zeros where it had none.
         """
 
 

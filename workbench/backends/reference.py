@@ -73,4 +73,4 @@ class _PythonSegment:
         for step in self.steps:
             step.work(frame)
             stamps.append(perf_counter_ns())
-        return np.stack([stamps[:-1], stamps[1:]], 1)[:, None].repeat(2, 1) if timed else None
+        return np.stack([stamps[:-1], stamps[1:]], 1)[:, None] if timed else None

@@ -8,6 +8,8 @@ from workbench.errors import require
 from workbench.graph.graph import Value
 from workbench.tensors.types import Array, Shape
 
+MAX_RANK = 64  # NumPy's
+
 
 def axis_of(axis: int, rank: int) -> int:
     """`axis` counted from the front."""
@@ -33,6 +35,7 @@ def known(value: Value) -> list[int] | None:
 
 
 def open_shape(rank: int | None) -> Shape | None:
+    require((rank or 0) <= MAX_RANK, f"a tensor cannot have {rank} axes")
     return None if rank is None else (None,) * rank
 
 

@@ -22,8 +22,19 @@ def use_integers(graph: Graph) -> Graph:
     """Then whatever weights are still behind a `Dequantize` become float constants."""
     if not any(isinstance(node.op, ops.Dequantize) for node in graph.nodes):
         return graph
-    graph = rewrite(graph, [_move_integers, _end_in_integers])
+    graph = rewrite(rewrite(graph, [_narrow_quantize]), [_move_integers, _end_in_integers])
     return rewrite(rewrite(graph, [_sum_in_integers]), [_fold_dequantize])
+
+
+@rule(ops.Cast)
+def _narrow_quantize(b: Rewriter, node: Node) -> Replacement:
+    """ONNX has no zero point outside its type's range, so such a one is spelt as int32, a clip and a cast."""
+    clip, dtype = made_by(node.inputs[0], ops.Clip), node.output.dtype
+    wide = clip.inputs[0].producer if clip is not None else None
+    if clip is None or wide is None or not isinstance(wide.op, ops.Quantize) or dtype.kind not in "iu":
+        return None
+    limits = np.iinfo(dtype)
+    return b.add(replace(wide.op, dtype=dtype), *wide.inputs) if clip.op == ops.Clip(limits.min, limits.max) else None
 
 
 @rule(

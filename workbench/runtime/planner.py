@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from workbench import ops
 from workbench.backends.base import Backend, Segment, Step
+from workbench.backends.machine import memory_limit
 from workbench.backends.memory import Buffer, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError, UnsupportedError
 from workbench.graph.graph import Graph, Node, Value
@@ -16,7 +17,6 @@ from workbench.passes import optimise
 from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
 from workbench.runtime.arena import assign_offsets
-from workbench.runtime.machine import memory_limit
 from workbench.runtime.plan import Fate, Plan
 from workbench.tensors.types import Array, Shape, describe
 
@@ -108,9 +108,13 @@ class Planner:
         kinds: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         for node, reasons in refused.items():
             source = sources[node.origin[0]]
-            opset = f" (opset {source.version})" if source.version else ""
-            reason = node.op.reason if isinstance(node.op, ops.Foreign) else "; ".join(dict.fromkeys(reasons.values()))
-            kinds[source.op_type + opset, reason][source.name] = None
+            version = (
+                f" ({'opset' if source.dialect == 'onnx' else 'version'} {source.version})" if source.version else ""
+            )
+            reason = "; ".join(filter(None, dict.fromkeys(reasons.values())))
+            if isinstance(node.op, ops.Foreign) and not node.op.reason:
+                reason = ""
+            kinds[source.op_type + version, reason][source.name] = None
         # A node with no reason of its own only waits for one that has.
         causes = [kind for kind in kinds if kind[1]] or list(kinds)
         lines = []

@@ -52,12 +52,15 @@ class Recording:
         for name, kind, start, end in self.spans:
             yield Event(name, kind, run, 0, root, None, start - zero_ns, end - start)
         for steps, stamps in self.segments:
-            for step, ((start, end), *shares) in zip(steps, stamps.tolist(), strict=True):
+            end = int(stamps[0, :, 0][stamps[0, :, 0] > 0].min())
+            for step, shares in zip(steps, stamps.tolist(), strict=True):
+                # A step starts when the one before it ends, whenever each thread comes to notice.
+                start, end = end, max(end, *(ended for _, ended in shares))
                 kernel = Event(step.name, "kernel", run, 0, root, step, start - zero_ns, end - start)
                 yield kernel
                 for lane, (began, ended) in enumerate(shares):
-                    began, ended = max(began, start), min(ended, end)
-                    if began <= ended:
+                    if ended:
+                        began = max(began, start)
                         yield Event(step.name, "work", run, lane, kernel, step, began - zero_ns, ended - began)
 
 

@@ -1,4 +1,4 @@
-"""Quantized operators against LiteRT's reference kernels, whose fixed-point rounding may differ by one step."""
+"""Quantized operators against LiteRT's reference kernels."""
 
 import numpy as np
 import pytest
@@ -68,10 +68,20 @@ def names(case):
 
 
 @pytest.mark.parametrize("case", [*computing("uint8"), *computing("int8")], ids=repr)
-def test_arithmetic_is_within_a_step(case):
+def test_arithmetic_is_exact_or_within_a_step(case):
     want = litert(case.file(), case.inputs)
     assert len(np.unique(want)) > 3  # not saturated
-    assert_same(ours(case.file(), case.inputs), want, steps=1)
+    exact = case.op_type in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "AVERAGE_POOL_2D", "MAX_POOL_2D")
+    assert_same(ours(case.file(), case.inputs), want, steps=0 if exact else 1)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_fully_connected_rounds_as_litert_does(dtype):
+    """Enough results, at a scale coarse enough, that one rounding and two would differ."""
+    case = Case(
+        "FULLY_CONNECTED", q(dtype, 300, 2), *weights(dtype, 50, 2), table="FullyConnected", **to(dtype, (0.002, 3))
+    )
+    assert_same(ours(case.file(), case.inputs), litert(case.file(), case.inputs))
 
 
 @pytest.mark.parametrize("case", [*moving("uint8"), *moving("int8")], ids=repr)

@@ -42,5 +42,6 @@ def measure_peaks(threads: int) -> Peaks:
         stamps = np.array([segment.run(frame, timed=True) for _ in range(10)])
     finally:
         backend.close()
-    arithmetic, reading = (stamps[:, :, 0, 1] - stamps[:, :, 0, 0]).min(0) * 1e-9
+    starts, ends = stamps[..., 0], stamps[..., 1]
+    arithmetic, reading = (ends.max(2) - np.where(starts, starts, ends.max()).min(2)).min(0) * 1e-9
     return Peaks(float(tasks * _MULTIPLY_ADDS * probes.CHAINS * LANES * 2 / arithmetic), float(tasks * share / reading))

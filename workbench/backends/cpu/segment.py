@@ -54,7 +54,7 @@ class NativeSegment:
         self._parallel = team.threads > 1 and any(launch.tasks > 1 for launch in launches)
         self._checked = [step for step in steps if step.work.fault is not None]
         self._progress = aligned_empty(len(steps) * (1 + team.threads) * CACHE_LINE)
-        self._stamps = np.zeros((len(steps), 1 + team.threads, 2), np.int64)
+        self._stamps = np.zeros((len(steps), team.threads, 2), np.int64)
         arrays = {"fixups": self._fixups, "progress": self._progress, "stamps": self._stamps}
         fields = {"steps": base + 8 * table, "count": len(steps), "fixup_count": len(self._fixups)}
         self._job = np.array(

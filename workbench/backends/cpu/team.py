@@ -14,6 +14,7 @@ import numpy as np
 
 from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import loop
+from workbench.backends.machine import available_threads
 from workbench.tensors.layout import address_of, aligned_empty, working_memory
 from workbench.tensors.types import Array
 
@@ -74,6 +75,8 @@ class Team:
         fields = {
             "counters": address_of(self._counters),
             "threads": self.threads,
+            # Giving way costs a whole time slice on a busy machine, so it comes early only if our own threads queue.
+            "spins": 50 if self.threads > available_threads() else 20_000,
             "clock": _CLOCK,
             "give_way": _GIVE_WAY,
         }

@@ -45,7 +45,7 @@ def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     graph, decoder = model.graph, Decoder(opsets, file)
     typed = [end for end in (*graph.value_info, *graph.output) if end.type.WhichOneof("value")]
-    tensors = {end.name: SourceTensor(type_of(end.type)) for end in (*typed, *graph.input)}
+    tensors = {end.name: SourceTensor(type_of(end.type), size_names=_size_names(end)) for end in (*typed, *graph.input)}
     weights = {tensor.name: decoder.array(tensor) for tensor in graph.initializer}
     weights |= {sparse.values.name: decoder.array(sparse) for sparse in graph.sparse_initializer}
     opset = opsets.get("", opsets.get("ai.onnx"))
@@ -58,6 +58,11 @@ def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
         outputs=tuple(end.name for end in graph.output),
         metadata=_metadata(model),
     )
+
+
+def _size_names(end: onnx.ValueInfoProto) -> tuple[str, ...]:
+    names = tuple(str(size.dim_param) for size in end.type.tensor_type.shape.dim)
+    return names if any(names) else ()
 
 
 def _encoding(data: bytes) -> str | None:

@@ -181,7 +181,7 @@ class Converted(Params):
     target_row: int
     other_row: int
     width: int
-    flatten: int  # whether a row of pixels can be converted as one long pixel
+    flatten: int  # the number of channels at which pixels have no gaps, and can be converted as one long pixel
     rows_adjoin: int
     sums_bytes: int
 
@@ -197,7 +197,7 @@ def converted(
         if p.inner:
             sums = scratch
             simd.invoke(p.inner, (source, sums, 0, weights, rows, count, scratch + p.sums_bytes))
-        if p.flatten:
+        if count == p.flatten:
             count, pixels = count * pixels, 1
         for y in range(0, rows, together):
             here, there = sums + y * p.source_row, target + y * p.target_row

@@ -17,7 +17,6 @@ TEAM_BYTES = 5 * CACHE_LINE
 
 PATIENCE_NS = 30_000_000  # the caller's thread returns to Python this often, so that Ctrl-C is heard
 LINGER_NS = 400_000  # a helper spins this long for another job before it sleeps
-SPINS = 200  # before a waiting thread offers its core to others
 FLUSH_DENORMALS = 0x9FC0  # numbers under 1e-38 count as zero; x86 is a hundred times slower with them
 CLOCK_WRITES = sys.version_info >= (3, 13)  # its result, where it used to return it
 
@@ -27,6 +26,7 @@ class Team(Params):
     threads: int
     clock: int  # the C function under time.perf_counter_ns
     give_way: int  # sched_yield
+    spins: int  # before a waiting thread offers its core to others
     scratch: int
     scratch_bytes: int  # for each thread
 
@@ -37,7 +37,7 @@ class Job(Params):
     fixups: int  # rows of (where an address is kept, the frame's slot, offset)
     fixup_count: int
     progress: int  # for each step, a line counting finished tasks and a line for each thread's share
-    stamps: int  # [steps, 1 + threads, 2]
+    stamps: int  # [steps, threads, (start, end)]
     resume: int  # the step at which the caller's thread left off, or `count` when all are done
     timed: int
 
@@ -54,19 +54,11 @@ def now(team: Team) -> int:
 
 @inline
 def idle(team: Team, spins: int) -> int:
-    if spins < SPINS:
+    if spins < team.spins:
         simd.pause()
     else:
         simd.call(team.give_way, 0)
     return spins + 1
-
-
-@inline
-def stamp(team: Team, job: Job, step: int, row: int, start_ns: int) -> None:
-    at = job.stamps + (step * (1 + team.threads) + row) * 16
-    if simd.read(at, 0) == 0:
-        simd.write(at, 0, start_ns)
-    simd.write(at, 1, now(team))
 
 
 @inline
@@ -87,16 +79,18 @@ def work(team: Team, job: Job, thread: int, first: int, deadline: int) -> int:
                     simd.invoke(routine, (task, scratch))
                     done += 1
                 late = now(team) > deadline if thread == 0 else simd.atomic_read(team.counters + CANCELLED) != 0
-            if done and job.timed:
-                stamp(team, job, step, 1 + thread, started)
-            if done and simd.atomic_add(finished, done) + done == tasks:
+            if done == 0:
+                continue
+            if job.timed:
+                share = job.stamps + (step * threads + thread) * 16
+                simd.write(share, 0, simd.read(share, 0) or started)
+                simd.write(share, 1, now(team))
+            if simd.atomic_add(finished, done) + done == tasks:
                 break
         spins = 0
         while not late and simd.atomic_read(finished) < tasks:
             spins = idle(team, spins)
             late = simd.atomic_read(team.counters + CANCELLED) != 0
-        if thread == 0 and job.timed:
-            stamp(team, job, step, 0, started)
         if late:
             return step
     return job.count

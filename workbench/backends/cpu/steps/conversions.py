@@ -163,7 +163,7 @@ class Converted(Layer):
 
     def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
         """After `packed`."""
-        inner, (_, width, channels), size, weights = self.inner, self.shape, target.encoding.itemsize, self._weights
+        inner, width, size, weights = self.inner, self.shape[1], target.encoding.itemsize, self._weights
         sums, kind = source, source.encoding.kind
         if inner is not None:
             sums = Strides(width * self.batch * FLOAT, self.batch * FLOAT)
@@ -184,7 +184,7 @@ class Converted(Layer):
             target_row=target.row,
             other_row=width * self.residual_pixel,
             width=width,
-            flatten=int(inner is None and (source.pixel, target.pixel) == (channels, channels * size)),
+            flatten=source.pixel if inner is None and target.pixel == source.pixel * size else 0,
             rows_adjoin=int((sums.row, target.row) == (width * sums.pixel, width * target.pixel)),
             sums_bytes=self._sums_bytes(rows),
         )

@@ -1,0 +1,77 @@
+"""Latency beside ONNX Runtime and OpenVINO, as ratios from one run. Needs the `test` extra.
+
+    python -m benchmarks.speed [--threads N] [MODEL...]
+
+The models default to two ResNets from huggingface.co and a MobileNetV2 with random weights. Each is saved as ONNX for the
+peers. The runtimes take turns, and a time is the lowest of the rounds' medians, which noise can only raise.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter, sleep
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None
+
+import numpy as np
+import onnxruntime
+import openvino
+
+import workbench as wb
+from benchmarks.networks import mobilenet_v2
+
+ROUNDS, ROUND_SECONDS = 7, 0.15
+
+
+def peers(path, feed, threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(x.shape) for name, x in feed.items()})
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return {"ONNX Runtime": lambda: session.run(None, feed), "OpenVINO": lambda: request.infer(feed, share_inputs=True)}
+
+
+def one_round(run):
+    sleep(0.1)  # for the last runtime's threads to stop spinning
+    run()
+    seconds = []
+    while len(seconds) < 3 or sum(seconds) < ROUND_SECONDS:
+        started = perf_counter()
+        run()
+        seconds.append(perf_counter() - started)
+    return median(seconds)
+
+
+def race(model, threads):
+    """An open batch is 1, and any other open size 224."""
+    shapes = {x.name: [size or (224 if axis else 1) for axis, size in enumerate(x.shape)] for x in model.inputs}
+    feed = {name: np.random.default_rng(0).random(shape, np.float32) for name, shape in shapes.items()}
+    session = model.compile(threads=threads)
+    with TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.onnx"))
+        runs = peers(Path(folder, "model.onnx"), feed, threads) | {"ours": lambda: session.run(feed)}
+    want = runs["ONNX Runtime"]()[0]
+    np.testing.assert_allclose(runs["ours"]()[0], want, rtol=0, atol=1e-3 * np.abs(want).max())
+    rounds = [{name: one_round(run) for name, run in runs.items()} for _ in range(ROUNDS)]
+    times = {name: min(each[name] for each in rounds) for name in runs}
+    row = "  ".join(f"{name} {1e3 * seconds:.2f} ms" for name, seconds in times.items())
+    print(
+        f"{model.name:20} {row}  {min(times['ONNX Runtime'], times['OpenVINO']) / times['ours']:.2f}x the faster peer"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("models", nargs="*")
+    arguments = parser.parse_args()
+    for name in arguments.models or ["hf://microsoft/resnet-50", "hf://timm/resnet18.a1_in1k", None]:
+        race(wb.load(name) if name else mobilenet_v2(), arguments.threads)
