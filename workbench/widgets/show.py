@@ -12,11 +12,13 @@ from workbench.errors import InputError
 WIDGETS = {
     "workbench.model.Model": ("a model", "graph:show_model"),
     "workbench.authoring.diff.Diff": ("a diff", "graph:show_diff"),
+    "workbench.analysis.compare.Comparison": ("a comparison", "comparison:ComparisonWidget"),
     "workbench.runtime.profile.Profile": ("a profile", "profile:ProfileWidget"),
     "workbench.runtime.table.Table": ("a profile's table", "table:TableWidget"),
     "workbench.runtime.plan.Plan": ("a plan", "plan:PlanWidget"),
     "workbench.vision.predictions.Prediction": ("a prediction", "prediction:show_prediction"),
     "workbench.vision.pipeline.Pipeline": ("a pipeline", "pipeline:show_pipeline"),
+    "workbench.analysis.evaluation.report.Evaluation": ("an evaluation", "evaluation:EvaluationWidget"),
     "numpy.ndarray": ("an array", "tensor:show_tensor"),
     "workbench.graph.source.SourceTensor": ("a weight", "tensor:show_tensor"),
     "workbench.backends.memory.View": ("what a step reads or writes", "layout:LayoutWidget"),

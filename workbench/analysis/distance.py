@@ -1,0 +1,67 @@
+"""How far one tensor is from another."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.tensors.types import Array
+
+_CHUNK = 1 << 16  # elements widened to float64 at a time
+
+
+@dataclass
+class Distance:
+    """The size of the difference as a fraction of the size of the expected values, over all the pairs so far.
+
+    Equal NaNs and infinities agree. Any others, or a difference of shape, make the distance infinite.
+    """
+
+    noise: float = 0
+    signal: float = 0
+
+    def add(self, expected: Array, actual: Array) -> None:
+        if expected.shape != actual.shape:
+            self.noise = math.inf
+            return
+        flags, widened = ["external_loop", "buffered", "zerosize_ok"], [np.float64] * 2
+        chunks = np.nditer([expected, actual], flags, op_dtypes=widened, casting="unsafe", buffersize=_CHUNK)  # type: ignore[call-overload]
+        for x, y in chunks:
+            with np.errstate(all="ignore"):
+                noise, signal = np.square(y - x).sum(), np.square(x).sum()
+            if not np.isfinite(noise):
+                finite = np.isfinite(x) & np.isfinite(y)
+                agree = np.array_equal(x[~finite], y[~finite], equal_nan=True)
+                noise, signal = np.square(y[finite] - x[finite]).sum() if agree else np.inf, np.square(x[finite]).sum()
+            self.noise, self.signal = self.noise + float(noise), self.signal + float(signal)
+
+    def __float__(self) -> float:
+        return math.sqrt(self.noise / self.signal) if self.signal else math.inf if self.noise else 0.0
+
+
+def distances(expected: Iterable[Sequence[Array]], actual: Iterable[Sequence[Array]]) -> list[float]:
+    """For each of a model's outputs, given all of them for each of several inputs."""
+    totals: dict[int, Distance] = {}
+    for wanted, got in zip(expected, actual, strict=True):
+        for at, pair in enumerate(zip(wanted, got, strict=True)):
+            totals.setdefault(at, Distance()).add(*pair)
+    return [float(total) for total in totals.values()]
+
+
+def brief(name: str) -> str:
+    """A node's name, short enough for a sentence. Some converters join the names of all that they fuse."""
+    return name if len(name) <= 64 else f"{name[:50]}…{name[-12:]}"
+
+
+def format_error(error: float) -> str:
+    """A percentage, or a power of ten where that would be all zeros."""
+    if error in (0, math.inf):
+        return "0" if error == 0 else "∞"
+    return (
+        f"{error:.0e}".replace("e-0", "e-")
+        if error < 1e-4
+        else f"{error:.0%}"
+        if error >= 0.0995
+        else f"{error * 100:.2g}%"
+    )
