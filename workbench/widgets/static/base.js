@@ -34,7 +34,7 @@ class View {
     el.append(this.root);
     this.watch("_progress", ({ label, fraction }) => {
       progress.hidden = !label;
-      // An animated bar would take a core from the very run that is being timed.
+      // No animated bar: it could compete for a core with the very run that is being timed.
       fill(progress, `${label}…`, fraction != null && h("progress", { value: fraction }));
     });
     this.watch("_error", (text) => {
