@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed [--threads N] [MODEL...]
 
-The models default to two ResNets from huggingface.co and a MobileNetV2 with random weights. Each is saved as ONNX for the
-peers. The runtimes take turns, and a time is the lowest of the rounds' medians, which noise can only raise.
+The models default to two ResNets from huggingface.co and a MobileNetV2 with random weights. The peers get each as
+ONNX. The runtimes take turns, and a time is the lowest of the rounds' medians, which noise can only raise.
 """
 
 import argparse
@@ -15,11 +15,9 @@ from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None
 
 import numpy as np
 import onnxruntime
-import openvino
 
 import workbench as wb
 from benchmarks.networks import mobilenet_v2
@@ -28,6 +26,9 @@ ROUNDS, ROUND_SECONDS = 7, 0.15
 
 
 def peers(path, feed, threads):
+    sys.modules["openvino.tools.ovc"] = sys.modules["openvino_telemetry"] = None
+    import openvino
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -15,9 +15,9 @@ from workbench.display import Displayable as _Displayable
 from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
 
 if TYPE_CHECKING:
-    from workbench.analysis.evaluation import evaluate as evaluate
     from workbench.analysis.benchmark import benchmark as benchmark
     from workbench.analysis.compare import compare as compare
+    from workbench.analysis.evaluation import evaluate as evaluate
     from workbench.analysis.quantize import quantize as quantize
     from workbench.authoring import extend as extend
     from workbench.authoring.builder import Builder as Builder
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from workbench.authoring.diff import diff as diff
     from workbench.model import Model as Model
     from workbench.model import load as load
-    from workbench.widgets.explore import explore as explore
-    from workbench.widgets.show import show as show
     from workbench.runtime.profile import Profile as Profile
     from workbench.tensors.files import read_tensor as read_tensor
     from workbench.tensors.files import write_tensor as write_tensor
@@ -35,6 +33,8 @@ if TYPE_CHECKING:
     from workbench.vision.images import read_image as read_image
     from workbench.vision.labels import read_labels as read_labels
     from workbench.vision.pipeline import Pipeline as Pipeline
+    from workbench.widgets.explore import explore as explore
+    from workbench.widgets.show import show as show
 
 _HOMES = {
     "Builder": "authoring.builder",

@@ -158,12 +158,15 @@ def suppress(
     """Greedy non-maximum suppression of boxes [N, 4] of (low, low, high, high): those kept, best first."""
     waiting = np.flatnonzero(scores > floor)
     waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
-    low, high = corners[:, :2], corners[:, 2:]
-    areas, kept = np.maximum(high - low, 0).prod(1), list[int]()
-    while waiting.size and len(kept) < most:
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(int(best))
-        shared = np.maximum(np.minimum(high[best], high[waiting]) - np.maximum(low[best], low[waiting]), 0).prod(1)
-        union = areas[best] + areas[waiting] - shared
-        waiting = waiting[np.divide(shared, union, out=np.zeros(len(union), np.float32), where=union > 0) <= overlap]
+    top, left, bottom, right = np.ascontiguousarray(corners[waiting].T)
+    areas = np.maximum(bottom - top, 0) * np.maximum(right - left, 0)
+    alive, kept = np.ones(len(waiting), bool), list[int]()
+    while len(kept) < most and alive.any():
+        best = int(alive.argmax())
+        kept.append(int(waiting[best]))
+        shared = np.maximum(np.minimum(bottom[best], bottom) - np.maximum(top[best], top), 0)
+        shared *= np.maximum(np.minimum(right[best], right) - np.maximum(left[best], left), 0)
+        union = areas[best] + areas - shared
+        alive &= np.divide(shared, union, out=np.zeros(len(union), np.float32), where=union > 0) <= overlap
+        alive[best] = False
     return kept

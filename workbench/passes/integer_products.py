@@ -151,7 +151,8 @@ def _constant_data(x: Value) -> Array | None:
 def _bias_steps(bias: Value, scales: Array) -> Array | None:
     """A bias in steps of the sums. One that is stored in those very steps is taken as it is."""
     node, real = bias.producer, _constant_data(bias)
-    if node is not None and isinstance(node.op, ops.Dequantize) and (stored := node.inputs[0].data) is not None:
-        if stored.dtype == INT32 and np.allclose(node.op.quant.scale, scales, rtol=1e-4, atol=0):
-            return np.asarray(stored.ravel().astype(np.float64) - node.op.quant.zero_point)
+    if node is not None and isinstance(node.op, ops.Dequantize):
+        stored, quant = node.inputs[0].data, node.op.quant
+        if stored is not None and stored.dtype == INT32 and np.allclose(quant.scale, scales, rtol=1e-4, atol=0):
+            return np.asarray(stored.ravel().astype(np.float64) - quant.zero_point)
     return None if real is None or not np.isfinite(real).all() else np.rint(real.ravel() / scales)

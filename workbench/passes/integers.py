@@ -159,8 +159,8 @@ def _pair(b: Rewriter, node: Node, result: Result, rounding: Rounding) -> Value 
 def _steps(b: Rewriter, node: Node, end: ops.Quantize) -> tuple[Value, int] | None:
     """A mean or a bilinear resize, in steps of the result counted from a zero point, and that zero point.
 
-    These sum whole numbers, in float32 and within the range where it is exact, and then divide once. So the order of the
-    terms cannot matter, and the float kernels give the same integers on every backend.
+    These sum whole numbers, in float32 and within the range where it is exact, and then divide once. So the order of
+    the terms cannot matter, and the float kernels give the same integers on every backend.
     """
     op, x = node.op, quantized(node.inputs[0]) if node.inputs else None
     if x is None or not x.value.type.is_static or not node.output.type.is_static:

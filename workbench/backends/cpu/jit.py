@@ -122,7 +122,7 @@ def _load(symbol: str, code: bytes) -> tuple[int, Any]:
 class Routine:
     """A kernel with its record.
 
-    An `int` field may be given a `View`, an array, a list of such things or another routine, and then holds its address.
+    An `int` field that is given a `View`, an array, another routine or a list of these holds its address.
     """
 
     kernel: Kernel

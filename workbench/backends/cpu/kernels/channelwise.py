@@ -12,7 +12,7 @@ from workbench.backends.cpu.kernels.finish import Finish, activate
 
 
 class Slide(Finish):
-    """A window is `run_count` runs of adjacent taps. Each vector of channels has its bias, then a vector for each tap."""
+    """A window is `run_count` runs of adjacent taps. A vector of channels has its bias, then each tap's weights."""
 
     runs: int  # for each run, its distance from the window's corner
     run_count: int

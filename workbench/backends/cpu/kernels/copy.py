@@ -87,7 +87,7 @@ def copy(p: Copy, task: int, scratch: int) -> None:
 
 
 class Take(Params):
-    """From [outer, length, ...] to [outer, count, ...], both dense. A task is `batch` of the blocks that make up the result."""
+    """From [outer, length, ...] to [outer, count, ...], both dense. A task is `batch` blocks of the result."""
 
     source: int
     target: int

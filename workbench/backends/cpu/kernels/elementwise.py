@@ -136,7 +136,7 @@ def evaluate(heavy: bool) -> Body:
     ) -> None:
         """Run the program in place on [pixels, channels] at `target`, which is a block of the whole result.
 
-        `image`, `first` and `channel` say where the block begins. If the program begins with LOAD, the target is not read.
+        `image`, `first` and `channel` say where the block begins. A program that opens with LOAD only writes it.
         """
         start, end = p.instructions, p.instructions + p.count * INSTRUCTION_BYTES
         fresh, pixel = simd.record_at(start, INSTRUCTION).code == Code.LOAD, 0

@@ -89,7 +89,7 @@ def convert(source_kind: int, rescale: int, combine: int, other_kind: int, targe
                 return
             if rescale == FLOATING:
                 x = rounded(floating(x, at), low, high)
-            elif rescale == TWICE or rescale == ONCE:
+            elif TWICE <= rescale <= ONCE:
                 x = simd.clamp(fixed(x, at, nudge), low, high)
             if combine != ALONE:
                 y, second, third = (

@@ -2,7 +2,7 @@
 
 An m x m patch of results takes (m + 2) ** 2 multiplications for each pair of channels, where the direct way takes
 9 * m * m: a quarter as many for m = 4. Inputs are spread into (m + 2) ** 2 planes, each plane is multiplied by its own
-matrix of weights, and the products are gathered into results. The interpolation points are 0, 1, -1, 2, -2 and infinity.
+matrix of weights, and the products are gathered into results. It interpolates at 0, 1, -1, 2, -2 and infinity.
 """
 
 from workbench.backends.cpu import simd
@@ -37,7 +37,7 @@ def vector(address: int, like: Tile) -> Tile:
 
 @inline
 def spread(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
-    """The input transform along one axis: m + 2 vectors, `step` apart, to as many, `gap` apart. They are of `like`'s kind."""
+    """The input transform along one axis: m + 2 vectors of `like`'s kind, `step` apart, to as many `gap` apart."""
     d0, d1 = vector(source, like), vector(source + step, like)
     d2, d3 = vector(source + 2 * step, like), vector(source + 3 * step, like)
     if m == 2:
@@ -76,7 +76,7 @@ def gather(m: int, like: Tile, source: int, step: int, target: int, gap: int) ->
 
 @kernel_family
 def winograd(m: int, kind: int) -> Body:
-    """With int16 inputs and m = 2 it is exact: the weights are scaled to whole numbers, so the sums are 4 times too large."""
+    """With int16 inputs and m = 2 it is exact: the weights come times 4, which makes them whole numbers."""
     n, floats, sums = m + 2, kind == FLOAT32, FLOAT32 if kind == FLOAT32 else INT32
     line, square = n * VECTOR, n * n * VECTOR
 

@@ -1,9 +1,9 @@
 """Vector registers as Numba values: the only package that speaks LLVM.
 
-A *tile* is rows x cols vectors of `LANES` float32 numbers, unless `bits_as` makes them integers. Its size is part of its type, so it stays in registers for
-as long as a loop runs. Tiles take `+ - * /`, with each other or with numbers, and broadcast as NumPy's arrays do.
-Addresses are plain integers that count bytes, and nothing checks them. Sizes written in capitals must be constants:
-numbers or plain global names, not attributes of a module.
+A *tile* is rows x cols vectors of `LANES` float32 numbers, unless `bits_as` makes them integers. Its size is part of
+its type, so it stays in registers for as long as a loop runs. Tiles take `+ - * /`, with each other or with numbers,
+and broadcast as NumPy's arrays do. Addresses are plain integers that count bytes, and nothing checks them. Parameters
+written in capitals must be constants: numbers or plain global names, not attributes of a module.
 """
 
 from workbench.backends.cpu.isa import LANES as LANES

@@ -72,7 +72,7 @@ def truncated(e: Emitter, tile: Cells) -> Cells:
 
 @primitive(_of_kind(FLOAT32))
 def scaled(e: Emitter, integers: Cells, factors: Cells) -> Cells:
-    """Integers times floats. The product is rounded by itself, never as part of an FMA, so it is the same everywhere."""
+    """Integers times floats. The product is never part of an FMA, so it rounds the same everywhere."""
     return [
         [e.fmul(e.sitofp(a, FLOATS), b) for a, b in zip(*rows, strict=True)]
         for rows in zip(integers, factors, strict=True)

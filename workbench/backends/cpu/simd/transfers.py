@@ -142,7 +142,7 @@ def load(e: Emitter, where: Any, COLS: int) -> Cells:
 
 @primitive(_tile_at)
 def load_first(e: Emitter, where: Any, COLS: int, count: Ir, rest: Ir) -> Cells:
-    """Read at most `count` numbers of each row. The other lanes get the float `rest`, and their memory is not touched."""
+    """Read at most `count` numbers of each row. The other lanes get the float `rest`, and touch no memory."""
 
     def masked() -> Cells:
         name, other, masks = (

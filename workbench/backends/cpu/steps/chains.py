@@ -165,4 +165,4 @@ def _can_chain(layers: Sequence[Layer]) -> bool:
     if any(layer.groups > 1 for layer in layers) or any(x.window.strides[0] > x.window.spans[0] for x in layers[1:]):
         return False
     mixers = sum(not layer.channelwise for layer in layers)
-    return mixers <= 1 or sum(layer.weight_bytes for layer in layers) <= L2_BYTES // 2
+    return mixers <= 1 or sum(layer.weight_bytes for layer in layers) <= L2_BYTES // 3

@@ -142,7 +142,7 @@ class Converted(Layer):
 
     @property
     def batch(self) -> int:
-        """Channels that are converted together. Winograd would transform its input anew for each batch, so it has one."""
+        """Channels that are converted together. Winograd has one batch, so as to transform its input once."""
         whole = round_up(self.shape[2] // self.groups, self.granule)
         return (
             whole

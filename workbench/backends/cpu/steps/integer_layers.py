@@ -55,7 +55,7 @@ def integer_product(e: Emission, nodes: Sequence[Node], form: Dense, as_pixels: 
 def _inner(dense: Dense, op: IntegerProduct, dtype: DType, weight_dtype: DType, weights: Weights) -> Layer:
     reach, taps = _reach(dtype, op.zero), math.prod(dense.window.kernel)
     if dense.groups == dense.depth == dense.shape[2] and np.abs(weights.load()[0]).sum((1, 2, 3)).max() * reach < 2**24:
-        # There is no integer instruction as quick as an FMA for one product a lane, and float32 holds these sums exactly.
+        # No integer instruction is as quick as an FMA for one product a lane, and float32 holds these sums exactly.
         return Depthwise(dense.depth, dense.shape, dense.window, weights, reads=Encoding(simd.FLOAT32, op.zero))
     shift, middle = int(np.iinfo(dtype).min), int(np.iinfo(weight_dtype).min) + 128
     if VNNI and set(op.weight_zeros) == {middle} and 0 <= op.zero - shift <= 255:

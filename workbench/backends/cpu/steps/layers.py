@@ -28,7 +28,7 @@ POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
 
 
 class Weights(NamedTuple):
-    """`load` gives the filters as [filters, depth, kernel height, kernel width], and their bias. `key` names the two."""
+    """`load` gives the filters as [filters, depth, kernel height, kernel width], and their bias. `key` names both."""
 
     key: Hashable
     load: Callable[[], tuple[Array, Array]]

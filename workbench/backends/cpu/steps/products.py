@@ -105,7 +105,7 @@ def _pack(e: Emission, matrices: View, width: int, nodes: Sequence[Node]) -> Vie
 
 @dataclass(frozen=True)
 class _Phase:
-    """Along one axis, the results at `first`, `first + stride`, ... are an ordinary convolution with some of the taps."""
+    """Along one axis, the results at `first`, `first + stride`, ... are a convolution with some of the taps."""
 
     first: int
     taps: tuple[int, ...]  # in the order of the inputs that they meet; none if no tap reaches these results
@@ -161,7 +161,7 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
 
 
 def _emit_blocks(e: Emission, nodes: Sequence[Node], source: View, target: View, kernel: Sizes, tail: Tail) -> None:
-    """Where each input makes a block of results of its own, one pointwise layer computes all the phases' few filters."""
+    """Where each input makes its own block of results, one pointwise layer computes all the phases' few filters."""
     (images, height, width, depth), filters, whole = source.shape, target.shape[1], weights_of(nodes[0])
 
     def load() -> tuple[Array, Array]:
