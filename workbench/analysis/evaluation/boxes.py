@@ -27,7 +27,7 @@ class Expected(NamedTuple):
 
 
 class Boxes(Task):
-    """`boxes` lists [class, score, left, top, width, height]. The counts are of those above the pipeline's threshold."""
+    """`boxes` lists [class, score, left, top, width, height]. The counts are of those that pass `min_score`."""
 
     kinds, sources, worst = (Detections,), ("annotations",), "Most boxes missed or extra"
     answers: ClassVar[Columns] = {"prediction": str, "boxes": json.loads}

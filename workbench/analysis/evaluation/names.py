@@ -48,6 +48,6 @@ def _go_by_order(names: Collection[str], labels: Sequence[str]) -> bool:
 
 
 def _plain(name: str) -> str:
-    """Without the differences that file systems and spreadsheets bring in: case, accents' encoding, "_", "07", "7.0"."""
+    """Without the differences that file systems and spreadsheets bring in: case, Unicode form, "_", "07", "7.0"."""
     words = " ".join(normalize("NFKC", name).casefold().replace("_", " ").split())
     return str(int(number[1])) if (number := re.fullmatch(r"(\d{1,9})([.,]0{1,2})?", words)) else words

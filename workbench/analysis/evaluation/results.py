@@ -98,11 +98,7 @@ class Results:
                 if (heading := next(reader, None)) not in (None, list(self.columns)):
                     raise ValueError(f"the heading is not {','.join(self.columns)}, but {','.join(heading or ())[:80]}")
                 for cells in filter(any, reader):
-                    if len(cells) != len(self.columns):
-                        raise ValueError(f"it has {len(cells)} cells for {len(self.columns)} columns")
-                    yield {
-                        name: _value(cell, kind) for (name, kind), cell in zip(self.columns.items(), cells, strict=True)
-                    }
+                    yield self._parsed(cells)
         except OSError as problem:
             raise InputError(f"cannot read {str(self.path)!r}: {problem.strerror}") from problem
         except (ValueError, csv.Error) as problem:
@@ -127,6 +123,14 @@ class Results:
                     yield done, lambda row: writer.writerow(_cell(row.get(name)) for name in self.columns)
         except Timeout as problem:
             raise InputError(f"another evaluation is writing {str(self.path)!r}; wait for it, or stop it") from problem
+
+    def _parsed(self, cells: Sequence[str]) -> Row:
+        if len(cells) != len(self.columns):
+            raise ValueError(f"it has {len(cells)} cells for {len(self.columns)} columns")
+        row = {name: _value(cell, kind) for (name, kind), cell in zip(self.columns.items(), cells, strict=True)}
+        if not row["problem"] and (row["label"] or not self.record.labelled) and None in row.values():
+            raise ValueError("a cell that needs a number is empty")
+        return row
 
     def _place(self, relative: str) -> Path:
         return Path(os.path.normpath(self.path.parent / relative))

@@ -1,0 +1,23 @@
+import csv
+
+from tests.evaluation.made import digit_folder
+
+MODEL = "sample:digit_classifier"
+
+
+def test_it_prints_the_figures_of_the_rows_that_it_writes(command, tmp_path):
+    digit_folder(tmp_path / "digits", 20)
+    (tmp_path / "digits" / "3" / "empty.jpg").touch()
+    done = command("evaluate", MODEL, "digits", "--output", "rows.csv", "--report", "report.svg")
+    rows = [row for row in csv.DictReader((tmp_path / "rows.csv").read_text("utf-8-sig").splitlines()) if row["rank"]]
+    top1 = f"{sum(row['label'] == row['prediction'] for row in rows) / 20:.2%}"
+    assert (done.status, done.lines[0]) == (0, "21 images, 1 not scored")
+    assert f"top-1 {top1}" in done.lines and top1 in (tmp_path / "report.svg").read_text("utf-8")
+    assert done.lines[-1].startswith("3/empty.jpg the image is empty") and "21/21" in done.err
+    done = command("evaluate", MODEL, "digits", "--output", "rows.csv", "--range", "-1,1", "--size", "28")
+    assert done.status == 1 and "made with preprocessing range [0.0, 1.0], not [-1.0, 1.0]" in done.err
+
+
+def test_it_compares_two_models_without_labels(command, tmp_path):
+    digit_folder(tmp_path / "digits", 5)
+    assert "same class 100.00%" in command("evaluate", MODEL, "digits", "--against", MODEL, "--unlabelled").lines
