@@ -62,14 +62,14 @@ class Model(Displayable):
         """
         if precision not in PRECISIONS:
             raise InputError(f"precision must be one of {PRECISIONS}, not {precision!r}; for int8, use wb.quantize")
-        if threads is not None and (not isinstance(threads, int) or not 1 <= threads <= 1024):
+        if threads is not None and threads not in range(1, 1025):
             raise InputError(f"threads must be a whole number from 1 to 1024, not {threads!r}")
         return Session(
             self.source,
             self.graph,
             shapes=shapes or {},
             backends=_names(backends, DEFAULT_BACKENDS, "backends"),
-            threads=threads or available_threads(),
+            threads=int(threads or available_threads()),
             outputs=_names(outputs, self.source.outputs, "outputs"),
             precision=precision,
             load_ns=self._load_ns,

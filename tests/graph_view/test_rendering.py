@@ -82,6 +82,6 @@ def test_an_error_in_an_observer_shows_in_the_widget():
 
 
 def test_wording():
-    assert [format_ns(n) for n in (12, 999.6, 1_234_000, 2e12)] == ["12 ns", "1 µs", "1.23 ms", "2,000 s"]
+    assert [format_ns(n) for n in (12, 999.6, 1_234_000, 2e12)] == ["12 ns", "1.00 µs", "1.23 ms", "2000 s"]
     assert format_bytes(102_400_000) == "102 MB"
     assert [shorten("0123456789", 40, 10, keep_end=end) for end in (False, True)] == ["01234…", "…56789"]

@@ -1,5 +1,6 @@
 import gc
 import multiprocessing
+import pickle
 import signal
 import subprocess
 import sys
@@ -279,3 +280,22 @@ def test_default_threads_follow_the_quota(tmp_path, monkeypatch, files, threads)
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(8)), raising=False)
     assert machine.available_threads() == threads
+
+
+def test_a_thread_count_may_be_a_numpy_integer(model):
+    assert repr(model.compile(backends=["reference"], threads=np.int64(2))).endswith("2 threads>")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda session, x: session.run(x)["scores"], "no output 'scores'; the outputs are .'flat'."),
+        (lambda session, x: session.profile(x, runs=2.5), "a whole number, not 2.5"),
+        (lambda session, x: session.profile(x, runs=1).by_node().to_csv("absent/x.csv"), "cannot write 'absent/x.csv'"),
+        (lambda session, x: session.bind({"image": x}, {}, copy_inputs="never"), "copy_inputs must be True"),
+        (lambda session, x: pickle.dumps(session), "send the model or a pipeline"),
+    ],
+)
+def test_a_mistaken_call_is_explained(model, x, mistake, words):
+    with pytest.raises(wb.WorkbenchError, match=words):
+        mistake(model.compile(backends=["reference"]), x)

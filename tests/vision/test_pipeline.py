@@ -146,6 +146,17 @@ def test_an_edit_shares_the_session_and_leaves_the_original():
     assert (pipeline(red).best.class_index, swapped(red).best.class_index) == (0, 2)
 
 
+def test_an_edit_takes_a_task_and_labels(tmp_path):
+    pipeline, red = wb.Pipeline(colour_classifier(), range=(0, 1)), np.full((4, 4, 3), (255, 0, 0), np.uint8)
+    (tmp_path / "labels.txt").write_text("rot\ngrün\nblau\n", encoding="utf-8")
+    assert pipeline.edit(labels=tmp_path / "labels.txt")(red).best.label == "rot"
+    raw = pipeline.edit(task="raw")
+    assert (raw.task, raw.task_is_guessed, hasattr(raw(red), "best")) == ("raw", False, False)
+    assert (pipeline.task, pipeline.task_is_guessed) == ("classification", True)
+    with pytest.raises(wb.InputError, match="there is no task 'boxes'"):
+        pipeline.edit(task="boxes")
+
+
 def test_pipelines_and_predictions_pickle_without_a_session():
     pipeline = wb.Pipeline(colour_classifier(), labels=list("rgb"), backends=["reference"])
     prediction = pipeline(GREY)

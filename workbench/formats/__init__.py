@@ -10,7 +10,7 @@ A format's code is imported only when a file gets as far as its turn.
 from importlib import import_module
 from types import ModuleType
 
-from workbench.errors import ModelError
+from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
 from workbench.formats.impostors import explain
 from workbench.formats.lowering import Dialect
@@ -34,7 +34,9 @@ def read(file: ModelFile) -> SourceGraph:
         raise ModelError(cause)
     for name in sorted(FORMATS, key=lambda name: not file.name.lower().endswith(FORMATS[name])):
         if _module(name).recognises(file.data):
-            return arrange(_module(name).read(file))
+            source = _module(name).read(file)
+            require(file.asked or not file.weights, "it holds all its weights itself, so leave out weights=")
+            return arrange(source)
     raise ModelError("it is not an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model")
 
 

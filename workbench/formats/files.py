@@ -1,7 +1,7 @@
 """A model as the user gave it, and the files beside it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from workbench.errors import ModelError
@@ -19,6 +19,7 @@ class ModelFile:
     weights: bytes | None = None
     locate: Callable[[str], Path | None] = lambda name: None
     from_hub: bool = False  # only then may a reader use the network
+    asked: set[str] = field(default_factory=set, compare=False)  # the weights files that a reader has wanted
 
     @property
     def stem(self) -> str:
@@ -34,6 +35,7 @@ class ModelFile:
 
     def weights_file(self, name: str) -> bytes:
         """The weights that the user gave, else the neighbour of this name."""
+        self.asked.add(name)
         data = self.neighbour(name) if self.weights is None else self.weights
         if data is None:
             raise ModelError(f"its weights file {name!r} is missing; put it beside the model, or pass weights=")

@@ -36,6 +36,8 @@ def bind_side(
     side: Side, given: Mapping[str, Any], names: Sequence[str], values: Sequence[Value], copy: bool | None
 ) -> list[Bound]:
     """One for each of the model's inputs or outputs, in its order."""
+    if copy not in (True, False, None):
+        raise BindingError(f"copy_{side}s must be True (always), False (never) or None (if need be), not {copy!r}")
     if not isinstance(given, Mapping):
         raise BindingError(f"{side}s must be a dict from name to buffer; the names are {list(names)}")
     try:
@@ -44,6 +46,7 @@ def bind_side(
         raise BindingError(str(problem)) from None
     if missing := [name for name in names if name not in given]:
         raise BindingError(f"no buffer was given for {side} {', '.join(map(repr, missing))}")
+    copy = None if copy is None else bool(copy)
     return [_bind(side, name, given[name], value, copy) for name, value in zip(names, values, strict=True)]
 
 

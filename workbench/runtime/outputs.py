@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import overload
 
+from workbench.errors import InputError
 from workbench.tensors.types import Array, describe
 
 
@@ -20,7 +21,7 @@ class Outputs(Sequence[Array]):
         if not isinstance(key, str):
             return self._arrays[key]
         if key not in self.names:
-            raise KeyError(f"there is no output {key!r}; the outputs are {list(self.names)}")
+            raise InputError(f"there is no output {key!r}; the outputs are {list(self.names)}")
         return self._arrays[self.names.index(key)]
 
     def __contains__(self, name: object) -> bool:

@@ -4,8 +4,10 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from threading import RLock, get_native_id
 from time import perf_counter_ns
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 from weakref import WeakSet, finalize
+
+import numpy as np
 
 from workbench.backends import backend_named
 from workbench.backends.base import Backend
@@ -166,6 +168,9 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __reduce__(self) -> NoReturn:
+        raise InputError("a session cannot be pickled or copied; send the model or a pipeline, and compile it there")
+
     def __repr__(self) -> str:
         state = f"{self.threads} thread{'s' * (self.threads > 1)}" if self._release.alive else "closed"
         return f"<Session of {self._planner.source.name} on {', '.join(self.backends)}: {state}>"
@@ -203,8 +208,8 @@ class Session:
         return Execution.with_new_outputs(plan, self._arena_for(plan), arrays)
 
     def _profile(self, execution: Execution, runs: int, counters: Iterable[str]) -> Profile:
-        if runs < 1:
-            raise InputError(f"runs must be at least 1, not {runs}")
+        if not isinstance(runs, int | np.integer) or runs < 1:
+            raise InputError(f"runs must be at least 1, and a whole number, not {runs!r}")
         events, recordings, plan = event_names(counters), [], execution.plan
         for _ in range(1 + runs):
             recordings.append(recording := Recording())

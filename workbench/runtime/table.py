@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from workbench.display import Displayable
-from workbench.errors import UnsupportedError
+from workbench.errors import InputError, UnsupportedError
 
 Unit: TypeAlias = Literal["text", "integer", "count", "ns", "bytes", "fraction"]
 Row: TypeAlias = Mapping[str, Any]
@@ -80,10 +80,13 @@ class Table(Displayable):
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
-        with Path(path).open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(_inert(column.key) for column in self.columns)
-            writer.writerows([_inert(row.get(column.key)) for column in self.columns] for row in self.rows)
+        keys = [column.key for column in self.columns]
+        lines = [keys, *([row.get(key) for key in keys] for row in self.rows)]
+        try:
+            with Path(path).expanduser().open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows(map(_inert, line) for line in lines)
+        except OSError as problem:
+            raise InputError(f"cannot write {str(path)!r}: {problem.strerror}") from problem
 
     def __repr__(self) -> str:
         lines = [[column.title for column in self.columns], *map(self.cells, filter(None, [*self.rows, self.total]))]

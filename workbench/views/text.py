@@ -1,7 +1,9 @@
 """Measuring and shortening text with no font at hand, and wording quantities."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from unicodedata import east_asian_width
+
+from workbench.runtime.table import quantity
 
 SANS = ("Helvetica", "Arial", "Liberation Sans", "DejaVu Sans")  # the first three have the same widths
 MONO = ("Menlo", "DejaVu Sans Mono", "Consolas")
@@ -15,6 +17,10 @@ _ASCII_WIDTHS = (
     56, 22, 22, 50, 22, 83, 56, 56, 56, 56, 33, 50, 28, 56, 50, 72, 50, 50, 50, 33, 26, 33, 58,
 )  # fmt: skip
 _WIDTHS = {chr(32 + code): width for code, width in enumerate(_ASCII_WIDTHS)} | {"…": 100, "·": 28, TIMES: 58}
+
+format_ns = partial(quantity, unit="ns")
+format_bytes = partial(quantity, unit="bytes")
+format_count = partial(quantity, unit="count")
 
 
 @lru_cache(maxsize=8192)
@@ -51,27 +57,6 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else " " if c.isspace() else "�" for c in text)
 
 
-def format_ns(duration_ns: float) -> str:
-    return _scaled(duration_ns, (" ns", " µs", " ms", " s"))
-
-
-def format_bytes(nbytes: float) -> str:
-    return _scaled(nbytes, (" B", " kB", " MB", " GB"))
-
-
-def format_count(count: float) -> str:
-    return _scaled(count, ("", " k", " M", " G", " T"))
-
-
 def format_shape(shape: tuple[int | None, ...] | None) -> str:
     """The sizes with multiplication signs between them and "?" for an open one; "" if the rank is unknown."""
     return "" if shape is None else TIMES.join("?" if size is None else str(size) for size in shape) or "scalar"
-
-
-def _scaled(number: float, units: tuple[str, ...]) -> str:
-    """Three significant figures, in the first unit that leaves fewer than a thousand."""
-    for unit in units:
-        if abs(number) < 999.5:
-            return f"{number:.3g}{unit}"
-        number /= 1000
-    return f"{number * 1000:,.0f}{units[-1]}"

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from workbench.vision.occlusion import occlusion_map
 from workbench.vision.predictions import Classification, Custom, Detections, Prediction
 from workbench.vision.preprocessing import Preprocessing, check_settings, dequantized
 from workbench.vision.signature import find_signature, readings
+
+Labels: TypeAlias = Sequence[str] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Pipeline:
         model: Model,
         task: Task | None = None,
         *,
-        labels: Sequence[str] | str | os.PathLike[str] | None = None,
+        labels: Labels | None = None,
         decode: Callable[[Prediction], Any] | None = None,
         inputs: Mapping[str, Array] | None = None,
         min_score: float | None = None,
@@ -67,8 +69,6 @@ class Pipeline:
         check_settings(settings)
         if not isinstance(model, Model):
             raise InputError(f"a pipeline needs a model, not {type(model).__name__}; get one from wb.load")
-        if task is not None and task not in DECODERS:
-            raise InputError(f"there is no task {task!r}; choose from {', '.join(DECODERS)}")
         self.model = model
         self.labels = _labels(model, labels)
         self._decode, self._inputs, self._thresholds = decode, dict(inputs or {}), (min_score, max_overlap)
@@ -76,7 +76,7 @@ class Pipeline:
         self._input, *self._other_pictures = _picture_inputs(model, self._inputs)
         layout = settings.get("layout", preprocessing and preprocessing.layout)
         self._signature = find_signature(model, self._input, layout)
-        self.task: Task = task or guess_task(model.name, self._signature)
+        self.task: Task = guess_task(model.name, self._signature) if task is None else _checked(task)
         self.task_is_guessed = task is None
         if preprocessing is None:
             self.preprocessing = choose_preprocessing(model, self._input, self._signature, self.task, settings)
@@ -90,6 +90,11 @@ class Pipeline:
     def session(self) -> Session:
         """Compiled on first use, and again after unpickling."""
         return self.model.compile(**self._compile_options)
+
+    @property
+    def decodes_by_task(self) -> bool:
+        """False if the user's `decode` function takes the task's place."""
+        return self._decode is None
 
     def __call__(self, image: ImageSource) -> Prediction:
         prepared = self.preprocess(image)
@@ -125,9 +130,13 @@ class Pipeline:
             return result.with_thresholds(*self._thresholds)
         return result if isinstance(result, Prediction) else Custom.of(raw, result)
 
-    def edit(self, **settings: Any) -> Self:
-        """A pipeline with these preprocessing settings changed, which shares this one's session."""
+    def edit(self, *, task: Task | None = None, labels: Labels | None = None, **settings: Any) -> Self:
+        """A pipeline with another task, other labels or other preprocessing settings. It shares this one's session."""
         other = copy.copy(self)
+        if task is not None:
+            other.task, other.task_is_guessed = _checked(task), False
+        if labels is not None:
+            other.labels = _labels(self.model, labels)
         other.session, other.preprocessing = self.session, self.preprocessing.edit(**settings)
         check_fits(other.preprocessing, self._input, self._signature)
         return other
@@ -179,7 +188,13 @@ class Pipeline:
             raise InputError("\n".join([f"{message}. They are:", *raw.lines()])) from problem
 
 
-def _labels(model: Model, given: Sequence[str] | str | os.PathLike[str] | None) -> tuple[str, ...]:
+def _checked(task: Task) -> Task:
+    if task not in DECODERS:
+        raise InputError(f"there is no task {task!r}; choose from {', '.join(DECODERS)}")
+    return task
+
+
+def _labels(model: Model, given: Labels | None) -> tuple[str, ...]:
     if isinstance(given, str | os.PathLike):
         return tuple(read_labels(given))
     if isinstance(given, Mapping):

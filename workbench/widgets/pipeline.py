@@ -8,13 +8,11 @@ from typing import Any
 import traitlets
 from anywidget import WidgetTrait
 
-from workbench.errors import InputError
 from workbench.tensors.types import Array
 from workbench.views.prediction.picture import draw_preprocessing, draw_received
 from workbench.views.prediction.settings import SCALINGS, fields_of, parse, scalings_of
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
-from workbench.vision.decoders import DECODERS
 from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
 from workbench.vision.pipeline import Pipeline, Prepared
@@ -66,16 +64,9 @@ class PipelineWidget(Receiver):
     def set_image(self, image: ImageSource) -> None:
         self._run(self.pipeline, read_image(image))
 
-    def edit(self, *, task: Any = None, labels: list[str] | None = None, **settings: Any) -> None:
-        """Run again with another task, other labels, or other settings of the preprocessing."""
-        pipeline = self.pipeline.edit(**settings)
-        if task is not None:
-            if task not in DECODERS:
-                raise InputError(f"there is no task {task!r}; choose from {', '.join(DECODERS)}")
-            pipeline.task, pipeline.task_is_guessed = task, False
-        if labels is not None:
-            pipeline.labels = tuple(labels)
-        self._run(pipeline, self._plain.image)
+    def edit(self, **changes: Any) -> None:
+        """Run again with the changes that `Pipeline.edit` takes."""
+        self._run(self.pipeline.edit(**changes), self._plain.image)
 
     def on_edit(self, name: str, text: str) -> None:
         self.edit(**{name: parse(name, text)})

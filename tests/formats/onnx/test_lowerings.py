@@ -218,7 +218,9 @@ def test_what_no_backend_has_loads_and_is_refused_by_name(opset, body, words):
         ("y = Concat(x, x)", "'axis' is missing"),
         ("y = Resize(x)", "scales or sizes"),
         ('y = Einsum<equation = "ij->ji">(x)', "does not fit"),
-        ("y = Conv(x)", "malformed"),
+        ("y = Conv(x)", r"input 1 \(W\) is missing"),
+        ("y = Add(x)", r"input 1 \(B\) is missing"),
+        ("y = Relu(x, x)", "2 inputs, but takes at most 1"),
     ],
 )
 def test_an_inconsistent_node_is_named(body, words):

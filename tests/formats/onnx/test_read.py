@@ -161,3 +161,9 @@ def test_a_damaged_file_raises_only_our_errors(rng):
             wb.load(damaged).compile(backends=["reference", "onnx"])
             loaded += 1
     assert 0 < loaded < 1500
+
+
+def test_weights_that_would_go_unused_are_refused(tmp_path):
+    wb.samples.denoiser().save(tmp_path / "whole.onnx")
+    with pytest.raises(wb.ModelError, match="holds all its weights itself"):
+        wb.load(tmp_path / "whole.onnx", weights=b"newer weights")

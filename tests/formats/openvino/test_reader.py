@@ -106,6 +106,14 @@ def test_missing_weights_are_named(path):
         wb.load(path)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_weights_of_another_precision_bring_a_warning(path):
+    halves = path.with_suffix(".bin").read_bytes()
+    wb.load(path, weights=halves)
+    with pytest.warns(UserWarning, match="has 216 bytes, but the model's weights end at byte 108"):
+        wb.load(path, weights=np.frombuffer(halves, np.float16).astype(np.float32).tobytes())
+
+
 def test_an_old_version_is_refused(path):
     with pytest.raises(wb.UnsupportedError, match="version 7"):
         wb.load(edit(path, 'version="11"', 'version="7"'))

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from workbench.errors import ModelError, UnsupportedError
+from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.files import ModelFile
 from workbench.formats.lowering import Dialect, lower_node
@@ -30,6 +30,7 @@ class OnnxDialect(Dialect):
     def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
         if problem := _opset_problem(attrs.node):
             raise UnsupportedError(problem)
+        _check_inputs(attrs.node)
         for value in inputs:
             if value is not None and not is_ordinary(value.dtype) and attrs.node.op_type not in _ANY_DTYPE:
                 raise UnsupportedError(f"an input of {value.dtype} is not supported")
@@ -50,6 +51,17 @@ lowers = DIALECT.lowers
 def is_ordinary(dtype: DType) -> bool:
     """Whether our operators compute in this type."""
     return dtype.kind in "biu" or dtype.name in ("float16", "bfloat16", "float32", "float64")
+
+
+def _check_inputs(node: SourceNode) -> None:
+    """Refuse a node that has fewer or more inputs than the standard allows."""
+    if (schema := schema_of(node)) is None:
+        return
+    names = own_inputs(node)
+    for at, formal in enumerate(schema.inputs):
+        needed = formal.option == schema.FormalParameterOption.Single
+        require(not needed or (at < len(names) and names[at]), f"its input {at} ({formal.name}) is missing")
+    require(not any(names[schema.max_input :]), f"it has {len(names)} inputs, but takes at most {schema.max_input}")
 
 
 def _opset_problem(node: SourceNode) -> str | None:

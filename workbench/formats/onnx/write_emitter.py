@@ -44,7 +44,7 @@ _KERNEL_TYPES = {
     }.items()
     for op_type in op_types.split()
 }
-_ONE_TYPE = {"tensor(int64)": INT64, "tensor(float)": FLOAT32, "tensor(bool)": BOOL}
+_ONE_TYPE: dict[str, DType] = {"tensor(int64)": INT64, "tensor(float)": FLOAT32, "tensor(bool)": BOOL}
 
 
 def form(*op_classes: type[Op]) -> Callable[[F], F]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import onnx
-from onnx import GraphProto, NodeProto, ValueInfoProto, helper, version_converter
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, version_converter
 
 from workbench.errors import UnsupportedError
 from workbench.formats.onnx.decode import Subgraph, captures_of, subgraphs
@@ -57,7 +57,8 @@ def _rename(graph: GraphProto, outer: Mapping[str, str], taken: set[str]) -> Non
     own = dict.fromkeys(filter(None, _defined(graph)))
     names = {**outer, **{name: _fresh(name, taken) for name in own}}
     sparse = (item.values for item in graph.sparse_initializer)
-    for item in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse):
+    named: list[ValueInfoProto | TensorProto] = [*graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for item in (*named, *sparse):
         item.name = names.get(item.name, item.name)
     for node in graph.node:
         _rewire(node, names)
@@ -66,7 +67,8 @@ def _rename(graph: GraphProto, outer: Mapping[str, str], taken: set[str]) -> Non
 
 
 def _defined(graph: GraphProto) -> Iterator[str]:
-    yield from (item.name for item in (*graph.input, *graph.initializer))
+    yield from (item.name for item in graph.input)
+    yield from (item.name for item in graph.initializer)
     yield from (item.values.name for item in graph.sparse_initializer)
     yield from (name for node in graph.node for name in node.output)
 

@@ -127,7 +127,7 @@ def cumsum(e: Emitter, op: ops.CumSum, x: Value, axis: Value) -> Value:
 def normalize(e: Emitter, op: ops.Normalize, x: Value) -> Value:
     count = None if x.shape is None else product(x.shape[op.axis :])
     if count is not None and count <= SMALL:
-        ones = e.constant(np.ones(x.dims[op.axis :], x.dtype))  # type: ignore[arg-type]
+        ones = e.constant(np.ones(x.dims[op.axis :], x.dtype))
     else:
         ones = e.add("Expand", e.constant(1, x.dtype), e.add("Shape", x, start=op.axis))
     return e.add("LayerNormalization", x, ones, axis=op.axis, epsilon=float(op.epsilon))

@@ -10,8 +10,9 @@ from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.formats.recipes import pieces, space_to_batch, stacking
+from workbench.formats.recipes.axes import expand_dims, squeeze, transpose
 from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number, transpose_by, wide
+from workbench.formats.recipes.operands import number, wide
 from workbench.formats.recipes.roll import roll
 from workbench.formats.recipes.strided_slice import Masks, strided_slice
 from workbench.formats.tensorflow.dialect import DIALECT, lowers, typed
@@ -61,20 +62,9 @@ def reshape(b: GraphBuilder, attrs: Attributes, x: Value, shape: Value) -> Value
     return b.add(ops.Reshape(allow_zero=True), x, wide(b, shape))
 
 
-@lowers("Squeeze")
-def squeeze(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axes = attrs.ints("squeeze_dims", ())
-    return b.add(ops.Squeeze(), x, axes) if axes else b.add(ops.Squeeze(), x)
-
-
-@lowers("ExpandDims")
-def expand_dims(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
-    return b.add(ops.Unsqueeze(), x, [number(axis, "the axis")])
-
-
-@lowers("Transpose")
-def transpose(b: GraphBuilder, attrs: Attributes, x: Value, perm: Value) -> Value:
-    return transpose_by(b, x, perm)
+lowers("Squeeze")(squeeze)
+lowers("ExpandDims")(expand_dims)
+lowers("Transpose")(transpose)
 
 
 @lowers("Tile", "BroadcastTo")

@@ -8,8 +8,9 @@ from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
+from workbench.formats.recipes.axes import expand_dims, squeeze, transpose
 from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number, transpose_by, wide
+from workbench.formats.recipes.operands import number, wide
 from workbench.formats.recipes.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
 from workbench.formats.recipes.space_to_batch import batch_to_space, space_to_batch
 from workbench.formats.recipes.stacking import stack, unstack
@@ -44,20 +45,9 @@ def reshape(b: GraphBuilder, attrs: Attributes, x: Value, shape: Value | None = 
     return b.add(ops.Reshape(allow_zero=True), x, () if sizes == (0,) else sizes)
 
 
-@moves("SQUEEZE")
-def squeeze(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axes = attrs.ints("squeeze_dims", ())
-    return b.add(ops.Squeeze(), x, axes) if axes else b.add(ops.Squeeze(), x)
-
-
-@moves("EXPAND_DIMS")
-def expand_dims(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
-    return b.add(ops.Unsqueeze(), x, [number(axis, "the axis")])
-
-
-@moves("TRANSPOSE")
-def transpose(b: GraphBuilder, attrs: Attributes, x: Value, perm: Value) -> Value:
-    return transpose_by(b, x, perm)
+moves("SQUEEZE")(squeeze)
+moves("EXPAND_DIMS")(expand_dims)
+moves("TRANSPOSE")(transpose)
 
 
 @moves("CONCATENATION")

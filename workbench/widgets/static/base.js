@@ -20,6 +20,16 @@ function fill(element, ...children) {
   return element;
 }
 
+/** Call back when Enter is pressed in a text or number box within `element`. JupyterLab keeps the browser from acting. */
+function onEnter(element, callback) {
+  element.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.isComposing || !["text", "number"].includes(event.target.type)) return;
+    event.preventDefault();
+    callback();
+  };
+  return element;
+}
+
 /** The bytes of a binary trait or buffer as a typed array. They are copied, as their offset may be unaligned. */
 function typed(data, Type = Uint8Array) {
   return new Type(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength));

@@ -4,7 +4,7 @@ export default widget((view) => {
   const budget = h("input", { type: "number", min: 0, step: "any", "aria-label": "Error budget" });
   const search = h("button.wb-primary", { onclick: () => view.send("advise", { percent: budget.valueAsNumber }) }, "Advise");
   search.title = "Search for the fewest nodes to keep in float";
-  const controls = h(".wb-budget", {}, h("label", {}, "Budget", budget, "%"), search);
+  const controls = h(".wb-budget", {}, h("label", {}, "Budget", onEnter(budget, search.onclick), "%"), search);
   const advice = h(".wb-advice", {}, lines, h("button", { onclick: () => view.send("reset") }, "Reset"));
   const toggle = h("button.wb-toggle", { onclick: () => view.send("toggle") });
   view.watch("_state", (state) => {

@@ -25,7 +25,7 @@ function picture(view, name, pick) {
 function stepper(label, value, count, changed) {
   const input = h("input", { type: "number", min: 0, max: count - 1, value, "aria-label": label });
   input.onchange = () => changed((input.value = Math.min(Math.max(Math.round(input.value), 0), count - 1)));
-  return h("label", {}, label, input);
+  return h("label", {}, label, onEnter(input, input.onchange));
 }
 
 /** Make `toolbar` anew from `controls(...values)` when the traits change, and keep the keyboard's focus in it. */

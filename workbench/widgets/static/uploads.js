@@ -36,16 +36,6 @@ function uploadButton(view, label, { accept = "", multiple = false, target }) {
   return [h("button", { title: `Up to ${view.get("_limit")}`, onclick: () => input.click() }, label), input];
 }
 
-/** Call back when Enter is pressed in a text box within `element`. JupyterLab keeps the browser from acting on it. */
-function onEnter(element, callback) {
-  element.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.isComposing || event.target.type !== "text") return;
-    event.preventDefault();
-    callback();
-  };
-  return element;
-}
-
 /** A box for a path, which is sent as the event "path". */
 function pathForm(view, placeholder, label) {
   const input = h("input", { type: "text", placeholder, spellcheck: false, "aria-label": placeholder });
