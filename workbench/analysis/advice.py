@@ -150,5 +150,5 @@ def _times(runs: Sequence[tuple[Session, Mapping[str, Array]]]) -> tuple[float, 
             started = perf_counter_ns()
             session.run(feed)
             taken.append(perf_counter_ns() - started)
-    first, second, third = map(median, times)
+    first, second, third = (median(taken) for taken in times)
     return first, second, third

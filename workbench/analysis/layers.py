@@ -169,7 +169,7 @@ def _tap(graph: Graph, value: Value) -> Tap | None:
     None for what is no real number, and for a float on its way to being rounded, which no integer kernel ever holds.
     """
     if not is_float(value.dtype):
-        return value.type.quant and Tap(value, value.type.quant)
+        return Tap(value, value.type.quant) if value.type.quant else None
     if (maker := made_by(value, ops.Dequantize)) is not None and isinstance(maker.op, ops.Dequantize):
         return Tap(maker.inputs[0], maker.op.quant)
     here, only_clamps = value, True

@@ -99,7 +99,7 @@ class Pairing:
             tally.values = tally.values[A] + Histogram.of(expected), tally.values[B] + Histogram.of(actual)
             if theirs.quant and theirs.limits:
                 (low, high), slack = theirs.limits, max(theirs.quant.scale) / 2
-                tally.clipped += np.count_nonzero((expected < low - slack) | (expected > high + slack))
+                tally.clipped += int(np.count_nonzero((expected < low - slack) | (expected > high + slack)))
             alone.append(stored[2] if ours.form == theirs.form else ours.stored(local))
         return tally, alone
 

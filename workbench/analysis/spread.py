@@ -18,7 +18,9 @@ from typing import Any, Generic, Protocol, TypeVar
 from workbench.backends.machine import available_threads
 from workbench.errors import InputError
 
-State, Item, Result = TypeVar("State"), TypeVar("Item"), TypeVar("Result")
+State = TypeVar("State")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Held = TypeVar("Held", covariant=True)
 
 MOST_COPIES = 8

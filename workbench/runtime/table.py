@@ -81,7 +81,7 @@ class Table(Displayable):
     def to_csv(self, path: str | PathLike[str]) -> None:
         """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
         keys = [column.key for column in self.columns]
-        lines = [keys, *([row.get(key) for key in keys] for row in self.rows)]
+        lines: list[Sequence[Any]] = [keys, *([row.get(key) for key in keys] for row in self.rows)]
         try:
             with Path(path).expanduser().open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows(map(_inert, line) for line in lines)

@@ -34,7 +34,8 @@ class Run:
 
     def __init__(self, model: Model, session: Session, feeds: Mapping[str, Array], profile: Profile) -> None:
         self.session, self.feeds, self.profile = session, feeds, profile
-        live = (node for node in model.source.nodes if profile.plan.fates[node.name] in ("step", "aliased"))
+        self.plan = profile.plan or session.plan
+        live = (node for node in model.source.nodes if self.plan.fates[node.name] in ("step", "aliased"))
         types = {
             name: model.graph.tensors[name].type
             for node in live
@@ -82,14 +83,14 @@ class Inspected:
 def inspect(model: Model, run: Run | None, name: str, node: SourceNode | None) -> Inspected | None:
     """The tensor `name`, which `node` reads or writes. Without a run, only constants have values."""
     value = model.graph.tensors[name]
-    steps = [step for step in run.profile.plan.steps if node.name in step.origin and step.ops] if run and node else []
+    steps = [step for step in run.plan.steps if node.name in step.origin and step.ops] if run and node else []
     if (data := value.data) is not None:
         axes = axes_for(data.shape, weights=True) if data.ndim == 4 else None
         packed = axes and Placement.among([view for step in steps for view in step.reads], data.shape, axes)
         return Inspected(name, data, axes, value.type.quant, True, packed or None)
     if run is None:
         return None
-    plan, array = run.profile.plan, run.activation(name)
+    plan, array = run.plan, run.activation(name)
     views = [view for x, view in zip(model.source.inputs, plan.inputs, strict=True) if view and x == name]
     views += [view for step in plan.steps for view in step.writes if view.buffer.name == name]
     views += [view for step in steps[-1:] for view in step.writes] if node and name in node.outputs else []

@@ -71,9 +71,9 @@ class Pipeline:
             raise InputError(f"a pipeline needs a model, not {type(model).__name__}; get one from wb.load")
         self.model = model
         self.labels = _labels(model, labels)
-        self._decode, self._inputs, self._thresholds = decode, dict(inputs or {}), (min_score, max_overlap)
-        self._compile_options: dict[str, Any] = {"backends": backends, "threads": threads, "precision": precision}
-        self._input, *self._other_pictures = _picture_inputs(model, self._inputs)
+        self.decoder, self.inputs, self.min_score, self.max_overlap = decode, dict(inputs or {}), min_score, max_overlap
+        self.backends, self.threads, self.precision = backends, threads, precision
+        self._input, *self._other_pictures = _picture_inputs(model, self.inputs)
         layout = settings.get("layout", preprocessing and preprocessing.layout)
         self._signature = find_signature(model, self._input, layout)
         self.task: Task = guess_task(model.name, self._signature) if task is None else _checked(task)
@@ -89,12 +89,7 @@ class Pipeline:
     @cached_property
     def session(self) -> Session:
         """Compiled on first use, and again after unpickling."""
-        return self.model.compile(**self._compile_options)
-
-    @property
-    def decodes_by_task(self) -> bool:
-        """False if the user's `decode` function takes the task's place."""
-        return self._decode is None
+        return self.model.compile(backends=self.backends, threads=self.threads, precision=self.precision)
 
     def __call__(self, image: ImageSource) -> Prediction:
         prepared = self.preprocess(image)
@@ -103,7 +98,7 @@ class Pipeline:
     def preprocess(self, image: ImageSource) -> Prepared:
         """Needs no session, and is safe on any thread."""
         pixels = read_image(image)
-        feeds = {**self._inputs, self._input.name: self.preprocessing(pixels)}
+        feeds = {**self.inputs, self._input.name: self.preprocessing(pixels)}
         for info in self._other_pictures:  # such as the plain enlargement that a super-resolution model improves on
             size = tuple((info.shape or ())[self.preprocessing.layout.index(axis)] for axis in "HW")
             enlarge = self.preprocessing.edit(size=size, fit="stretch", interpolation="bicubic")
@@ -125,9 +120,9 @@ class Pipeline:
         )
         if any(value.dtype.kind == "f" and np.isnan(value).any() for value in raw.values):
             raw = raw.noting("the outputs hold NaN; session.trace shows where it starts")
-        result = self._decode(raw) if self._decode else self._decode_as_task(raw)
+        result = self.decoder(raw) if self.decoder else self._decode_as_task(raw)
         if isinstance(result, Detections):
-            return result.with_thresholds(*self._thresholds)
+            return result.with_thresholds(self.min_score, self.max_overlap)
         return result if isinstance(result, Prediction) else Custom.of(raw, result)
 
     def edit(self, *, task: Task | None = None, labels: Labels | None = None, **settings: Any) -> Self:
@@ -175,7 +170,7 @@ class Pipeline:
         return {name: value for name, value in vars(self).items() if name != "session"}
 
     def __repr__(self) -> str:
-        task = "your decode function" if self._decode else f"{self.task}{' (guess)' * self.task_is_guessed}"
+        task = "your decode function" if self.decoder else f"{self.task}{' (guess)' * self.task_is_guessed}"
         return f"<Pipeline of {self.model.name!r}: {task}, {len(self.labels)} labels, {self.preprocessing}>"
 
     def _decode_as_task(self, raw: Prediction) -> Prediction:

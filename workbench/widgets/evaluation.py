@@ -33,7 +33,7 @@ class EvaluationWidget(RedrawnWidget):
     explorer = WidgetTrait().tag(sync=True)
 
     _parts = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    _classes = traitlets.List().tag(sync=True)
+    _classes = traitlets.List[list[int | str]]().tag(sync=True)
     _report = traitlets.Unicode().tag(sync=True)
     _table = traitlets.Dict().tag(sync=True)
 

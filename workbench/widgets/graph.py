@@ -182,7 +182,7 @@ class GraphWidget(Widget):
 
     def _on_selected(self, _: object) -> None:
         nodes = self._box.nodes if self._box else []
-        if self.selected not in (nodes or [None]):
+        if self.selected not in nodes and (nodes or self.selected is not None):
             self._box = self._view.box_of.get(self.selected or "")
         self._show_focus()
 

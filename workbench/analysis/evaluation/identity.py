@@ -16,15 +16,16 @@ from workbench.vision.preprocessing import SETTINGS
 
 def identity_of(pipeline: Pipeline) -> dict[str, Any]:
     """Keyed by words for a message. A file's name, the backends and the threads play no part."""
-    source, decode = pipeline.model.source, pipeline._decode
+    source, decode = pipeline.model.source, pipeline.decoder
     nodes = [(node.op_type, node.version, node.inputs, node.outputs, node.attributes) for node in source.nodes]
     tensors = {name: (tensor.data, tensor.type.quant) for name, tensor in source.tensors.items()}
     identity = {
         "model": _digest([nodes, tensors, source.inputs, source.outputs]),
         **{f"preprocessing {name}": getattr(pipeline.preprocessing, name) for name in SETTINGS},
-        **dict(zip(("min_score", "max_overlap"), pipeline._thresholds, strict=True)),
-        "precision": pipeline._compile_options["precision"],
-        "inputs": _digest(pipeline._inputs) if pipeline._inputs else None,
+        "min_score": pipeline.min_score,
+        "max_overlap": pipeline.max_overlap,
+        "precision": pipeline.precision,
+        "inputs": _digest(pipeline.inputs) if pipeline.inputs else None,
         "decode function": decode and _digest(_text_of(decode)),
     }
     return dict(json.loads(json.dumps(identity, default=_plain)))  # as it will be when it is read back

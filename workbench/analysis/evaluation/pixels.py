@@ -120,7 +120,7 @@ def _read_indices(path: Path) -> Array:
     """The samples of a grey or palette image as they are stored, which `read_image` would turn into colours."""
     try:
         with Image.open(path, formats=["PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP"]) as image:
-            samples = np.atleast_3d(ImageOps.exif_transpose(image)).astype(np.int32)
+            samples = np.atleast_3d(np.asarray(ImageOps.exif_transpose(image), np.int32))
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as problem:
         cause = getattr(problem, "strerror", None) or "it is damaged, or not in a lossless format such as PNG"
         raise InputError(f"cannot read its mask {path.name!r}: {cause}") from problem

@@ -73,7 +73,7 @@ def evaluate(
     scratch = None if output is not None else Path(tempfile.mkdtemp(prefix="workbench-"))
     try:
         path = scratch / "rows.csv" if scratch else _output(output)
-        threads = pipelines[0]._compile_options["threads"]
+        threads = pipelines[0].threads
         with spread(partial(_prepare, pipelines), client, threads=threads, copies=_copies(pipelines)) as workers:
             results = _run(workers, pipelines, found, path, progress)
         evaluation = Evaluation(results, pipelines)
@@ -122,8 +122,8 @@ def _prepare(pipelines: list[Pipeline], threads: int) -> list[Pipeline]:
     """A worker's own copies, compiled."""
     own = [copy.copy(pipeline) for pipeline in pipelines]
     for pipeline in own:
-        options = pipeline._compile_options
-        pipeline.session = pipeline.model.compile(**options | {"threads": min(threads, options["threads"] or threads)})
+        share = min(threads, pipeline.threads or threads)
+        pipeline.session = pipeline.model.compile(None, pipeline.backends, share, pipeline.precision)
     return own
 
 
@@ -175,7 +175,7 @@ def _read(path: Path) -> Array:
 
 
 def _pipelines(given: object) -> list[Pipeline]:
-    each = list(given) if isinstance(given, list | tuple) else [given]
+    each: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if len(each) not in (1, 2) or not all(isinstance(one, Pipeline | Model) for one in each):
         kinds = ", ".join(type(one).__name__ for one in each) or "nothing"
         raise InputError(f"wb.evaluate takes a pipeline or a model from wb.load, or a list of two, but got {kinds}")

@@ -78,9 +78,15 @@ def _ordered(boxes: Sequence[Box]) -> list[Box]:
 
 def _scopes(boxes: Sequence[Box]) -> dict[Box, tuple[str, ...]]:
     """A box with no scope, such as one that a converter put in, joins the scope that surrounds it."""
-    before = accumulate((box.scope for box in boxes), lambda last, scope: scope or last)
-    after = list(accumulate((box.scope for box in reversed(boxes)), lambda last, scope: scope or last))
+    scopes = [box.scope for box in boxes]
+    before, after = _filled(scopes), _filled(scopes[::-1])
     return {box: _common(a, b) for box, a, b in zip(boxes, before, reversed(after), strict=True)}
+
+
+def _filled(scopes: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Each scope, or where there is none, the last one before it."""
+    last: tuple[str, ...] = ()
+    return [last := scope or last for scope in scopes]
 
 
 def _common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer, View, is_placeable
-from workbench.graph.graph import Value
+from workbench.graph.graph import Node, Value
 from workbench.runtime.plan import Plan
 from workbench.tensors.types import Array
 from workbench.views.graph.blocks import scope_of
@@ -41,7 +41,7 @@ def executed(written: Written, plan: Plan) -> list[Box]:
             writers[view.buffer].append((view, box))
     # A value whose size depends on the data is in no buffer, so its way is found from the graph.
     unplaced: dict[Value, Box] = dict(zip(graph.inputs, boxes, strict=True))
-    nodes = defaultdict(list)
+    nodes: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Node]] = defaultdict(list)
     for node in graph.nodes:
         nodes[node.origin, (node.op.name,)].append(node)
 

@@ -61,7 +61,7 @@ class ModelSubject:
         self, model: Model, shapes: Mapping[str, Sequence[int]] | None = None, profile: Profile | None = None
     ) -> None:
         if profile is not None:
-            if not isinstance(profile, Profile) or profile.plan.source is not model.source:
+            if not isinstance(profile, Profile) or profile.plan is None or profile.plan.source is not model.source:
                 raise InputError("profile= must be a profile of this model, from model.compile().profile(x)")
             shapes = {x.name: x.type.sizes for x in profile.plan.graph.inputs if x.type.is_static}
         self.written = Written(_sized(model, _usual_shapes(model) if shapes is None else shapes))

@@ -47,7 +47,7 @@ def fields_of(pipeline: Pipeline) -> list[Field]:
     choices = CHOICES | {"channels": ("L",) if known.channels == "L" else ("RGB", "BGR"), "task": tuple(DECODERS)}
     if all(info.shape and None not in info.shape[1:] for info in pipeline.model.inputs):
         choices["size"] = (texts["size"],)
-    if pipeline.decodes_by_task:
+    if pipeline.decoder is None:
         texts = {"task": pipeline.task, **texts}
     guessed = known.guessed | {"task"} if pipeline.task_is_guessed else known.guessed
     return [Field(name, text, choices.get(name, ()), name in guessed, _HINTS[name]) for name, text in texts.items()]
