@@ -1,14 +1,14 @@
-"""Operators of your own, and lowerings for the operators in a file that nn-workbench lacks.
+"""Operators and kernels of your own, and lowerings for the operators in a file that nn-workbench lacks.
 
 A registration replaces any earlier one of the same name, so a notebook cell can be edited and run again. It applies to
-the models that are loaded or built after it.
+the models that are loaded or built after it; a kernel, to the sessions that are compiled after it.
 """
 
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
 from importlib import import_module
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
@@ -21,7 +21,19 @@ from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.tensors.types import TensorType
 
-__all__ = ["Op", "TensorType", "ops", "register_lowering", "register_op"]
+if TYPE_CHECKING:
+    from workbench.authoring import simd
+
+__all__ = [
+    "Op",
+    "TensorType",
+    "ops",
+    "register_kernel",
+    "register_lowering",
+    "register_op",
+    "simd",
+    "unregister_kernel",
+]
 
 O = TypeVar("O", bound=type[Op])  # noqa: E741
 
@@ -78,6 +90,41 @@ def register_op(op_type: Any = "", /, *, format: str = "onnx") -> Any:
         return register
     op_class, op_type = op_type, ""
     return register(op_class)
+
+
+def register_kernel(op: type[Op], *, when: Callable[..., bool] | None = None) -> Callable[[Callable[..., None]], Any]:
+    """Make a function the `cpu` backend's kernel for an operator, and return it compiled by Numba.
+
+        @wb.extend.register_kernel(wb.extend.ops.LeakyRelu, when=lambda op, x: x.rank == 1)
+        def leak(x, out, alpha):
+            for i in range(len(x)):
+                out[i] = x[i] * alpha if x[i] < 0 else x[i]
+
+    It gets the node's inputs and outputs as C-ordered arrays, then any attributes that it names. `when` sees the
+    operator and its inputs' types, and chooses the nodes. `wb.extend.simd` gives it vector registers.
+    """
+    if not (isinstance(op, type) and issubclass(op, Op)):
+        raise InputError("register_kernel needs an operator's class, as in @register_kernel(wb.extend.ops.MatMul)")
+    return lambda function: _custom_kernels().register(op, function, when)
+
+
+def unregister_kernel(op: type[Op]) -> None:
+    """Give an operator back to the built-in kernels, in the sessions that are compiled from now on."""
+    _custom_kernels().KERNELS.pop(op, None)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "simd":  # on demand, as it brings in Numba
+        return import_module("workbench.authoring.simd")
+    raise AttributeError(f"wb.extend has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _custom_kernels() -> Any:
+    return import_module("workbench.backends.cpu.custom")
 
 
 def _has_operators(format: str) -> bool:

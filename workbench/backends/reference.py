@@ -30,7 +30,7 @@ class Reference(Backend):
         return [step.credit(group)]
 
     def link(self, steps: Sequence[Step]) -> Segment:
-        return _PythonSegment(steps)
+        return PythonSegment(steps)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ def _fetch(frame: Frame, value: Value, view: View | None) -> Array:
 
 
 @dataclass
-class _PythonSegment:
+class PythonSegment:
+    """For steps whose `work` is a function of the frame."""
+
     steps: Sequence[Step]
 
     def run(self, frame: Frame, timed: bool) -> Array | None:

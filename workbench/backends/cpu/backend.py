@@ -1,14 +1,17 @@
 """Which nodes the cpu backend takes, and who makes the steps for each."""
 
 from collections.abc import Callable, Sequence
+from itertools import filterfalse, groupby
 
 from workbench import ops
 from workbench.backends.base import Backend, Segment, Step
-from workbench.backends.cpu.segment import NativeSegment
+from workbench.backends.cpu import custom
+from workbench.backends.cpu.segment import Joined, Launch, NativeSegment
 from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, movement, products
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.team import Team
 from workbench.backends.memory import Memory, View, is_placeable
+from workbench.backends.reference import PythonSegment
 from workbench.graph.graph import Graph, Node, Op, Value
 from workbench.ops.integer import IntegerPair, Requantize
 from workbench.tensors.types import FLOAT32
@@ -32,11 +35,14 @@ class Cpu(Backend):
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
         self._team: Team | None = None
+        self._custom = dict(custom.KERNELS)
 
     def decline(self, node: Node) -> str | None:
         op, values = node.op, (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
+        if self._is_custom(node):
+            return None
         if _emitter(op) is None:
             return f"there is no kernel for {op.name}"
         if not all(map(is_placeable, values)) or any(x.constant is None for x in _settings(node)):
@@ -54,15 +60,19 @@ class Cpu(Backend):
     def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
         """Paths along which each result has no other reader. `emit` decides how much of one really fuses."""
         groups: dict[Node, list[Node]] = {}  # by their last node
-        for node in nodes:
+        alone = list(filter(self._is_custom, nodes))
+        for node in filterfalse(set(alone).__contains__, nodes):
             leaders = (x.producer for x in node.inputs if x.producer in groups and graph.sole_reader(x) is node)
             leader = next((each for each in leaders if each is not None and _can_follow(each, node)), None)
             groups[node] = [] if leader is None else groups.pop(leader)
             groups[node].append(node)
-        return list(groups.values())
+        return [*groups.values(), *([node] for node in alone)]
 
     def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
         emission = Emission(memory, self.threads)
+        if self._is_custom(group[0]):
+            self._custom[type(group[0].op)].emit(emission, group[0])
+            return emission.steps
         while group:
             first, emit = group[0], _emitter(group[0].op)
             assert emit is not None
@@ -76,7 +86,11 @@ class Cpu(Backend):
         return movement.in_order(emission, memory[value], None, []), emission.steps
 
     def link(self, steps: Sequence[Step]) -> Segment:
-        return NativeSegment(steps, self._get_team)
+        runs = groupby(steps, lambda step: isinstance(step.work, Launch))
+        segments: list[Segment] = [
+            NativeSegment(list(some), self._get_team) if native else PythonSegment(list(some)) for native, some in runs
+        ]
+        return segments[0] if len(segments) == 1 else Joined(segments, self.threads)
 
     def thread_ids(self) -> list[int]:
         return [] if self._team is None else self._team.thread_ids()
@@ -84,6 +98,9 @@ class Cpu(Backend):
     def close(self) -> None:
         if self._team is not None:
             self._team.close()
+
+    def _is_custom(self, node: Node) -> bool:
+        return type(node.op) in self._custom and self._custom[type(node.op)].takes(node)
 
     def _get_team(self) -> Team:
         self._team = self._team or Team(self.threads)

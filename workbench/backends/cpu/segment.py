@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from workbench.backends.base import Step
+from workbench.backends.base import Segment, Step
 from workbench.backends.cpu.jit import Kernel, Routine
 from workbench.backends.cpu.kernels import loop
 from workbench.backends.cpu.team import Team
@@ -75,6 +75,19 @@ class NativeSegment:
                     f"node {step.name!r} failed on this input: {step.work.complaint.format(step.work.fault[1])}"
                 )
         return self._stamps.copy() if timed else None
+
+
+class Joined:
+    """Segments that run one after another, as one."""
+
+    def __init__(self, segments: Sequence[Segment], threads: int) -> None:
+        self.steps: Sequence[Step] = [step for segment in segments for step in segment.steps]
+        self._segments, self._threads = segments, threads
+
+    def run(self, frame: Frame, timed: bool) -> Array | None:
+        stamps = [each for segment in self._segments if (each := segment.run(frame, timed)) is not None]
+        lanes = [np.pad(each, ((0, 0), (0, self._threads - each.shape[1]), (0, 0))) for each in stamps]
+        return np.concatenate(lanes) if timed else None
 
 
 class _Image:

@@ -118,13 +118,13 @@ def multiply_add(e: Emitter, a: Any, b: Any, c: Any) -> Cells:
 
 @primitive(_broadcast)
 def maximum(e: Emitter, a: Any, b: Any) -> Cells:
-    """NaN if either is."""
+    """The larger in each lane; NaN if either is."""
     return _each(e, lambda a, b: _extreme(e, ">", a, b), a, b)
 
 
 @primitive(_broadcast)
 def minimum(e: Emitter, a: Any, b: Any) -> Cells:
-    """NaN if either is."""
+    """The smaller in each lane; NaN if either is."""
     return _each(e, lambda a, b: _extreme(e, "<", a, b), a, b)
 
 
@@ -141,16 +141,19 @@ def clamp(e: Emitter, x: Cells, low: Any, high: Any) -> Cells:
 
 @primitive(_broadcast)
 def if_negative(e: Emitter, x: Cells, then: Any, otherwise: Any) -> Cells:
+    """`then` in the lanes where x is below zero, and `otherwise` in the rest."""
     return _each(e, lambda x, a, b: e.select(_is(e, x, "<", x.type(None)), a, b), x, then, otherwise)
 
 
 @primitive(_broadcast)
 def absolute(e: Emitter, x: Cells) -> Cells:
+    """Each lane without its sign."""
     return _unary(e, "fabs", x)
 
 
 @primitive(_broadcast)
 def sqrt(e: Emitter, x: Cells) -> Cells:
+    """The square root of each lane."""
     return _unary(e, "sqrt", x)
 
 

@@ -70,6 +70,8 @@ class Emitter:
             return [[self.extract_value(value, r * kind.cols + c) for c in range(kind.cols)] for r in range(kind.rows)]
         if isinstance(kind, types.BaseTuple):
             return [self.unpack(self.extract_value(value, at), item) for at, item in enumerate(kind)]
+        if isinstance(kind, types.Array):
+            return self.context.make_array(kind)(self.context, self.builder, value)
         if isinstance(kind, types.Number | types.Boolean):
             return self.context.cast(
                 self.builder, value, kind, types.float32 if isinstance(kind, types.Float) else types.int64

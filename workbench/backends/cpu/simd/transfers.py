@@ -88,12 +88,12 @@ def lane_masks(e: Emitter, count: Ir, cols: int) -> list[Ir]:
     return [e.icmp_signed("<", INTEGERS(list(range(c * LANES, (c + 1) * LANES))), limit) for c in range(cols)]
 
 
-def _either(e: Emitter, count: Ir, enough: int, whole: Callable[[], Cells], partly: Callable[[], Cells]) -> Cells:
-    """Emit a branch between the usual case, in which `count` is enough, and the one at an edge."""
+def branch(e: Emitter, usual: Ir, whole: Callable[[], Cells], partly: Callable[[], Cells]) -> Cells:
+    """Emit a choice between the usual case and the one at an edge."""
     results = []
-    with e.if_else(e.icmp_signed(">=", count, I64(enough)), likely=True) as branches:
-        for branch, emit in zip(branches, (whole, partly), strict=True):
-            with branch:
+    with e.if_else(usual, likely=True) as sides:
+        for side, emit in zip(sides, (whole, partly), strict=True):
+            with side:
                 results.append((emit(), e.block))
     merged = [[e.phi(cell.type) for cell in row] for row in results[0][0]]
     for cells, block in results:
@@ -107,14 +107,15 @@ def _whole_or_masked(
     e: Emitter, count: Ir, cols: int, whole: Callable[[], Cells], masked: Callable[[], Cells]
 ) -> Cells:
     """Masks cost nothing with AVX-512. Elsewhere they are slow, and worth a branch to avoid."""
-    return masked() if LANES == 16 else _either(e, count, cols * LANES, whole, masked)
+    return masked() if LANES == 16 else branch(e, e.icmp_signed(">=", count, I64(cols * LANES)), whole, masked)
 
 
 def _existing_rows(e: Emitter, count: Ir, rows: int, address_of: Callable[[Ir], Ir]) -> list[Ir]:
     def clamped() -> Cells:
         return [[address_of(_at_most(e, I64(r), e.sub(count, I64(1)))) for r in range(rows)]]
 
-    return _either(e, count, rows, lambda: [[address_of(I64(r)) for r in range(rows)]], clamped)[0]
+    enough = e.icmp_signed(">=", count, I64(rows))
+    return branch(e, enough, lambda: [[address_of(I64(r)) for r in range(rows)]], clamped)[0]
 
 
 @primitive(_addresses)
