@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 import workbench as wb
-from workbench.backends.machine import available_threads
+from workbench.machine import available_threads
 
 MODEL = "hf://timm/resnet18.a1_in1k"
 DIFFERENT = 100  # the rest are links to these

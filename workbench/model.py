@@ -7,7 +7,6 @@ from typing import Any
 
 from workbench import formats
 from workbench.backends import DEFAULT_BACKENDS
-from workbench.backends.machine import available_threads
 from workbench.display import Displayable
 from workbench.errors import InputError, ModelError
 from workbench.formats.locate import Source, locate
@@ -15,6 +14,7 @@ from workbench.formats.lowering import lower
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph
+from workbench.machine import available_threads
 from workbench.passes.image_layout import image_layout
 from workbench.passes.precision import PRECISIONS
 from workbench.runtime.session import Session

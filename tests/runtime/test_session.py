@@ -14,7 +14,7 @@ import pytest
 
 import workbench as wb
 from tests.graphs import assert_close
-from workbench.backends import machine
+from workbench import machine
 
 
 def small_model(shape=(None, 3, None, None)):

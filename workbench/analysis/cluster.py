@@ -18,8 +18,8 @@ from distributed import KilledWorker, WorkerPlugin, get_worker
 from distributed.comm import get_address_host
 
 from workbench.analysis.spread import Item, Result, State, in_order
-from workbench.backends.machine import available_threads
 from workbench.errors import InputError, WorkbenchError
+from workbench.machine import available_threads
 
 
 class Cluster(Generic[State]):

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, Generic, Protocol, TypeVar
 
-from workbench.backends.machine import available_threads
 from workbench.errors import InputError
+from workbench.machine import available_threads
 
 State = TypeVar("State")
 Item = TypeVar("Item")

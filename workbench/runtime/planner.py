@@ -8,11 +8,11 @@ from weakref import WeakValueDictionary
 
 from workbench import ops
 from workbench.backends.base import Backend, Segment, Step
-from workbench.backends.machine import memory_limit
 from workbench.backends.memory import Buffer, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError, UnsupportedError
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.source import SourceGraph
+from workbench.limits import require_memory
 from workbench.passes import optimise
 from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
@@ -155,11 +155,10 @@ def _specialised(graph: Graph, shapes: Sequence[Shape | None], values: Mapping[i
 
 
 def _check_size(nbytes: int) -> None:
-    if nbytes > 1 << 28 and nbytes > (limit := memory_limit()):
-        raise InputError(
-            f"this input needs {nbytes / 1e9:,.1f} GB of memory, and the machine allows {limit / 1e9:.1f} GB; "
-            "use a smaller input or batch"
-        )
+    try:
+        require_memory(nbytes, "this input")
+    except ModelError as problem:
+        raise InputError(f"{problem}; use a smaller input or batch") from None
 
 
 def _lifetimes(steps: Sequence[Step], outputs: Sequence[View | None]) -> tuple[Buffer, ...]:

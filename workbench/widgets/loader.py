@@ -7,9 +7,9 @@ import traitlets
 
 from workbench import samples
 from workbench.backends import BACKENDS, DEFAULT_BACKENDS
-from workbench.backends.machine import available_threads, memory_limit
 from workbench.errors import InputError, ModelError
 from workbench.formats import FORMATS
+from workbench.machine import available_threads, memory_limit
 from workbench.model import Model, load
 from workbench.views.prediction.parts import paragraph
 from workbench.views.prediction.sizes import Sizes

@@ -19,8 +19,8 @@ from workbench.analysis.evaluation.report import Evaluation
 from workbench.analysis.evaluation.results import BETWEEN, FIRST, SECOND, TASKS, Record, Results, relative_to
 from workbench.analysis.evaluation.task import Task
 from workbench.analysis.spread import MOST_COPIES, Workers, spread
-from workbench.backends.machine import memory_limit
 from workbench.errors import InputError, ModelError
+from workbench.machine import memory_limit
 from workbench.model import Model
 from workbench.runtime.table import Row
 from workbench.tensors.types import Array

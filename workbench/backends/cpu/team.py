@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import loop
-from workbench.backends.machine import available_threads
+from workbench.machine import available_threads
 from workbench.tensors.layout import address_of, aligned_empty, working_memory
 from workbench.tensors.types import Array
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.backends.machine import memory_limit
 from workbench.errors import InputError, WorkbenchError
+from workbench.machine import memory_limit
 from workbench.model import Model
 from workbench.tensors.types import Array, TensorInfo, describe, is_float
 from workbench.views.prediction.settings import parse
