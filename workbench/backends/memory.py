@@ -1,6 +1,7 @@
 """Buffers, and the views through which steps see them. While a plan is made, neither has an address yet."""
 
 import math
+from array import array as packed
 from collections.abc import Callable, Hashable, MutableMapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -149,8 +150,8 @@ class Frame:
 
     def __init__(self, blocks: list[Array]) -> None:
         self.blocks = blocks
-        self.addresses = np.array([layout.address_of(block) for block in blocks], np.int64)
-        self.addresses_at = layout.address_of(self.addresses)
+        self.addresses = packed("q", map(layout.address_of, blocks))
+        self.addresses_at = self.addresses.buffer_info()[0]
         self.unplaced: dict[Value, Array] = {}
 
     def array(self, view: View) -> Array:

@@ -26,15 +26,18 @@ class Execution:
         self, plan: Plan, arena: Array, inputs: Sequence[Array], outputs: list[Array], staged: Collection[int] = ()
     ) -> None:
         self.plan, self.outputs, graph = plan, outputs, plan.graph
-        blocks = [
-            _NOTHING if view is None else aligned_empty(view.shape, view.dtype) if at in staged else array
-            for at, (view, array) in enumerate(zip((*plan.inputs, *plan.outputs), (*inputs, *outputs), strict=True))
-        ]
+        blocks, self._staged = [*inputs, *outputs], []
+        self._late = plan.copied_outputs  # those that are not in the caller's array when the last step ends
+        for at in plan.unplaced_ends:
+            blocks[at] = _NOTHING
+        for at in staged:
+            blocks[at] = aligned_empty(blocks[at].shape, (*graph.inputs, *graph.outputs)[at].dtype)
+            if at < len(inputs):
+                self._staged.append((graph.inputs[at].name, blocks[at], inputs[at]))
+            else:
+                self._late = tuple(sorted({*self._late, at - len(inputs)}))
         self.frame = Frame([arena, *blocks])
         self.frame.unplaced.update(zip(graph.inputs, inputs, strict=True))
-        self._staged = [(x.name, blocks[at], inputs[at]) for at, x in enumerate(graph.inputs) if at in staged]
-        # Outputs that are not in the caller's array when the last step ends.
-        self._late = [at for at in range(len(outputs)) if len(inputs) + at in staged or not plan.writes_in_place(at)]
 
     @classmethod
     def with_new_outputs(cls, plan: Plan, arena: Array, inputs: Sequence[Array]) -> "Execution":

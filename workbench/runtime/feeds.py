@@ -16,14 +16,15 @@ Feed: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 def arrays_of(feed: Feed, inputs: Sequence[Value]) -> list[Array]:
     """One array for each input, in the model's order, of the right dtype and an allowed shape."""
-    if not isinstance(feed, Mapping):
+    if not isinstance(feed, (dict, Mapping)):  # the test for a dict is much the quicker
         if len(inputs) != 1:
             raise InputError(f"the model has {len(inputs)} inputs; pass a dict with {_listed(inputs)}")
         return [_checked(inputs[0], feed)]
-    if len(feed) != len(inputs) or any(x.name not in feed for x in inputs):
+    arrays = [_checked(x, feed[x.name]) for x in inputs if x.name in feed]
+    if not len(feed) == len(arrays) == len(inputs):
         check_names(feed, [x.name for x in inputs], "input")
         raise InputError(f"no value was given for {_listed([x for x in inputs if x.name not in feed])}")
-    return [_checked(x, feed[x.name]) for x in inputs]
+    return arrays
 
 
 def shapes_of(shapes: Mapping[str, Sequence[int]], inputs: Sequence[Value]) -> list[Shape | None]:
@@ -54,6 +55,8 @@ def check_names(names: Iterable[str], allowed: Iterable[str], what: str) -> None
 
 
 def _checked(x: Value, given: Any) -> Array:
+    if type(given) is np.ndarray and given.shape == x.type.shape and given.dtype == x.type.dtype:
+        return given
     if x.dtype.hasobject:
         return given  # type: ignore[no-any-return]
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
@@ -39,6 +40,16 @@ class Plan(Displayable):
         """Whether kernels write this output into its own slot. If not, it is copied there after the last step."""
         view = self.outputs[output]
         return view is not None and view.buffer.slot == 1 + len(self.inputs) + output
+
+    @cached_property
+    def copied_outputs(self) -> tuple[int, ...]:
+        """The positions of the outputs that are not written in place."""
+        return tuple(at for at in range(len(self.outputs)) if not self.writes_in_place(at))
+
+    @cached_property
+    def unplaced_ends(self) -> tuple[int, ...]:
+        """The positions, among the inputs and then the outputs, of those that have no view."""
+        return tuple(at for at, view in enumerate((*self.inputs, *self.outputs)) if view is None)
 
     def live_bytes(self) -> Sequence[int]:
         """At each step, the size of the arena's buffers that are alive."""

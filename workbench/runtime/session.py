@@ -64,7 +64,7 @@ class Session:
         self._arena, self._lock = aligned_empty(0), RLock()
         self._lent: WeakSet[Call | SessionBuffer] = WeakSet()
         self._planner.check(self._graph)
-        given = shapes_of(shapes, lowered.inputs)
+        self._latest_shapes = given = shapes_of(shapes, lowered.inputs)
         if not self._shape_inputs and all(shape is not None and None not in shape for shape in given):
             self._latest = self._plan(self._graph, given, {})
 
@@ -180,8 +180,10 @@ class Session:
             raise WorkbenchError("this session is closed; make another with model.compile()")
 
     def _plan_for(self, arrays: Sequence[Array]) -> Plan:
-        values = {at: arrays[at] for at in self._shape_inputs}
-        self._latest = self._plan(self._graph, _shapes(self._graph, arrays), values)
+        shapes = _shapes(self._graph, arrays)
+        if self._latest is None or self._shape_inputs or shapes != self._latest_shapes:
+            values = {at: arrays[at] for at in self._shape_inputs}
+            self._latest, self._latest_shapes = self._plan(self._graph, shapes, values), shapes
         return self._latest
 
     def _plan(self, graph: Graph, shapes: Sequence[Shape | None], values: dict[int, Array], keep: bool = True) -> Plan:
