@@ -42,7 +42,7 @@ class CustomKernel:
         known = node.op.attributes
         if len(names) < arrays or not known.keys() >= set(names[arrays:]):
             raise InputError(
-                f"kernel {self.compiled.__name__}({', '.join(names)}) does not fit node {node.origin[0]!r}: it must take "
+                f"kernel {self.compiled.__name__}({', '.join(names)}) does not fit {node.origin[0]!r}: it must take "
                 f"{len(node.inputs)} input and {len(node.outputs)} output arrays, then any of the attributes "
                 f"{list(known)}. To leave some nodes out, register it with when="
             )
