@@ -2,17 +2,15 @@
 
     python -m benchmarks.speed [--threads N] [MODEL...]
 
-The models default to two ResNets from huggingface.co and a MobileNetV2 with random weights. The peers get each as
-ONNX. The runtimes take turns, and a time is the lowest of the rounds' medians, which noise can only raise.
+The models default to two ResNets and ViT-base from huggingface.co, and a MobileNetV2 with random weights. The peers get
+each as ONNX.
 """
 
 import argparse
 import os
 import sys
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter, sleep
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -21,8 +19,9 @@ import onnxruntime
 
 import workbench as wb
 from benchmarks.networks import mobilenet_v2
+from benchmarks.timing import least_times
 
-ROUNDS, ROUND_SECONDS = 7, 0.15
+VIT = "hf://google/vit-base-patch16-224"
 
 
 def peers(path, feed, threads):
@@ -40,17 +39,6 @@ def peers(path, feed, threads):
     return {"ONNX Runtime": lambda: session.run(None, feed), "OpenVINO": lambda: request.infer(feed, share_inputs=True)}
 
 
-def one_round(run):
-    sleep(0.1)  # for the last runtime's threads to stop spinning
-    run()
-    seconds = []
-    while len(seconds) < 3 or sum(seconds) < ROUND_SECONDS:
-        started = perf_counter()
-        run()
-        seconds.append(perf_counter() - started)
-    return median(seconds)
-
-
 def race(model, threads):
     """An open batch is 1, and any other open size 224."""
     shapes = {x.name: [size or (224 if axis else 1) for axis, size in enumerate(x.shape)] for x in model.inputs}
@@ -61,8 +49,7 @@ def race(model, threads):
         runs = peers(Path(folder, "model.onnx"), feed, threads) | {"ours": lambda: session.run(feed)}
     want = runs["ONNX Runtime"]()[0]
     np.testing.assert_allclose(runs["ours"]()[0], want, rtol=0, atol=1e-3 * np.abs(want).max())
-    rounds = [{name: one_round(run) for name, run in runs.items()} for _ in range(ROUNDS)]
-    times = {name: min(each[name] for each in rounds) for name in runs}
+    times = least_times(runs)
     row = "  ".join(f"{name} {1e3 * seconds:.2f} ms" for name, seconds in times.items())
     print(
         f"{model.name:20} {row}  {min(times['ONNX Runtime'], times['OpenVINO']) / times['ours']:.2f}x the faster peer"
@@ -74,5 +61,5 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("models", nargs="*")
     arguments = parser.parse_args()
-    for name in arguments.models or ["hf://microsoft/resnet-50", "hf://timm/resnet18.a1_in1k", None]:
+    for name in arguments.models or ["hf://microsoft/resnet-50", "hf://timm/resnet18.a1_in1k", VIT, None]:
         race(wb.load(name) if name else mobilenet_v2(), arguments.threads)
