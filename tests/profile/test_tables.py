@@ -24,6 +24,10 @@ def test_time_by_type_is_the_hand_sum():
     assert (table.total["mean_ns"], table.total["cycles"], table.total["steps"]) == (15_000, 10_200, 3)
 
 
+def test_a_copy_or_a_sync_is_not_named_as_a_node_might_be():
+    assert {"copy of image", "sync of out"} < set(example().by_node().column("name"))
+
+
 def test_fused_nodes_share_a_row():
     row = example().by_node().rows[0]
     assert (row["name"], row["fused"], row["nodes"]) == ("conv", "relu", ("conv", "relu"))

@@ -8,17 +8,18 @@ from numbers import Real
 from statistics import median
 from time import perf_counter_ns
 
-from workbench.analysis.distance import brief, distances, format_error
+from workbench.analysis.assembly import as_model
+from workbench.analysis.distance import distances, format_error
 from workbench.analysis.layers import A, B, Layer, Side
 from workbench.analysis.pairing import Pairing
-from workbench.analysis.parts import Part, as_model
 from workbench.analysis.progress import Progress, counted
 from workbench.analysis.splice import splice
 from workbench.errors import InputError
 from workbench.graph.graph import Graph
 from workbench.model import Model
+from workbench.runtime.part import Part
 from workbench.runtime.session import Session
-from workbench.runtime.table import quantity
+from workbench.runtime.table import brief, quantity
 from workbench.tensors.types import Array
 
 TIMED_RUNS = 7

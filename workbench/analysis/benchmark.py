@@ -132,9 +132,9 @@ def benchmark(
     for name, count, least in (("loops", loops, 1), ("warmup", warmup, 0)):
         if not isinstance(count, int | np.integer) or count < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {count!r}")
-    events, ends = event_names(counters), session._graph.inputs
+    events, ends = event_names(counters), session.graph.inputs
     if inputs is None:
-        inputs = random_inputs(ends if session._latest is None else session.plan.graph.inputs, seed)
+        inputs = random_inputs(_sized_inputs(session), seed)
     arrays = arrays_of(inputs, ends)
     feed = {x.name: array for x, array in zip(ends, arrays, strict=True)}  # converted once, not in every run
 
@@ -144,7 +144,7 @@ def benchmark(
     if expected is not None:
         by_name = dict(zip(outputs.names, outputs, strict=True))
         accuracy = measure_accuracy(by_name, expected_arrays(expected, by_name), tolerance)
-    with _bound(session._thread_ids(), None if cores is None else list(cores)):
+    with _bound(session.thread_ids(), None if cores is None else list(cores)):
         run_ns = [_time_run(session, feed) for _ in range(warmup + loops)][warmup:]
         peak_bytes = _peak_bytes()
         details = session.profile(feed, loops, counters=events) if profile or events else None
@@ -153,7 +153,7 @@ def benchmark(
         backends=tuple(dict.fromkeys(step.backend for step in plan.steps)),
         threads=session.threads,
         inputs={x.name: str(x.type) for x in plan.graph.inputs},
-        load_ns=session._load_ns,
+        load_ns=session.load_ns,
         compile_ns=plan.compile_ns,
         first_ns=first_ns,
         warmup=int(warmup),
@@ -180,6 +180,13 @@ def random_inputs(inputs: Iterable[Value | TensorInfo], seed: int) -> dict[str, 
         shape = [1 if size is None else size for size in x.shape]
         feed[x.name] = random_tensor(shape, x.dtype, *bounds, seed=seed + at)
     return feed
+
+
+def _sized_inputs(session: Session) -> Sequence[Value]:
+    try:
+        return session.plan.graph.inputs
+    except InputError:  # there is no plan yet
+        return session.graph.inputs
 
 
 def _time_run(session: Session, feed: Feed) -> int:

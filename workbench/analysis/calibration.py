@@ -12,7 +12,6 @@ import numpy as np
 from workbench import ops
 from workbench.analysis.evaluation.data import find_data
 from workbench.analysis.histogram import Histogram
-from workbench.analysis.parts import Part
 from workbench.analysis.progress import Progress, counted
 from workbench.analysis.rounding import choose_rounding, prepared
 from workbench.analysis.spread import spread
@@ -20,6 +19,7 @@ from workbench.errors import InputError
 from workbench.graph.graph import Graph, needed
 from workbench.model import Model
 from workbench.runtime.feeds import arrays_of
+from workbench.runtime.part import Part
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.vision.pipeline import Pipeline

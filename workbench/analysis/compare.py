@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench import ops
 from workbench.analysis.advice import Advice, Adviser
-from workbench.analysis.distance import brief, format_error
+from workbench.analysis.distance import format_error
 from workbench.analysis.histogram import Histogram
 from workbench.analysis.layers import A, B
 from workbench.analysis.pairing import Pairing
@@ -16,7 +16,7 @@ from workbench.display import Displayable
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.runtime.session import Session
-from workbench.runtime.table import Column, Table
+from workbench.runtime.table import Column, Table, brief
 
 
 def compare(

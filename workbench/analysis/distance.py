@@ -49,19 +49,10 @@ def distances(expected: Iterable[Sequence[Array]], actual: Iterable[Sequence[Arr
     return [float(total) for total in totals.values()]
 
 
-def brief(name: str) -> str:
-    """A node's name, short enough for a sentence. Some converters join the names of all that they fuse."""
-    return name if len(name) <= 64 else f"{name[:50]}…{name[-12:]}"
-
-
 def format_error(error: float) -> str:
     """A percentage, or a power of ten where that would be all zeros."""
     if error in (0, math.inf):
         return "0" if error == 0 else "∞"
-    return (
-        f"{error:.0e}".replace("e-0", "e-")
-        if error < 1e-4
-        else f"{error:.0%}"
-        if error >= 0.0995
-        else f"{error * 100:.2g}%"
-    )
+    if error < 1e-4:
+        return f"{error:.0e}".replace("e-0", "e-")
+    return f"{error:.0%}" if error >= 0.0995 else f"{error * 100:.2g}%"

@@ -9,12 +9,12 @@ import numpy as np
 from workbench.analysis.distance import Distance, distances
 from workbench.analysis.histogram import Histogram
 from workbench.analysis.layers import A, B, Layer, Side, align
-from workbench.analysis.parts import Part, model_of, outputs_of
 from workbench.analysis.progress import Progress, counted
 from workbench.analysis.splice import splice
 from workbench.errors import InputError
 from workbench.model import Model
 from workbench.runtime.feeds import arrays_of
+from workbench.runtime.part import Part
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 
@@ -40,9 +40,9 @@ class Pairing:
         for each in (a, b):
             if not isinstance(each, Model | Session):
                 raise InputError(f"wb.compare needs two models or sessions, not a {type(each).__name__}; see wb.load")
-        self.models = [each if isinstance(each, Model) else model_of(each) for each in (a, b)]
+        self.models = [each if isinstance(each, Model) else Model(each.source) for each in (a, b)]
         self.sessions = [each.compile() if isinstance(each, Model) else each for each in (a, b)]
-        names = outputs_of(self.sessions[A]), outputs_of(self.sessions[B])
+        names = self.sessions[A].graph.output_names, self.sessions[B].graph.output_names
         self.alignment = align(self.models[A], self.models[B], names)
         for layer in (*self.alignment.inputs, *self.alignment.outputs.values()):
             if any(tap.value.dtype.hasobject for tap in layer.taps):

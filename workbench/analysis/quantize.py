@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
+from workbench.analysis.assembly import as_model
 from workbench.analysis.calibration import Calibration, calibrate
 from workbench.analysis.histogram import STEPS, Histogram
-from workbench.analysis.parts import as_model
 from workbench.analysis.progress import Progress
 from workbench.analysis.rounding import Rounding, choose_rounding, is_product, prepared
-from workbench.errors import InputError, ModelError
+from workbench.errors import InputError, ModelError, check_choice
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Node, Value
 from workbench.model import Model
@@ -78,8 +78,7 @@ def _method(name: str, percentile: float) -> Callable[[Histogram], tuple[float, 
         "percentile": partial(Histogram.percentiles, percent=percentile),
         "mse": Histogram.least_squares,
     }
-    if name not in methods:
-        raise InputError(f"method must be one of {', '.join(map(repr, methods))}, not {name!r}")
+    check_choice("method", name, methods)
     if not isinstance(percentile, Real) or not 50 < percentile <= 100:
         raise InputError(f"percentile must be over 50 and at most 100, such as 99.99, not {percentile!r}")
     return methods[name]

@@ -54,7 +54,7 @@ class Session:
         load_ns: int = 0,
     ) -> None:
         check_names(outputs, lowered.tensors, "tensor")
-        self.backends, self.threads, self._load_ns = tuple(backends), threads, load_ns
+        self.backends, self.threads, self.load_ns = tuple(backends), threads, load_ns
         self._planner = Planner(source, lowered, [backend_named(name, threads) for name in backends], precision)
         self._release = finalize(self, _close_all, self._planner.backends)
         self._graph = lowered.cut(outputs)
@@ -75,6 +75,16 @@ class Session:
         if self._latest is None:
             raise InputError("there is no plan while input sizes are open; run once, or compile with shapes=")
         return self._latest
+
+    @property
+    def source(self) -> SourceGraph:
+        """The model, as its file has it."""
+        return self._planner.source
+
+    @property
+    def graph(self) -> Graph:
+        """What the session computes, in our operators and before any pass."""
+        return self._graph
 
     def run(self, inputs: Feed, *, before: Callback | None = None, after: Callback | None = None) -> Outputs:
         """Compute the outputs from an array, or from a dict of them by input name. The inputs are never changed.
@@ -153,6 +163,10 @@ class Session:
         self._lent.add(buffer := SessionBuffer(name, values[name].sizes, values[name].dtype, access, self._lock))
         return buffer
 
+    def thread_ids(self) -> list[int]:
+        """The system's ids of the caller's thread and of those that the runs so far have started."""
+        return [get_native_id(), *(each for backend in self._planner.backends for each in backend.thread_ids())]
+
     def close(self) -> None:
         """Free the session's memory and threads now. Its calls and buffers go with it."""
         with self._lock:
@@ -218,13 +232,9 @@ class Session:
             execution.run(recording)
             recording.end_ns = perf_counter_ns()
         counts = (
-            count_steps(execution, self._planner.one_by_one(plan), self._thread_ids(), events, runs) if events else {}
+            count_steps(execution, self._planner.one_by_one(plan), self.thread_ids(), events, runs) if events else {}
         )
-        return Profile(plan, events_of(recordings[1:]), self.threads, self._load_ns, counts)
-
-    def _thread_ids(self) -> list[int]:
-        """The system's ids of the caller's thread and of those that the runs so far have started."""
-        return [get_native_id(), *(each for backend in self._planner.backends for each in backend.thread_ids())]
+        return Profile(plan, events_of(recordings[1:]), self.threads, self.load_ns, counts)
 
     def _activations(self) -> list[str]:
         live = {*self._graph.inputs, *(value for node in self._graph.nodes for value in node.outputs)}

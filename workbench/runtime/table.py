@@ -35,6 +35,12 @@ def quantity(value: Any, unit: Unit) -> str:
     return f"{value:.{decimals}f}{suffixes[power]}"
 
 
+def brief(name: str) -> str:
+    """A node's name, cut down for a sentence or a label. TFLite's converter joins those of fused nodes with ";"."""
+    first = name.partition(";")[0] or name
+    return "…" + first[-60:] if len(first) > 64 else first
+
+
 @dataclass(frozen=True)
 class Column:
     key: str

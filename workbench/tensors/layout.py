@@ -105,6 +105,6 @@ def working_memory(nbytes: int) -> Array:
 
 def address_of(array: Array) -> int:
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # a quarter of the time, which every run pays
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # in a third of the time, and every run pays it
     except (TypeError, ValueError):  # read-only, strided or empty, or of a type that has no buffer
         return int(array.ctypes.data)

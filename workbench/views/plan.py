@@ -3,8 +3,7 @@
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer
 from workbench.runtime.plan import Plan
-from workbench.runtime.profile.timings import brief
-from workbench.runtime.table import Column, Table, quantity
+from workbench.runtime.table import Column, Table, brief, quantity
 from workbench.views.chart import MARGIN, legend, ticks
 from workbench.views.scene import Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import format_shape, shorten, text_width

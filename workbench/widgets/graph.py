@@ -7,13 +7,13 @@ from typing import Any
 import traitlets
 
 from workbench.authoring.diff import Diff
-from workbench.errors import InputError
+from workbench.errors import InputError, check_choice
 from workbench.model import Model
 from workbench.runtime.profile import Profile
 from workbench.views.graph.blocks import GROUPINGS
 from workbench.views.graph.diagram import Block, Box, Item
 from workbench.views.graph.subjects import DiffSubject, ModelSubject, Subject
-from workbench.views.graph.view import GraphView, check_choice
+from workbench.views.graph.view import GraphView
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.widgets.base import Widget, script, style

@@ -28,18 +28,18 @@ class ProfileWidget(RedrawnWidget):
         against: a second profile, to show on the same time axis and in the same tables.
         run: the run to show; by default, that with the median time.
         window: the stretch of the run to show, as (start, end) in nanoseconds; by default, all of it.
-        colour_by: "kernel", "type" or "backend".
+        colour: "kernel", "type" or "backend".
         tab: what is under the timeline: "summary", "nodes", "types", "roofline" or None.
         timeline: False leaves only the tab.
     """
 
     _esm = script("redrawn.js", "table.js", "timeline.js", "profile.js")
     _css = style("redrawn.css", "table.css", "profile.css")
-    controls = ("run", "colour_by", "tab", "selected")
+    controls = ("run", "colour", "tab", "selected")
 
     run = traitlets.Int(None, allow_none=True).tag(sync=True)
     window = traitlets.Any(None).tag(sync=True)
-    colour_by = Choice(list(COLOUR_BY), "kernel").tag(sync=True)
+    colour = Choice(list(COLOUR_BY), "kernel").tag(sync=True)
     tab = Choice(["summary", "nodes", "types", "roofline", None], "summary", allow_none=True).tag(sync=True)
     timeline = traitlets.Bool(True).tag(sync=True)
     order = traitlets.Unicode().tag(sync=True)
@@ -57,14 +57,14 @@ class ProfileWidget(RedrawnWidget):
         against: Profile | None = None,
         run: int | None = None,
         window: tuple[float, float] | None = None,
-        colour_by: str = "kernel",
+        colour: str = "kernel",
         tab: str | None = "summary",
         timeline: bool = True,
     ) -> None:
         super().__init__()
         with self.changing():
             self._take(profile, against)
-            self.run, self.window, self.colour_by, self.tab, self.timeline = run, window, colour_by, tab, timeline
+            self.run, self.window, self.colour, self.tab, self.timeline = run, window, colour, tab, timeline
 
     def set_profile(self, profile: Profile, against: Profile | None = None) -> None:
         """Show another profile, whole. The selection and the tab stay."""
@@ -96,9 +96,9 @@ class ProfileWidget(RedrawnWidget):
         raise InputError(f"window must be (start, end) in nanoseconds, or None, not {proposal['value']!r}")
 
     def redraw(self) -> None:
-        if self._lanes_for != (self.run, self.colour_by):
-            self._lanes_for = self.run, self.colour_by
-            self._timeline = timeline = timeline_of(self.profiles, self.run, self.colour_by)
+        if self._lanes_for != (self.run, self.colour):
+            self._lanes_for = self.run, self.colour
+            self._timeline = timeline = timeline_of(self.profiles, self.run, self.colour)
             lanes = [lane._asdict() | {"slices": np.array(lane.slices, "<f8").tobytes()} for lane in timeline.lanes]
             frame = {"gutter": GUTTER, "margin": MARGIN, "axis": AXIS, "height": timeline.height}
             self._lanes = {
@@ -129,7 +129,7 @@ class ProfileWidget(RedrawnWidget):
             case "summary":
                 return column([explanation_scene(profile, self._width) for profile in self.profiles])
             case "roofline":
-                return roofline_scene(self.profiles, self._width, self.selected, self.colour_by)
+                return roofline_scene(self.profiles, self._width, self.selected, self.colour)
             case "nodes" | "types":
                 return table_scene(self._tab_table(), self._width, self.order, self.selected)
         return Scene(self._width, 0, [])

@@ -1,11 +1,10 @@
 """`wb.show`: the widget for each kind of thing."""
 
-from difflib import get_close_matches
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
-from workbench.errors import InputError
+from workbench.errors import InputError, did_you_mean
 
 # A class's full name (subclasses count too), what users call it, and what makes its widget from the thing and keyword
 # options. All are names, so that showing one kind of thing imports nothing for the others.
@@ -41,7 +40,7 @@ def show(thing: object, *, ax: Any = None, **options: Any) -> Any:
     known = [*list(signature(make).parameters)[1:], "ax"]
     for option in options:
         if option not in known:
-            guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(option, known, 1))
+            guess = did_you_mean(option, known)
             raise InputError(f"wb.show of {kind} has no option {option!r}.{guess} Its options are {', '.join(known)}")
     widget = make(thing, **options)
     return widget if ax is None else widget.draw(ax)

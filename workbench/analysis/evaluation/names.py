@@ -3,11 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from difflib import get_close_matches
 from unicodedata import normalize
 
 from workbench.analysis.evaluation.data import some
-from workbench.errors import InputError
+from workbench.errors import InputError, did_you_mean
 from workbench.vision.labels import label_of, starts_with_background
 
 
@@ -28,7 +27,7 @@ def match_classes(names: Collection[str], labels: Sequence[str]) -> tuple[dict[s
         note = "the data's labels are paired with the classes in alphabetical order, as training tools do"
         return {name: index for index, name in enumerate(keys, first)}, [note]
     if unknown := [name for name, key in keys.items() if not known.get(key)]:
-        close = "".join(f" Did you mean {guess!r}?" for guess in get_close_matches(unknown[0], labels, 1))
+        close = did_you_mean(unknown[0], labels)
         raise InputError(
             f"the data has the label{'s' * (len(unknown) > 1)} {some(unknown)}, but the model's classes are "
             f"0 to {len(labels) - 1}: {some(labels)}.{close} Give the pipeline labels that are the data's, in the "

@@ -41,7 +41,7 @@ def write(
     target = Path(path).expanduser()
     if target.suffix.lower() != ".onnx":
         raise InputError(f"cannot save {str(target)!r}: models are saved as ONNX, so the name must end in .onnx")
-    model, weights = _translate(graph, name, declared or {})
+    model, weights = translate(graph, name, declared or {})
     helper.set_model_props(model, metadata.to_properties())
     try:
         with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
@@ -53,7 +53,7 @@ def write(
         raise InputError(f"cannot save {str(target)!r}: {problem.strerror}") from problem
 
 
-def _translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -> tuple[ModelProto, dict[str, Value]]:
+def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -> tuple[ModelProto, dict[str, Value]]:
     """The model without its weights, and those by name."""
     graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
     e, refusals = Emitter(), []

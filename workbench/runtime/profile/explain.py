@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 
 from workbench.backends.base import Step
-from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings, brief
-from workbench.runtime.table import quantity
+from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings
+from workbench.runtime.table import brief, quantity
 
 NOTABLE = 0.03  # a cause of less than this part of the time goes unsaid, unless it is a fallback
 

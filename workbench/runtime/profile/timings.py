@@ -45,12 +45,6 @@ class Outline:
         return LAYOUT_CHANGE if changes_layout(step) else self.op_types.get(step.name, step.kernel)
 
 
-def brief(name: str) -> str:
-    """A node's name, cut down for a sentence or a label. TFLite's converter joins those of fused nodes with ";"."""
-    first = name.partition(";")[0] or name
-    return "…" + first[-60:] if len(first) > 64 else first
-
-
 def changes_layout(step: Step) -> bool:
     """Whether all that the step does is to put one tensor's elements in another order."""
     if len(step.writes) != 1 or not step.reads or not {"Transpose", "Reshape"}.issuperset(step.ops):
@@ -181,7 +175,7 @@ class Timings:
         for event in self.events:
             if event.step is None and event.parent is not None and event.parent.kind == "run":
                 spans[event.name, event.kind][event.run] += event.duration_ns
-        shares += [Share(name, f"({kind})", (), tuple(times)) for (name, kind), times in spans.items()]
+        shares += [Share(f"{kind} of {name}", f"({kind})", (), tuple(times)) for (name, kind), times in spans.items()]
         rest = (wall - sum(share.run_ns[run] for share in shares) for run, wall in enumerate(self.run_ns))
         return [*shares, Share(BETWEEN_STEPS, BETWEEN_STEPS, (), tuple(rest))]
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 
-from workbench.errors import InputError
+from workbench.errors import check_choice
 from workbench.views.graph.blocks import GROUPINGS
 from workbench.views.graph.diagram import Block, Box, Item
 from workbench.views.graph.drawing import Drawing
@@ -122,9 +121,3 @@ class GraphView:
             items = opened
         for box in list(filter(self.subject.notable, self.root.boxes))[:8]:
             self.reveal(box)
-
-
-def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
-    if value not in choices:
-        guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(value), choices, 1))
-        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}.{guess}")

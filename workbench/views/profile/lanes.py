@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import brief, changes_layout
+from workbench.runtime.profile.timings import changes_layout
 from workbench.runtime.recorder import Event
-from workbench.runtime.table import quantity
+from workbench.runtime.table import brief, quantity
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import format_shape, shorten
@@ -67,8 +67,8 @@ class Timeline:
 class Colouring:
     """The costliest kernels, types or backends have a hue each, and the rest share grey."""
 
-    def __init__(self, profiles: Sequence[Profile], colour_by: str) -> None:
-        self._group_of, totals = COLOUR_BY[colour_by], Counter[str]()
+    def __init__(self, profiles: Sequence[Profile], colour: str) -> None:
+        self._group_of, totals = COLOUR_BY[colour], Counter[str]()
         for profile in profiles:
             for share in profile.shares:
                 for step in share.steps:
@@ -84,9 +84,9 @@ class Colouring:
         return _MOVING if step is None or changes_layout(step) else self._group_of(profile, step)
 
 
-def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour_by: str = "kernel") -> Timeline:
+def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str = "kernel") -> Timeline:
     """One run of each profile, starting together: that with the median time, if `run` is None."""
-    colouring = Colouring(profiles, colour_by)
+    colouring = Colouring(profiles, colour)
     lanes: list[Lane] = []
     items: list[Item] = []
     top, end_ns = AXIS + 6, 1

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import Share, brief
-from workbench.runtime.table import quantity
+from workbench.runtime.profile.timings import Share
+from workbench.runtime.table import brief, quantity
 from workbench.views.chart import MARGIN, legend
 from workbench.views.profile.lanes import Colouring, sides
 from workbench.views.scene import Circle, Line, Mark, Rect, Scene, Text, column
@@ -18,10 +18,10 @@ _LEFT, _TOP, _HEIGHT = 84, 16, 270
 
 
 def roofline_scene(
-    profiles: Sequence[Profile], width: float, selected: str | None = None, colour_by: str = "kernel"
+    profiles: Sequence[Profile], width: float, selected: str | None = None, colour: str = "kernel"
 ) -> Scene:
     """A dot for each node that multiplies and accumulates, with an area in proportion to its time."""
-    colouring, alone = Colouring(profiles, colour_by), len(profiles) == 1
+    colouring, alone = Colouring(profiles, colour), len(profiles) == 1
     dots = [
         (profile, share, colouring(profile, _main_step(share)) if alone else hue)
         for profile, hue in zip(profiles, SERIES, strict=False)
@@ -58,8 +58,8 @@ def roofline_scene(
     for at, roof in enumerate(roofs):
         first = max(10.0 ** across[0], 10.0 ** up[0] / roof.bytes_per_second)
         (x0, y0), (x1, y1) = (x(first), y(first * roof.bytes_per_second)), (x(roof.ridge), y(roof.flops))
-        colour = "ink" if len(roofs) == 1 else SERIES[at]
-        marks.append(Line([(x0, y0), (x1, y1), (right, y1)], stroke=colour, stroke_width=1.5))
+        ink = "ink" if len(roofs) == 1 else SERIES[at]
+        marks.append(Line([(x0, y0), (x1, y1), (right, y1)], stroke=ink, stroke_width=1.5))
         peaks = f"{quantity(roof.flops, 'count')}FLOP/s in float32, {quantity(roof.bytes_per_second, 'bytes')}/s"
         words = f"{sides(profiles)[at] if len(roofs) > 1 else 'Measured'} peaks: {peaks} from main memory"
         marks.append(Text(right - 8, bottom - 12 - 16 * (len(roofs) - 1 - at), words, size=11, anchor="end"))

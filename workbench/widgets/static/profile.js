@@ -9,7 +9,7 @@ export default widget((view) => {
     ".wb-toolbar",
     {},
     search,
-    h("label", {}, "Colour by", view.select("colour_by", ["kernel", "type", "backend"], "Colour by")),
+    h("label", {}, "Colour by", view.select("colour", ["kernel", "type", "backend"], "Colour by")),
     h(".wb-spacer.wb-muted.wb-hint", {}, "Drag the axis to zoom · double-click a step · W A S D"),
     button("−", "Zoom out (S)", () => timeline.zoom(1 / 2)),
     button("+", "Zoom in (W)", () => timeline.zoom(2)),
