@@ -22,7 +22,6 @@ from onnxruntime import quantization
 from skimage import data
 
 import workbench as wb
-from workbench.analysis.calibration import calibrate
 
 MODEL = "hf://microsoft/resnet-50"
 # Those that come with scikit-image, so that nothing is downloaded. matplotlib's portrait joins the second group.
@@ -77,7 +76,7 @@ def accuracy(model, calibration, held_out):
         run = peer(path)
         truth = np.concatenate([run(feed)[0] for feed in held_out])
         theirs = report(f"ONNX Runtime {ort.__version__}, min-max", peer_quantized(path, calibration))
-        statistics = calibrate(model, calibration)
+        statistics = wb.calibrate(model, calibration)
         default = wb.quantize(model, statistics)
         ours = report("ours, default", default.compile().run)
         default.save(path := Path(folder, "ours.onnx"))

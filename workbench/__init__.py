@@ -15,8 +15,14 @@ from workbench.display import Displayable as _Displayable
 from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench import samples as samples
+    from workbench import vision as vision
     from workbench.analysis.benchmark import benchmark as benchmark
+    from workbench.analysis.calibration import calibrate as calibrate
+    from workbench.analysis.callbacks import dump_tensors as dump_tensors
+    from workbench.analysis.callbacks import print_tensors as print_tensors
     from workbench.analysis.compare import compare as compare
+    from workbench.analysis.evaluation import Evaluation as Evaluation
     from workbench.analysis.evaluation import evaluate as evaluate
     from workbench.analysis.quantize import quantize as quantize
     from workbench.authoring import extend as extend
@@ -26,6 +32,7 @@ if TYPE_CHECKING:
     from workbench.model import Model as Model
     from workbench.model import load as load
     from workbench.runtime.profile import Profile as Profile
+    from workbench.runtime.session import Session as Session
     from workbench.tensors.files import read_tensor as read_tensor
     from workbench.tensors.files import write_tensor as write_tensor
     from workbench.tensors.fills import random_tensor as random_tensor
@@ -38,29 +45,31 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Builder": "authoring.builder",
-    "evaluate": "analysis.evaluation",
-    "compare": "analysis.compare",
-    "quantize": "analysis.quantize",
-    "connect": "authoring.connect",
-    "diff": "authoring.diff",
+    "Evaluation": "analysis.evaluation",
     "Model": "model",
-    "Profile": "runtime.profile",
-    "load": "model",
-    "show": "widgets.show",
-    "explore": "widgets.explore",
     "Pipeline": "vision.pipeline",
+    "Profile": "runtime.profile",
+    "Session": "runtime.session",
+    "benchmark": "analysis.benchmark",
+    "calibrate": "analysis.calibration",
+    "compare": "analysis.compare",
+    "connect": "authoring.connect",
+    "count_mismatches": "tensors.mismatches",
+    "diff": "authoring.diff",
+    "dump_tensors": "analysis.callbacks",
+    "evaluate": "analysis.evaluation",
+    "explore": "widgets.explore",
+    "load": "model",
+    "print_tensors": "analysis.callbacks",
+    "quantize": "analysis.quantize",
+    "random_tensor": "tensors.fills",
     "read_image": "vision.images",
     "read_labels": "vision.labels",
     "read_tensor": "tensors.files",
+    "show": "widgets.show",
     "write_tensor": "tensors.files",
-    "random_tensor": "tensors.fills",
-    "count_mismatches": "tensors.mismatches",
-    "benchmark": "analysis.benchmark",
 }
-_MODULES = {
-    "extend": "authoring.extend",
-    "samples": "samples",
-}
+_MODULES = {"extend": "authoring.extend", "samples": "samples", "vision": "vision"}
 
 __all__ = ["BindingError", "InputError", "ModelError", "UnsupportedError", "WorkbenchError"]
 __all__ += [*_HOMES, *_MODULES]

@@ -18,6 +18,10 @@ def test_it_prints_the_figures_of_the_rows_that_it_writes(command, tmp_path):
     assert done.status == 1 and "made with preprocessing range [0.0, 1.0], not [-1.0, 1.0]" in done.err
 
 
+def test_it_has_no_options_for_tensor_files(command):
+    assert command("evaluate", MODEL, "digits", "--shape", "1x1x28x28").status == 2
+
+
 def test_it_compares_two_models_without_labels(command, tmp_path):
     digit_folder(tmp_path / "digits", 5)
     assert "same class 100.00%" in command("evaluate", MODEL, "digits", "--against", MODEL, "--unlabelled").lines

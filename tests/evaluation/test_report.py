@@ -7,7 +7,6 @@ import pytest
 
 import workbench as wb
 from tests.evaluation.made import colour_pipeline
-from workbench.analysis.evaluation import read_evaluation
 from workbench.views.evaluation.confusion import matrix_scene, pairs_scene
 from workbench.views.svg import to_svg
 
@@ -51,7 +50,7 @@ def test_a_comparison_opens_its_images_in_the_second_pipeline(colours):
 def test_a_stored_evaluation_shows_but_has_no_model_to_explore(colours, tmp_path):
     wb.evaluate(colour_pipeline(), colours, output=tmp_path / "rows.csv")
     colours.rename(tmp_path / "moved")
-    widget = wb.show(read_evaluation(tmp_path / "rows.csv"))
+    widget = wb.show(wb.Evaluation.load(tmp_path / "rows.csv"))
     assert "not found" in {each.text for each in texts(widget.scene())}
     with pytest.raises(wb.InputError, match="holds no model"):
         widget.opened = "red/stray.png"

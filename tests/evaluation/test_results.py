@@ -10,7 +10,6 @@ import pytest
 
 import workbench as wb
 from tests.evaluation.made import Gated, colour_folder, colour_pipeline, plain, save, wait_for
-from workbench.analysis.evaluation import read_evaluation
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KILLED = """
@@ -33,7 +32,7 @@ def test_a_run_that_is_killed_resumes_to_the_same_rows(tmp_path, rng):
     finally:
         child.kill()
         child.wait()
-    done, decoder.seen = read_evaluation(output).images, 0
+    done, decoder.seen = wb.Evaluation.load(output).images, 0
     assert 20 <= done <= 60
     wb.evaluate(pipeline, data, output=output)
     assert decoder.seen == 150 - done + 1  # one more tells the task
@@ -99,7 +98,7 @@ def test_names_and_labels_stay_text_in_a_spreadsheet(tmp_path):
 
 
 def test_version_1_keeps_opening_and_resuming(tmp_path):
-    stored = read_evaluation(FIXTURES / "version-1.csv")
+    stored = wb.Evaluation.load(FIXTURES / "version-1.csv")
     assert (stored.extent, stored.figures["top1"]) == ("6 of 7 images", 1)
     shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
     resumed = wb.evaluate(colour_pipeline(), colour_folder(tmp_path / "colours"), output=tmp_path / "version-1.csv")
@@ -121,4 +120,4 @@ def test_a_changed_file_names_the_cause(file, old, new, cause, tmp_path):
     shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
     (tmp_path / file).write_bytes((FIXTURES / file).read_bytes().replace(old, new))
     with pytest.raises(wb.InputError, match=cause):
-        read_evaluation(tmp_path / "version-1.csv")
+        wb.Evaluation.load(tmp_path / "version-1.csv")

@@ -48,7 +48,10 @@ class Calibration:
 
 
 def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progress: Progress = True) -> Calibration:
-    """The arguments are as `wb.quantize` takes them. Only one input and its tensors are held at a time."""
+    """The first half of `wb.quantize`, with the same arguments: statistics that it takes in place of the inputs.
+
+    They add up with `+` and pickle, so they can be gathered in pieces. One input and its tensors are held at a time.
+    """
     network = model.model if isinstance(model, Pipeline) else model
     graph, convolved = _watched(network)
     total = Calibration(dict.fromkeys(graph.output_names, Histogram()), dict.fromkeys(convolved, 0.0), 0)

@@ -36,6 +36,9 @@ Backends = Annotated[
     ),
 ]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, as many as this process may use.")]
+Precision = Annotated[
+    str, typer.Option(metavar="DTYPE", help="Of the weights of float nodes: float32, float16 or bfloat16.")
+]
 Shapes = Annotated[
     list[str] | None,
     typer.Option(

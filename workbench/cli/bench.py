@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from workbench.cli.arguments import Backends, ModelName, Shapes, Threads, Weights, load_model, parse_shapes, parse_sizes
+from workbench.cli.arguments import (
+    Backends,
+    ModelName,
+    Precision,
+    Shapes,
+    Threads,
+    Weights,
+    load_model,
+    parse_shapes,
+    parse_sizes,
+)
 from workbench.cli.tensors import FileLayout, Inputs, files_by_name, read_inputs, sized_inputs
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
@@ -35,7 +45,7 @@ def bench(
     loops: Annotated[int, typer.Option(metavar="N", help="Runs to time.")] = 10,
     warmup: Annotated[int, typer.Option(metavar="N", help="Runs between the first and those that are timed.")] = 3,
     backends: Backends = None,
-    precision: Annotated[str, typer.Option(metavar="DTYPE", help="Of the floating-point nodes.")] = "float32",
+    precision: Precision = "float32",
     threads: Threads = None,
     cores: Annotated[str | None, typer.Option(metavar="0,1", help="Bind a thread to each of these cores.")] = None,
     weights: Weights = None,

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from workbench.cli.arguments import ModelName, Weights, load_model, parse_sizes
-from workbench.cli.run import _numbers, run
+from workbench.cli.arguments import ModelName, Weights, load_model
+from workbench.cli.pipeline import takes_pipeline_options
 from workbench.cli.terminal import complain, say, section
 from workbench.errors import InputError, UnsupportedError
 
 MOST_PROBLEMS, MOST_MISTAKES = 20, 5
 
 
+@takes_pipeline_options
 def evaluate(
     name: ModelName,
     data: Annotated[
@@ -43,7 +43,7 @@ def evaluate(
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same files.")
     ] = None,
     weights: Weights = None,
-    **settings: Any,
+    **options: Any,
 ) -> None:
     """Run a model on every image of a data set, and print how good it is and where it fails."""
     from workbench.analysis import evaluation
@@ -54,7 +54,7 @@ def evaluate(
     if report is not None and report.suffix.lower() not in (".png", ".svg"):  # now, and not after hours of work
         raise InputError(f"cannot save a picture as {report.name!r}; end the name with .svg or .png")
     models = [load_model(name, weights), *([load_model(against)] if against else [])]
-    pipelines = [Pipeline(model, **_pipeline_options(settings)) for model in models]
+    pipelines = [Pipeline(model, **options) for model in models]
     with _connected(scheduler) as client:
         result = evaluation.evaluate(pipelines, data, False if unlabelled else truth, output=output, client=client)
     say(result.extent)
@@ -73,24 +73,6 @@ def evaluate(
         from workbench.widgets.show import show
 
         show(result).save(report)
-
-
-# `settings` are the options of `workbench run` that describe a pipeline.
-*_own, _ = signature(evaluate).parameters.values()
-_shared = [
-    each for each in signature(run).parameters.values() if each.name not in ("name", "image", "output", "weights")
-]
-evaluate.__signature__ = signature(evaluate).replace(parameters=[*_own, *_shared])  # type: ignore[attr-defined]
-evaluate.__annotations__ = {each.name: each.annotation for each in (*_own, *_shared)}
-
-
-def _pipeline_options(settings: dict[str, Any]) -> dict[str, Any]:
-    options = {"range" if name == "ends" else name: value for name, value in settings.items() if value is not None}
-    options |= {name: _numbers(options[name], f"--{name}") for name in ("range", "mean", "std") if name in options}
-    if "size" in options:
-        sizes = parse_sizes(options["size"], "--size", "224x224")
-        options["size"] = sizes if sizes[1:] else sizes[0]
-    return options
 
 
 @contextmanager

@@ -9,16 +9,14 @@ import typer
 from workbench.cli import tensors
 from workbench.cli.arguments import (
     SAMPLE,
-    Backends,
     ModelName,
     Shapes,
-    Threads,
     Weights,
     load_model,
     parse_shapes,
-    parse_sizes,
     sample_named,
 )
+from workbench.cli.pipeline import COMPILING, takes_pipeline_options
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
 
@@ -30,14 +28,7 @@ if TYPE_CHECKING:
 PHOTO = f"{SAMPLE}photo"
 
 
-def _decoding(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Decoding")
-
-
-def _setting(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Preprocessing")
-
-
+@takes_pipeline_options
 def run(
     name: ModelName,
     image: Annotated[
@@ -59,25 +50,8 @@ def run(
     inputs: tensors.Inputs = None,
     file_layout: tensors.FileLayout = None,
     shapes: Shapes = None,
-    backends: Backends = None,
-    threads: Threads = None,
     weights: Weights = None,
-    labels: Annotated[str | None, _decoding("FILE", "The names of the classes; by default, the model's own.")] = None,
-    task: Annotated[
-        str | None, _decoding("NAME", "classification, detection, segmentation, keypoints, image, text or raw.")
-    ] = None,
-    min_score: Annotated[float | None, _decoding("0..1", "The least score of a detection.")] = None,
-    max_overlap: Annotated[float | None, _decoding("0..1", "The most overlap of two detections of a class.")] = None,
-    size: Annotated[str | None, _setting("HxW", "The input's height and width, or one number for both.")] = None,
-    multiple: Annotated[int | None, _setting("N", "Pad an open size up to a multiple of this.")] = None,
-    fit: Annotated[str | None, _setting("HOW", "stretch, crop or letterbox.")] = None,
-    crop_fraction: Annotated[float | None, _setting("0..1", "How much of the short side a crop keeps.")] = None,
-    interpolation: Annotated[str | None, _setting("HOW", "nearest, bilinear, bicubic or lanczos.")] = None,
-    channels: Annotated[str | None, _setting("ORDER", "RGB, BGR, or L for grey.")] = None,
-    ends: Annotated[str | None, _setting("LOW,HIGH", "What black and white become, such as -1,1.", "--range")] = None,
-    mean: Annotated[str | None, _setting("A,B,C", "Subtracted next: one number, or one a channel.")] = None,
-    std: Annotated[str | None, _setting("A,B,C", "Divided by last: one number, or one a channel.")] = None,
-    layout: Annotated[str | None, _setting("AXES", "NCHW, NHWC, CHW, HWC or NHW.")] = None,
+    **options: Any,
 ) -> None:
     """Run a model on a picture and print its prediction, or on tensor files and describe its outputs.
 
@@ -85,38 +59,18 @@ def run(
     """
     from workbench.vision.pipeline import Pipeline
 
-    sizes = None if size is None else parse_sizes(size, "--size", "224x224")
-    options: dict[str, Any] = {
-        "backends": backends,
-        "threads": threads,
-        "labels": labels,
-        "task": task,
-        "min_score": min_score,
-        "max_overlap": max_overlap,
-        "size": sizes * 2 if sizes and len(sizes) == 1 else sizes,
-        "multiple": multiple,
-        "fit": fit,
-        "crop_fraction": crop_fraction,
-        "interpolation": interpolation,
-        "channels": channels,
-        "range": _numbers(ends, "--range"),
-        "mean": _numbers(mean, "--mean"),
-        "std": _numbers(std, "--std"),
-        "layout": layout,
-    }
-    given = {option: value for option, value in options.items() if value is not None}
     if inputs or (image and tensors.is_tensor_file(image)):
-        if unused := [f"--{option.replace('_', '-')}" for option in given if option not in ("backends", "threads")]:
+        if unused := [f"--{option.replace('_', '-')}" for option in options if option not in COMPILING]:
             raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
         model, files = load_model(name, weights), [*filter(None, [image]), *(inputs or ())]
         infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
-        _run_tensors(model, tensors.read_inputs(infos, files, file_layout), output or (), given)
+        _run_tensors(model, tensors.read_inputs(infos, files, file_layout), output or (), options)
         return
     if shapes or file_layout:
         raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
     pixels = _picture(image, name)  # first, since the model may be a long download
     model = load_model(name, weights)
-    prediction = Pipeline(model, **given)(pixels)
+    prediction = Pipeline(model, **options)(pixels)
     say("\n".join(prediction.lines()))
     for remark in prediction.remarks:
         complain("note", remark)
@@ -146,13 +100,6 @@ def _picture(image: str | None, model: str) -> "Array":
     if not model.startswith(SAMPLE):
         raise InputError(f"there is no picture to run on; name its file after the model, or try {PHOTO}")
     return sample_named(model).image()
-
-
-def _numbers(text: str | None, option: str) -> tuple[float, ...] | None:
-    try:
-        return None if text is None else tuple(map(float, text.split(",")))
-    except ValueError:
-        raise InputError(f"{option} takes numbers with commas between them, not {text!r}") from None
 
 
 def _save(prediction: "Prediction", path: Path) -> None:

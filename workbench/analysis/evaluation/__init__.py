@@ -4,7 +4,7 @@
 `results` keeps the rows in a file, and `report` works the figures out from that file alone.
 """
 
-from workbench.analysis.evaluation.report import Evaluation, read_evaluation
+from workbench.analysis.evaluation.report import Evaluation
 from workbench.analysis.evaluation.run import evaluate
 
-__all__ = ["Evaluation", "evaluate", "read_evaluation"]
+__all__ = ["Evaluation", "evaluate"]

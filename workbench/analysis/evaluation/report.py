@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from workbench.analysis.evaluation.data import Place
 from workbench.analysis.evaluation.results import BETWEEN, FIRST, SECOND, Results
@@ -119,8 +119,14 @@ class Evaluation(Displayable):
         self.findings = tuple(Findings(title, results, ending) for ending, title in titles.items())
         self.figures = {name + each.ending: value for each in self.findings for name, value in each.figures.items()}
 
+    @classmethod
+    def load(cls, path: Place) -> Self:
+        """The evaluation in a results file, finished or not. It needs no model."""
+        return cls(Results.open(Path(path).expanduser().absolute()))
+
     @property
     def classes(self) -> Table | None:
+        """Each class's precision, recall and F1, IoU or AP. None for a task that has no classes."""
         return self.findings[0].scores.classes
 
     @property
@@ -157,13 +163,9 @@ class Evaluation(Displayable):
         return self._results.rows()
 
     def to_pandas(self) -> Any:
+        """The rows as a `DataFrame`."""
         return Table("Rows", [Column(name, name) for name in self._results.columns], list(self.rows())).to_pandas()
 
     def __repr__(self) -> str:
         figures = ((each.title, ", ".join(" ".join(pair) for pair in each.worded())) for each in self.findings)
         return "\n".join([self.extent, *(f"{title}: {words}" for title, words in figures if words)])
-
-
-def read_evaluation(path: Place) -> Evaluation:
-    """The evaluation in a results file, finished or not. It needs no model."""
-    return Evaluation(Results.open(Path(path).expanduser().absolute()))

@@ -1,4 +1,4 @@
-"""`workbench bench --modelFile=...`: the flags, the dump configuration and the printout of MindSpore Lite's benchmark.
+"""`workbench bench --modelFile=...`: a run and its printout, as those of MindSpore Lite's benchmark.
 
 People's scripts search that printout, so its words are kept as they are, odd spellings too.
 """
@@ -9,13 +9,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from workbench.cli.arguments import load_model, parse_sizes
+from workbench.cli.mindspore.dump import DUMP_VARIABLE, Dump
+from workbench.cli.mindspore.flags import BIND_MODES, DEVICES, HONOURED, parse_flags
 from workbench.cli.tensors import read_inputs, sized_inputs
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError, UnsupportedError, WorkbenchError
@@ -23,36 +23,10 @@ from workbench.views.text import printable
 
 if TYPE_CHECKING:
     from workbench.model import Model
-    from workbench.runtime.callbacks import NodeCall
     from workbench.runtime.profile import Profile
     from workbench.runtime.session import Session
     from workbench.tensors.types import Array, TensorInfo
 
-# Each flag with its default, whose type is the flag's.
-HONOURED: dict[str, Any] = {
-    "modelFile": "", "modelType": "MindIR", "inDataFile": "", "inputShape": "", "inputShapes": "",
-    "device": "CPU", "enableFp16": False, "numThreads": 2, "cpuBindMode": 1, "cpuCoreList": "",
-    "loopCount": 10, "warmUpLoopCount": 3, "timeProfiling": False, "perfProfiling": False, "perfEvent": "CYCLE",
-    "benchmarkDataFile": "", "benchmarkDataType": "FLOAT", "accuracyThreshold": 0.5, "cosineDistanceThreshold": -1.1,
-}  # fmt: skip
-# These are taken only at their defaults, where they ask for nothing.
-REFUSED: dict[str, Any] = {
-    "enableParallel": False, "interOpParallelNum": 1, "provider": "litert", "delegateMode": "",
-    "enableGLTexture": False, "configFile": "", "GroupInfoFile": "", "deviceId": -1, "rankId": -1,
-    "decryptKey": "", "cryptoLibPath": "", "enableParallelPredict": False, "parallelNum": 2, "parallelTaskNum": 2,
-    "workersNum": 2, "enableSharedThreadPool": False, "threadNumLimitPerWorker": "", "threadNumRemainingPerWorker": "",
-}  # fmt: skip
-FLAGS = HONOURED | REFUSED
-
-DEVICES = {"CPU": None, "GPU": ["cuda", "cpu"]}
-BIND_MODES = ("NO_BIND", "HIGHER_CPU", "MID_CPU")
-CHOICES: dict[str, Sequence[Any]] = {
-    "modelType": ("MindIR", "MindIR_Lite"),
-    "device": tuple(DEVICES),
-    "cpuBindMode": range(len(BIND_MODES)),
-    "benchmarkDataType": ("FLOAT", "INT32", "INT8", "UINT8"),
-}
-LEAST = {"numThreads": 1, "loopCount": 1, "warmUpLoopCount": 0}
 # From each perf event to the title of its columns.
 PERF_EVENTS = {
     "CYCLE": {"cycles": "cycles", "instructions": "ins"},
@@ -66,9 +40,6 @@ SETTINGS = {
     "NumThreads": "numThreads", "Fp16Priority": "enableFp16", "EnableParallel": "enableParallel",
     "calibDataPath": "benchmarkDataFile", "CalibDataType": "benchmarkDataType",
 }  # fmt: skip
-DTYPE_WORDS = ("Float16", "Float32", "Int8", "Int16", "Int32", "UInt8", "UInt16", "UInt32", "Bool")
-DUMP_VARIABLE = "MINDSPORE_DUMP_CONFIG"
-DUMP_KEYS: dict[str, Any] = {"dump_mode": None, "path": None, "net_name": "default", "input_output": 0, "kernels": []}
 CPUS = Path("/sys/devices/system/cpu")
 
 
@@ -91,40 +62,6 @@ def main(arguments: Sequence[str]) -> int:
         raise
     say(f"Run Benchmark {name} Success.")
     return 0
-
-
-def parse_flags(arguments: Iterable[str]) -> dict[str, Any]:
-    """Every flag's value. They are `--name=value`, and booleans also `--name` and `--no-name`."""
-    given: dict[str, Any] = {}
-    for argument in arguments:
-        name, equals, text = argument.removeprefix("--").partition("=")
-        if not equals and isinstance(FLAGS.get(name.removeprefix("no-")), bool):
-            name, equals, text = name.removeprefix("no-"), "=", str(not name.startswith("no-"))
-        if name not in FLAGS or not argument.startswith("--"):
-            near = "".join(f"; did you mean --{each}?" for each in get_close_matches(name, FLAGS, 1))
-            raise InputError(f"{argument.partition('=')[0]!r} is not a flag of MindSpore Lite's benchmark{near}")
-        if name in given or not equals:
-            raise InputError(f"give --{name} once, as --{name}=VALUE")
-        given[name] = _value(name, text)
-    if not given.get("modelFile"):
-        raise InputError("--modelFile must name a model")
-    return FLAGS | given
-
-
-def _value(name: str, text: str) -> Any:
-    kind = type(FLAGS[name])
-    try:
-        value = {"true": True, "false": False, "1": True, "0": False}[text.lower()] if kind is bool else kind(text)
-    except (KeyError, ValueError):
-        what = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
-        raise InputError(f"--{name} takes {what}, not {text!r}") from None
-    if name in REFUSED and value != REFUSED[name]:
-        raise UnsupportedError(f"--{name} asks for something that nn-workbench does not have; leave it out")
-    if name in CHOICES and value not in CHOICES[name]:
-        raise UnsupportedError(f"--{name}={text} is not supported; choose from {', '.join(map(str, CHOICES[name]))}")
-    if name in LEAST and value < LEAST[name]:
-        raise InputError(f"--{name} must be at least {LEAST[name]}, not {value}")
-    return value
 
 
 def _run(flags: Mapping[str, Any], name: str) -> None:
@@ -299,69 +236,3 @@ def _print_tables(profile: "Profile", events: Mapping[str, str]) -> None:
             print("".join(f"{cell:{width}}\t" for cell, width in zip(row, widths, strict=True)))
     if not events:
         say(f"\ntotal time : {sum(profile.run_ns) / loops / 1e6:11.5f} ms,    kernel cost : {kernel_ms:.5f} ms\n")
-
-
-@dataclass(frozen=True)
-class Dump:
-    """What the JSON file that `MINDSPORE_DUMP_CONFIG` names asks for. `nodes` is None for all."""
-
-    folder: Path
-    nodes: Sequence[str] | None
-    sides: Sequence[str]
-
-    @classmethod
-    def read(cls, path: str) -> "Dump":
-        where = f"cannot use {DUMP_VARIABLE}={path}"
-        try:
-            document = json.loads(Path(path).read_bytes())
-        except OSError as problem:
-            raise InputError(f"{where}: {problem.strerror}") from problem
-        except (ValueError, RecursionError) as problem:
-            raise InputError(f"{where}: it is not JSON ({problem})") from problem
-        settings = document.get("common_dump_settings") if isinstance(document, dict) else None
-        if not isinstance(settings, dict):
-            raise InputError(f'{where}: it has no "common_dump_settings"')
-        for key in settings.keys() - DUMP_KEYS.keys():
-            complain("note", f"{key!r} in {path} is not used; the settings are {', '.join(DUMP_KEYS)}")
-        values = {key: default if settings.get(key) is None else settings[key] for key, default in DUMP_KEYS.items()}
-        mode, folder, net, sides, nodes = values.values()
-        for key, valid, wanted in (
-            ("dump_mode", mode in (0, 1), "0 for all nodes, or 1 for those listed"),
-            ("path", folder and isinstance(folder, str), "a folder"),
-            ("net_name", isinstance(net, str), "a name"),
-            ("input_output", sides in (0, 1, 2), "0 for both, 1 for inputs or 2 for outputs"),
-            ("kernels", isinstance(nodes, list) and all(isinstance(n, str) for n in nodes), "a list of node names"),
-            ("dump_mode", mode or not nodes, '1 when "kernels" is not empty'),
-        ):
-            if not valid:
-                found = "missing" if values[key] is None else json.dumps(values[key])
-                raise InputError(f'{where}: "{key}" is {found}, but must be {wanted}')
-        chosen = {0: ("input", "output"), 1: ("input",), 2: ("output",)}[sides]
-        return cls(Path(f"{folder}/{net}"), nodes if mode else None, chosen)
-
-    def run(self, model: "Model", session: "Session", feed: Mapping[str, "Array"]) -> None:
-        """Dump one run, which is not among those that are timed."""
-        from workbench.analysis.callbacks import make_folder
-        from workbench.passes.image_layout import image_layout
-        from workbench.tensors.files import write_tensor
-
-        folder, sources = make_folder(self.folder), {node.name: node for node in model.source.nodes}
-        if self.nodes == []:
-            complain("note", 'nothing is dumped, as "dump_mode" is 1 and "kernels" is empty')
-        for name in self.nodes or ():
-            if name not in sources:
-                complain("note", f"the model has no node {name!r} to dump")
-        words = {word.lower(): word for word in DTYPE_WORDS}
-
-        def save(node: "NodeCall") -> None:
-            source, stem = sources[node.name], re.sub(r"[/\\]", ".", node.name)
-            ends = {"input": (source.inputs, node.inputs), "output": (source.outputs, node.outputs)}
-            for side in self.sides if self.nodes is None or node.name in self.nodes else ():
-                names, arrays = ends[side]
-                for at, name in enumerate(names):
-                    if name in arrays and hasattr(array := arrays[name], "dtype") and not array.dtype.hasobject:
-                        layout = array.ndim == 4 and image_layout(model.graph, model.graph.tensors[name])
-                        parts = [stem, side, at, "shape", *array.shape, words.get(array.dtype.name, "")]
-                        write_tensor(folder / f"{'_'.join(map(str, parts + [layout] * bool(layout)))}.bin", array)
-
-        session.run(feed, after=save)
