@@ -35,6 +35,7 @@ class Model(Displayable):
 
     @property
     def name(self) -> str:
+        """What titles and messages call it: the file's name, the hub name, or a builder's."""
         return self.source.name
 
     @property

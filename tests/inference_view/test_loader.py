@@ -64,7 +64,7 @@ def test_an_upload_over_the_limit_is_refused_before_any_of_it_is_sent(loader):
     requests = []
     loader.send = requests.append
     error = send(loader, "offer", token="t", names=["big.onnx"], sizes=[3 * 10**9])
-    assert f"3 GB is over the limit of {loader._limit}" in error and not requests
+    assert f"3.00 GB is over the limit of {loader._limit}" in error and not requests
 
 
 def test_an_upload_that_is_given_up_leaves_no_part_and_takes_no_more(loader):

@@ -52,26 +52,32 @@ class Benchmark:
 
     @property
     def prepare_ns(self) -> int:
+        """The time to load and to compile."""
         return self.load_ns + self.compile_ns
 
     @property
     def min_ns(self) -> int:
+        """The quickest timed run."""
         return min(self.run_ns)
 
     @property
     def median_ns(self) -> float:
+        """The median of the timed runs."""
         return float(np.median(self.run_ns))
 
     @property
     def p90_ns(self) -> float:
+        """The time that nine runs in ten are within."""
         return float(np.percentile(self.run_ns, 90))
 
     @property
     def max_ns(self) -> int:
+        """The slowest timed run."""
         return max(self.run_ns)
 
     @property
     def mean_ns(self) -> float:
+        """The mean of the timed runs."""
         return float(np.mean(self.run_ns))
 
     def to_dict(self) -> dict[str, Any]:

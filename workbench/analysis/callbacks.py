@@ -20,7 +20,12 @@ _LONGEST_STEM = 200  # file systems allow 255 bytes, and TFLite's names can be l
 
 
 def print_tensors(*names: str, values: int = 8, write: Callable[[str], object] = print) -> Callback:
-    """Writes a line for each chosen tensor: its node, dtype, shape, range and first few `values`."""
+    """A callback for `session.run` that prints each tensor's node, dtype, shape, range and first few `values`.
+
+        session.run(x, after=wb.print_tensors("backbone/*"))
+
+    `names` are of tensors or nodes, where `*` is any text; with none, it takes all. As `before=` it sees the inputs.
+    """
     matches = matcher(names)
 
     def callback(node: NodeCall) -> None:
@@ -32,7 +37,10 @@ def print_tensors(*names: str, values: int = 8, write: Callable[[str], object] =
 
 
 def dump_tensors(folder: FilePath, *names: str) -> Callback:
-    """Saves each chosen tensor in `folder` as NPY, under its name with "/" and the like escaped as in a URL."""
+    """A callback for `session.run` that saves tensors in `folder` as NPY, with "/" in a name escaped as in a URL.
+
+    `names` choose them as in `print_tensors`.
+    """
     matches, place = matcher(names), make_folder(folder)
 
     def callback(node: NodeCall) -> None:

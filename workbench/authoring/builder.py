@@ -79,12 +79,14 @@ class Builder(Draft):
         return self._add("AveragePool", self.alike(x), window | {"count_include_pad": count_padding}, name)
 
     def global_average_pool(self, x: Tensor, *, name: str = "") -> Tensor:
+        """The mean of each channel: [N, C, ...] to [N, C, 1, ...]."""
         return self.op("GlobalAveragePool", *self.alike(x), name=name)
 
     def batch_norm(
         self, x: Tensor, scale: Operand, bias: Operand, mean: Operand, variance: Operand, *,
         epsilon: float = 1e-5, name: str = "",
     ) -> Tensor:  # fmt: skip
+        """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, with one of each for every channel."""
         return self.op("BatchNormalization", *self.alike(x, scale, bias, mean, variance), epsilon=epsilon, name=name)
 
     def layer_norm(
@@ -101,27 +103,35 @@ class Builder(Draft):
         return self.op("LayerNormalization", *self._layer(x, scale, bias), axis=axis, epsilon=epsilon, name=name)
 
     def relu(self, x: Tensor, *, name: str = "") -> Tensor:
+        """`max(x, 0)`."""
         return self.op("Relu", *self.alike(x), name=name)
 
     def leaky_relu(self, x: Tensor, alpha: float = 0.01, *, name: str = "") -> Tensor:
+        """`x` where it is positive, and `alpha * x` elsewhere."""
         return self.op("LeakyRelu", *self.alike(x), alpha=float(alpha), name=name)
 
     def clip(self, x: Tensor, low: float, high: float, *, name: str = "") -> Tensor:
+        """`x` kept within `low` and `high`; 0 and 6 make ReLU6."""
         return self.op("Clip", *self.alike(x, low, high), name=name)
 
     def sigmoid(self, x: Tensor, *, name: str = "") -> Tensor:
+        """`1 / (1 + exp(-x))`."""
         return self.op("Sigmoid", *self.alike(x), name=name)
 
     def tanh(self, x: Tensor, *, name: str = "") -> Tensor:
+        """The hyperbolic tangent."""
         return self.op("Tanh", *self.alike(x), name=name)
 
     def gelu(self, x: Tensor, *, name: str = "") -> Tensor:
+        """The exact form, with `erf`."""
         return self.op("Gelu", *self.alike(x), name=name)
 
     def exp(self, x: Tensor, *, name: str = "") -> Tensor:
+        """`e ** x`."""
         return self.op("Exp", *self.alike(x), name=name)
 
     def softmax(self, x: Tensor, axis: int = -1, *, name: str = "") -> Tensor:
+        """Exponentials, scaled to sum to one along `axis`."""
         return self.op("Softmax", *self.alike(x), axis=axis, name=name)
 
     def sum(self, x: Tensor, axes: Sizes | None = None, *, keepdims: bool = False, name: str = "") -> Tensor:
@@ -133,6 +143,7 @@ class Builder(Draft):
         return self._reduce("ReduceMean", x, axes, keepdims, name)
 
     def cast(self, x: Tensor, dtype: DTypeLike, *, name: str = "") -> Tensor:
+        """The values as another dtype, with no scaling. To round by a scale, use `quantize`."""
         return self.op("Cast", *self.alike(x), to=self.constant(0, dtype).dtype, name=name)
 
     def reshape(self, x: Tensor, shape: Sequence[int] | Tensor, *, name: str = "") -> Tensor:
@@ -144,9 +155,11 @@ class Builder(Draft):
         return self.op("Flatten", x, axis=1, name=name)
 
     def transpose(self, x: Tensor, perm: Sequence[int], *, name: str = "") -> Tensor:
+        """Axis i of the result is axis `perm[i]` of `x`, as in NumPy."""
         return self.op("Transpose", x, perm=perm, name=name)
 
     def concat(self, parts: Sequence[Operand], axis: int, *, name: str = "") -> Tensor:
+        """Join along an axis that the parts already have."""
         return self.op("Concat", *self.alike(*parts), axis=axis, name=name)
 
     def split(self, x: Tensor, parts: Sizes, axis: int, *, name: str = "") -> list[Tensor]:

@@ -44,6 +44,7 @@ class Diff(Displayable):
 
     @property
     def equal(self) -> bool:
+        """Whether there are no `differences`."""
         return not self.differences
 
     @property

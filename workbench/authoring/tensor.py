@@ -46,14 +46,17 @@ class Tensor:
 
     @property
     def shape(self) -> Shape | None:
+        """None for a size that is open, or for the whole if the rank is unknown."""
         return self.value.shape
 
     @property
     def dtype(self) -> DType:
+        """The type in which its elements are stored."""
         return self.value.dtype
 
     @property
     def quant(self) -> Quant | None:
+        """Its scale and zero point, or None if it is not quantized."""
         return self.value.type.quant
 
     def named(self, name: str) -> "Tensor":

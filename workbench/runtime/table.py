@@ -64,6 +64,7 @@ class Table(Displayable):
         return iter(self.rows)
 
     def column(self, key: str) -> list[Any]:
+        """The value of `key` in each row."""
         return [row.get(key) for row in self.rows]
 
     @property

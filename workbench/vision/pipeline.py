@@ -96,7 +96,7 @@ class Pipeline:
         return self.decode(prepared, self.run(prepared))
 
     def preprocess(self, image: ImageSource) -> Prepared:
-        """Needs no session, and is safe on any thread."""
+        """The first stage: read the picture and make the model's inputs. It needs no session, and suits any thread."""
         pixels = read_image(image)
         feeds = {**self.inputs, self._input.name: self.preprocessing(pixels)}
         for info in self._other_pictures:  # such as the plain enlargement that a super-resolution model improves on
@@ -106,10 +106,11 @@ class Pipeline:
         return Prepared(pixels, feeds)
 
     def run(self, prepared: Prepared) -> dict[str, Array]:
+        """The second stage: the session's outputs, by name."""
         return dict(zip((info.name for info in self.model.outputs), self.session.run(prepared.feeds), strict=True))
 
     def decode(self, prepared: Prepared, outputs: Mapping[str, Array]) -> Prediction:
-        """Needs no session, and is safe on any thread."""
+        """The third stage: from the outputs to a prediction. It needs no session, and suits any thread."""
         raw = Prediction(
             image=prepared.image,
             tensor=prepared.feeds[self._input.name],

@@ -26,15 +26,21 @@ UNSEEN = -1  # the class of a pixel that was cropped away
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Prediction(Displayable):
-    """One run on one picture. This base class is also the result when the outputs are left undecoded."""
+    """One run on one picture. This base class is also the result when the outputs are left undecoded.
 
-    image: Array  # the original, H x W x 3 uint8 RGB
-    tensor: Array  # the input that was made of it
+    Attributes:
+        image: the original, H x W x 3 uint8 RGB; `tensor` is the input that `preprocessing` made of it.
+        outputs: by name, as the model gave them; `values` has the same in order, and dequantized.
+        notes: what you should know before trusting the result.
+    """
+
+    image: Array
+    tensor: Array
     preprocessing: Preprocessing
-    outputs: Mapping[str, Array]  # as the model gave them
-    values: tuple[Array, ...]  # the same in order, and dequantized
+    outputs: Mapping[str, Array]
+    values: tuple[Array, ...]
     labels: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # what the user should know before trusting the result
+    notes: tuple[str, ...] = ()
 
     @property
     def placement(self) -> Placement:
@@ -92,6 +98,7 @@ class Classification(Prediction):
 
     @classmethod
     def of(cls, raw: Prediction, scores: ArrayLike) -> Self:
+        """From a probability for each class."""
         scores = np.asarray(scores, np.float32).ravel()
         labels, notes = match_labels(raw.labels, len(scores))
         return cls._from(raw, scores=scores, labels=labels).noting(*notes)
@@ -103,6 +110,7 @@ class Classification(Prediction):
 
     @property
     def best(self) -> Score:
+        """The likeliest class: its `class_index`, `label` and `score`."""
         return self.top(1)[0]
 
     def class_of(self, target: int | str) -> int:
@@ -184,7 +192,9 @@ class Detections(Prediction):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Segmentation(Prediction):
-    classes: Array  # H x W int32, a class for each pixel of the image, or UNSEEN
+    """`classes` is H x W int32: a class for each pixel of the image, or -1 where it was cropped away."""
+
+    classes: Array
 
     @classmethod
     def of(cls, raw: Prediction, scores: ArrayLike) -> Self:
@@ -213,9 +223,11 @@ class Segmentation(Prediction):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Keypoints(Prediction):
-    points: Array  # [K, 2], x and y in pixels of the image, one for each of `labels`
+    """`points` is [K, 2], x and y in pixels of the image, one for each of `labels`. `edges` is the skeleton."""
+
+    points: Array
     scores: Array | None = None
-    edges: tuple[tuple[int, int], ...] = ()  # the pairs of points that a skeleton joins
+    edges: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def of(
@@ -269,6 +281,8 @@ class Character(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Text(Prediction):
+    """A line that was read. Each of its `characters` has its `text`, its `score` and its `x` in the image."""
+
     characters: tuple[Character, ...]
 
     @classmethod
@@ -280,6 +294,7 @@ class Text(Prediction):
 
     @property
     def text(self) -> str:
+        """The characters, joined."""
         return "".join(character.text for character in self.characters)
 
     @property

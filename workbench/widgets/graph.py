@@ -112,9 +112,11 @@ class GraphWidget(Widget):
         return self._drawn.scene(self._shown(), (width, height))
 
     def unfold_all(self) -> None:
+        """Show every node."""
         self.on_unfold(True)
 
     def fold_all(self) -> None:
+        """Show only the outermost blocks."""
         self.on_unfold(False)
 
     def colour_by(self, values: Mapping[str, object], title: str = "value") -> None:

@@ -26,9 +26,15 @@ WIDGETS = {
 
 
 def show(thing: object, *, ax: Any = None, **options: Any) -> Any:
-    """A widget that shows `thing`, with `selected` and `save("x.svg" or "x.png")`.
+    """A widget that shows `thing`, with `selected` and `save("x.svg" or "x.png")`, which needs no browser.
 
-    The options depend on the kind of thing. With `ax=`, it is drawn on those matplotlib axes, which are returned.
+        wb.show(model, colour="time")           the graph; also form=, blocks=, shapes=, profile=
+        wb.show(array, channel=3, image=photo)  values; with layout=True or layout="NHWC", the bytes in memory
+        wb.show(profile, against=other)         the timeline, the tables and the roofline
+        wb.show(pipeline, image=photo)          a panel that runs pictures
+
+    It also shows plans, predictions, tables, diffs, comparisons and evaluations. A wrong option's error lists the right
+    ones. With `ax=`, the picture is drawn on those matplotlib axes, which are returned.
     """
     names = (f"{kind.__module__}.{kind.__qualname__}" for kind in type(thing).__mro__)
     found = next((WIDGETS[name] for name in names if name in WIDGETS), None)

@@ -339,7 +339,7 @@ def test_the_first_batch_norm_takes_its_scale_and_bias_first(tmp_path):
         (case("Add", IMAGE, numbers(2, 4), auto_broadcast="pdpd"), "auto_broadcast='pdpd'"),
         (case("MaxPool", IMAGE, dilations=[1, 1], **window(kernel=[2, 2])), "output 1"),
         (case("LRN", IMAGE, [2, 3], alpha=0.5, beta=0.75, bias=2.0, size=3), "across the channels"),
-        (case("GridSample", IMAGE, numbers(2, 3, 3, 2)), "GridSample .opset 9. at .*not implemented"),
+        (case("GridSample", IMAGE, numbers(2, 3, 3, 2)), "GridSample .version 9. at .*not implemented"),
     ],
 )
 def test_what_we_lack_loads_and_is_refused_by_name(tmp_path, item, words):
