@@ -1,6 +1,6 @@
 """What a backend is: it says which nodes it takes, turns them into steps, and runs those."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -68,6 +68,17 @@ def precision_of(nodes: Sequence[Node]) -> str:
     dtypes = [x.dtype for x in (*first.inputs[:1], *first.outputs)]
     name = next(filter(is_float, dtypes), dtypes[0]).name
     return "int8" if name == "uint8" or isinstance(first.op, Requantize) else name
+
+
+def paths(graph: Graph, nodes: Iterable[Node], can_follow: Callable[[Node, Node], bool]) -> list[list[Node]]:
+    """The nodes as groups for `Backend.group`, along each of which every result has no reader but the next."""
+    groups: dict[Node, list[Node]] = {}  # by their last node
+    for node in nodes:
+        leaders = (x.producer for x in node.inputs if x.producer in groups and graph.sole_reader(x) is node)
+        leader = next((each for each in leaders if each is not None and can_follow(each, node)), None)
+        groups[node] = [] if leader is None else groups.pop(leader)
+        groups[node].append(node)
+    return list(groups.values())
 
 
 class Segment(Protocol):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import filterfalse, groupby
 
 from workbench import ops
-from workbench.backends.base import Backend, Segment, Step
+from workbench.backends import actions, movement
+from workbench.backends.base import Backend, Segment, Step, paths
 from workbench.backends.cpu import custom
 from workbench.backends.cpu.segment import Joined, Launch, NativeSegment
-from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, movement, products
+from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, products
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.team import Team
 from workbench.backends.memory import Memory, View, is_placeable
@@ -23,7 +24,7 @@ _ARITHMETIC: dict[type[Op], _Emit] = {
     ops.Pool: chains.emit_windows,
     ops.ConvTranspose: products.emit_conv_transpose,
     ops.MatMul: products.emit_matmul,
-    **dict.fromkeys(elementwise.SUPPORTED, elementwise.emit_elementwise),
+    **dict.fromkeys(actions.SUPPORTED, elementwise.emit_elementwise),
     **along_axes.EMITTERS,
 }
 _EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
@@ -55,18 +56,13 @@ class Cpu(Backend):
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)
-        return integers.decline(node) or chains.decline(node) or elementwise.decline(node) or movement.decline(node)
+        return integers.decline(node) or chains.decline(node) or actions.decline(node) or movement.decline(node)
 
     def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
         """Paths along which each result has no other reader. `emit` decides how much of one really fuses."""
-        groups: dict[Node, list[Node]] = {}  # by their last node
         alone = list(filter(self._is_custom, nodes))
-        for node in filterfalse(set(alone).__contains__, nodes):
-            leaders = (x.producer for x in node.inputs if x.producer in groups and graph.sole_reader(x) is node)
-            leader = next((each for each in leaders if each is not None and _can_follow(each, node)), None)
-            groups[node] = [] if leader is None else groups.pop(leader)
-            groups[node].append(node)
-        return [*groups.values(), *([node] for node in alone)]
+        others = filterfalse(set(alone).__contains__, nodes)
+        return [*paths(graph, others, _can_follow), *([node] for node in alone)]
 
     def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
         emission = Emission(memory, self.threads)
@@ -118,10 +114,8 @@ def _settings(node: Node) -> list[Value]:
 def _can_follow(leader: Node, node: Node) -> bool:
     if integers.product_before(node) is leader:
         return True
-    if not isinstance(
-        leader.op, (ops.Convolution, ops.Pool, ops.MatMul, Requantize, IntegerPair, *elementwise.SUPPORTED)
-    ):
+    if not isinstance(leader.op, (ops.Convolution, ops.Pool, ops.MatMul, Requantize, IntegerPair, *actions.SUPPORTED)):
         return False
     if chains.is_window(node.op):
         return node.inputs[0] is leader.output and node.output.type.size > 0
-    return isinstance(node.op, (IntegerPair, *elementwise.SUPPORTED)) and node.output.shape == leader.output.shape
+    return isinstance(node.op, (IntegerPair, *actions.SUPPORTED)) and node.output.shape == leader.output.shape

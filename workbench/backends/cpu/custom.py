@@ -11,8 +11,8 @@ from numba.core.errors import NumbaError
 
 from workbench.backends.base import Step, precision_of
 from workbench.backends.cpu.steps.emission import Emission
-from workbench.backends.cpu.steps.movement import in_order
 from workbench.backends.memory import Frame, View, is_placeable
+from workbench.backends.movement import in_order
 from workbench.errors import InputError
 from workbench.graph.graph import Node, Op
 from workbench.tensors.types import Array

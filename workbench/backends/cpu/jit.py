@@ -18,7 +18,8 @@ from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from workbench.backends.cpu import cache as disk
+from workbench.backends import cache as disk
+from workbench.backends.cpu.cache import folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -92,7 +93,7 @@ class Kernel:
 
     def is_ready(self) -> bool:
         """Whether the machine code is at hand, in memory or on disk."""
-        if self._loaded is None and self._ours and (stored := disk.load(self.name)) is not None:
+        if self._loaded is None and self._ours and (stored := disk.load(folder() / self.name)) is not None:
             symbol, _, code = stored.partition(b"\0")
             with global_compiler_lock:
                 self._loaded = self._loaded or _load(symbol.decode(), code)
@@ -103,7 +104,7 @@ class Kernel:
         compiled = numba.cfunc(numba.void(self.params.record, *[numba.int64] * self._arity), **_OPTIONS)(self.function)
         if self._ours:
             _, _, (code, _) = compiled._library.serialize_using_object_code()
-            disk.save(self.name, compiled.native_name.encode() + b"\0" + code)
+            disk.save(folder() / self.name, compiled.native_name.encode() + b"\0" + code)
         return compiled.address, compiled
 
     def __repr__(self) -> str:

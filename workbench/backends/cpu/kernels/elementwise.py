@@ -3,8 +3,7 @@
 The chain is a small program, interpreted on a tile of several vectors at a time, so no model needs a compiler.
 """
 
-from enum import IntEnum, auto
-
+from workbench.backends.actions import Code
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, REGISTERS
 from workbench.backends.cpu.jit import Body, Params, inline, kernel, kernel_family
@@ -12,41 +11,6 @@ from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.simd.tiles import Tile
 
 ROWS = REGISTERS // 4
-
-
-class Code(IntEnum):
-    """What an instruction does to the running value x, with its operand y or its numbers a and b."""
-
-    LOAD = auto()
-    ADD = auto()
-    MUL = auto()
-    SUB = auto()
-    SUB_FROM = auto()
-    DIV = auto()
-    DIV_INTO = auto()
-    MAX = auto()
-    MIN = auto()
-    PRELU = auto()
-
-    AFFINE = auto()  # x * a + b
-    CLAMP = auto()
-    LEAKY = auto()
-    HARD_SWISH = auto()
-    ABS = auto()
-    SQRT = auto()
-    FLOOR = auto()
-    ROUND = auto()
-
-    SIGMOID = auto()
-    SILU = auto()
-    GELU = auto()
-    GELU_TANH = auto()
-    TANH = auto()
-    EXP = auto()
-    ERF = auto()
-    ELU = auto()
-    LOG = auto()
-    SOFTPLUS = auto()
 
 
 class Instruction(Params):

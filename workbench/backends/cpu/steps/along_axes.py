@@ -11,9 +11,10 @@ from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import lines
 from workbench.backends.cpu.segment import Launch
-from workbench.backends.cpu.steps.emission import Emission, ceil_div
-from workbench.backends.cpu.steps.movement import alone, in_order, repeat, reshaped, taken
+from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.emission import ceil_div
 from workbench.backends.memory import View
+from workbench.backends.movement import alone, in_order, repeat, reshaped, taken
 from workbench.graph.graph import Node, Op
 from workbench.ops.axes import axes_of, known
 from workbench.tensors.layout import Order

@@ -7,23 +7,22 @@ from functools import reduce
 import numpy as np
 
 from workbench import ops
+from workbench.backends.actions import Action, Code
 from workbench.backends.cpu.isa import L2_BYTES
-from workbench.backends.cpu.kernels.elementwise import Code
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
-from workbench.backends.cpu.steps.elementwise import Action
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.steps.encodings import Strides
 from workbench.backends.cpu.steps.integer_layers import integer_max_pool, integer_product
-from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool, Weights
+from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool
 from workbench.backends.cpu.steps.schedule import Schedule, schedule
 from workbench.backends.cpu.steps.tails import take_tail
 from workbench.backends.cpu.steps.winograd import fastest
+from workbench.backends.layers import Weights, as_image, image_shape, planar, weights_of
 from workbench.backends.memory import View
-from workbench.graph.graph import Node, Op, Value
+from workbench.graph.graph import Node, Op
 from workbench.ops.integer import IntegerProduct
-from workbench.ops.window import Window
 from workbench.tensors.layout import channels_last
-from workbench.tensors.types import FLOAT32, Array
+from workbench.tensors.types import FLOAT32
 
 LONGEST_CHAIN = min(4, MAX_STAGES - 2)
 
@@ -66,55 +65,25 @@ def emit_windows(e: Emission, nodes: Sequence[Node]) -> int:
     return used
 
 
-def as_image(view: View) -> View:
-    """[N, C, H, W] as [N, H, W, C]. A single spatial axis is the height."""
-    if len(view.shape) == 3:
-        view = view.restrided((*view.shape, 1), (*view.strides, 0))
-    return view.transposed((0, 2, 3, 1))
-
-
-def image_shape(value: Value) -> tuple[int, int, int, int]:
-    images, channels, height, width = (*value.sizes, 1)[:4]
-    return images, height, width, channels
-
-
-def weights_of(node: Node) -> Weights:
-    """Of a convolution, in the file's order of axes, with two spatial ones."""
-    filters, *bias = (x.constant for x in node.inputs[1:] if x.constant is not None)
-    count = node.output.sizes[1]
-
-    def load() -> tuple[Array, Array]:
-        array = filters.array()
-        return array if array.ndim == 4 else array[..., None], bias[0].array() if bias else np.zeros(count, np.float32)
-
-    return Weights(tuple(constant.key for constant in (filters, *bias)), load)
-
-
 def _as_pixels(view: View) -> View | None:
     image = as_image(view)
     return image.reshaped((image.shape[0], image.shape[1] * image.shape[2], image.shape[3]))
-
-
-def _planar(window: Window, x: Value) -> Window:
-    """With two axes and explicit padding."""
-    kernel, strides, dilations = ((*part, 1)[:2] for part in (window.kernel, window.strides, window.dilations))
-    return Window(kernel, strides, dilations, (*window.pads(x.sizes[2:]), (0, 0))[:2])
 
 
 def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
     op, x, shape = node.op, node.inputs[0], image_shape(node.output)[1:]
     depth = x.sizes[1]
     if isinstance(op, IntegerProduct) and isinstance(op.product, ops.Conv):
-        window = _planar(op.product.window(node.inputs[1].sizes), x)
+        window = planar(op.product.window(node.inputs[1].sizes), x)
         layer = integer_product(
             e, [node, *following], Dense(depth, shape, window, None, groups=op.product.groups), _as_pixels
         )
         return _Link(layer, [node, *layer.tail.nodes])
     if isinstance(op, ops.MaxPool) and x.dtype != FLOAT32:
-        return _Link(integer_max_pool(MaxPool(depth, shape, _planar(op.window, x), None)), [node])
+        return _Link(integer_max_pool(MaxPool(depth, shape, planar(op.window, x), None)), [node])
     tail = take_tail(e, node.output, following, _as_pixels, _division(e, node))
     if isinstance(op, ops.Conv):
-        window, weights = _planar(op.window(node.inputs[1].sizes), x), weights_of(node)
+        window, weights = planar(op.window(node.inputs[1].sizes), x), weights_of(node)
         if op.groups == depth == shape[2]:
             return _Link(Depthwise(depth, shape, window, weights, tail=tail), [node, *tail.nodes])
         return _Link(
@@ -122,7 +91,7 @@ def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
             [node, *tail.nodes],
         )
     assert isinstance(op, ops.Pool)
-    window = _planar(op.window, x)
+    window = planar(op.window, x)
     ones = Weights((depth, window.kernel), lambda: (np.ones((depth, 1, *window.kernel)), np.zeros(depth)))
     kind = MaxPool if isinstance(op, ops.MaxPool) else AveragePool
     return _Link(kind(depth, shape, window, ones if kind is AveragePool else None, tail=tail), [node, *tail.nodes])

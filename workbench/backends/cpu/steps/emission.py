@@ -1,72 +1,49 @@
-"""What every maker of steps needs: a place for its result, and a list to add the step to."""
+"""How a cpu step is added to a plan and divided into tasks, and the steps that only move data."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from workbench import ops
-from workbench.backends.base import Step, precision_of
+import numpy as np
+
+from workbench.backends import emission
+from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.jit import Routine
-from workbench.backends.cpu.segment import Launch
-from workbench.backends.memory import Memory, View, is_placeable
-from workbench.graph.graph import Node, Value
-from workbench.tensors.layout import Order
+from workbench.backends.cpu.kernels.copy import copy, copy_plane, take
+from workbench.backends.cpu.segment import Launch, together
+from workbench.backends.emission import Pairs, ceil_div, round_up
+from workbench.backends.memory import Memory, View
+from workbench.graph.graph import Node
+from workbench.tensors import layout
+from workbench.tensors.types import INT64, Array
 
 TASK_BYTES = 1 << 16  # for work that only passes over memory, a smaller task is not worth another thread's while
-_NESTED_CONCATS = 32
 
 
-class Emission:
+class Emission(emission.Emission):
     def __init__(self, memory: Memory, threads: int) -> None:
-        self.memory, self.threads = memory, threads
-        self.steps: list[Step] = []
+        super().__init__(memory)
+        self.threads = threads
 
     def add(self, kernel: str, launch: Launch, target: View, nodes: Sequence[Node], *, arithmetic: bool = True) -> None:
-        """Append a step that writes `target`. What it reads is found in its parameters, so none can be forgotten."""
-        reads = {
-            (view.buffer, view.offset): view for view in _views(launch.routine) if view.buffer is not target.buffer
-        }
-        reads |= {(x.buffer, x.offset): x for x in self._inputs(nodes) if (x.buffer, x.offset) in reads}
-        step = Step(
-            "cpu",
-            kernel,
-            tuple(reads.values()),
-            (target,),
-            precision_of(nodes) if nodes else target.dtype.name,
-            work=launch,
-        )
-        self.steps.append(step.credit(nodes, arithmetic=arithmetic))
+        """What the step reads is found in its parameters, so none can be forgotten."""
+        self.append("cpu", kernel, launch, _views(launch.routine), target, nodes, arithmetic=arithmetic)
 
-    def place(self, value: Value, order: Order | None, depth: int = 0) -> View:
-        """For a kernel that can write with gaps: if a Concat reads the value, it goes straight into its place there."""
-        memory = self.memory
-        concat = next((node for node in memory.graph.readers[value] if isinstance(node.op, ops.Concat)), None)
-        if concat is None or not is_placeable(concat.output) or depth > _NESTED_CONCATS:
-            return memory.place(value, order)
-        if concat.output not in memory:
-            self.place(concat.output, order, depth + 1)
-        part = parts_of(concat, memory[concat.output])[concat.inputs.index(value)]
-        fastest = (order or range(value.rank))[-1]
-        memory[value] = part if part.strides[fastest] == part.dtype.itemsize else memory.place(value, order)
-        return memory[value]
+    def copy(self, kernel: str, pairs: Pairs, target: View, nodes: Sequence[Node], *, arithmetic: bool = True) -> None:
+        self.add(kernel, together([copying(self, *pair) for pair in pairs]), target, nodes, arithmetic=arithmetic)
+
+    def take(self, x: View, length: int, indices: View | Array, target: View, block: int, node: Node) -> None:
+        total, fault = target.nbytes // block, np.zeros(2, INT64)
+        batch = self.batch(total, max(block, 32))
+        sizes = {"length": length, "count": indices.size, "block_bytes": block, "batch": batch, "total": total}
+        routine = take(source=x, target=target, indices=indices, fault=fault, **sizes)
+        complaint = f"index {{}} is out of range for an axis of {length}"
+        self.add("gather", Launch(routine, ceil_div(total, batch), fault=fault, complaint=complaint), target, [node])
 
     def batch(self, units: int, unit_bytes: int) -> int:
         """How many units of memory-bound work make a task."""
         tasks = min(max(1, units * unit_bytes // TASK_BYTES), max(4 * self.threads, units * unit_bytes >> 22))
         return ceil_div(units, round_up(tasks, self.threads) if tasks > 1 else 1)
-
-    def _inputs(self, nodes: Sequence[Node]) -> Iterator[View]:
-        """As the graph has them, which suits people better than the shapes that a kernel saw."""
-        return (self.memory[x] for node in nodes for x in node.inputs if x in self.memory)
-
-
-def parts_of(concat: Node, whole: View) -> list[View]:
-    """Where each input of a Concat lies in its result."""
-    assert isinstance(concat.op, ops.Concat)
-    axis, start, parts = concat.op.axis % len(whole.shape), 0, []
-    for x in concat.inputs:
-        parts.append(whole.sliced({axis: slice(start, start + x.sizes[axis])}))
-        start += x.sizes[axis]
-    return parts
 
 
 def _views(word: Any) -> Iterator[View]:
@@ -77,9 +54,29 @@ def _views(word: Any) -> Iterator[View]:
             yield from _views(item)
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
+def copying(e: Emission, source: View, target: View) -> Launch:
+    """Copy between two views of one shape, walking the target in its own order."""
+    source, target, size = source.transposed(target.order), target.transposed(target.order), target.dtype.itemsize
+    loops = layout.merged(target.shape, source.strides, target.strides)
+    inner = loops.pop() if loops else (1, size, size)
+    # If the source is contiguous along another loop, those two make the plane, and it is transposed in blocks.
+    across = next((at for at, loop in enumerate(loops) if loop[1] == size != inner[1]), -1)
+    rows = loops.pop(across) if loops else (1, 0, 0)
+    planes = math.prod(loop[0] for loop in loops)
+    chunk = min(rows[0], round_up(e.batch(planes * rows[0], inner[0] * size), LANES if across >= 0 else 1))
+    total = planes * ceil_div(rows[0], chunk)
+    batch = e.batch(total, chunk * inner[0] * size)
+    routine = copy(
+        plane=copy_plane(size)(source_row=rows[1], source_item=inner[1], target_row=rows[2], target_item=inner[2]),
+        source=source,
+        target=target,
+        loops=[number for loop in reversed(loops) for number in loop],
+        depth=len(loops),
+        rows=rows[0],
+        items=inner[0],
+        chunk=chunk,
+        chunks=total // planes,
+        batch=batch,
+        total=total,
+    )
+    return Launch(routine, ceil_div(total, batch))

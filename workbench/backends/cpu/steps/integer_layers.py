@@ -13,9 +13,10 @@ from workbench.backends.cpu.kernels.integer import TO_REAL
 from workbench.backends.cpu.steps.conversions import MODES, Conversion, Converted, rescaling
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.steps.encodings import Encoding
-from workbench.backends.cpu.steps.layers import Dense, Depthwise, Layer, Weights
+from workbench.backends.cpu.steps.layers import Dense, Depthwise, Layer
 from workbench.backends.cpu.steps.tails import Tail
 from workbench.backends.cpu.steps.winograd import fastest
+from workbench.backends.layers import Weights
 from workbench.backends.memory import View
 from workbench.graph.graph import Node
 from workbench.ops.integer import IntegerPair, IntegerProduct, Requantize

@@ -10,10 +10,11 @@ from workbench.backends.cpu.kernels import integer
 from workbench.backends.cpu.segment import Launch
 from workbench.backends.cpu.steps import chains, products
 from workbench.backends.cpu.steps.conversions import Conversion, rescaling
-from workbench.backends.cpu.steps.emission import Emission, ceil_div, round_up
+from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.steps.encodings import KINDS, Encoding
-from workbench.backends.cpu.steps.movement import alone, in_order
+from workbench.backends.emission import ceil_div, round_up
 from workbench.backends.memory import View
+from workbench.backends.movement import alone, in_order
 from workbench.graph.graph import Node, Op
 from workbench.ops.integer import IntegerPair, IntegerProduct, Lookup, Requantize, Result
 from workbench.tensors.layout import CACHE_LINE

@@ -4,10 +4,9 @@ A layer sees one image of [height, width, channels]. Costs are rough counts of c
 """
 
 import math
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,22 +15,14 @@ from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, TILES, VECTOR
 from workbench.backends.cpu.jit import Routine, float_bits
 from workbench.backends.cpu.kernels import channelwise, multiply
 from workbench.backends.cpu.kernels.copy import copy_plane
-from workbench.backends.cpu.steps.emission import ceil_div, round_up
 from workbench.backends.cpu.steps.encodings import HALVES, REAL, Encoding, Strides, as_words, halved
 from workbench.backends.cpu.steps.tails import Tail
+from workbench.backends.emission import ceil_div, round_up
+from workbench.backends.layers import Weights
 from workbench.backends.memory import Memory, View
 from workbench.ops.window import Window
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array
-
-POINTWISE = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
-
-
-class Weights(NamedTuple):
-    """`load` gives the filters as [filters, depth, kernel height, kernel width], and their bias. `key` names both."""
-
-    key: Hashable
-    load: Callable[[], tuple[Array, Array]]
 
 
 @dataclass(eq=False)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -10,19 +9,28 @@ import numpy as np
 from workbench import ops
 from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.segment import together
-from workbench.backends.cpu.steps.chains import as_image, image_shape, weights_of
-from workbench.backends.cpu.steps.emission import Emission, ceil_div
+from workbench.backends.cpu.steps.emission import Emission, copying
 from workbench.backends.cpu.steps.encodings import Strides
 from workbench.backends.cpu.steps.integer_layers import integer_product
-from workbench.backends.cpu.steps.layers import POINTWISE, Dense, Layer, Weights
-from workbench.backends.cpu.steps.movement import copying, in_order, reshaped
+from workbench.backends.cpu.steps.layers import Dense, Layer
 from workbench.backends.cpu.steps.schedule import schedule
 from workbench.backends.cpu.steps.tails import Tail, take_tail
+from workbench.backends.emission import ceil_div
+from workbench.backends.layers import (
+    POINTWISE,
+    Weights,
+    as_image,
+    bias_after,
+    image_shape,
+    matrix_weights,
+    phase_weights,
+    phases_of,
+    weights_of,
+)
 from workbench.backends.memory import View
-from workbench.graph.constant import Constant
-from workbench.graph.graph import Node, Value
+from workbench.backends.movement import in_order, reshaped
+from workbench.graph.graph import Node
 from workbench.ops.window import Window
-from workbench.passes.patterns import with_constant
 from workbench.tensors.layout import Sizes, channels_last
 from workbench.tensors.types import FLOAT32, Array
 
@@ -36,12 +44,12 @@ def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     batch = np.broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
     shared = b.constant is not None and b.type.size == length * filters
     images, height = (1, math.prod(batch) * rows) if shared else (math.prod(batch), rows)
-    bias = _bias(node.output, nodes[1], filters) if shared and b.rank > 1 and len(nodes) > 1 else None
+    bias = bias_after(node.output, nodes[1], filters) if shared and b.rank > 1 and len(nodes) > 1 else None
     head = list(nodes[: 1 if bias is None else 2])
     tail = take_tail(e, head[-1].output, nodes[len(head) :], lambda view: view.reshaped((images, height, filters)))
     layer = Dense(length, (height, 1, filters), POINTWISE, None, tail=tail)
     if b.constant is not None and shared:
-        layer.weights, layer.precision = _matrix_weights(b.constant, bias, length, filters), node.op.precision
+        layer.weights, layer.precision = matrix_weights(b.constant, bias, length, filters), node.op.precision
     else:
         right = reshaped(e, e.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
         layer.weights = _pack(e, right.broadcast((*batch, length, filters)), layer.granule, head)
@@ -69,20 +77,6 @@ def _emit_rows(e: Emission, nodes: Sequence[Node], left: View, layer: Layer, ima
     return len(nodes)
 
 
-def _bias(result: Value, node: Node, filters: int) -> Constant | None:
-    pair = with_constant(node) if isinstance(node.op, ops.Add) else None
-    fits = pair is not None and pair[0] is result and pair[1].sizes[-1:] == (filters,) and pair[1].type.size == filters
-    return pair[1].constant if pair is not None and fits else None
-
-
-def _matrix_weights(matrix: Constant, bias: Constant | None, length: int, filters: int) -> Weights:
-    def load() -> tuple[Array, Array]:
-        columns = matrix.array().reshape(length, filters).T[..., None, None]
-        return columns, np.zeros(filters, FLOAT32) if bias is None else bias.array()
-
-    return Weights(("matrix", length, matrix.key, bias and bias.key), load)
-
-
 def _pack(e: Emission, matrices: View, width: int, nodes: Sequence[Node]) -> View:
     """A step that packs [..., length, filters] into panels, for weights that are computed during the run."""
     *batch, length, filters = matrices.shape
@@ -103,25 +97,6 @@ def _pack(e: Emission, matrices: View, width: int, nodes: Sequence[Node]) -> Vie
     return reshaped(e, panels, (math.prod(batch), *panels.shape[-3:]), nodes)
 
 
-@dataclass(frozen=True)
-class _Phase:
-    """Along one axis, the results at `first`, `first + stride`, ... are a convolution with some of the taps."""
-
-    first: int
-    taps: tuple[int, ...]  # in the order of the inputs that they meet; none if no tap reaches these results
-    start: int  # the input that the first tap meets for the first result; negative in the padding
-    dilation: int
-
-
-def _phases(size: int, taps: int, stride: int, dilation: int, cut: int) -> list[_Phase]:
-    phases = []
-    for first in range(min(stride, size)):
-        used = tuple(tap for tap in reversed(range(taps)) if (first + cut - tap * dilation) % stride == 0)
-        start = (first + cut - used[0] * dilation) // stride if used else 0
-        phases.append(_Phase(first, used, start, dilation // math.gcd(dilation, stride)))
-    return phases
-
-
 def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
     """One convolution for each phase of the stride, so that no inserted zero is ever multiplied."""
     node, op = nodes[0], nodes[0].op
@@ -130,7 +105,7 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
     sizes = node.inputs[1].sizes
     cuts = [before for before, _ in op.cuts(sizes)]
     kernel, strides, dilations = ((*part, 1)[:2] for part in (sizes[2:], op.strides, op.dilations))
-    axes = map(_phases, (height, width), kernel, strides, dilations, [*cuts, 0])
+    axes = map(phases_of, (height, width), kernel, strides, dilations, [*cuts, 0])
     tail = take_tail(e, node.output, nodes[1:], _the_same_at_every_pixel)
     members = [node, *tail.nodes]
     source, target = as_image(e.memory[node.inputs[0]]), e.place(members[-1].output, channels_last(len(sizes)))
@@ -150,7 +125,7 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
         seen = source.sliced({1: slice(max(y.start, 0), None), 2: slice(max(x.start, 0), None)})
         pads = ((max(-y.start, 0), 0), (max(-x.start, 0), 0))
         window = Window((len(y.taps) or 1, len(x.taps) or 1), (1, 1), (y.dilation, x.dilation), pads)
-        weights = _phase_weights(weights_of(node), op.groups, y.taps, x.taps)
+        weights = phase_weights(weights_of(node), op.groups, y.taps, x.taps)
         layer = Dense(
             source.shape[3], (part.shape[1], part.shape[2], filters), window, weights, groups=op.groups, tail=tail
         )
@@ -183,15 +158,3 @@ def _the_same_at_every_pixel(view: View) -> View | None:
     if any(image.strides[axis] and image.shape[axis] > 1 for axis in (1, 2)):
         return None
     return image.restrided((image.shape[0], 1, image.shape[3]), (image.strides[0], 0, image.strides[3]))
-
-
-def _phase_weights(whole: Weights, groups: int, rows: tuple[int, ...], columns: tuple[int, ...]) -> Weights:
-    def load() -> tuple[Array, Array]:
-        weights, bias = whole.load()
-        channels, each = weights.shape[:2]
-        if not (rows and columns):
-            return np.zeros((groups * each, channels // groups, len(rows) or 1, len(columns) or 1), FLOAT32), bias
-        chosen = weights[:, :, rows][..., columns].reshape(groups, channels // groups, each, len(rows), len(columns))
-        return chosen.swapaxes(1, 2).reshape(groups * each, channels // groups, len(rows), len(columns)), bias
-
-    return Weights((whole.key, "phase", rows, columns), load)

@@ -8,9 +8,10 @@ from workbench.backends.cpu.isa import FLOAT, L2_BYTES
 from workbench.backends.cpu.kernels.strips import Stage, strips
 from workbench.backends.cpu.segment import Launch
 from workbench.backends.cpu.steps.conversions import Converted, decoder
-from workbench.backends.cpu.steps.emission import ceil_div, round_up
 from workbench.backends.cpu.steps.encodings import Strides
-from workbench.backends.cpu.steps.layers import POINTWISE, Fetch, Layer
+from workbench.backends.cpu.steps.layers import Fetch, Layer
+from workbench.backends.emission import ceil_div, round_up
+from workbench.backends.layers import POINTWISE
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from workbench.backends.actions import SUPPORTED, Action, Code, actions_of, extended
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit import Routine
-from workbench.backends.cpu.kernels.elementwise import Code
 from workbench.backends.cpu.kernels.finish import Activation
-from workbench.backends.cpu.steps.elementwise import SUPPORTED, Action, actions_of, extended, program
+from workbench.backends.cpu.steps.elementwise import program
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.memory import View
 from workbench.graph.graph import Node, Value

@@ -10,9 +10,10 @@ from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, VECTOR
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels.multiply import multiply
 from workbench.backends.cpu.kernels.winograd import winograd
-from workbench.backends.cpu.steps.emission import ceil_div, round_up
 from workbench.backends.cpu.steps.encodings import Strides, as_words
-from workbench.backends.cpu.steps.layers import Dense, Layer, Weights, best_tile, prefetch_pace, product_cycles
+from workbench.backends.cpu.steps.layers import Dense, Layer, best_tile, prefetch_pace, product_cycles
+from workbench.backends.emission import ceil_div, round_up
+from workbench.backends.layers import Weights
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from workbench import ops
-from workbench.backends.cpu.isa import LANES
-from workbench.backends.cpu.kernels.copy import copy, copy_plane, take
-from workbench.backends.cpu.segment import Launch, together
-from workbench.backends.cpu.steps.emission import Emission, ceil_div, parts_of, round_up
+from workbench.backends.emission import Emission, Pairs, parts_of
 from workbench.backends.memory import View
 from workbench.graph.graph import Node, Op
 from workbench.ops.axes import known
@@ -17,33 +15,7 @@ from workbench.tensors import layout
 from workbench.tensors.layout import Order, Sizes
 from workbench.tensors.types import INT64, Array
 
-
-def copying(e: Emission, source: View, target: View) -> Launch:
-    """Copy between two views of one shape, walking the target in its own order."""
-    source, target, size = source.transposed(target.order), target.transposed(target.order), target.dtype.itemsize
-    loops = layout.merged(target.shape, source.strides, target.strides)
-    inner = loops.pop() if loops else (1, size, size)
-    # If the source is contiguous along another loop, those two make the plane, and it is transposed in blocks.
-    across = next((at for at, loop in enumerate(loops) if loop[1] == size != inner[1]), -1)
-    rows = loops.pop(across) if loops else (1, 0, 0)
-    planes = math.prod(loop[0] for loop in loops)
-    chunk = min(rows[0], round_up(e.batch(planes * rows[0], inner[0] * size), LANES if across >= 0 else 1))
-    total = planes * ceil_div(rows[0], chunk)
-    batch = e.batch(total, chunk * inner[0] * size)
-    routine = copy(
-        plane=copy_plane(size)(source_row=rows[1], source_item=inner[1], target_row=rows[2], target_item=inner[2]),
-        source=source,
-        target=target,
-        loops=[number for loop in reversed(loops) for number in loop],
-        depth=len(loops),
-        rows=rows[0],
-        items=inner[0],
-        chunk=chunk,
-        chunks=total // planes,
-        batch=batch,
-        total=total,
-    )
-    return Launch(routine, ceil_div(total, batch))
+E = TypeVar("E", bound=Emission)
 
 
 def in_order(e: Emission, view: View, order: Order | None, nodes: Sequence[Node]) -> View:
@@ -51,7 +23,7 @@ def in_order(e: Emission, view: View, order: Order | None, nodes: Sequence[Node]
     if view.is_dense(order):
         return view
     target = e.memory.allocate(view.shape, view.dtype, order, view.buffer.name)
-    e.add("change_layout", copying(e, view, target), target, nodes, arithmetic=False)
+    e.copy("change_layout", [(view, target)], target, nodes, arithmetic=False)
     return target
 
 
@@ -61,11 +33,10 @@ def reshaped(e: Emission, view: View, shape: Sizes, nodes: Sequence[Node]) -> Vi
     return result
 
 
-def copy_into(e: Emission, kernel: str, pairs: Sequence[tuple[View, View]], target: View, node: Node) -> None:
+def copy_into(e: Emission, kernel: str, pairs: Pairs, target: View, node: Node) -> None:
     """One step for several copies to different parts of `target`."""
-    launches = [copying(e, source, part) for source, part in pairs if part.size]
-    if launches:
-        e.add(kernel, together(launches), target, [node])
+    if pairs := [(source, part) for source, part in pairs if part.size]:
+        e.copy(kernel, pairs, target, [node])
 
 
 def decline(node: Node) -> str | None:
@@ -160,19 +131,14 @@ def taken(e: Emission, node: Node, x: View, axis: int, indices: View | Array) ->
     x = in_order(e, x, order := x.order, [node])
     target = e.memory.allocate((*x.shape[:axis], indices.size, *x.shape[axis + 1 :]), x.dtype, order, node.output.name)
     block = math.prod(x.shape[later] for later in order[order.index(axis) + 1 :]) * x.dtype.itemsize
-    total, fault = target.nbytes // block, np.zeros(2, INT64)
-    batch = e.batch(total, max(block, 32))
-    sizes = {"length": size, "count": indices.size, "block_bytes": block, "batch": batch, "total": total}
-    routine = take(source=x, target=target, indices=indices, fault=fault, **sizes)
-    complaint = f"index {{}} is out of range for an axis of {size}"
-    e.add("gather", Launch(routine, ceil_div(total, batch), fault=fault, complaint=complaint), target, [node])
+    e.take(x, size, indices, target, block, node)
     return target
 
 
-def alone(emit: Callable[[Emission, Node, View], None]) -> Callable[[Emission, Sequence[Node]], int]:
+def alone(emit: Callable[[E, Node, View], None]) -> Callable[[E, Sequence[Node]], int]:
     """The emitter for a node that fuses with no other, from a function of the node and its first input."""
 
-    def emit_first(e: Emission, nodes: Sequence[Node]) -> int:
+    def emit_first(e: E, nodes: Sequence[Node]) -> int:
         emit(e, nodes[0], e.memory[nodes[0].inputs[0]])
         return 1
 

@@ -1,0 +1,54 @@
+"""Machine code on disk, so that a kernel is compiled once on a machine.
+
+Numba's own cache misses edits to a function that a kernel calls, and fails on a read-only or damaged folder. Here the
+folder is named by a hash of all kernel sources and of the target, each file carries a checksum, and any trouble with
+one only means compiling again.
+"""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import llvmlite
+import numba
+import platformdirs
+
+from workbench.backends.actions import Code
+
+_CHECKSUM = hashlib.sha256().digest_size
+
+
+def folder_for(sources: Iterable[Path], target: object) -> Path:
+    """Below NUMBA_CACHE_DIR if that is set, else in the user's cache."""
+    versions = (sys.version_info[:2], numba.__version__, llvmlite.__version__)
+    digest = hashlib.sha256(repr((versions, list(Code), target)).encode())
+    for path in sources:
+        digest.update(path.read_bytes())
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("nn-workbench"))
+    return root / f"kernels-{digest.hexdigest()[:16]}"
+
+
+def load(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    payload = stored[_CHECKSUM:]
+    return payload if stored[:_CHECKSUM] == _checksum(path, payload) else None
+
+
+def save(path: Path, payload: bytes) -> None:
+    """Renaming a finished file into place lets several processes fill one cache."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            Path(scratch, path.name).write_bytes(_checksum(path, payload) + payload)
+            Path(scratch, path.name).replace(path)
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(os.fsencode(path.parent.name + path.name) + payload).digest()
