@@ -33,7 +33,7 @@ OPENING = """\
 
 A file's operators are *lowered* to a small set of ours, and each of ours runs on the first backend that takes it. A
 model with other operators still loads and displays, and `compile` lists all that cannot run. To add one, see
-[authoring.md](authoring.md#your-own-operators).
+[Extending](extending.md#an-operator).
 
 ## By format
 

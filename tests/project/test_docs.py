@@ -1,6 +1,6 @@
-"""The Python blocks of each page run in order, as one script in an empty folder.
+"""The code blocks of each page run in order, as one script in an empty folder.
 
-A file or folder of the corpus that the code names in quotes, such as "parrot.jpg", is put there first.
+A file or folder of the corpus that the code names, such as "parrot.jpg", is put there first.
 """
 
 import re
@@ -12,18 +12,25 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text("utf-8"))
-]
-PRINTS = {"authoring.md": "node 'stem' (Conv): padding is ((1, 1), (1, 1)) in the first model"}
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TEXTS = {name: page.read_text("utf-8") for name, page in PAGES.items()}
 
 
 def script_of(text):
     """The code alone, each line at its place in the page, so that a traceback's numbers are the page's."""
-    script = ""
+    script = "from tests.project.shell import shell"
     for block in BLOCK.finditer(text):
-        script += "\n" * (text.count("\n", 0, block.start(1)) - script.count("\n")) + block[1]
+        language, code = block.groups()
+        if language == "sh":
+            code = "".join(f"shell({line!r})\n" for line in code.splitlines())
+        elif language == "console":
+            sessions = (each.splitlines() for each in re.split(r"^\$ ", code, flags=re.MULTILINE)[1:])
+            code = "".join(f"shell({line!r}, {shown!r})\n" + "\n" * len(shown) for line, *shown in sessions)
+        elif language != "python":
+            assert language == "text", f"a block of {language!r} would not be run"
+            continue
+        script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n")) + code
     return script
 
 
@@ -38,14 +45,30 @@ def provide(names, corpus, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_runs(page, corpus, tmp_path, request):
-    script = script_of(page.read_text("utf-8"))
+@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if "\n" in script_of(text)])
+def test_the_code_runs(name, corpus, tmp_path, request, monkeypatch):
+    script = script_of(TEXTS[name])
     if "hf://" in script:
         request.getfixturevalue("hub")
-    provide(re.findall(r'"([\w.-]+)/?"', script), corpus, tmp_path)
-    (tmp_path / page.name).write_text(script, "utf-8")
-    done = subprocess.run([sys.executable, page.name], cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    provide(set(re.findall(r"[\w.-]+", script)), corpus, tmp_path)
+    (tmp_path / name).write_text(script, "utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    done = subprocess.run([sys.executable, name], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    if page.name in PRINTS:
-        assert PRINTS[page.name] in done.stdout
+
+
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", text), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", TEXTS[name])):
+        target = PAGES[name].parent / (path or name)
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target.read_text("utf-8")), f"{path}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    assert set(re.findall(r"\(docs/([\w-]+\.md)", TEXTS["README.md"])) == PAGES.keys() - {"README.md"}

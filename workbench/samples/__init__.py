@@ -18,7 +18,7 @@ from workbench.model import Model, load
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image, to_bytes
 
-__all__ = ["CATALOGUE", "denoiser", "digit_classifier", "digits", "photo"]
+__all__ = ["denoiser", "digit_classifier", "digits", "photo"]
 
 _DATA = Path(__file__).parent / "data"
 
