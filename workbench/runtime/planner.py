@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from time import perf_counter_ns
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from workbench import ops
 from workbench.backends.base import Backend, Segment, Step
@@ -21,15 +21,16 @@ from workbench.runtime.plan import Fate, Plan
 from workbench.tensors.types import Array, Shape, describe
 
 _OPAQUE = "its inputs are not plain tensors"
+_STORES: WeakKeyDictionary[SourceGraph, WeakValueDictionary[Hashable, Array]] = WeakKeyDictionary()
 
 
 class Planner:
-    """Makes the plans of one session. They share packed weights, each of which lives as long as a plan uses it."""
+    """Makes the plans of one session. All of a model's plans share packed weights, which live while one uses them."""
 
     def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend], precision: str) -> None:
         self.source, self.lowered, self.backends, self.precision = source, lowered, backends, precision
         self._named = {backend.name: backend for backend in backends}
-        self._store: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+        self._store = _STORES.setdefault(source, WeakValueDictionary())
 
     def check(self, graph: Graph) -> None:
         """Refuse at once what no input shape could make runnable."""

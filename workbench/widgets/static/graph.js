@@ -7,6 +7,7 @@ const ICONS = {
   unfold: "M3.5 5L7 1.5L10.5 5M3.5 9L7 12.5L10.5 9", fold: "M3.5 1.5L7 5L10.5 1.5M3.5 12.5L7 9L10.5 12.5",
 };
 const ARROWS = { ArrowUp: [0, 1, "up"], ArrowDown: [0, -1, "down"], ArrowLeft: [1, 0, "left"], ArrowRight: [-1, 0, "right"] };
+const MANY = 600; // boxes, past which the browser is spared laying out those that are far from the window
 
 /** The picture that Python drew, and the camera over it. */
 class Stage {
@@ -40,6 +41,9 @@ class Stage {
     this.picture = this.minimap.picture = picture;
     this.canvas.innerHTML = picture.svg;
     this.canvas.firstChild.append(this.ring);
+    const boxes = [...this.canvas.querySelectorAll(".wb-box")];
+    this.culled = boxes.length > MANY ? boxes.map((box) => [box, picture.places[box.dataset.key]]) : [];
+    for (const [box] of this.culled) box.style.display = "none";
     this.legend.innerHTML = picture.legend ?? "";
     this.legend.hidden = !picture.legend;
     this.view.tip();
@@ -105,6 +109,11 @@ class Stage {
     // A new viewBox would make the browser lay out every label again; a transform only moves what it has.
     this.canvas.firstChild.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
     this.canvas.classList.toggle("wb-far", scale < 0.25); // text too small to read is only slow to draw
+    const room = this.canvas.clientHeight;
+    for (const [box, [, top, , tall]] of this.culled) {
+      const display = (top + tall) * scale + y > -room && top * scale + y < 2 * room ? "" : "none";
+      if (box.style.display !== display) box.style.display = display;
+    }
   }
 }
 
