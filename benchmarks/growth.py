@@ -16,7 +16,7 @@ import numpy as np
 import workbench as wb
 from benchmarks.networks import mobilenet_v2
 from benchmarks.timing import least_times
-from workbench.backends.cpu.peaks import measured_peaks
+from workbench.backends.cpu.peaks import measure_peaks
 
 RESNET = "hf://microsoft/resnet-50"
 
@@ -50,9 +50,7 @@ def pixels():
 def arena():
     for model in (wb.load(RESNET), mobilenet_v2(), wb.load("hf://google/vit-base-patch16-224")):
         plan = runner(model, 1, 3, 224, 224)[0].plan
-        alive = np.zeros(len(plan.steps) + 1)
-        for buffer in plan.buffers:
-            alive[buffer.first_step : buffer.last_step + 1] += buffer.nbytes
+        alive = np.array(plan.live_bytes())
         print(f"{model.name}: the arena is {plan.arena_bytes / alive.max():.2f}x the most that is alive at once")
 
 
@@ -77,7 +75,7 @@ def peak():
     for winograd in (True, False):
         session, run = runner(wb.load(RESNET), 1, 3, 224, 224, threads=1, winograd=winograd)
         rate = 2 * sum(step.macs for step in session.plan.steps) / least_times({0: run})[0]
-        most = measured_peaks(1).flops
+        most = measure_peaks(1).flops
         print(f"ResNet-50, {winograd=}: {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of the measured {most / 1e9:.0f}")
 
 

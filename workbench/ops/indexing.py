@@ -152,21 +152,33 @@ class NonMaxSuppression(Op):
         return np.array(rows, INT64).reshape(-1, 3)
 
 
+_RIVALS = 64
+
+
 def suppress(
     corners: Array, scores: Array, overlap: float, floor: float = -math.inf, most: float = math.inf
 ) -> list[int]:
     """Greedy non-maximum suppression of boxes [N, 4] of (low, low, high, high): those kept, best first."""
     waiting = np.flatnonzero(scores > floor)
     waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
-    top, left, bottom, right = np.ascontiguousarray(corners[waiting].T)
-    areas = np.maximum(bottom - top, 0) * np.maximum(right - left, 0)
-    alive, kept = np.ones(len(waiting), bool), list[int]()
-    while len(kept) < most and alive.any():
-        best = int(alive.argmax())
-        kept.append(int(waiting[best]))
-        shared = np.maximum(np.minimum(bottom[best], bottom) - np.maximum(top[best], top), 0)
-        shared *= np.maximum(np.minimum(right[best], right) - np.maximum(left[best], left), 0)
-        union = areas[best] + areas - shared
-        alive &= np.divide(shared, union, out=np.zeros(len(union), np.float32), where=union > 0) <= overlap
-        alive[best] = False
-    return kept
+    boxes, kept = corners[waiting], list[int]()
+    for start in range(0, len(waiting), _RIVALS):  # a few at a time, since the best few are often enough
+        rivals = boxes[start : start + _RIVALS]
+        alive = _apart(boxes[kept], rivals, overlap).all(0)
+        for at, apart in enumerate(_apart(rivals, rivals, overlap)):
+            if alive[at] and len(kept) < most:
+                kept.append(start + at)
+                alive &= apart
+        if len(kept) >= most:
+            break
+    return [int(waiting[at]) for at in kept]
+
+
+def _apart(a: Array, b: Array, overlap: float) -> Any:
+    """For each box of `a` and each of `b`, whether their intersection over union is within `overlap`."""
+    (top, left, bottom, right), (y0, x0, y1, x1) = a.T[..., None], np.ascontiguousarray(b.T)
+    shared = np.maximum(np.minimum(bottom, y1) - np.maximum(top, y0), 0)
+    shared *= np.maximum(np.minimum(right, x1) - np.maximum(left, x0), 0)
+    union = np.maximum(bottom - top, 0) * np.maximum(right - left, 0) + np.maximum(y1 - y0, 0) * np.maximum(x1 - x0, 0)
+    union -= shared
+    return np.divide(shared, union, out=np.zeros(union.shape, np.float32), where=union > 0) <= overlap

@@ -33,4 +33,4 @@ VECTOR = LANES * FLOAT
 L2_BYTES = min(max(_l2_bytes(), 1 << 18), 1 << 21)  # a larger one is shared among cores
 
 # Register tiles for a matrix product, as (rows, vectors). Each leaves room for a row of weights and one input.
-TILES = ((6, 4), (8, 3), (10, 2), (10, 1), (1, 4)) if REGISTERS == 32 else ((6, 2), (4, 3), (10, 1), (1, 4))
+TILES = ((6, 4), (5, 5), (8, 3), (10, 2), (10, 1), (1, 4)) if REGISTERS == 32 else ((6, 2), (4, 3), (10, 1), (1, 4))

@@ -11,6 +11,7 @@ from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.simd.tiles import Tile
 
 ROWS = REGISTERS // 4
+AHEAD = 4 * ROWS  # pixels; the processor cannot foresee a walk that goes down columns
 
 
 class Instruction(Params):
@@ -108,12 +109,15 @@ def evaluate(heavy: bool) -> Body:
             spread = 1 if pixel + ROWS <= pixels else 0  # the last few pixels go one by one, in every row of the tile
             for c in range(0, channels, LANES):
                 where = simd.strided(target + pixel * stride + c * FLOAT, stride * spread, ROWS)
+                simd.prefetch(simd.strided(where[0] + AHEAD * stride, stride, ROWS), 1, 2)
                 x = simd.fill(0.0, ROWS, 1) if fresh else simd.load_first(where, 1, channels - c, 0.0)
                 for at in range(start, end, INSTRUCTION_BYTES):
                     i = simd.record_at(at, INSTRUCTION)
                     if i.code <= Code.PRELU:
                         operand = i.operand + image * i.image_stride + (first + pixel) * i.pixel_stride
                         rows = simd.strided(operand + (channel + c) * i.channel_stride, i.pixel_stride * spread, ROWS)
+                        if i.pixel_stride:
+                            simd.prefetch(simd.strided(rows[0] + AHEAD * i.pixel_stride, i.pixel_stride, ROWS), 1, 2)
                         y = simd.load_first(rows, 1, channels - c, 0.0) if i.channel_stride else simd.broadcast(rows)
                         x = combine(i.code, x, y)
                     elif i.code <= Code.ROUND:

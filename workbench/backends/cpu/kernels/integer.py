@@ -8,13 +8,16 @@ from workbench.backends.cpu.simd.tiles import Tile
 
 ITEMSIZES = {FLOAT32: 4, INT32: 4, INT16: 2, INT8: 1, UINT8: 1}
 
-# How numbers are rescaled: not at all, by each of the three roundings, to real numbers, and from them in two ways.
+# How numbers are rescaled: not at all, by the three roundings, to real numbers, and from them in two ways.
 KEEP, FLOATING, TWICE, ONCE, TO_REAL, FROM_REAL, FROM_REAL_AWAY = range(7)
 # How they are then combined with a second tensor.
 ALONE, ADD_FLOATING, ADD_FIXED, MULTIPLY = range(4)
-# The vectors that describe a rescaling of LANES channels. FACTOR is a float or a fixed-point multiplier.
+# The vectors that describe a rescaling of LANES channels. FACTOR is a float or a fixed-point multiplier. For ONCE,
+# the two halves are 64-bit addends instead.
 BIAS, FACTOR, LEFT, HALF, HALF_BELOW, RIGHT = (VECTOR * row for row in range(6))
 RESCALING_BYTES = 6 * VECTOR
+Rescaling = tuple[Tile, Tile, Tile, Tile, Tile, Tile]
+BLOCK = 32  # pixels that are converted together, a vector of channels at a time
 
 
 class Convert(Params):
@@ -43,14 +46,33 @@ def rounded(x: Tile, low: int, high: int) -> Tile:
 
 
 @inline
-def floating(x: Tile, at: int) -> Tile:
-    return simd.scaled(x + integers(at + BIAS), simd.load(at + FACTOR, 1))
+def rescaling_at(at: int) -> Rescaling:
+    return (
+        integers(at + BIAS),
+        integers(at + FACTOR),
+        integers(at + LEFT),
+        integers(at + HALF),
+        integers(at + HALF_BELOW),
+        integers(at + RIGHT),
+    )
 
 
 @inline
-def fixed(x: Tile, at: int, nudge: int) -> Tile:
-    high = simd.high_product((x + integers(at + BIAS)) << integers(at + LEFT), integers(at + FACTOR), nudge)
-    return (high + simd.if_negative(high, integers(at + HALF_BELOW), integers(at + HALF))) >> integers(at + RIGHT)
+def floating(x: Tile, by: Rescaling) -> Tile:
+    return simd.scaled(x + by[0], simd.bits_as(by[1], FLOAT32))
+
+
+@inline
+def twice(x: Tile, by: Rescaling) -> Tile:
+    bias, factor, left, half, half_below, right = by
+    high = simd.rounded_high_product((x + bias) << left, factor)
+    return (high + simd.if_negative(high, half_below, half)) >> right
+
+
+@inline
+def once(x: Tile, by: Rescaling) -> Tile:
+    bias, factor, left, even_addends, odd_addends, right = by
+    return simd.high_product((x + bias) << left, factor, even_addends, odd_addends) >> right
 
 
 @inline
@@ -65,69 +87,58 @@ def from_real(x: Tile, away: bool, low: int, high: int) -> Tile:
 @kernel_family
 def convert(source_kind: int, rescale: int, combine: int, other_kind: int, target_kind: int) -> Body:
     source_size, other_size, target_size = ITEMSIZES[source_kind], ITEMSIZES[other_kind], ITEMSIZES[target_kind]
-    nudge = 1 << 30 if rescale == TWICE else 0
 
     def run(p: Convert, source: int, target: int, other: int, rescaling: int, pixels: int, channels: int) -> None:
-        low, high, pair, pair_low, pair_high, shift, step = (
-            p.low,
-            p.high,
-            p.pair,
-            p.pair_low,
-            p.pair_high,
-            p.shift,
-            p.rescaling_step,
-        )
+        low, high, pair, pair_low, pair_high, shift = p.low, p.high, p.pair, p.pair_low, p.pair_high, p.shift
+        source_pixel, target_pixel, other_pixel, whole = p.source_pixel, p.target_pixel, p.other_pixel, pixels
+        leftover = channels % LANES
+        if pixels == 1 and p.rescaling_step == 0 and channels > LANES:  # cut one long pixel into many of one vector
+            source_pixel, target_pixel, other_pixel = LANES * source_size, LANES * target_size, LANES * other_size
+            whole, pixels, channels = channels // LANES, (channels + LANES - 1) // LANES, LANES
 
-        def vector(source: int, target: int, other: int, at: int, count: int) -> None:
-            if rescale >= FROM_REAL:
-                real = simd.load_first(source, 1, count, 0.0) / simd.load(at + FACTOR, 1)
-                x = from_real(real, rescale == FROM_REAL_AWAY, low, high)
-            else:
-                x = simd.load_integers(source, source_kind, count)
-            if rescale == TO_REAL:
-                simd.store_first(target, floating(x, at), count)
-                return
-            if rescale == FLOATING:
-                x = rounded(floating(x, at), low, high)
-            elif TWICE <= rescale <= ONCE:
-                x = simd.clamp(fixed(x, at, nudge), low, high)
-            if combine != ALONE:
-                y, second, third = (
-                    simd.load_integers(other, other_kind, count),
-                    pair + RESCALING_BYTES,
-                    pair + 2 * RESCALING_BYTES,
-                )
-                if combine == ADD_FLOATING:
-                    x = rounded(floating(x, pair) + floating(y, second), pair_low, pair_high)
-                elif combine == ADD_FIXED:
-                    total = fixed(x, pair, 1 << 30) + fixed(y, second, 1 << 30)
-                    x = simd.clamp(fixed(total, third, 1 << 30), pair_low, pair_high)
+        def column(source: int, target: int, other: int, at: int, rows: int, count: int) -> None:
+            """One vector of channels, whose rescalings stay in registers."""
+            by = rescaling_at(at)  # one that goes unused is never read
+            first, second = rescaling_at(pair), rescaling_at(pair + RESCALING_BYTES)
+            third = rescaling_at(pair + 2 * RESCALING_BYTES)
+            for _ in range(rows):
+                if rescale >= FROM_REAL:
+                    real = simd.load_first(source, 1, count, 0.0) / simd.bits_as(by[1], FLOAT32)
+                    x = from_real(real, rescale == FROM_REAL_AWAY, low, high)
                 else:
-                    product = (x + integers(pair + BIAS)) * (y + integers(second + BIAS))
-                    x = rounded(floating(product, third), pair_low, pair_high)
-            simd.store_integers(target, x + shift, target_kind, count)
+                    x = simd.load_integers(source, source_kind, count)
+                if rescale == FLOATING:
+                    x = rounded(floating(x, by), low, high)
+                elif rescale == TWICE:
+                    x = simd.clamp(twice(x, by), low, high)
+                elif rescale == ONCE:
+                    x = simd.clamp(once(x, by), low, high)
+                if combine != ALONE:
+                    y = simd.load_integers(other, other_kind, count)
+                    if combine == ADD_FLOATING:
+                        x = rounded(floating(x, first) + floating(y, second), pair_low, pair_high)
+                    elif combine == ADD_FIXED:
+                        x = simd.clamp(twice(twice(x, first) + twice(y, second), third), pair_low, pair_high)
+                    else:
+                        x = rounded(floating((x + first[0]) * (y + second[0]), third), pair_low, pair_high)
+                if rescale == TO_REAL:
+                    simd.store_first(target, floating(x, by), count)
+                else:
+                    simd.store_integers(target, x + shift, target_kind, count)
+                source, target, other = source + source_pixel, target + target_pixel, other + other_pixel
 
-        whole = channels // LANES
-        for _ in range(pixels):
-            for i in range(whole):
-                c = i * LANES
-                vector(
-                    source + c * source_size,
-                    target + c * target_size,
-                    other + c * other_size,
-                    rescaling + i * step,
-                    LANES,
-                )
-            c = whole * LANES
-            if c < channels:
-                vector(
-                    source + c * source_size,
-                    target + c * target_size,
-                    other + c * other_size,
-                    rescaling + whole * step,
-                    channels - c,
-                )
-            source, target, other = source + p.source_pixel, target + p.target_pixel, other + p.other_pixel
+        pixel = 0
+        while pixel < pixels:
+            rows, width = (min(BLOCK, whole - pixel), channels) if pixel < whole else (1, leftover)
+            for c in range(0, width, LANES):
+                here = source + pixel * source_pixel + c * source_size
+                there = target + pixel * target_pixel + c * target_size
+                beside, at = other + pixel * other_pixel + c * other_size, rescaling + c // LANES * p.rescaling_step
+                if c + LANES <= width:
+                    column(here, there, beside, at, rows, LANES)
+                else:
+                    column(here, there, beside, at, rows, width - c)
+            pixel += rows
 
     return run
 
@@ -177,6 +188,8 @@ class Converted(Params):
     weights_granule: int
     rescaling_granule: int
     granules: int  # in a batch
+    chunk: int  # the rows that pass through together: few enough for the sums to stay in L1
+    inner_row: int  # from the source of one row to that of the next
     source_row: int  # of what `convert` reads
     target_row: int
     other_row: int
@@ -190,17 +203,17 @@ class Converted(Params):
 def converted(
     p: Converted, source: int, target: int, other: int, weights: int, rows: int, channels: int, scratch: int
 ) -> None:
-    together = rows if p.rows_adjoin else 1
     for first in range(0, channels, p.batch):
-        count, sums, pixels = min(p.batch, channels - first), source, together * p.width
         rescaling = p.rescaling + (weights - p.weights) // max(p.weights_granule, 1) * p.rescaling_granule
-        if p.inner:
-            sums = scratch
-            simd.invoke(p.inner, (source, sums, 0, weights, rows, count, scratch + p.sums_bytes))
-        if count == p.flatten:
-            count, pixels = count * pixels, 1
-        for y in range(0, rows, together):
-            here, there = sums + y * p.source_row, target + y * p.target_row
-            simd.invoke(p.convert, (here, there, other + first + y * p.other_row, rescaling, pixels, count))
+        for top in range(0, rows, p.chunk):
+            count, height, sums = min(p.batch, channels - first), min(p.chunk, rows - top), source + top * p.inner_row
+            if p.inner:
+                simd.invoke(p.inner, (sums, scratch, 0, weights, height, count, scratch + p.sums_bytes))
+                sums = scratch
+            together = height if p.rows_adjoin else 1
+            count, pixels = (count * together * p.width, 1) if count == p.flatten else (count, together * p.width)
+            for y in range(top, top + height, together):
+                here, there = sums + (y - top) * p.source_row, target + y * p.target_row
+                simd.invoke(p.convert, (here, there, other + first + y * p.other_row, rescaling, pixels, count))
         source, target = source + p.source_batch, target + p.target_batch
         weights += p.granules * p.weights_granule

@@ -14,6 +14,7 @@ from workbench.backends.cpu.simd.tiles import Tile
 
 COLS = 4
 WIDTH = COLS * LANES
+AHEAD, LINES = 32, WIDTH * FLOAT // 64  # tiles to ask for in advance, and the cache lines in one
 BLOCK = 256  # sums are made in blocks, which keeps the rounding error of a long line small
 
 
@@ -65,6 +66,7 @@ def sum_of(p: Line, address: int, count: int, squares: bool) -> Tile:
         part = simd.fill(0.0, 1, COLS)
         for i in range(block, min(block + BLOCK, p.loads)):
             x = tile(p, address, count, i, 0.0)
+            simd.prefetch(address + (i + AHEAD) * p.stride, LINES, 2)
             part += x * x if squares else x
         total += part
     return simd.sum_lanes(total) if p.shrink else total
@@ -93,10 +95,20 @@ def reduce_extreme(p: Line, source: int, target: int, count: int) -> None:
 @kernel_family
 def softmax(logarithm: bool) -> Body:
     def run(p: Line, source: int, target: int, count: int) -> None:
-        top = max_of(p, source, count, 1.0)
+        top = simd.fill(-math.inf, 1, COLS)
         for i in range(p.loads):
-            put(p, target, count, i, functions.exp(tile(p, source, count, i, 0.0) - top))
-        total = sum_of(p, target, count, False)
+            top = simd.clamp(top, tile(p, source, count, i, -math.inf), math.inf)  # a NaN will come out in the sum
+        top, total = simd.max_lanes(top) if p.shrink else top, simd.fill(0.0, 1, COLS)
+        for block in range(0, p.loads, BLOCK):
+            part = simd.fill(0.0, 1, COLS)
+            for i in range(block, min(block + BLOCK, p.loads)):
+                simd.prefetch(source + (i + AHEAD) * p.stride, LINES, 2)
+                simd.prefetch(target + (i + AHEAD) * p.stride, LINES, 2)
+                y = functions.exp(tile(p, source, count, i, -math.inf) - top)
+                put(p, target, count, i, y)
+                part += y
+            total += part
+        total = simd.sum_lanes(total) if p.shrink else total
         last = functions.log(total) if logarithm else 1.0 / total
         for i in range(p.loads):
             y = tile(p, source, count, i, 0.0) - top - last if logarithm else tile(p, target, count, i, 0.0) * last

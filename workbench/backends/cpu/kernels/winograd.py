@@ -104,8 +104,9 @@ def winograd(m: int, kind: int) -> Body:
             for start in range(0, filters, p.panel_filters):
                 for k in range(n * n):
                     planes = inputs + k * p.input_plane, products + k * p.product_plane
-                    simd.invoke(p.multiply, (planes[0], planes[1], 0, panel, count, p.panel_filters))
-                    panel += p.panel_bytes
+                    following = panel + p.panel_bytes
+                    simd.invoke(p.multiply, (planes[0], planes[1], 0, panel, count, p.panel_filters, following))
+                    panel = following
                 y, x = top, left
                 for patch in range(count):
                     if p.far:  # the patch after next

@@ -32,6 +32,7 @@ __all__ = [
     "high_product",
     "load_integers",
     "look_up_byte",
+    "rounded_high_product",
     "scaled",
     "store_integers",
     "truncated",
@@ -79,19 +80,33 @@ def scaled(e: Emitter, integers: Cells, factors: Cells) -> Cells:
     ]
 
 
-@primitive(_of_kind(INT32))
-def high_product(e: Emitter, a: Cells, b: Cells, addend: Ir) -> Cells:
-    """(a * b + addend) >> 31, computed in 64 bits, for one vector."""
+def _wide_products(e: Emitter, a: Cells, b: Cells) -> list[Ir]:
+    """In 64 bits: of the even lanes, and of the odd ones."""
 
-    def part(cell: Ir, odd: bool) -> Ir:
-        pairs, half = e.bitcast(cell, _PAIRS), _PAIRS([32] * _PAIRS.count)
+    def part(tile: Cells, odd: bool) -> Ir:
+        pairs, half = e.bitcast(tile[0][0], _PAIRS), _PAIRS([32] * _PAIRS.count)
         return e.ashr(pairs if odd else e.shl(pairs, half), half)
 
-    even, odd = (
-        e.add(e.mul(part(a[0][0], at), part(b[0][0], at)), e.splat(addend, _PAIRS.count)) for at in (False, True)
-    )
-    even, odd = e.lshr(even, _PAIRS([31] * _PAIRS.count)), e.add(odd, odd)
-    return [[e.shuffle(e.bitcast(even, INTEGERS), e.bitcast(odd, INTEGERS), [i + i % 2 * LANES for i in range(LANES)])]]
+    return [e.mul(part(a, odd), part(b, odd)) for odd in (False, True)]
+
+
+def _high_halves(e: Emitter, even: Ir, odd: Ir) -> Cells:
+    lanes = [lane + (LANES if lane % 2 else 1) for lane in range(LANES)]
+    return [[e.shuffle(e.bitcast(even, INTEGERS), e.bitcast(odd, INTEGERS), lanes)]]
+
+
+@primitive(_of_kind(INT32))
+def high_product(e: Emitter, a: Cells, b: Cells, even: Cells, odd: Cells) -> Cells:
+    """(a * b + addend) >> 32, for one vector. The even and the odd lanes each have a vector of int64 addends."""
+    addends = (e.bitcast(tile[0][0], _PAIRS) for tile in (even, odd))
+    return _high_halves(e, *map(e.add, _wide_products(e, a, b), addends))
+
+
+@primitive(_of_kind(INT32))
+def rounded_high_product(e: Emitter, a: Cells, b: Cells) -> Cells:
+    """(a * b + 2 ** 30) >> 31, for one vector."""
+    sums = (e.add(product, _PAIRS([1 << 30] * _PAIRS.count)) for product in _wide_products(e, a, b))
+    return _high_halves(e, *(e.add(each, each) for each in sums))
 
 
 @primitive(TileType(1, 1, INT32))

@@ -21,21 +21,33 @@ from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array
 
 MODES: dict[Rounding, int] = {"float": integer.FLOATING, "twice": integer.TWICE, "once": integer.ONCE}
+SUMS_BYTES = 1 << 13  # up to twice this many wait for their conversion
 
 
-def rescaling(bias: ArrayLike, factors: ArrayLike, rounding: Rounding = "float", left: int = 0) -> Array:
-    """The kernel's table, as [vectors, 6, LANES], from numbers for each of a multiple of LANES channels or for all."""
+def rescaling(
+    bias: ArrayLike, factors: ArrayLike, rounding: Rounding = "float", left: int = 0, *, rectified: bool = False
+) -> Array:
+    """The kernel's table, as [vectors, 6, LANES], from numbers for each of a multiple of LANES channels or for all.
+
+    Where nothing is negative, rounding twice is rounding once with a larger addend. `rectified` asks for that table.
+    """
     count = max(np.size(bias), np.size(factors), LANES)
     bias, factors = (np.broadcast_to(each, count).reshape(-1, LANES) for each in (bias, factors))
     table = aligned_empty((len(bias), 6, LANES), np.int32)
-    multiplier, exponent = fixed_point(factors)
-    # Rounding once, the high multiply only truncates, so the shift must have a bit to round.
-    right = np.maximum(-exponent, int(rounding == "once"))
-    half = 1 << right >> 1
-    rows = [multiplier, exponent + right + left, half, half - ((right > 0) & (rounding == "twice")), right]
-    table[:] = np.stack([bias.astype(np.int64), *rows], 1)
+    table[:, 0] = bias.astype(np.int64)
     if rounding == "float":
-        table[:, 1] = factors.astype(np.float32).view(np.int32)
+        table[:, 1:] = factors.astype(np.float32).view(np.int32)[:, None]
+        return table
+    table[:, 1], exponent = fixed_point(factors)
+    if rounding == "twice" and not rectified:
+        right = np.maximum(-exponent, 0)
+        half = 1 << right >> 1
+        table[:, 2:] = np.stack([exponent + right + left, half, half - (right > 0), right], 1)
+    else:
+        right = np.maximum(-exponent, 1)  # taking the high half of a product is the first of these
+        addends = (1 << 30 + right) + (((exponent < 0) & rectified).astype(np.int64) << 30)
+        even, odd = (addends[:, lane::2].copy().view(np.int32) for lane in (0, 1))
+        table[:, 2:] = np.stack([exponent + right + left, even, odd, right - 1], 1)
     return table
 
 
@@ -156,7 +168,7 @@ class Converted(Layer):
         return own + (self.inner.cycles(rows, channels) if self.inner else 0)
 
     def workspace(self, rows: int) -> int:
-        return self._sums_bytes(rows) + self.inner.workspace(rows) if self.inner else 0
+        return self._sums_bytes(rows) + self.inner.workspace(self._chunk(rows)) if self.inner else 0
 
     def packed(self, memory: Memory) -> View | None:
         self._weights = self.inner.packed(memory) if self.inner else None
@@ -171,7 +183,9 @@ class Converted(Layer):
             kind = simd.FLOAT32 if inner.channelwise else simd.INT32
         pixels = {"source_pixel": sums.pixel, "target_pixel": target.pixel, "other_pixel": self.residual_pixel}
         return integer.converted(
-            inner=inner.routine(source, sums, rows) if inner else 0,
+            inner=inner.routine(source, sums, self._chunk(rows)) if inner else 0,
+            chunk=self._chunk(rows),
+            inner_row=source.row * self.window.strides[0],
             convert=self.conversion.routine(kind, target.encoding, **pixels),
             batch=self.batch,
             source_batch=self.batch * source.encoding.itemsize if self.channelwise else 0,
@@ -190,8 +204,15 @@ class Converted(Layer):
             sums_bytes=self._sums_bytes(rows),
         )
 
+    def _chunk(self, rows: int) -> int:
+        if self.inner is None or self.quantum > 1:
+            return rows
+        inner, channels = self.inner, min(self.batch, self.shape[2])
+        fitting = max(SUMS_BYTES // (self.shape[1] * self.batch * FLOAT), 1)
+        return min(rows, min(range(fitting, 2 * fitting + 1), key=lambda some: inner.cycles(some, channels) / some))
+
     def _sums_bytes(self, rows: int) -> int:
-        return round_up(rows * self.shape[1] * self.batch * FLOAT, CACHE_LINE)
+        return round_up(self._chunk(rows) * self.shape[1] * self.batch * FLOAT, CACHE_LINE)
 
 
 def decoder(shape: tuple[int, int, int], source: Encoding) -> Layer:

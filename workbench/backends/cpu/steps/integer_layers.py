@@ -80,6 +80,9 @@ def _ending(end: Node, inner: Layer, bias: Array) -> Conversion:
     if isinstance(op, ops.Dequantize):
         return Conversion(TO_REAL, rescaling(by_granule(bias), by_granule(op.quant.scale)))
     assert isinstance(op, Requantize)
-    return Conversion.to(
-        op.result, MODES[op.rounding], rescaling(by_granule(bias), by_granule(op.factors), op.rounding)
-    )
+    # The quicker form shifts sums one bit further left, where a factor is a half or more.
+    largest = float(np.abs(bias).max()) + inner.depth // inner.groups * math.prod(inner.window.kernel) * 2**20
+    rectified = op.rounding == "twice" and op.result.low >= op.result.zero
+    rectified &= bool(max(op.factors) < 0.499 or largest * 4 * max(op.factors) < 2**31)
+    table = rescaling(by_granule(bias), by_granule(op.factors), op.rounding, rectified=rectified)
+    return Conversion.to(op.result, MODES["once" if rectified else op.rounding], table)

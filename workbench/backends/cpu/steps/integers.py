@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench import ops
+from workbench.backends.cpu import simd
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels import integer
 from workbench.backends.cpu.segment import Launch
@@ -85,7 +86,11 @@ def _convert(e: Emission, node: Node, x: View) -> None:
 
 def _look_up(e: Emission, node: Node, x: View) -> None:
     assert isinstance(node.op, Lookup)
-    _flat(e, "look_up", node, integer.look_up(), np.frombuffer(node.op.table, np.uint8))
+    table = np.frombuffer(node.op.table, np.uint8)
+    if (table - np.arange(256, dtype=np.uint8) == table[0]).all():  # such as between uint8 and int8: it only adds
+        _flat(e, "look_up", node, Conversion(zero=int(table[0])).routine(simd.UINT8, Encoding(simd.UINT8)), 0)
+    else:
+        _flat(e, "look_up", node, integer.look_up(), table)
 
 
 EMITTERS: dict[type[Op], Callable[[Emission, Sequence[Node]], int]] = {

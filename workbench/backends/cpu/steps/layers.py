@@ -65,6 +65,11 @@ class Layer:
         return 0
 
     @property
+    def source_share(self) -> float:
+        """Of a strip's source, how much it works on at a time."""
+        return 1
+
+    @property
     def fill(self) -> int:
         """Four bytes of padding."""
         return self.reads.zeros
@@ -234,6 +239,16 @@ class Dense(Layer):
         return self.length * self.shape[2] * self.weight_size
 
     @property
+    def block_length(self) -> int:
+        """The most of a dot product that one call takes. Integer sums are never cut."""
+        most = L2_BYTES // 5 // (self.granule * self.weight_size)
+        return most if self.length > 1.5 * most and self.reads.kind == simd.FLOAT32 else self.length
+
+    @property
+    def source_share(self) -> float:
+        return self.block_length / self.length if self.window.kernel == (1, 1) else 1
+
+    @property
     def weight_size(self) -> int:
         return FLOAT // 2 if self.precision in HALVES else FLOAT
 
@@ -262,29 +277,49 @@ class Dense(Layer):
         run = self._run if source.pixel == self._pixel else 1  # a row of the kernel is one run, if it has no gaps
         runs = [y * gap_y * source.row + x * gap_x * source.pixel for y in range(height) for x in range(0, width, run)]
         y, x = np.divmod(np.arange(rows * self.shape[1]), self.shape[1])
-        product = multiply.multiply(*self.tile, HALVES.get(self.precision, self.reads.kind))(
-            sources=y * (down * source.row) + x * (across * source.pixel),
-            targets=y * target.row + x * target.pixel,
-            residuals=np.arange(len(x)) * self.residual_pixel if self.tail.residual else 0,
-            runs=[offset // FLOAT for offset in runs],
-            run_count=len(runs),
-            run_length=ceil_div(run * self._pixel, FLOAT),
-            pace=prefetch_pace(self.tile, len(x), self.length * self.weight_size),
-            far=int(target.far),
-            **self.tail.finish,
-        )
+        sources, targets = y * (down * source.row) + x * (across * source.pixel), y * target.row + x * target.pixel
+        kernel = multiply.multiply(*self.tile, HALVES.get(self.precision, self.reads.kind))
+        pieces = _blocks([offset // FLOAT for offset in runs], ceil_div(run * self._pixel, FLOAT), self.block_length)
+        fields = {"width": self.shape[1], "panel_filters": self.granule, "block_count": len(pieces)}
+        pace = prefetch_pace(self.tile, len(x), self.block_length * self.weight_size)
+        if source.far and self.weight_bytes <= L2_BYTES // 8 and down == 1 and source.pixel == self._pixel:
+            share = ceil_div(source.row, ceil_div(self.shape[2], self.granule))
+            fields |= {"source_row": source.row, "source_share": share}
+            pace = min(CACHE_LINE, ceil_div(share * self.tile[0], self.shape[1] * self.length))
+        blocks, done = [], 0
+        for starts, length in pieces:
+            last = len(blocks) + 1 == len(pieces)
+            blocks.append(
+                kernel(
+                    sources=sources,
+                    targets=targets,
+                    residuals=targets if done else np.arange(len(x)) * self.residual_pixel if self.tail.residual else 0,
+                    runs=starts,
+                    run_count=len(starts),
+                    run_length=length,
+                    skip=done * self.weight_size * self.granule,
+                    pace=pace,
+                    far=int(target.far and not done),
+                    **(self.tail.finish if last else {}),
+                )
+            )
+            done += len(starts) * length
         panel_bytes = (FLOAT + self.length * self.weight_size) * self.granule
-        return multiply.dense(
-            multiply=product, width=self.shape[1], panel_filters=self.granule, panel_bytes=panel_bytes
-        )
+        return multiply.dense(blocks=blocks, panel_bytes=panel_bytes, **fields)
+
+
+def _blocks(runs: list[int], length: int, most: int) -> list[tuple[list[int], int]]:
+    """Runs of one length, gathered or cut into blocks of at most `most` numbers. Each is its runs and their length."""
+    if length <= most:
+        return [(runs[at : at + most // length], length) for at in range(0, len(runs), most // length)]
+    piece = ceil_div(length, ceil_div(length, most))
+    return [([run + at], min(piece, length - at)) for run in runs for at in range(0, length, piece)]
 
 
 def product_cycles(tile: tuple[int, int], pixels: int, filters: int, length: int) -> float:
     rows, cols = tile
     # A step waits for the FMA units, for an FMA's latency, for decoding, or for the weights to come from L2.
     step = max(rows * cols / 2, 4, (rows * cols + rows + cols + 5) / 3.5, cols * VECTOR / 28)
-    if length * cols * VECTOR > L2_BYTES * 0.6:
-        step *= 1.15
     return ceil_div(filters, cols * LANES) * ceil_div(pixels, rows) * (length * step + 30 + rows * (3 + 1.5 * cols))
 
 

@@ -143,7 +143,7 @@ def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads
     if resident:
         strip = int((L2_BYTES * 0.6 - size.weights - size.halos / 2) / (2 * (size.source + size.target) + size.buffers))
     else:  # each strip fetches all the weights anew, so strips are as long as their inputs allow
-        strip = int(L2_BYTES / 2 / (size.buffers or size.source))
+        strip = int(L2_BYTES / 2 / (size.buffers or size.source * last.source_share))
     strip = round_up(max(strip, ceil_div(24 * last.quantum**2, last.shape[1])), last.quantum)
 
     whole = sum(layer.cycles(layer.shape[0], n) for layer, n in zip(layers, channels, strict=True))
