@@ -5,6 +5,8 @@ BIN = $(VENV)/bin
 
 # Byte-compiling every dependency takes longer than installing it, and most of that code is never imported.
 INSTALL = $(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable
+# Containers often set this, and every process would then compile all its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 # NumPy's BLAS would start a thread for every core in each of the two workers.
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 \
 	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder

@@ -6,6 +6,7 @@
 The images are 500 x 375 JPEGs, the commonest size in ImageNet, cut from the sample photo.
 """
 
+import multiprocessing
 import os
 import resource
 import subprocess
@@ -45,24 +46,40 @@ def seconds_each(work, items):
     return (perf_counter() - started) / len(items)
 
 
+def at_once(measure, count):
+    """The mean of each figure that `measure` gives, in `count` processes that run side by side."""
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+    for _ in range(count):
+        context.Process(target=lambda: results.put(measure())).start()
+    return [mean(each) for each in zip(*[results.get() for _ in range(count)], strict=True)]
+
+
 def rate(folder, name=MODEL):
-    """The bound is every core working all the time at the speed that one has alone, on nothing but the two stages."""
+    """The bound is every core working all the time at the speed that one has alone, on nothing but the two stages.
+
+    Cores that share a cache, or a physical core, cannot reach that. So the stages are timed on all cores at once too.
+    """
     model, paths, cores = wb.load(name), write_images(folder / "images", 1000), available_threads()
-    alone = wb.Pipeline(model, threads=1)
+    alone = wb.Pipeline(wb.load(name), threads=1)  # a second model, or its packed weights would serve the evaluation
     prepared = alone.preprocess(paths[0])
-    alone.run(prepared)
 
     def stages():
+        alone.run(prepared)
         return seconds_each(alone.preprocess, paths[:DIFFERENT]), seconds_each(alone.run, [prepared] * DIFFERENT)
 
-    before, evaluate, started = stages(), wb.evaluate, perf_counter()
+    def bounds():
+        return *stages(), sum(at_once(stages, cores))
+
+    before, evaluate, started = bounds(), wb.evaluate, perf_counter()
     evaluation = evaluate(wb.Pipeline(model), folder / "images", output=folder / "rows.csv", progress=False)
     reached = evaluation.images / (perf_counter() - started)
-    decoding, inference = map(mean, zip(before, stages(), strict=True))
-    bound = cores / (decoding + inference)
+    decoding, inference, crowded = map(mean, zip(before, bounds(), strict=True))
+    bound, together = cores / (decoding + inference), cores / crowded
     print(f"on one core: decoding {decoding * 1e3:.2f} ms, inference {inference * 1e3:.2f} ms")
-    print(f"on {cores}: at most {bound:.0f} images/s; wb.evaluate, from call to figures, {reached:.0f}")
-    print(f"{reached / bound:.1%} of the bound; the target is 85%")
+    print(f"wb.evaluate on {cores}, from call to figures: {reached:.0f} images/s")
+    print(f"{reached / together:.1%} of the {together:.0f} that the stages reach in a process on each core")
+    print(f"{reached / bound:.1%} of the bound of {bound:.0f}; the target is 85%")
     return evaluation.problems.rows or reached < 0.85 * bound
 
 

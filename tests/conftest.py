@@ -16,11 +16,37 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# All their tests are slow, through the kernels that they compile or the libraries that they import.
+SLOW_FILES = (
+    "browser",
+    "browser/*",
+    "cpu/test_*kernels.py",
+    "cpu/test_quantized_models.py",
+    "evaluation/test_cluster.py",
+    "evaluation/test_metrics.py",
+    "formats/onnx/test_conformance.py",
+    "formats/openvino/test_lowerings.py",
+    "project/test_notebooks.py",
+    "quantization/test_compare.py",
+    "quantization/test_quantize.py",
+)
+
+
+def is_slow(path):
+    return any(path.match(f"tests/{pattern}") for pattern in SLOW_FILES)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Importing those files would be a good part of a quick run."""
+    return (config.option.markexpr == "not slow" and is_slow(collection_path)) or None
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Give each file's tests to one xdist worker, and all the browser's too, so that they share their fixtures."""
     for item in items:
+        if is_slow(item.path):
+            item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group("browser" if "browser" in item.fixturenames else item.module.__name__))
 
 

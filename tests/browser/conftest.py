@@ -1,14 +1,6 @@
-from pathlib import Path
-
 import pytest
 
 from tests.browser.harness import browsing, jupyterlab
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if Path(__file__).parent in item.path.parents:
-            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

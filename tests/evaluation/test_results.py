@@ -19,6 +19,7 @@ wb.evaluate(colour_pipeline(decode=Gated(sys.argv[1], 60)), sys.argv[2], output=
 """
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_resumes_to_the_same_rows(tmp_path, rng):
     data, output = tmp_path / "data", tmp_path / "rows.csv"
     for number in range(150):

@@ -101,6 +101,7 @@ def test_steps_are_wired_through_values_whose_size_depends_on_the_data():
     assert boxes[-1].sources == [boxes[-2]]
 
 
+@pytest.mark.slow
 def test_every_step_of_a_trained_model_lies_between_an_input_and_an_output(corpus):
     model = wb.load(corpus / "models/onnx/fastestdet.onnx")
     boxes = executed(Written(model), model.compile().plan)

@@ -306,6 +306,7 @@ def test_a_buffer_of_the_wrong_access_or_name_is_refused(session):
         session.buffer("z", "read")
 
 
+@pytest.mark.slow
 def test_closing_frees_memory_and_ends_every_use(backend):
     b = wb.Builder()
     model = b.build(b.softmax(b.softmax(b.input("x", ROW))).named("y"))

@@ -22,7 +22,8 @@ def read_image(source: ImageSource) -> Array:
     H x W or H x W x (1, 2, 3 or 4), and holds 0..255, or uint16, or floats of 0..1.
     """
     if isinstance(source, np.ndarray):
-        return _to_rgb(_from_array(source))
+        is_ready = source.dtype == np.uint8 and source.shape[2:] == (3,) and source.size
+        return np.array(source, order="C") if is_ready else _to_rgb(_from_array(source))
     if isinstance(source, bytes | bytearray | memoryview):
         source = io.BytesIO(source)
     if isinstance(source, str | os.PathLike):
@@ -74,7 +75,7 @@ def _to_rgb(image: Image.Image) -> Array:
         image = _from_array(np.asarray(image))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image.convert("RGB"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def _from_array(array: Array) -> Image.Image:

@@ -147,6 +147,7 @@ def test_a_file_cut_short_says_so():
             wb.load(data[:end])
 
 
+@pytest.mark.slow
 def test_a_damaged_file_raises_only_our_errors(rng):
     body = """
         h = Conv<pads = [1, 1, 1, 1]>(x, w) g = Softsign(h) d = Det(g) k = Cast<to = 9>(one)
