@@ -1,22 +1,48 @@
 """What is refused before it can exhaust the machine. Each limit lies far above real models; docs/limits.md has all."""
 
-from workbench.errors import ModelError
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from workbench.errors import ModelError, WorkbenchError
 from workbench.machine import memory_limit
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MAX_NODES = 1_000_000
 MAX_NESTING = 30  # of local functions or of subgraphs, one within another
-MAX_RANK = 32  # NumPy broadcasts no more, and some operators need twice their input's
+MAX_RANK = 32  # NumPy broadcasts no more
+MAX_ELEMENTS = 2**48  # keeps every stride and offset far inside an int64
 MAX_PARTS = 65_536  # of a split, and so the most numbers in a list of sizes or axes
+MAX_PADDING = 65_536  # at each end of an axis, for a sliding window
+MAX_ROWS = 2**22  # of a table that an attribute asks for, such as a detector's results
 
 _SURELY_FITS = 1 << 26  # below this, the system is not asked
 
 
 def require_memory(nbytes: int, what: str) -> None:
-    """Raise `ModelError` for more than the machine has. Linux would grant it, and kill the process when it is used."""
+    """Raise `ModelError` for more than the machine has. Linux may grant it, and kill the process when it is used."""
     if nbytes > _SURELY_FITS and nbytes > (limit := memory_limit()):
         raise ModelError(f"{what} needs {nbytes / 1e9:,.1f} GB of memory, and the machine allows {limit / 1e9:.1f} GB")
 
 
-def require_nodes(count: int) -> None:
-    if count > MAX_NODES:
-        raise ModelError(f"it has {count:,} nodes, and the limit is {MAX_NODES:,}; export it in parts")
+def at_most(limit: int, count: int, what: str) -> int:
+    """`count`, once it is known to be within the limit."""
+    if count > limit:
+        raise ModelError(f"{count:,} {what} are more than the limit of {limit:,}")
+    return count
+
+
+def reports_memory(function: Callable[P, T]) -> Callable[P, T]:
+    """For an entry point: an allocation that the system refuses becomes our own error."""
+
+    @wraps(function)
+    def reporting(*args: P.args, **options: P.kwargs) -> T:
+        try:
+            return function(*args, **options)
+        except MemoryError as problem:
+            detail = f" ({problem})" if str(problem) else ""
+            raise WorkbenchError(f"memory ran out{detail}; close other sessions, or use a smaller input") from problem
+
+    return reporting

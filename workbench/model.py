@@ -14,6 +14,7 @@ from workbench.formats.lowering import lower
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph
+from workbench.limits import reports_memory
 from workbench.machine import available_threads
 from workbench.passes.image_layout import image_layout
 from workbench.passes.precision import PRECISIONS
@@ -43,6 +44,7 @@ class Model(Displayable):
         """The labels, preprocessing and other notes that the file records."""
         return self.source.metadata
 
+    @reports_memory
     def compile(
         self,
         shapes: Mapping[str, Sequence[int]] | None = None,
@@ -105,6 +107,7 @@ class Model(Displayable):
         return TensorInfo(name, shape, dtype, image_layout(self.graph, value), value.type.quant or declared.quant)
 
 
+@reports_memory
 def load(source: Source, weights: Source | None = None) -> Model:
     """Read an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model, told apart by content.
 
@@ -117,8 +120,9 @@ def load(source: Source, weights: Source | None = None) -> Model:
     started = perf_counter_ns()
     try:
         model = Model(formats.read(file))
-    except ModelError as problem:
-        raise ModelError(f"cannot load {repr(file.name) if file.name else 'the model'}: {problem}") from problem
+    except (ModelError, RecursionError) as problem:
+        cause = "its parts are nested too deeply" if isinstance(problem, RecursionError) else problem
+        raise ModelError(f"cannot load {repr(file.name) if file.name else 'the model'}: {cause}") from problem
     model._load_ns = perf_counter_ns() - started
     return model
 

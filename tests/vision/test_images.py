@@ -96,7 +96,10 @@ def test_the_result_is_the_callers_own():
     [
         ("no such.jpg", "'no such.jpg': No such file"),
         (b"", "empty"),
-        (b"<html>Not found</html>", "not a picture"),
+        (b"a caption", "not a picture"),
+        (b"<html>Not found</html>", "saved web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC photo; export it as JPEG"),
         (saved(Image.effect_noise((64, 64), 50), "PNG")[:900], "cut short"),
         (saved(Image.new("L", (2, 2)), "EPS"), "PostScript"),
         (b"P5 50000 50000 255 ", "too many pixels"),

@@ -43,6 +43,21 @@ def test_every_form_gives_the_same_names(read, text):
     assert read(text) == NAMES
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'cat\nno\n"café, bar"\n',
+        '"cat","no","café, bar"\r\n',
+        'name\ncat\nno\n"café, bar"\n',
+        'sep=;\nMy classes;\n;\nNote;"Label"\nx;cat\n;\n;no\n;café, bar\n',
+        '0.0,cat,\n1.0,no,\n2.0,"café, bar",\n,,\n',
+        "id;name\n0,00;cat\n1,00;no\n2,00;café, bar\n",
+    ],
+)
+def test_a_spreadsheets_export(read, text):
+    assert read(text, "classes.CSV") == NAMES
+
+
 def test_a_data_sets_yaml(read):
     assert read("path: here\nnames:\n  0: cat\n  1: no\n  2: café, bar\n", "data.YAML") == NAMES
 
@@ -70,6 +85,9 @@ def test_indices_keep_their_gaps(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:1f\nsize 10472\n", "Git LFS pointer"),
+        ("\n<!DOCTYPE html>\n<html>\n<title>labels.txt</title>", "saved web page"),
+        ("404: Not Found", "web server's error"),
         ("\n\n", "holds no names"),
         ("cat\ndog".encode("utf-16"), "not UTF-8"),
         ("cat\ndog".encode("utf-16-le"), "not UTF-8"),

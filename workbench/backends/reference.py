@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from time import perf_counter_ns
 
 import numpy as np
@@ -10,7 +11,9 @@ from workbench import ops
 from workbench.backends.base import Backend, Segment, Step, precision_of
 from workbench.backends.memory import Frame, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError
-from workbench.graph.graph import Node, Value
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Node, Op, Value
+from workbench.limits import require_memory
 from workbench.tensors.types import Array
 
 
@@ -41,10 +44,18 @@ class _Call:
     reads: Sequence[View | None]
     writes: Sequence[View | None]
 
+    @cached_property
+    def sized_by_data(self) -> bool:
+        """Whether numbers that only a run knows could ask for a result of any size."""
+        op, inputs = self.node.op, self.node.inputs
+        return not op.rearranges and any(x.constant is None for at, x in enumerate(inputs) if at in op.shape_operands)
+
     def __call__(self, frame: Frame) -> None:
         node = self.node
         inputs = [_fetch(frame, value, view) for value, view in zip(node.inputs, self.reads, strict=True)]
         try:
+            if self.sized_by_data:
+                _check_sizes(node.op, inputs)
             results = node.op.apply(inputs, [value.dtype for value in node.outputs])
         except (ModelError, ValueError, IndexError) as problem:  # NumPy's words for sizes that came from the data
             raise InputError(f"node {node.origin[0]!r} ({node.op.name}) failed on this input: {problem}") from problem
@@ -56,6 +67,12 @@ class _Call:
                 raise InputError(f"node {node.origin[0]!r} gave shape {result.shape}, where {view.shape} was planned")
             else:
                 frame.array(view)[...] = result
+
+
+def _check_sizes(op: Op, inputs: Sequence[Array]) -> None:
+    types = op.infer(*map(GraphBuilder().constant, inputs))
+    for kind in types if isinstance(types, tuple) else (types,):
+        require_memory(kind.checked().nbytes if kind.is_static else 0, f"a result of {kind}")
 
 
 def _fetch(frame: Frame, value: Value, view: View | None) -> Array:

@@ -1,10 +1,13 @@
 """A model as the user gave it, and the files beside it."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from workbench.errors import ModelError
+from workbench.errors import ModelError, require
+from workbench.formats.impostors import explain_weights
+from workbench.limits import require_memory
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class ModelFile:
     name: str = ""
     weights: bytes | None = None
     locate: Callable[[str], Path | None] = lambda name: None
+    root: Path | None = None  # no file that the model itself names may lie outside this, whatever links lead there
     from_hub: bool = False  # only then may a reader use the network
     asked: set[str] = field(default_factory=set, compare=False)  # the weights files that a reader has wanted
 
@@ -27,23 +31,51 @@ class ModelFile:
 
     def neighbour(self, name: str) -> bytes | None:
         """The contents of a file in or below the model's folder, or None if there is no such file."""
-        relative = PureWindowsPath(name)  # which knows both kinds of slash, and drives
-        if relative.anchor or ".." in relative.parts or "\0" in name:
-            raise ModelError(f"the model refers to {name!r}, which is outside its folder; move that file beside it")
-        path = self.locate(relative.as_posix())
+        path = self._path(name)
         return None if path is None else read_bytes(path)
 
-    def weights_file(self, name: str) -> bytes:
+    def weights_file(self, name: str, *, named_by_model: bool = False) -> bytes:
         """The weights that the user gave, else the neighbour of this name."""
         self.asked.add(name)
+        if named_by_model and self.weights is None and self.root and (path := self._path(name)):
+            require(
+                path.resolve().is_relative_to(self.root),
+                f"the model refers to {name!r}, which is a link to outside its folder; "
+                "copy that file beside it, or pass it as weights=",
+            )
         data = self.neighbour(name) if self.weights is None else self.weights
         if data is None:
             raise ModelError(f"its weights file {name!r} is missing; put it beside the model, or pass weights=")
+        if cause := explain_weights(data):
+            raise ModelError(f"its weights file {name!r} does not hold its weights: {cause}")
         return data
+
+    def check_all_used(self, name: str, length: int, end: int) -> None:
+        """A file of bare numbers can show a mix-up only by its length. A graph that was cut down looks the same."""
+        if end >= 0.99 * length:
+            return
+        problem = f"its weights file {name!r} has {length:,} bytes, but its weights end at byte {end:,}"
+        require(
+            self.weights is not None,
+            f"{problem}, so that file seems to be that of another model or precision; fetch the right one. "
+            "If the graph is a part of that model, pass the file as weights=",
+        )
+        warnings.warn(f"{problem}. If that file is another model's, the results will be wrong", stacklevel=1)
+
+    def _path(self, name: str) -> Path | None:
+        relative = PureWindowsPath(name)  # which knows both kinds of slash, and drives
+        if relative.anchor or ".." in relative.parts or "\0" in name:
+            raise ModelError(f"the model refers to {name!r}, which is outside its folder; move that file beside it")
+        try:
+            return self.locate(relative.as_posix())
+        except OSError as problem:
+            raise ModelError(f"cannot read {name!r}: {problem.strerror}") from problem
 
 
 def read_bytes(path: Path) -> bytes:
     try:
+        require(not path.is_char_device(), f"{str(path)!r} is a device, not a file")
+        require_memory(path.stat().st_size, f"reading {str(path)!r}")
         return path.read_bytes()
     except OSError as problem:
         raise ModelError(f"cannot read {str(path)!r}: {problem.strerror}") from problem

@@ -71,8 +71,15 @@ def _open(source: Source, *, main: bool) -> ModelFile:
         read_bytes(path),
         within.name,
         locate=lambda other: folder.find(str(within.parent / other)),
+        root=_root(path) if isinstance(folder, LocalFolder) else None,
         from_hub=not isinstance(folder, LocalFolder),
     )
+
+
+def _root(path: Path) -> Path:
+    """The model's folder. If the model is a link, as in a download cache, the one that also holds what it leads to."""
+    folder, target = path.parent.resolve(), path.resolve()
+    return next((each for each in (folder, *folder.parents) if target.is_relative_to(each)), target.parent)
 
 
 def _read_stream(stream: BinaryIO) -> bytes:

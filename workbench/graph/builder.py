@@ -6,11 +6,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from workbench.errors import ModelError, require
 from workbench.graph.constant import SMALL, Constant, DerivedConstant
 from workbench.graph.graph import Node, Op, Value
+from workbench.limits import require_memory
 from workbench.tensors.types import Array, Quant, TensorType, UnknownRankError
 
 Operand: TypeAlias = Value | Array | float | Sequence[int]
+
+_TEMPORARIES = 3  # arrays as large as its result that NumPy may hold while it computes one
 
 
 class GraphBuilder:
@@ -56,8 +60,14 @@ class GraphBuilder:
         types = _infer(op, inputs)
         constants = [value.constant for value in inputs if value.constant is not None]
 
+        growth = sum(kind.nbytes for kind in types if kind.is_static) - sum(value.type.nbytes for value in inputs)
+        require_memory(_TEMPORARIES * growth, f"computing a constant of {types[0]}")
+
         def compute() -> list[Array]:
-            return op.apply([constant.array() for constant in constants], [kind.dtype for kind in types])
+            try:
+                return op.apply([constant.array() for constant in constants], [kind.dtype for kind in types])
+            except (ValueError, IndexError) as problem:  # NumPy's words for values that do not fit
+                raise ModelError(f"{op.name} fails on its constant inputs: {problem}") from problem
 
         depth = 1 + max((constant.depth for constant in constants), default=0)
         if len(types) == 1 and types[0].is_static and types[0].size > SMALL and depth <= DerivedConstant.MAX_DEPTH:
@@ -73,8 +83,8 @@ class GraphBuilder:
             return self.constant(x)
         if isinstance(x, Sequence):
             return self.constant(x, np.int64)
-        dtype = next(value.dtype for value in reversed(inputs) if isinstance(value, Value))
-        return self.constant(np.array(x), dtype)
+        require(all(item is not None for item in inputs), "an input that it needs is missing")
+        return self.constant(np.array(x), [value.dtype for value in inputs if isinstance(value, Value)][-1])
 
 
 def _infer(op: Op, inputs: Sequence[Value]) -> tuple[TensorType, ...]:
@@ -82,4 +92,4 @@ def _infer(op: Op, inputs: Sequence[Value]) -> tuple[TensorType, ...]:
         types = op.infer(*inputs)
     except UnknownRankError:
         types = inputs[0].type.with_shape(None)
-    return types if isinstance(types, tuple) else (types,)
+    return tuple(map(TensorType.checked, types)) if isinstance(types, tuple) else (types.checked(),)

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.errors import ModelError, require
 from workbench.graph.metadata import Metadata
+from workbench.limits import MAX_NODES, at_most
 from workbench.tensors.types import Array, TensorType
 
 
@@ -64,6 +65,7 @@ class SourceGraph:
 
 def arrange(source: SourceGraph) -> SourceGraph:
     """Name every node uniquely and sort the nodes, keeping the file's order where it works. Checks the wiring."""
+    at_most(MAX_NODES, len(source.nodes), "nodes")
     names = unique_names(node.name or f"{node.op_type}_{i}" for i, node in enumerate(source.nodes))
     nodes = [n if n.name == name else replace(n, name=name) for n, name in zip(source.nodes, names, strict=True)]
     for name in source.inputs:

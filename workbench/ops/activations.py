@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.ops.elementwise import Elementwise, erf
+from workbench.ops.pooling import highest, lowest
 from workbench.tensors.types import Array
 
 
@@ -23,8 +24,8 @@ class Clip(Elementwise):
     high: float = math.inf
 
     def evaluate(self, x: Array) -> Any:
-        x = x if self.low == -math.inf else np.maximum(x, x.dtype.type(self.low))
-        return x if self.high == math.inf else np.minimum(x, x.dtype.type(self.high))
+        x = x if self.low <= lowest(x.dtype) else np.maximum(x, x.dtype.type(self.low))
+        return x if self.high >= highest(x.dtype) else np.minimum(x, x.dtype.type(self.high))
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
+from numbers import Integral
 
 from workbench.errors import require
 from workbench.graph.graph import Value
+from workbench.limits import MAX_PARTS, MAX_RANK, at_most
 from workbench.tensors.types import Array, Shape
-
-MAX_RANK = 64  # NumPy's
 
 
 def axis_of(axis: int, rank: int) -> int:
     """`axis` counted from the front."""
-    require(-rank <= axis < rank, f"axis {axis} is out of range for a tensor of rank {rank}")
+    require(
+        isinstance(axis, Integral) and -rank <= axis < rank, f"axis {axis} is out of range for a tensor of rank {rank}"
+    )
     return axis % rank
 
 
@@ -30,13 +32,15 @@ def integers(array: Array) -> list[int]:
 def known(value: Value) -> list[int] | None:
     """The integers in an operand that is a shape or a list of axes, if it is constant."""
     require(value.dtype.kind in "iu", f"a shape, an index or a list of axes must hold integers, not {value.dtype}")
-    data = value.data
-    return None if data is None else integers(data)
+    if value.constant is None:
+        return None
+    at_most(MAX_PARTS, value.type.size, "numbers in a list of sizes or axes")
+    return integers(value.constant.array())
 
 
 def open_shape(rank: int | None) -> Shape | None:
-    require((rank or 0) <= MAX_RANK, f"a tensor cannot have {rank} axes")
-    return None if rank is None else (None,) * rank
+    require((rank or 0) >= 0, "more axes are dropped than there are")
+    return None if rank is None else (None,) * at_most(MAX_RANK, rank, "axes")
 
 
 def length_of(value: Value) -> int | None:

@@ -1,14 +1,17 @@
 """Operators that compute each element from the elements at the same place, after broadcasting."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
+from workbench.errors import ModelError
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import broadcast, same_dtype
+from workbench.tensors import types
 from workbench.tensors.types import BOOL, Array, DType, TensorType
 
 
@@ -19,10 +22,28 @@ class Elementwise(Op):
 
     def infer(self, *inputs: Value) -> TensorType:
         same_dtype(*inputs)
-        return TensorType(inputs[0].dtype, broadcast(*(x.shape for x in inputs)))
+        shape = self.result_shape(inputs)
+        return TensorType(inputs[0].dtype, shape)
+
+    def result_shape(self, inputs: Sequence[Value]) -> types.Shape | None:
+        _try_out(self, tuple([x.dtype for x in inputs]))
+        return broadcast(*(x.shape for x in inputs))
 
     def evaluate(self, *inputs: Any, **_: Any) -> Any:
         return type(self).function(*inputs)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _try_out(op: Elementwise, dtypes: tuple[DType, ...]) -> None:
+    """Refuse inputs whose number or element types the operator's meaning does not take."""
+    try:
+        # NumPy would take one input too many for the place to write its result.
+        if len(dtypes) != getattr(getattr(op, "function", None), "nin", len(dtypes)):
+            raise TypeError
+        with np.errstate(all="ignore"):
+            op.evaluate(*(np.ones(1, dtype) for dtype in dtypes))
+    except (TypeError, ValueError, OverflowError):
+        raise ModelError(f"{op.name} is not defined for ({', '.join(dtype.name for dtype in dtypes)})") from None
 
 
 class Predicate(Elementwise):
@@ -105,7 +126,8 @@ class Pow(Elementwise):
     """The exponent may have another element type than the base."""
 
     def infer(self, *inputs: Value) -> TensorType:
-        return TensorType(inputs[0].dtype, broadcast(*(x.shape for x in inputs)))
+        shape = self.result_shape(inputs)
+        return TensorType(inputs[0].dtype, shape)
 
     def evaluate(self, base: Array, exponent: Array) -> Any:
         negative = exponent.dtype.kind == "i" and (exponent < 0).any()  # which NumPy refuses for integers
@@ -115,11 +137,13 @@ class Pow(Elementwise):
 class Where(Elementwise):
     """The second input where the first is true, else the third."""
 
-    function = np.where
-
     def infer(self, *inputs: Value) -> TensorType:
         same_dtype(*inputs[1:])
-        return TensorType(inputs[1].dtype, broadcast(*(x.shape for x in inputs)))
+        shape = self.result_shape(inputs)
+        return TensorType(inputs[1].dtype, shape)
+
+    def evaluate(self, condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition, a, b)
 
 
 @dataclass(frozen=True)
@@ -132,7 +156,8 @@ class Cast(Elementwise):
         object.__setattr__(self, "to", np.dtype(self.to))
 
     def infer(self, *inputs: Value) -> TensorType:
-        return TensorType(self.to, inputs[0].shape)
+        (x,) = inputs
+        return TensorType(self.to, x.shape)
 
     def evaluate(self, x: Array) -> Array:
         return x.astype(self.to)

@@ -111,6 +111,11 @@ class ScatterElements(Scatter):
 
     axis: int = 0
 
+    def infer(self, x: Value, indices: Value, updates: Value) -> TensorType:
+        if x.shape is not None:
+            axis_of(self.axis, x.rank)
+        return super().infer(x, indices, updates)
+
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
         return self.write(x, _along(x, indices, self.axis), updates)
 

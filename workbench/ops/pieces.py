@@ -8,7 +8,8 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
-from workbench.ops.axes import agree, axes_of, axis_of, integers, known, open_shape, same_dtype
+from workbench.limits import MAX_PARTS, at_most
+from workbench.ops.axes import agree, axes_of, axis_of, integers, known, length_of, open_shape, same_dtype
 from workbench.ops.window import Pads, paired
 from workbench.tensors.types import Array, TensorType
 
@@ -51,7 +52,7 @@ class Split(Op):
         return given
 
     def infer(self, x: Value, lengths: Value | None = None) -> tuple[TensorType, ...]:
-        require(self.parts > 0, "there must be at least one part")
+        require(at_most(MAX_PARTS, self.parts, "parts") > 0, "there must be at least one part")
         if x.shape is None:
             return (x.type,) * self.parts
         axis, given = axis_of(self.axis, x.rank), None if lengths is None else known(lengths)
@@ -103,6 +104,7 @@ class Pad(Op):
 
     def infer(self, x: Value, pads: Value, fill: Value) -> TensorType:
         same_dtype(x, fill)
+        require(length_of(fill) in (1, None), f"the fill must be one number, not {fill.type}")
         numbers = known(pads)
         if numbers is None:
             return x.type.with_shape(open_shape(x.rank))

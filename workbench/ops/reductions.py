@@ -9,7 +9,7 @@ from workbench.errors import require
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import agree, axes_of, axis_of, broadcast, integers, known, length_of, open_shape
 from workbench.ops.pooling import highest, lowest
-from workbench.tensors.types import INT64, Array, TensorType
+from workbench.tensors.types import INT64, Array, TensorType, is_float
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,7 @@ class AlongAxis(Op):
     axis: int
 
     def infer(self, x: Value) -> TensorType:
+        require(is_float(x.dtype), f"the input must hold floats, not {x.dtype}")
         axis_of(self.axis, x.rank)
         return TensorType(x.dtype, x.shape)
 
@@ -181,6 +182,7 @@ class Normalize(Op):
     epsilon: float
 
     def infer(self, x: Value) -> TensorType:
+        require(is_float(x.dtype), f"the input must hold floats, not {x.dtype}")
         axis_of(self.axis, x.rank)
         return TensorType(x.dtype, x.shape)
 
@@ -197,6 +199,7 @@ class BatchNorm(Op):
     epsilon: float
 
     def infer(self, x: Value, *statistics: Value) -> TensorType:
+        require(len(statistics) == 4, "needs a scale, a bias, a mean and a variance")
         require(x.rank >= 2 and all(item.rank == 1 for item in statistics), "needs x[N, C, ...] and statistics of [C]")
         channels = agree([x.dims[1], *(item.dims[0] for item in statistics)], "the numbers of channels")
         return TensorType(x.dtype, broadcast(x.shape, (channels, *[1] * (x.rank - 2))))

@@ -1,12 +1,15 @@
 """The geometry of a window that slides over the spatial axes, shared by convolution and pooling."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import add
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from workbench.errors import require
+from workbench.limits import MAX_PADDING, at_most, require_memory
 from workbench.tensors.types import Array, Shape
 
 Pads: TypeAlias = tuple[tuple[int, int], ...]  # (before, after) on each spatial axis
@@ -28,6 +31,9 @@ class Window:
         lengths = {len(part) for part in (self.kernel, self.strides, self.dilations, *explicit)}
         require(len(lengths) == 1, "the kernel, strides, dilations and pads differ in their number of axes")
         require(min(1, *self.kernel, *self.strides, *self.dilations) == 1, "kernel, strides and dilations must be >= 1")
+        at_most(
+            2**31, max((*self.strides, *self.dilations, *self.spans), default=1), "cells in a window's reach or stride"
+        )
 
     @property
     def spans(self) -> tuple[int, ...]:
@@ -52,6 +58,7 @@ class Window:
         reach = [max(0, (n - 1) * step + span) for n, step, span in zip(counts, self.strides, self.spans, strict=True)]
         afters = [max(0, end - before - size) for end, before, size in zip(reach, befores, sizes, strict=True)]
         widths = [(0, 0), (0, 0), *zip(befores, afters, strict=True)]
+        require_memory(x.itemsize * math.prod(map(add, x.shape, map(sum, widths))), "the padded input")
         padded = np.pad(x, widths, constant_values=x.dtype.type(fill)) if any(befores + afters) else x
         for cell in np.ndindex(*self.kernel):
             yield padded[self.reached(cell, counts)]
@@ -70,6 +77,7 @@ class Window:
 
     def _count(self, axis: int, size: int) -> int:
         (before, after), stride, span = self._pads(axis, size), self.strides[axis], self.spans[axis]
+        at_most(MAX_PADDING, max(before, after), "cells of padding")
         room = size + before + after - span + (stride - 1 if self.ceil else 0)
         require(room >= 0 or size == 0, f"a window of {span} does not fit in an axis of {size}")
         count = max(0, room // stride + 1)

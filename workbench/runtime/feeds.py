@@ -76,7 +76,8 @@ def _checked(x: Value, given: Any) -> Array:
 def converts(array: Array, dtype: DType, typed: bool) -> bool:
     """Whether the numbers keep their meaning as `dtype`. Bytes for a float input do not: they are unscaled pixels."""
     if is_float(dtype):
-        return is_float(array.dtype) or not typed
+        # A PIL image, a bytearray or a list of uint8 arrays has no dtype either, but Python's integers are wide.
+        return is_float(array.dtype) or (not typed and array.dtype in (int, bool))
     if array.dtype.kind not in "iu" or dtype.kind not in "iu" or array.itemsize == dtype.itemsize == 1:
         return False
     return np.array_equal(array.astype(dtype), array)

@@ -39,8 +39,11 @@ class Planner:
     def plan(self, graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array]) -> Plan:
         """For a cut of the lowered graph; `shapes` and `values` are as `specialise` takes them."""
         started = perf_counter_ns()
-        final = narrow_weights(optimise(_specialised(graph, shapes, values)), self.precision)
-        _check_size(max((y.type.nbytes for n in final.nodes for y in n.outputs if y.type.is_static), default=0))
+        sized = _specialised(graph, shapes, values)
+        _check_size(max((y.type.nbytes for n in sized.nodes for y in n.outputs if y.type.is_static), default=0))
+        final = narrow_weights(optimise(sized), self.precision)
+        given = sum(x.type.nbytes for x in {*final.readers, *final.outputs} if x.producer is None and is_placeable(x))
+        _check_size(given)  # the inputs and the weights, before any are computed or packed
         memory = Memory(final, self._store)
         inputs = tuple(memory.place(x) if is_placeable(x) and x.constant is None else None for x in final.inputs)
         for slot, view in enumerate(inputs, 1):
@@ -57,7 +60,7 @@ class Planner:
                 view.buffer.role, view.buffer.slot = "output", slot
         buffers = _lifetimes(steps, outputs)
         arena_bytes = assign_offsets(buffers)
-        _check_size(arena_bytes + sum(view.nbytes for view in outputs if view is not None))
+        _check_size(given + arena_bytes + sum(view.nbytes for view in outputs if view is not None))
         segments = tuple(self._named[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
         fates, took = self._fates(graph, final, steps), perf_counter_ns() - started
         return Plan(self.source, final, tuple(steps), segments, inputs, outputs, buffers, arena_bytes, fates, took)
@@ -157,7 +160,7 @@ def _specialised(graph: Graph, shapes: Sequence[Shape | None], values: Mapping[i
 
 def _check_size(nbytes: int) -> None:
     try:
-        require_memory(nbytes, "this input")
+        require_memory(nbytes, "with this input, the model")
     except ModelError as problem:
         raise InputError(f"{problem}; use a smaller input or batch") from None
 

@@ -1,5 +1,6 @@
 """A model made ready to run on chosen backends."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from threading import RLock, get_native_id
@@ -15,6 +16,7 @@ from workbench.backends.memory import is_placeable
 from workbench.errors import BindingError, InputError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.graph.source import SourceGraph
+from workbench.limits import reports_memory
 from workbench.passes.specialise import shape_inputs
 from workbench.runtime.binding import bind_side, staged
 from workbench.runtime.buffers import SessionBuffer
@@ -32,6 +34,7 @@ from workbench.tensors.layout import aligned_empty, working_memory
 from workbench.tensors.types import Array, Shape
 
 KEPT_PLANS = 8
+_LOCKS: WeakSet[RLock] = WeakSet()
 
 
 class Session:
@@ -62,6 +65,7 @@ class Session:
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
         self._latest: Plan | None = None
         self._arena, self._lock = aligned_empty(0), RLock()
+        _LOCKS.add(self._lock)
         self._lent: WeakSet[Call | SessionBuffer] = WeakSet()
         self._planner.check(self._graph)
         self._latest_shapes = given = shapes_of(shapes, lowered.inputs)
@@ -86,6 +90,7 @@ class Session:
         """What the session computes, in our operators and before any pass."""
         return self._graph
 
+    @reports_memory
     def run(self, inputs: Feed, *, before: Callback | None = None, after: Callback | None = None) -> Outputs:
         """Compute the outputs from an array, or from a dict of them by input name. The inputs are never changed.
 
@@ -102,6 +107,7 @@ class Session:
             run_with_callbacks(execution, self._planner.one_by_one(plan), self._planner.lowered, before, after)
             return Outputs(names, execution.outputs[: len(names)])
 
+    @reports_memory
     def trace(self, inputs: Feed, names: Iterable[str] | None = None) -> dict[str, Array]:
         """The named source tensors, as the model's author would see them; by default every input and activation.
 
@@ -113,6 +119,7 @@ class Session:
         with self._lock:
             return dict(zip(names, self._execution(self._plan_keeping(names, arrays), arrays).run(), strict=True))
 
+    @reports_memory
     def profile(self, inputs: Feed, runs: int = 10, *, counters: Iterable[str] = ()) -> Profile:
         """Time every step of `runs` runs, after one to warm up.
 
@@ -122,6 +129,7 @@ class Session:
         with self._lock:
             return self._profile(self._execution(self._plan_for(arrays), arrays), runs, counters)
 
+    @reports_memory
     def bind(
         self,
         inputs: Mapping[str, Any],
@@ -248,3 +256,16 @@ def _shapes(graph: Graph, arrays: Sequence[Array]) -> list[Shape | None]:
 def _close_all(backends: Iterable[Backend]) -> None:
     for backend in backends:
         backend.close()
+
+
+def _free_locks() -> None:
+    """A thread that was running a session at a fork does not exist in the child, and would never let go of it."""
+    for lock in _LOCKS:
+        if lock.acquire(blocking=False):
+            lock.release()
+        else:
+            lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)

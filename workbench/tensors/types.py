@@ -9,7 +9,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from workbench.errors import UnsupportedError, require
+from workbench.errors import ModelError, UnsupportedError, require
+from workbench.limits import MAX_ELEMENTS, MAX_RANK, at_most
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -98,6 +99,18 @@ class TensorType:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    def checked(self) -> "TensorType":
+        """This type, once it is known that an array can have it."""
+        at_most(MAX_RANK, len(self.shape or ()), "axes")
+        elements = 1
+        for size in filter(None, self.shape or ()):
+            if not isinstance(size, int | np.integer) or size < 0:
+                raise ModelError(f"a tensor cannot be {self}")
+            elements *= int(size)
+        if elements > MAX_ELEMENTS:
+            raise ModelError(f"a tensor of {self} is larger than any machine's memory")
+        return self
 
     def with_shape(self, shape: Iterable[int | None] | None) -> "TensorType":
         """The same elements in another arrangement, which per-axis quantization does not survive."""

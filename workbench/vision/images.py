@@ -2,19 +2,26 @@
 
 import io
 import os
-from typing import IO, Literal, TypeAlias
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
+from workbench.formats.impostors import explain_download
+from workbench.limits import reports_memory, require_memory
 from workbench.tensors.types import Array, describe
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Array
 Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 Region: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 
+_BYTES_A_PIXEL = 16  # Pillow stores four, and a picture is copied as it is turned and converted
 
+
+@reports_memory
 def read_image(source: ImageSource) -> Array:
     """A new, upright H x W x 3 uint8 RGB array, from a path, a file's bytes, an open file, a PIL image or an array.
 
@@ -38,12 +45,15 @@ def read_image(source: ImageSource) -> Array:
         with Image.open(source) as image:
             if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
                 raise InputError(f"{what} is PostScript; save it as PNG")
+            require_memory(_BYTES_A_PIXEL * image.width * image.height, f"its {image.width} x {image.height} size")
             return _to_rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError as problem:
+        if cause := _impostor(source):
+            raise InputError(f"cannot read {what}: {cause}") from problem
         raise InputError(
             f"{what} is empty, damaged or not a picture of a known kind; save it as JPEG, PNG, WebP, TIFF, BMP or PPM"
         ) from problem
-    except Image.DecompressionBombError as problem:
+    except (Image.DecompressionBombError, ModelError) as problem:
         raise InputError(f"{what} has too many pixels; make it smaller. {problem}") from problem
     except (OSError, ValueError, SyntaxError, EOFError) as problem:
         cause = getattr(problem, "strerror", None) or f"it is damaged or cut short ({problem})"
@@ -64,6 +74,19 @@ def luma(pixels: Array) -> Array:
 def to_bytes(pixels: Array) -> Array:
     """Real pixel values, rounded and clipped to uint8. NaN is black."""
     return np.clip(np.rint(np.nan_to_num(pixels)), 0, 255).astype(np.uint8)  # type: ignore[no-any-return]
+
+
+def _impostor(source: Any) -> str | None:
+    """What a file that Pillow does not know really is. `source` is a path or an open file."""
+    try:
+        with Path(source).open("rb") if isinstance(source, str) else nullcontext(source) as file:
+            file.seek(0)
+            head = file.read(4096)
+    except (OSError, AttributeError):
+        return None
+    if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return "it is a HEIC photo; export it as JPEG"
+    return explain_download(head)
 
 
 def _to_rgb(image: Image.Image) -> Array:

@@ -12,9 +12,12 @@ from typing import Any
 import yaml
 
 from workbench.errors import InputError
+from workbench.formats.impostors import explain_download
+from workbench.formats.yaml_text import load_yaml
 
 MAX_CLASSES = 1_000_000
 _NUMBERED = re.compile(r'"?(\d{1,7})"?(?:\s*[:,;=|]\s*|[.)]?\s+)(\S.*)')
+_WHOLE = re.compile(r"\d{1,7}([.,]0+)?|\d(\.\d+)?E\+0\d")  # as a spreadsheet may write a class's number
 _SYNSET = re.compile(r"n\d{8}[\s:,;]+(?=\S)")
 _JSON_START = re.compile(r'\s*[{\[][\s{\[]*".*"')
 _YAML_START = re.compile(r"\s*(\{\s*[\d']|\[\s*')")  # a printed Python dict or list is YAML too
@@ -38,14 +41,17 @@ def read_labels(path: str | os.PathLike[str]) -> list[str]:
         text = path.expanduser().read_text(encoding="utf-8-sig")
         if "\0" in text:
             raise UnicodeError
+        if cause := explain_download(text[:4096].encode()) or (not text.strip() and "it holds no names"):
+            raise ValueError(cause)
         if suffix in (".yaml", ".yml") or _YAML_START.match(text):
-            labels = _from_document(yaml.load(text, yaml.BaseLoader))  # builds only strings, so "no" stays a name
+            labels = _from_document(load_yaml(text))
         elif suffix == ".json" or _JSON_START.match(text):
             labels = _from_document(json.loads(text))
         elif items := re.findall(r"^\s*item\s*\{([^}]*)", text, re.MULTILINE):
             labels = _from_document([_label_map_item(item) for item in items])
         else:
-            labels = _from_lines(text.split("\n"))  # not splitlines: an alphabet may hold what that splits at
+            lines = text.split("\n")  # not splitlines: an alphabet may hold what that splits at
+            labels = _from_lines(lines, is_sheet=suffix in (".csv", ".tsv"))
     except OSError as problem:
         raise InputError(f"cannot read {what}: {problem.strerror}") from problem
     except UnicodeError as problem:
@@ -86,23 +92,51 @@ def label_of(labels: Sequence[str], index: int) -> str:
 def _from_table(lines: list[str]) -> list[str] | None:
     """The names in a spreadsheet's export, or None if no heading near the top has a column of names."""
     for start, delimiter in product(range(min(len(lines), 10)), ",;\t"):
-        heading = [re.sub(r"[\W_]", "", cell).lower() for cell in lines[start].split(delimiter)]
+        heading = [_title(cell) for cell in lines[start].split(delimiter)]
         name, index = ([heading.index(title) for title in titles if title in heading] for titles in _COLUMN_TITLES)
         if name and index:
             table = csv.reader((f"{line} " for line in lines[start + 1 :]), delimiter=delimiter, skipinitialspace=True)
             rows = [[cell.strip() for cell in row] + [""] * len(heading) for row in table if "".join(row).strip()]
-            if stray := [row[index[0]] for row in rows if not row[index[0]].isdecimal()]:
+            if stray := [row[index[0]] for row in rows if not _WHOLE.fullmatch(row[index[0]])]:
                 raise ValueError(f"column {heading[index[0]]!r} holds {stray[0]!r}, which is not a class's number")
-            return _by_index([(int(row[index[0]]), row[name[0]]) for row in rows])
+            return _by_index([(_whole(row[index[0]]), row[name[0]]) for row in rows])
     return None
 
 
-def _from_lines(lines: list[str]) -> list[str]:
+def _from_sheet(lines: list[str]) -> list[str]:
+    """The names in a CSV file that has no heading for class numbers."""
+    lines = [line for line in lines if not re.match(r"sep=.$|# \w", line)]
+    delimiter = max(",;\t", key=lambda each: sum(each in re.sub('"[^"]*"', "", line) for line in lines))
+    rows = list(csv.reader((f"{line} " for line in lines), delimiter=delimiter, skipinitialspace=True))
+    rows = [[cell.strip() for cell in row] for row in rows]
+    for start, row in enumerate(rows[:10]):
+        columns = [at for title in _COLUMN_TITLES[0] for at, cell in enumerate(row) if _title(cell) == title]
+        if columns and (start == 0 or not any(rows[start - 1])):  # elsewhere it would be a class of that name
+            return ["".join(row[columns[0] :][:1]) for row in rows[start + 1 :] if any(row)]
+    rows = [list(filter(None, row)) for row in rows]
+    if sum(map(bool, rows)) == 1:  # a single row
+        return max(rows)
+    rows = [[str(_whole(row[0])), *row[1:]] if row[1:] and _WHOLE.fullmatch(row[0]) else row for row in rows]
+    lines = [", ".join(row) for row in rows]
+    return _numbered(lines) or lines
+
+
+def _title(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell).lower()
+
+
+def _whole(number: str) -> int:
+    return int(float(number.replace(",", ".")))
+
+
+def _from_lines(lines: list[str], *, is_sheet: bool) -> list[str]:
     is_alphabet = sum(len(line) == 1 for line in lines) > 0.5 * sum(map(bool, lines))  # where a space is a letter
     lines = [line if is_alphabet and len(line) == 1 else line.replace("\xa0", " ").strip() for line in lines]
     while lines and not lines[-1]:
         lines.pop()
     table = _from_table(lines)
+    if table is None and is_sheet:
+        table = _from_sheet(lines)
     names = (_numbered(lines) or lines) if table is None else table
     if all(_SYNSET.match(name) for name in names if name not in _BACKGROUND_NAMES):
         return [_SYNSET.sub("", name, count=1) for name in names]

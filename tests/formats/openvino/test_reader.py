@@ -107,10 +107,10 @@ def test_missing_weights_are_named(path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_weights_of_another_precision_bring_a_warning(path):
+def test_too_many_weights_bring_only_a_warning_if_the_user_names_them(path):
     halves = path.with_suffix(".bin").read_bytes()
     wb.load(path, weights=halves)
-    with pytest.warns(UserWarning, match="has 216 bytes, but the model's weights end at byte 108"):
+    with pytest.warns(UserWarning, match="has 216 bytes, but its weights end at byte 108"):
         wb.load(path, weights=np.frombuffer(halves, np.float16).astype(np.float32).tobytes())
 
 

@@ -78,7 +78,8 @@ def test_says_what_is_wrong_with_the_weights(kind, tmp_path):
         (weights[:-1], "cut short"),
         (weights + weights, "too many weights"),
         (CASES[f"matmul/{kind}"]["model.pdiparams"], "belongs to another model"),
-        (b"version https://git-lfs.github.com/spec/v1", "not a .pdiparams"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+        (b"weights of some other kind", "not a .pdiparams"),
     ]:
         with pytest.raises(ModelError, match=cause):
             wb.load(graph, weights=given)

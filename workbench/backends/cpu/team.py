@@ -49,6 +49,8 @@ class Team:
 
     def run(self, job: Array, job_at: int, addresses_at: int, parallel: bool) -> None:
         """Run a `loop.Job` to its end, or until an exception such as KeyboardInterrupt arrives."""
+        if self._process != os.getpid():  # threads do not survive a fork, but their marks on the counters do
+            self._process, self._helpers, self._counters[:] = os.getpid(), [], 0
         if parallel:
             self._wake()
         try:
@@ -67,7 +69,7 @@ class Team:
         for thread, alarm in self._helpers if self._process == os.getpid() else ():
             with suppress(RuntimeError):  # it is awake already
                 alarm.release()
-            if thread is not threading.current_thread():
+            if thread.is_alive() and thread is not threading.current_thread():
                 thread.join()
         self._helpers, self._scratch = [], aligned_empty(0)
 
@@ -85,13 +87,12 @@ class Team:
         )
 
     def _wake(self) -> None:
-        if self._process != os.getpid():  # threads do not survive a fork
-            self._process, self._helpers, self._counters[:] = os.getpid(), [], 0
         while len(self._helpers) < self.threads - 1:
             index, alarm = len(self._helpers) + 1, threading.Lock()
             thread = threading.Thread(target=self._help, args=(index, alarm), name=f"workbench-{index}", daemon=True)
-            thread.start()
-            self._helpers.append((thread, alarm))
+            self._helpers.append((thread, alarm))  # first, or an interrupt could give two threads one index
+            with suppress(RuntimeError):  # the system allows no more threads; the others will take this one's share
+                thread.start()
         for _, alarm in self._helpers:
             if alarm.locked():
                 alarm.release()

@@ -11,6 +11,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
 from workbench.graph.source import SourceNode
+from workbench.limits import require_memory
 from workbench.ops.onnx_node import tensor_type
 from workbench.tensors.types import Array, DType, TensorType
 
@@ -54,6 +55,12 @@ class Decoder:
         self._opsets = {_domain(domain): version for domain, version in opsets.items()}
         self._file = file
         self._external: dict[str, bytes] = {}
+        self._end = 0  # of the last external tensor
+
+    def check_all_used(self) -> None:
+        """Once all is decoded. `weights=` could not stand for several files, so only a lone one is judged."""
+        for name, data in self._external.items() if len(self._external) == 1 else ():
+            self._file.check_all_used(name, len(data), self._end)
 
     def node(self, proto: NodeProto) -> SourceNode:
         domain = _domain(proto.domain)
@@ -71,38 +78,41 @@ class Decoder:
         try:
             if proto.data_location != TensorProto.EXTERNAL:
                 return numpy_helper.to_array(proto)
-            data = self._external_bytes(proto)
+            data = self._external_bytes(proto, dtype)
             if dtype.kind == "V":  # some of these pack several elements in a byte
                 return numpy_helper.to_array(
                     TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=bytes(data))
                 )
-            return np.frombuffer(data, dtype, math.prod(proto.dims)).reshape(proto.dims)
+            return np.frombuffer(data, dtype).reshape(proto.dims)
         except (ValueError, TypeError, OverflowError) as problem:
             wanted = TensorType.of(dtype, proto.dims)
             raise ModelError(f"the data of tensor {proto.name!r} does not make a {wanted}: {problem}") from problem
 
-    def _external_bytes(self, proto: TensorProto) -> memoryview:
+    def _external_bytes(self, proto: TensorProto, dtype: DType) -> memoryview:
         entries = {entry.key: entry.value for entry in proto.external_data}
         name, start = entries.get("location", ""), int(entries.get("offset") or 0)
         if name not in self._external:
             alone = self._file.weights is None or not self._external
             require(alone, "its weights are in several files, so weights= cannot stand for them; load it from a path")
-            self._external[name] = self._file.weights_file(name)
+            self._external[name] = self._file.weights_file(name, named_by_model=True)
         data = self._external[name]
-        end = start + int(entries["length"]) if entries.get("length") else max(start, len(data))
+        end = max(start, len(data)) if dtype.kind == "V" else start + math.prod(proto.dims) * dtype.itemsize
+        end = start + int(entries["length"]) if entries.get("length") else end
         require(
             0 <= start <= end <= len(data),
             f"its weights file {name!r} is cut short: it has {len(data):,} bytes, and tensor {proto.name!r} ends at"
             f" {end:,}; fetch it again",
         )
+        self._end = max(self._end, end)
         return memoryview(data)[start:end]
 
     def _dense(self, proto: SparseTensorProto) -> Array:
         values, indices = self.array(proto.values), self.array(proto.indices)
+        require_memory(math.prod(proto.dims) * values.itemsize, f"sparse tensor {proto.values.name!r}")
         try:
             dense = np.zeros(proto.dims, values.dtype)
             dense.put(np.ravel_multi_index(tuple(indices.T), proto.dims) if indices.ndim == 2 else indices, values)
-        except (ValueError, TypeError, IndexError, MemoryError) as problem:
+        except (ValueError, TypeError, IndexError) as problem:
             raise ModelError(f"sparse tensor {proto.values.name!r} is damaged: {problem}") from problem
         return dense
 

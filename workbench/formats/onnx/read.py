@@ -15,6 +15,7 @@ from workbench.formats.onnx.decode import Decoder, type_of
 from workbench.formats.onnx.functions import inline_functions
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceTensor
+from workbench.limits import MAX_NESTING, MAX_NODES, at_most
 from workbench.ops.onnx_node import all_nodes
 
 # ONNX has no signature, but each of its encodings starts with the IR version. The keys are the onnx package's.
@@ -36,6 +37,7 @@ def read(file: ModelFile) -> SourceGraph:
     require(
         model.HasField("graph") and model.opset_import, "the ONNX file is cut short or has no graph; fetch it again"
     )
+    at_most(MAX_NODES, len(model.graph.node), "nodes")
     require(all(isinstance(text, str) for text in _texts(model)), "the ONNX file is damaged: a name in it is not UTF-8")
     return source_graph(inline_functions(model), file)
 
@@ -49,10 +51,12 @@ def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
     weights = {tensor.name: decoder.array(tensor) for tensor in graph.initializer}
     weights |= {sparse.values.name: decoder.array(sparse) for sparse in graph.sparse_initializer}
     opset = opsets.get("", opsets.get("ai.onnx"))
+    nodes = tuple(map(decoder.node, graph.node))
+    decoder.check_all_used()
     return SourceGraph(
         name=file.stem if file.name else graph.name or file.stem,
         format="ONNX" if opset is None else f"ONNX (opset {opset})",
-        nodes=tuple(map(decoder.node, graph.node)),
+        nodes=nodes,
         tensors=tensors | {name: SourceTensor.weight(data) for name, data in weights.items()},
         inputs=tuple(end.name for end in graph.input if end.name not in weights),
         outputs=tuple(end.name for end in graph.output),
@@ -75,6 +79,8 @@ def _parse(data: bytes) -> onnx.ModelProto:
         with warnings.catch_warnings(action="ignore"):  # that the text syntax is experimental
             return onnx.load_model_from_string(data if encoding == "protobuf" else data.decode("utf-8-sig"), encoding)
     except _PARSE_ERRORS as problem:
+        if re.search("(?i)depth|recursion", str(problem)):
+            raise ModelError(f"its subgraphs are nested deeper than the limit of {MAX_NESTING}") from problem
         detail = "fetch it again" if encoding == "protobuf" else str(problem)
         raise ModelError(f"the ONNX file is cut short or damaged; {detail}") from problem
 

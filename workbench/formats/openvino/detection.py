@@ -12,12 +12,11 @@ from workbench.formats.openvino.dialect import DTYPES, cast, choose, lowers, vec
 from workbench.formats.recipes.detection import Detections, best_detections, decode_boxes, halves
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.limits import MAX_ROWS, at_most
 from workbench.ops.axes import axis_of
 from workbench.tensors.types import FLOAT32, INT64
 
 Size = tuple[float, float]  # height, width
-
-_MOST_ROWS = 2**22
 
 
 @lowers("PriorBoxClustered")
@@ -118,7 +117,7 @@ def detection_output(
         scores = b.add(ops.ScatterElements(axis=2), nothing, places, best)
     if count <= 0:
         count = (top if top > 0 else scores.sizes[2]) * scores.sizes[1]
-    require(count <= _MOST_ROWS, f"it asks for {count:,} detections")
+    at_most(MAX_ROWS, count, "detections")
     overlap, floor = attrs["nms_threshold"], attrs.get("confidence_threshold", 0)
     found = best_detections(b, boxes, scores, overlap=overlap, floor=floor, per_class=count, count=count)
     if attrs.get("clip_after_nms", False):

@@ -161,6 +161,7 @@ def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: V
     if batch == 0:
         return b.add(ops.Gather(along), x, indices)
     along, batch = axis_of(along, x.rank), batch + indices.rank if batch < 0 else batch
+    require(0 <= batch <= along, f"batch_dims={batch} must lie between 0 and the axis, {along}")
     # With the axis moved to just after the batch's, each index is a tuple of one.
     between, picked = along - batch, indices.rank - batch
     x = b.add(ops.Transpose((*range(batch), along, *range(batch, along), *range(along + 1, x.rank))), x)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -102,22 +101,15 @@ def _graph(net: Element, file: ModelFile) -> SourceGraph:
         elif layer.type != "Result":
             nodes.append(_node(layer, tuple(names[port] for port in feeds[layer.id]), outputs))
     if weights.cache_info().currsize:
-        _warn_of_unused_bytes(net, len(weights()))
+        file.check_all_used(f"{file.stem}.bin", len(weights()), _end_of_weights(net))
     ends = tuple(names[feeds[layer.id][0]] for layer in results)
     title = net.get("name") or file.stem
     return SourceGraph(title, f"OpenVINO IR v{version}", tuple(nodes), tensors, tuple(inputs), ends, read_metadata(net))
 
 
-def _warn_of_unused_bytes(net: Element, length: int) -> None:
-    """A .bin is bare numbers, so only its length can show a mix-up. A graph pruned by hand looks the same."""
+def _end_of_weights(net: Element) -> int:
     spans = (data.attrib for data in net.iterfind(".//layer[@type='Const']/data"))
-    end = max(int(span.get("offset", 0)) + int(span.get("size", 0)) for span in spans)
-    if end < 0.99 * length:
-        warnings.warn(
-            f"the .bin file has {length:,} bytes, but the model's weights end at byte {end:,}. If it is that of "
-            "another model, or of another precision, the results will be wrong",
-            stacklevel=1,
-        )
+    return max(int(span.get("offset", 0)) + int(span.get("size", 0)) for span in spans)
 
 
 def _feeds(net: Element, layers: list[Layer]) -> dict[str, list[Port]]:

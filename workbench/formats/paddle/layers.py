@@ -15,6 +15,7 @@ from workbench.formats.recipes.adaptive_pool import adaptive_pool
 from workbench.formats.recipes.channels import Channels
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.limits import MAX_ROWS, at_most
 from workbench.ops.axes import integers, length_of
 from workbench.ops.window import Padding, Window
 from workbench.tensors.types import FLOAT32, INT64
@@ -89,7 +90,7 @@ def _bins(b: GraphBuilder, x: Value, axis: int, count: int) -> Value:
     """The matrix [count, size] that averages an axis of open size into `count` bins."""
     size = b.add(ops.Gather(), b.add(ops.Shape(), x), np.array(axis))
     cells = b.add(ops.Mul(), b.add(ops.Range(), 0, size, 1), count)
-    starts = b.add(ops.Mul(), np.arange(count)[:, None], size)
+    starts = b.add(ops.Mul(), np.arange(at_most(MAX_ROWS, count, "windows"))[:, None], size)
     after = b.add(ops.Greater(), b.add(ops.Add(), cells, count), starts)
     inside = cast(b, b.add(ops.And(), after, b.add(ops.Less(), cells, b.add(ops.Add(), starts, size))), x.dtype)
     return b.add(ops.Div(), inside, b.add(ops.ReduceSum(), inside, [1]))
@@ -182,4 +183,4 @@ def pixel_unshuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 def channel_shuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     axis, groups = -1 if channels_of(attrs, x).last else 1, attrs[spelt(attrs, "groups", "group")]
     (count,) = x.type.with_shape([x.dims[axis]]).sizes
-    return b.add(ops.Gather(axis), x, np.arange(count).reshape(groups, -1).T.ravel())
+    return b.add(ops.Gather(axis), x, np.arange(at_most(MAX_ROWS, count, "channels")).reshape(groups, -1).T.ravel())

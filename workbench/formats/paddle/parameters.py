@@ -18,13 +18,13 @@ def read_weights(file: ModelFile, types: Mapping[str, TensorType]) -> dict[str, 
     if file.name == "__model__" and file.weights is None:  # Paddle 1 wrote one file, or one for each weight
         name = next((name for name in ("__params__", "params") if file.locate(name)), "")
         if not name:
-            return {key: _Records(file, key).take_all({key: kind})[key] for key, kind in types.items()}
+            return {key: _Records(file, key, True).take_all({key: kind})[key] for key, kind in types.items()}
     return _Records(file, name).take_all(types)
 
 
 class _Records:
-    def __init__(self, file: ModelFile, name: str) -> None:
-        self.data, self.offset = memoryview(file.weights_file(name)), 0
+    def __init__(self, file: ModelFile, name: str, named_by_model: bool = False) -> None:
+        self.data, self.offset = memoryview(file.weights_file(name, named_by_model=named_by_model)), 0
         self.what = f"its weights file {name!r}" if file.weights is None else "its weights file"
 
     def take_all(self, types: Mapping[str, TensorType]) -> dict[str, Array]:

@@ -9,6 +9,7 @@ import yaml
 
 from workbench.errors import ModelError
 from workbench.formats.files import ModelFile
+from workbench.formats.yaml_text import load_yaml
 from workbench.graph.metadata import ImageHints, Metadata
 
 _NAMES = "inference.yml", "infer_cfg.yml"
@@ -30,8 +31,7 @@ def read_settings(file: ModelFile) -> Metadata:
         if data is None:
             continue
         try:
-            # This loader leaves every scalar as text, so that labels such as `no` and `007` stay as they are written.
-            return _metadata(yaml.load(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {})
+            return _metadata(load_yaml(data) or {})
         except yaml.YAMLError as problem:
             cause = f"is not valid YAML ({' '.join(str(problem).split())})"
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as problem:

@@ -8,6 +8,7 @@ import numpy as np
 from workbench import ops
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.limits import MAX_ROWS, at_most
 
 
 class Detections(NamedTuple):
@@ -48,6 +49,7 @@ def best_detections(
     A box needs a score above `floor`, and is dropped if a better one overlaps it by more than `overlap`. Up to
     `per_class` survive in each class, and the best `count` of those in each image. Ties go to the lower class.
     """
+    at_most(MAX_ROWS, count, "detections")
     limits = np.array([per_class], np.int64), np.array([overlap], np.float32), np.array([floor], np.float32)
     kept = b.add(ops.NonMaxSuppression(), boxes, scores, *limits)
     # Spare rows, which lose to any real one, give the results a size that does not depend on the picture.

@@ -9,9 +9,8 @@ from workbench.errors import UnsupportedError, require
 from workbench.formats.recipes.detection import best_detections, decode_boxes, halves
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.limits import MAX_ROWS
 from workbench.tensors.types import FLOAT32
-
-_MOST_RESULTS = 2**20
 
 
 def just_below(limit: float) -> float:
@@ -38,7 +37,7 @@ class Postprocess:
         `offsets` is [B, N, 4 or more], `scores` is [B, N, classes], and `anchors` is [N, 4]: centre and size.
         """
         require(self.classes > 0 and scores.dims[2] in (self.classes, self.classes + 1, None), "the classes do not fit")
-        require(0 < self.count <= _MOST_RESULTS, f"it asks for {self.count} detections")
+        require(0 < self.count <= MAX_ROWS, f"it asks for {self.count} detections")
         if self.classes_per_box > (1 if self.regular else self.classes):
             raise UnsupportedError(f"{self.classes_per_box} classes for each detection are not supported")
         offsets = b.add(ops.Div(), b.add(ops.Slice(), offsets, [0], [4], [2], [1]), np.array(self.scales, FLOAT32))

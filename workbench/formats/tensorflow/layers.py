@@ -16,6 +16,7 @@ from workbench.formats.recipes.operands import wide
 from workbench.formats.tensorflow.dialect import lowers
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.limits import MAX_ROWS, at_most
 from workbench.ops.axes import integers
 from workbench.ops.window import Padding
 from workbench.tensors.types import FLOAT32
@@ -99,6 +100,7 @@ def patches(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """A convolution each of whose filters picks one element of the window."""
     kernel, strides, rates = (_NHWC.spatial(attrs.ints(name)) for name in ("ksizes", "strides", "rates"))
     (depth,), cells = x.type.with_shape(x.dims[3:]).sizes, math.prod(kernel)
+    at_most(MAX_ROWS, cells * max(cells, depth), "weights to pick the patches")
     picks = b.add(ops.Tile(), np.eye(cells, dtype=x.dtype).reshape(cells, 1, *kernel), [depth, 1, 1, 1])
     y = b.add(ops.Conv(strides, rates, _padding(attrs, _NHWC), depth), _NHWC.enter(b, x), picks)
     return b.add(ops.Gather(3), _NHWC.leave(b, y), np.arange(depth * cells).reshape(depth, cells).T.ravel())

@@ -15,6 +15,7 @@ from workbench.formats.tensorflow.branches import live_nodes
 from workbench.formats.tensorflow.schema import DTYPES, SCHEMA, attribute
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceNode, SourceTensor, arrange
+from workbench.limits import MAX_PARTS
 from workbench.tensors.types import OBJECT, TensorType
 
 _BINARY = re.compile(rb"\n" + VARINT + rb"\n" + VARINT + rb"[\w.]")  # the first node, and the start of its name
@@ -32,7 +33,6 @@ _RESULTS = {
     "CombinedNonMaxSuppression": 4,
 }
 _RESULT_COUNTS = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num", "ShapeN": "N"}
-_MOST_RESULTS = 1 << 16
 
 
 def recognises(data: bytes) -> bool:
@@ -107,7 +107,7 @@ def _with_results(nodes: list[SourceNode]) -> tuple[SourceNode, ...]:
     finished = []
     for node in nodes:
         known = node.attributes.get(_RESULT_COUNTS.get(node.op_type, ""), _RESULTS.get(node.op_type, 1))
-        require(isinstance(known, int) and 0 < known < _MOST_RESULTS, f"node {node.name!r} cannot have {known} results")
+        require(isinstance(known, int) and 0 < known <= MAX_PARTS, f"node {node.name!r} cannot have {known} results")
         later = (f"{node.name}:{port}" for port in range(1, max([known - 1, *read[node.name]]) + 1))
         finished.append(replace(node, outputs=(node.name, *later, f"^{node.name}")))
     return tuple(finished)

@@ -1,6 +1,5 @@
 """The protobuf messages of a frozen graph, and their values as plain Python and NumPy."""
 
-import math
 from typing import Any
 
 import ml_dtypes
@@ -8,6 +7,7 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.formats.protobuf import Schema, text
+from workbench.limits import require_memory
 from workbench.tensors.types import OBJECT, Array, DType, Shape, TensorType
 
 # In the order of their codes, from 1: each element type's name, its dtype, and the field that lists its values.
@@ -89,7 +89,7 @@ def _array(tensor: Any) -> Array:
     """The values are raw bytes, or a list whose last entry repeats to fill the shape."""
     _, kind, field = _BY_CODE.get(tensor.dtype, ("", OBJECT, ""))
     declared = TensorType(np.dtype(kind), _shape(tensor.tensor_shape))
-    require(declared.is_static and math.prod(map(abs, declared.sizes)) < 2**31, f"a constant cannot be {declared}")
+    require(declared.is_static and declared.checked().size < 2**31, f"a constant cannot be {declared}")
     dtype, raw, listed = declared.dtype, tensor.tensor_content, getattr(tensor, field) if field else ()
     if raw and not dtype.hasobject:
         require(len(raw) == declared.nbytes, f"a constant of {declared} has {len(raw)} bytes")
@@ -101,4 +101,5 @@ def _array(tensor: Any) -> Array:
             values[0] if values.size and not dtype.hasobject else np.zeros((), dtype), declared.sizes
         )
     require(values.size <= declared.size, f"a constant of {declared} has {values.size} values")
+    require_memory(declared.nbytes, f"a constant of {declared}")
     return np.pad(values, (0, declared.size - values.size), "edge").reshape(declared.sizes)

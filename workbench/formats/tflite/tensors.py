@@ -9,6 +9,7 @@ from workbench.errors import ModelError, require
 from workbench.formats.flatbuffer import view
 from workbench.formats.tflite.schema import DTYPES
 from workbench.graph.source import SourceTensor
+from workbench.limits import require_memory
 from workbench.tensors.types import OBJECT, Array, DType, Quant, TensorType
 
 _MOST_UNSTORED = 2**28  # elements of a tensor whose size the file's own size does not bound
@@ -50,6 +51,7 @@ def _values(name: str, tensor: dict[str, Any], dtype: DType, raw: Array) -> Arra
     try:
         require(math.prod(shape) <= _MOST_UNSTORED, f"tensor {name!r} of shape {shape} is too large")
         if tensor["sparsity"]:
+            require_memory(math.prod(shape) * (2 * dtype.itemsize + 8), f"sparse tensor {name!r}")
             return _densified(raw.view(dtype), shape, tensor["sparsity"])
         return np.broadcast_to(np.zeros((), dtype), shape)  # an empty tensor, or the first state of a recurrent layer
     except (ArithmeticError, LookupError, ValueError) as problem:
