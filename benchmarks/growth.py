@@ -42,9 +42,7 @@ def pixels():
             peaks[scale] = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
         times = least_times(runs)
-        print(
-            f"{model.name}: 10x the pixels, {times[10] / times[1]:.1f}x the time, {peaks[10] / peaks[1]:.1f}x the memory"
-        )
+        print(f"{model.name}: 10x the pixels, {times[10] / times[1]:.1f}x time, {peaks[10] / peaks[1]:.1f}x memory")
 
 
 def arena():

@@ -52,6 +52,8 @@ class Model(Displayable):
         threads: int | None = None,
         precision: str = "float32",
         outputs: Sequence[str] | None = None,
+        *,
+        winograd: bool = True,
     ) -> Session:
         """Make a session that runs this model.
 
@@ -62,6 +64,7 @@ class Model(Displayable):
             threads: by default, as many as the CPU affinity and the container's quota allow.
             precision: "float16" or "bfloat16" keeps the weights of float nodes in half the memory; sums stay float32.
             outputs: names of source tensors to return in place of the model's outputs. Only what they need is run.
+            winograd: False computes 3x3 convolutions the direct way, which is slower and rounds a little less.
         """
         if precision not in PRECISIONS:
             raise InputError(f"precision must be one of {PRECISIONS}, not {precision!r}; for int8, use wb.quantize")
@@ -75,6 +78,7 @@ class Model(Displayable):
             threads=int(threads or available_threads()),
             outputs=_names(outputs, self.source.outputs, "outputs"),
             precision=precision,
+            winograd=winograd,
             load_ns=self._load_ns,
         )
 

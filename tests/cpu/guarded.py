@@ -25,14 +25,14 @@ def guarded(shape, dtype=np.uint8, at_end=True):
     return raw[start : start + nbytes].view(dtype).reshape(shape)
 
 
-def check(sketch, *outputs, threads=2, expected=None):
+def check(sketch, *outputs, threads=2, expected=None, **options):
     """Hold the cpu backend, with no other to fall back on, to the operators' meaning. Returns the kernels' names."""
     expected = expected or meaning(sketch.graph(*outputs), sketch.feed)
     with (
         patch("workbench.runtime.session.working_memory", guarded),
         patch("workbench.backends.cpu.team.working_memory", guarded),
         patch("workbench.backends.cpu.team._PAGE", 64),
-        sketch.session(*outputs, threads=threads) as session,
+        sketch.session(*outputs, threads=threads, **options) as session,
     ):
         kernels = [step.kernel for step in session.plan.steps]
         tolerance = TOLERANCES["winograd" if any("winograd" in kernel for kernel in kernels) else "float32"]

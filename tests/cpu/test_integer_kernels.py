@@ -130,6 +130,17 @@ def test_the_byte_layout_that_vnni_uses(seed, dtype, depth, count, side, kernel,
         exactly(s, stored(s, y, dtype, "onnx"), operator="IntegerConv")
 
 
+@pytest.mark.parametrize("relu", [False, True])
+def test_rounding_twice_at_its_ties(relu):
+    """Powers of two make ties in both roundings, and factors near and above one take other shifts."""
+    s, factors = Sketch(), np.float32([2**-9, 2**-3, 2**-2, 0.3, 0.375, 2**-1, 0.75, 1, 1.5, 1e-12])
+    x = s.add(ops.Dequantize(Quant.of(1, 128)), s.given(np.arange(256, dtype=np.uint8).reshape(1, 1, 16, 16)))
+    weights = s.add(ops.Dequantize(Quant.of(factors, 0, 0)), np.full((len(factors), 1, 1, 1), 3, np.int8))
+    y = s.add(ops.Conv((1, 1), (1, 1), "same_upper"), x, weights)
+    y = s.add(ops.Quantize(Quant.of(1, -20), np.dtype("int8"), "tflite"), s.add(ops.Relu(), y) if relu else y)
+    exactly(s, y, operator="IntegerConv")
+
+
 def test_sums_never_saturate():
     s = Sketch()
     x = s.add(ops.Dequantize(Quant.of(1.0)), s.given(np.full((3, 4096), 255, np.uint8)))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.cpu.guarded import check
 from tests.graphs import Sketch, assert_close, meaning
 from workbench import InputError, ModelError, ops
-from workbench.backends.cpu.isa import LANES, TILES
+from workbench.backends.cpu.isa import BFLOAT16_DOTS, LANES, TILES
 from workbench.backends.cpu.steps import winograd
 from workbench.tensors.types import half_dtype
 
@@ -92,7 +92,7 @@ def test_convolution(n, depth, count, h, w, kernel, strides, dilations, padding,
 @pytest.mark.parametrize("tile", TILES)
 def test_every_tile_at_its_edges(tile):
     rows, width = tile[0], tile[1] * LANES
-    with patch("workbench.backends.cpu.steps.layers.TILES", [tile]):
+    with patch("workbench.backends.cpu.steps.layers.best_tile", lambda *_: tile):
         for pixels in {1, max(rows - 1, 1), rows, 2 * rows + 1}:
             for count in (1, width - 1, width, width + 1):
                 s = Sketch()
@@ -100,6 +100,34 @@ def test_every_tile_at_its_edges(tile):
                     ops.Add(), s.add(ops.MatMul(), s.input(pixels, 5), s.random(5, count)), s.input(pixels, count)
                 )
                 assert check(s, y) == ["matmul"]
+
+
+@settings(max_examples=20)
+@given(st.sampled_from([13, 40, 67]), channels, pairs(1, 3), pairs(1, 2), st.booleans(), tails, threads)
+def test_long_dot_products_are_cut_into_blocks(depth, count, kernel, dilations, last, tail, threads):
+    s = Sketch()
+    y = s.add(
+        ops.Conv((1, 2), dilations, "same_upper"), image(s, 2, depth, 6, 9, last), *filters(s, count, depth, *kernel)
+    )
+    with patch("workbench.backends.cpu.steps.layers.Dense.block_length", 30):
+        check(s, ended(s, with_tail(s, y, tail), last), threads=threads)
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([LANES, LANES + 1, 3 * LANES]), sides, st.integers(1, 3), st.booleans(), threads)
+def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threads):
+    s = Sketch()
+    x = image(s, 2, depth, 24 + side, 20, last)
+    y = s.add(ops.Sigmoid(), s.add(ops.Mul(), x, s.input(2, depth, 1, 1)))
+    y = s.add(ops.Conv(**SAME, groups=depth), y, *filters(s, depth, 1, size, size))
+    with patch("workbench.backends.cpu.steps.chains.L2_BYTES", 0):
+        assert check(s, ended(s, y, True), threads=threads) == [f"elementwise+depthwise_{size}x{size}"]
+
+
+def test_winograd_can_be_turned_off():
+    s = Sketch()
+    y = ended(s, s.add(ops.Conv(**SAME), image(s, 1, 64, 24, 24, True), *filters(s, 64, 64, 3, 3)), True)
+    assert [s.session(y, winograd=on).plan.steps[0].kernel for on in (True, False)] == ["winograd_4x4", "conv_3x3"]
 
 
 @pytest.mark.parametrize("m", [2, 4])
@@ -236,6 +264,29 @@ def test_16_bit_weights(precision):
         sum(view.nbytes for view in each.plan.steps[0].reads if view.buffer.role == "constant") for each in (half, full)
     ]
     assert stored[0] < 0.55 * stored[1]
+
+
+@pytest.mark.hardware
+@pytest.mark.skipif(not BFLOAT16_DOTS, reason="this processor has no bfloat16 dot products")
+@pytest.mark.parametrize(("depth", "size", "last"), [(LANES, 1, True), (LANES + 2, 3, False), (3 * LANES + 6, 3, True)])
+def test_bfloat16_dot_products_round_the_input_too(depth, size, last):
+    def rounded(x):
+        return x.astype(half_dtype("bfloat16")).astype(np.float32)
+
+    s = Sketch()
+    x, (weights, bias) = image(s, 2, depth, 9, 9, last), filters(s, LANES + 3, depth, size, size)
+    s.feed["x0"].flat[-1] = np.nan
+    y = s.add(ops.Conv(**SAME), x, weights, bias)
+    given = s.feed["x0"].transpose(0, 3, 1, 2) if last else s.feed["x0"]
+    check(s, y, precision="bfloat16", expected=[ops.Conv(**SAME).evaluate(rounded(given), rounded(weights), bias)])
+
+
+@pytest.mark.parametrize("count", [LANES // 2, LANES + 3])
+@pytest.mark.parametrize("first", [0, 1])
+def test_every_other_channel(count, first):
+    s = Sketch()
+    y = s.add(ops.Slice(), s.input(3, 2 * count - 1 + first), [first], [2 * count], [1], [2])
+    assert check(s, y) == ["change_layout"]
 
 
 def test_transposed_convolution_to_a_few_channels():

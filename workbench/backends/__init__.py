@@ -13,8 +13,8 @@ BACKENDS = {
 DEFAULT_BACKENDS = tuple(BACKENDS)
 
 
-def backend_named(name: str, threads: int) -> Backend:
+def backend_named(name: str, threads: int, winograd: bool = True) -> Backend:
     if name not in BACKENDS:
         raise InputError(f"there is no backend {name!r}; choose from {', '.join(map(repr, BACKENDS))}")
-    backend: Backend = getattr(import_module(f"{__name__}.{name}"), BACKENDS[name])(threads)
+    backend: Backend = getattr(import_module(f"{__name__}.{name}"), BACKENDS[name])(threads, winograd)
     return backend

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 from workbench.backends.memory import Frame, Memory, View
 from workbench.graph.graph import Graph, Node, Value
-from workbench.ops.integer import Requantize
+from workbench.ops.integer import IntegerProduct, Requantize
 from workbench.ops.linear import Product
 from workbench.tensors.types import Array, is_float
 
@@ -67,7 +67,7 @@ def precision_of(nodes: Sequence[Node]) -> str:
         return narrow.pop()
     dtypes = [x.dtype for x in (*first.inputs[:1], *first.outputs)]
     name = next(filter(is_float, dtypes), dtypes[0]).name
-    return "int8" if name == "uint8" or isinstance(first.op, Requantize) else name
+    return "int8" if name == "uint8" or isinstance(first.op, IntegerProduct | Requantize) else name
 
 
 def paths(graph: Graph, nodes: Iterable[Node], can_follow: Callable[[Node, Node], bool]) -> list[list[Node]]:
@@ -98,8 +98,8 @@ class Backend:
 
     name: ClassVar[str]
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, threads: int, winograd: bool = True) -> None:
+        self.threads, self.winograd = threads, winograd
 
     def decline(self, node: Node) -> str | None:
         """Why this backend cannot run the node, in words for the user; None if it can."""

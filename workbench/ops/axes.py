@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from numbers import Integral
 
-from workbench.errors import require
+from workbench.errors import ModelError, require
 from workbench.graph.graph import Value
 from workbench.limits import MAX_PARTS, MAX_RANK, at_most
 from workbench.tensors.types import Array, Shape
@@ -31,7 +31,8 @@ def integers(array: Array) -> list[int]:
 
 def known(value: Value) -> list[int] | None:
     """The integers in an operand that is a shape or a list of axes, if it is constant."""
-    require(value.dtype.kind in "iu", f"a shape, an index or a list of axes must hold integers, not {value.dtype}")
+    if value.dtype.kind not in "iu":
+        raise ModelError(f"a shape, an index or a list of axes must hold integers, not {value.dtype}")
     if value.constant is None:
         return None
     at_most(MAX_PARTS, value.type.size, "numbers in a list of sizes or axes")
@@ -74,4 +75,4 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
 
 def same_dtype(*values: Value) -> None:
     if any(value.dtype != values[0].dtype for value in values):
-        require(False, f"the inputs must have one element type, not {' and '.join(str(v.dtype) for v in values)}")
+        raise ModelError(f"the inputs must have one element type, not {' and '.join(str(v.dtype) for v in values)}")

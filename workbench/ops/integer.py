@@ -15,6 +15,7 @@ from workbench.ops.linear import Conv, MatMul
 from workbench.tensors.types import Array, DType, Quant, TensorType
 
 INT32 = np.dtype(np.int32)
+WHOLE_REACH = 255 + 128  # the most by which two 8-bit numbers differ
 
 # "float": multiply in float32 and round halves to even, as ONNX's runtimes do. "twice": TFLite's fixed point, which
 # rounds in the high multiply and again in the shift. "once": the same multiplier, with halves going up at the very end.
@@ -62,7 +63,8 @@ class Result:
 class IntegerProduct(Op):
     """A convolution or a matrix product of `x - zero` and `weights - weight_zeros`, plus an int32 bias, as int32 sums.
 
-    There is a weight zero point for each filter, or one for all. Padding counts as real zero.
+    There is a weight zero point for each filter, or one for all. Padding counts as real zero. Besides 8 bits,
+    x may be float32 and the weights int16, if they hold whole numbers within WHOLE_REACH of their zero point.
     """
 
     product: Conv | MatMul

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.errors import require
+from workbench.errors import ModelError, require
 from workbench.graph.graph import Node, Op, Value
 from workbench.ops.axes import agree, broadcast, same_dtype
 from workbench.ops.window import Padding, Pads, Window, split_padding
@@ -39,12 +39,12 @@ class Convolution(Product):
     def _check(self, x: Value, weights: Value, bias: Value | None) -> None:
         same_dtype(x, weights, *([bias] if bias else []))
         rank = 2 + len(self.strides)
-        require(weights.rank == rank, f"the weights are {weights.type} but must have {rank} axes")
-        require(x.shape is None or x.rank == rank, f"the input is {x.type} but must have {rank} axes")
-        require(
-            self.groups > 0 and (weights.dims[0] or 0) % self.groups == 0,
-            f"{self.groups} groups do not divide {weights.type}",
-        )
+        if weights.rank != rank:
+            raise ModelError(f"the weights are {weights.type} but must have {rank} axes")
+        if x.shape is not None and x.rank != rank:
+            raise ModelError(f"the input is {x.type} but must have {rank} axes")
+        if self.groups < 1 or (weights.dims[0] or 0) % self.groups:
+            raise ModelError(f"{self.groups} groups do not divide {weights.type}")
 
     def _result(self, x: Value, channels: int | None, filters: int | None, bias: Value | None, area: Any) -> TensorType:
         batch, given = (x.shape or (None, None))[:2]

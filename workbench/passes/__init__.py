@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from workbench.graph.graph import Graph
 from workbench.passes.activations import recognise_activations
+from workbench.passes.dynamic_integers import use_dynamic_integers
 from workbench.passes.fold import fold_into_weights
 from workbench.passes.integers import use_integers
 from workbench.passes.simplify import simplify, widen_floats
@@ -14,6 +15,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     simplify,
     cancel_transposes,
     use_integers,
+    use_dynamic_integers,
     recognise_activations,
     fold_into_weights,
 )

@@ -54,11 +54,13 @@ class Session:
         threads: int,
         outputs: Sequence[str],
         precision: str = "float32",
+        winograd: bool = True,
         load_ns: int = 0,
     ) -> None:
         check_names(outputs, lowered.tensors, "tensor")
         self.backends, self.threads, self.load_ns = tuple(backends), threads, load_ns
-        self._planner = Planner(source, lowered, [backend_named(name, threads) for name in backends], precision)
+        made = [backend_named(name, threads, winograd) for name in backends]
+        self._planner = Planner(source, lowered, made, precision)
         self._release = finalize(self, _close_all, self._planner.backends)
         self._graph = lowered.cut(outputs)
         self._shape_inputs = shape_inputs(self._graph)

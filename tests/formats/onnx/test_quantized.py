@@ -75,3 +75,21 @@ def test_integer_sums_are_exact_on_both_sides_of_the_reach_of_float32(length, dt
     model = load(model_of("(uint8[1,K] x) => (y)", "y = MatMulInteger(x, w)", w=x.T))
     assert [node.output.dtype for node in model.graph.nodes if isinstance(node.op, ops.MatMul)] == [dtype]
     assert model.compile().run(x)[0].item() == length * 255 * 255
+
+
+@pytest.mark.parametrize(
+    ("inputs", "product"),
+    [
+        ("float[N,4] x", "MatMulInteger(q, matrix, offset, wz)"),
+        ("float[N,4,H,W] x", "ConvInteger<pads = [1, 1, 0, 0]>(q, unsigned, offset, u)"),
+        ("float[N,4,H,W] x", "ConvInteger<group = 4, pads = [1, 0, 0, 1]>(q, depthwise, offset, z)"),
+    ],
+)
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_dynamic_quantization_multiplies_integers(rng, inputs, product, backend):
+    body = f"q, scale, offset = DynamicQuantizeLinear(x) sums = {product} y = Cast<to = 1>(sums)"
+    filters = {"unsigned": (3, 4, 2, 2), "depthwise": (4, 1, 2, 2)}
+    weights = {name: rng.integers(256, size=shape, dtype=np.uint8) for name, shape in filters.items()}
+    model = model_of(f"({inputs}) => (y)", body, **NUMBERS, **weights)
+    session = assert_agrees(model, random_feed(load(model), rng, 9), backends=[backend, "reference"], rtol=0, atol=0)
+    assert [(step.backend, step.precision) for step in session.plan.steps if step.macs] == [(backend, "int8")]

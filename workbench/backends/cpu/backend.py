@@ -19,12 +19,18 @@ from workbench.tensors.types import FLOAT32
 
 # Each is given the nodes of a group that are still to do, emits steps for the first few, and says how many those were.
 _Emit = Callable[[Emission, Sequence[Node]], int]
+
+
+def _emit_elementwise(e: Emission, nodes: Sequence[Node]) -> int:
+    return chains.emit_with_prologue(e, nodes) or elementwise.emit_elementwise(e, nodes)
+
+
 _ARITHMETIC: dict[type[Op], _Emit] = {
     ops.Conv: chains.emit_windows,
     ops.Pool: chains.emit_windows,
     ops.ConvTranspose: products.emit_conv_transpose,
     ops.MatMul: products.emit_matmul,
-    **dict.fromkeys(actions.SUPPORTED, elementwise.emit_elementwise),
+    **dict.fromkeys(actions.SUPPORTED, _emit_elementwise),
     **along_axes.EMITTERS,
 }
 _EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
@@ -33,8 +39,8 @@ _EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
 class Cpu(Backend):
     name = "cpu"
 
-    def __init__(self, threads: int) -> None:
-        super().__init__(threads)
+    def __init__(self, threads: int, winograd: bool = True) -> None:
+        super().__init__(threads, winograd)
         self._team: Team | None = None
         self._custom = dict(custom.KERNELS)
 
@@ -65,7 +71,7 @@ class Cpu(Backend):
         return [*paths(graph, others, _can_follow), *([node] for node in alone)]
 
     def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
-        emission = Emission(memory, self.threads)
+        emission = Emission(memory, self.threads, self.winograd)
         if self._is_custom(group[0]):
             self._custom[type(group[0].op)].emit(emission, group[0])
             return emission.steps

@@ -8,7 +8,9 @@ import math
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit import Body, Params, kernel, kernel_family
+from workbench.backends.cpu.kernels.copy import Plane
 from workbench.backends.cpu.kernels.finish import Finish, activate
+from workbench.backends.cpu.simd import INT16
 
 
 class Slide(Finish):
@@ -76,3 +78,13 @@ def fetch(
     """Bring rows of a tensor with any strides into a buffer."""
     for y in range(rows):
         simd.invoke(p.plane, (source + y * p.source_row, target + y * p.target_row, p.width, channels))
+
+
+@kernel
+def round_to_bfloat16(p: Plane, source: int, target: int, pixels: int, channels: int) -> None:
+    """It serves `fetch` in the place of a copy."""
+    for _ in range(pixels):
+        for c in range(0, channels, LANES):
+            bits = simd.bfloat16_bits(simd.load_first(source + c * FLOAT, 1, channels - c, 0.0))
+            simd.store_integers(target + c * 2, bits, INT16, channels - c)
+        source, target = source + p.source_row, target + p.target_row

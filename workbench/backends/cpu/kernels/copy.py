@@ -41,6 +41,11 @@ def copy_plane(itemsize: int) -> Body:
                     target + r * target_row,
                     simd.interleave(simd.load(simd.strided(source + r * FLOAT, source_item, 3), 1)),
                 )
+        elif itemsize == target_item == FLOAT and source_item == 2 * FLOAT and items >= LANES // 2:
+            for r in range(rows):  # half of a channel shuffle
+                for i in range(0, items, LANES):
+                    pairs = simd.load_first(source + r * source_row + i * source_item, 2, 2 * (items - i) - 1, 0.0)
+                    simd.store_first(target + r * target_row + i * FLOAT, simd.even_lanes(pairs), items - i)
         else:
             if items < 8 and items < rows:  # the longer loop goes inside
                 rows, items = items, rows

@@ -12,6 +12,7 @@ from workbench.backends.cpu.simd.arithmetic import *
 from workbench.backends.cpu.simd.integers import *
 from workbench.backends.cpu.simd.machine import *
 from workbench.backends.cpu.simd.tiles import BFLOAT16 as BFLOAT16
+from workbench.backends.cpu.simd.tiles import BFLOAT16_PAIRS as BFLOAT16_PAIRS
 from workbench.backends.cpu.simd.tiles import FLOAT16 as FLOAT16
 from workbench.backends.cpu.simd.tiles import FLOAT32 as FLOAT32
 from workbench.backends.cpu.simd.tiles import INT8 as INT8

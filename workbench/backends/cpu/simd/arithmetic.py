@@ -26,6 +26,7 @@ from workbench.backends.cpu.simd.tiles import (
 __all__ = [
     "absolute",
     "clamp",
+    "even_lanes",
     "exponent_of",
     "fill",
     "floor",
@@ -225,6 +226,12 @@ def transpose(e: Emitter, x: Cells) -> Cells:
     for _ in range(LANES.bit_length() - 1):
         rows = [e.shuffle(rows[r], rows[r + half], riffle) for r in range(half) for riffle in riffles]
     return [[row] for row in rows]
+
+
+@primitive(TileType(1, 1))
+def even_lanes(e: Emitter, x: Cells) -> Cells:
+    """Every other number of a row of two vectors."""
+    return [[e.shuffle(x[0][0], x[0][1], range(0, 2 * LANES, 2))]]
 
 
 @primitive(lambda x: TileType(1, x.rows))

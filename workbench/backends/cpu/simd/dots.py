@@ -1,4 +1,4 @@
-"""Dot products of small integers within each 32-bit lane, by the best instruction that is exact.
+"""Dot products of small numbers within each 32-bit lane; for integers, by the best instruction that is exact.
 
 x86's `pmaddubsw`, which other runtimes use where there is no VNNI, is not among them: its sums saturate at 16 bits.
 """
@@ -8,13 +8,24 @@ from functools import reduce
 from llvmlite import ir
 
 from workbench.backends.cpu.isa import LANES, VNNI, X86
-from workbench.backends.cpu.simd.tiles import FLOATS, I8, I16, I32, INT16, INTEGERS, Emitter, Ir
+from workbench.backends.cpu.simd.tiles import BFLOAT16_PAIRS, FLOATS, I8, I16, I32, INT16, INTEGERS, Emitter, Ir
 
 _PMADDWD = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}
 
 
+class _Bfloat(ir.Type):  # type: ignore[misc]
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BFLOATS = ir.VectorType(_Bfloat(), 2 * LANES)
+
+
 def add_dot_products(e: Emitter, kind: int, a: Ir, b: Ir, sums: Ir) -> Ir:
-    """Pairs of int16 by int16, or fours of uint8 by int8. The vectors come and go as the bits of floats."""
+    """Pairs of int16 or of bfloat16, or fours of uint8 by int8. The vectors come and go as the bits of floats."""
+    if kind == BFLOAT16_PAIRS:
+        a, b = e.bitcast(a, _BFLOATS), e.bitcast(b, _BFLOATS)
+        return e.function("llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, sums, a, b)
     group = 2 if kind == INT16 else 4
     a, b = (e.bitcast(x, ir.VectorType(I16 if kind == INT16 else I8, group * LANES)) for x in (a, b))
     sums = e.bitcast(sums, INTEGERS)

@@ -27,6 +27,7 @@ from workbench.backends.cpu.simd.tiles import (
 from workbench.backends.cpu.simd.transfers import lane_masks
 
 __all__ = [
+    "bfloat16_bits",
     "bits_as",
     "bits_like",
     "high_product",
@@ -78,6 +79,15 @@ def scaled(e: Emitter, integers: Cells, factors: Cells) -> Cells:
         [e.fmul(e.sitofp(a, FLOATS), b) for a, b in zip(*rows, strict=True)]
         for rows in zip(integers, factors, strict=True)
     ]
+
+
+@primitive(_of_kind(INT32))
+def bfloat16_bits(e: Emitter, tile: Cells) -> Cells:
+    """The top halves of one vector of floats, rounded to the nearest, with ties going to the even one."""
+    ((x,),), sixteen = tile, e.splat(I32(16))
+    bits = e.bitcast(x, INTEGERS)
+    nudge = e.add(e.and_(e.lshr(bits, sixteen), e.splat(I32(1))), e.splat(I32(0x7FFF)))
+    return [[e.select(e.fcmp_unordered("uno", x, x), e.splat(I32(0x7FC0)), e.lshr(e.add(bits, nudge), sixteen))]]
 
 
 def _wide_products(e: Emitter, a: Cells, b: Cells) -> list[Ir]:

@@ -21,7 +21,7 @@ FLOATS, INTEGERS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
 
 
 # Kinds of number. A tile holds one of the first three; the others exist only in memory.
-FLOAT32, INT32, INT16, INT8, UINT8, FLOAT16, BFLOAT16 = range(7)
+FLOAT32, INT32, INT16, INT8, UINT8, FLOAT16, BFLOAT16, BFLOAT16_PAIRS = range(8)
 VECTORS = {FLOAT32: FLOATS, INT32: INTEGERS, INT16: ir.VectorType(I16, 2 * LANES)}
 
 

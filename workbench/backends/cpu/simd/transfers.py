@@ -11,6 +11,7 @@ from workbench.backends.cpu.isa import LANES, X86, has
 from workbench.backends.cpu.simd.dots import add_dot_products
 from workbench.backends.cpu.simd.tiles import (
     BFLOAT16,
+    BFLOAT16_PAIRS,
     F32,
     FLOAT16,
     FLOATS,
@@ -202,10 +203,11 @@ def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir, KIND: int
     """The heart of a matrix product: sums[r, c] + (number k of row r) * (vector c at `weights`).
 
     With a KIND of INT16, or UINT8 against int8 weights, each four bytes hold several numbers whose products are added
-    up, and the tile holds the bits of int32 sums. With FLOAT16 or BFLOAT16 only the weights are of that kind.
+    up, and the tile holds the bits of int32 sums; BFLOAT16_PAIRS is alike, with float32 sums.
+    With FLOAT16 or BFLOAT16 only the weights are of that kind.
     """
     right, result = _weights(e, weights, len(sums[0]), KIND), []
-    add = partial(add_dot_products, e, KIND) if KIND in (INT16, UINT8) else e.multiply_add
+    add = partial(add_dot_products, e, KIND) if KIND in (INT16, UINT8, BFLOAT16_PAIRS) else e.multiply_add
     for address, row in zip(_rows(where), sums, strict=True):
         left = e.splat(e.load(e.pointer(address, F32, k), align=1))
         result.append([add(left, weight, cell) for weight, cell in zip(right, row, strict=True)])

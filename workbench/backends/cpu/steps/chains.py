@@ -7,17 +7,18 @@ from functools import reduce
 import numpy as np
 
 from workbench import ops
-from workbench.backends.actions import Action, Code
-from workbench.backends.cpu.isa import L2_BYTES
+from workbench.backends.actions import SUPPORTED, Action, Code
+from workbench.backends.cpu.isa import L2_BYTES, LANES
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.halves import PAIRS, with_dot_products
 from workbench.backends.cpu.steps.integer_layers import integer_max_pool, integer_product
-from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool
+from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool, Prologue
 from workbench.backends.cpu.steps.schedule import Schedule, schedule
-from workbench.backends.cpu.steps.tails import take_tail
+from workbench.backends.cpu.steps.tails import take_program, take_tail
 from workbench.backends.cpu.steps.winograd import fastest
-from workbench.backends.layers import Weights, as_image, image_shape, planar, weights_of
+from workbench.backends.layers import POINTWISE, Weights, as_image, image_shape, planar, weights_of
 from workbench.backends.memory import View
 from workbench.graph.graph import Node, Op
 from workbench.ops.integer import IntegerProduct
@@ -45,8 +46,22 @@ def is_window(op: Op) -> bool:
     return isinstance(op.product if isinstance(op, IntegerProduct) else op, ops.Conv | ops.Pool)
 
 
-def emit_windows(e: Emission, nodes: Sequence[Node]) -> int:
-    links, used = [], 0
+def emit_with_prologue(e: Emission, nodes: Sequence[Node]) -> int:
+    """Elementwise nodes on a large image, applied as the layer after them brings its rows in. 0 if they cannot be."""
+    x = nodes[0].inputs[0]
+    count = next((at for at, node in enumerate(nodes) if not isinstance(node.op, SUPPORTED)), 0)
+    if not isinstance(nodes[count].op, ops.Conv | ops.Pool) or x.shape != nodes[0].output.shape:
+        return 0
+    if x.type.nbytes < L2_BYTES // 2 or x.sizes[1] < LANES // 2:
+        return 0
+    tail, shape = take_program(e, x, nodes, _as_pixels), image_shape(x)[1:]
+    if len(tail.nodes) < count:
+        return 0
+    return emit_windows(e, nodes, _Link(Prologue(shape[2], shape, POINTWISE, tail=tail), tail.nodes))
+
+
+def emit_windows(e: Emission, nodes: Sequence[Node], prologue: _Link | None = None) -> int:
+    links, used = ([prologue], len(prologue.nodes)) if prologue else ([], 0)
     while used < len(nodes) and is_window(nodes[used].op):
         links.append(_link(e, nodes[used], nodes[used + 1 :]))
         used += len(links[-1].nodes)
@@ -86,10 +101,8 @@ def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
         window, weights = planar(op.window(node.inputs[1].sizes), x), weights_of(node)
         if op.groups == depth == shape[2]:
             return _Link(Depthwise(depth, shape, window, weights, tail=tail), [node, *tail.nodes])
-        return _Link(
-            fastest(Dense(depth, shape, window, weights, op.precision, groups=op.groups, tail=tail)),
-            [node, *tail.nodes],
-        )
+        dense = with_dot_products(Dense(depth, shape, window, weights, op.precision, groups=op.groups, tail=tail))
+        return _Link(fastest(dense) if e.winograd else dense, [node, *tail.nodes])
     assert isinstance(op, ops.Pool)
     window = planar(op.window, x)
     ones = Weights((depth, window.kernel), lambda: (np.ones((depth, 1, *window.kernel)), np.zeros(depth)))
@@ -132,6 +145,8 @@ def _partition(links: Sequence[_Link], source: Strides, threads: int) -> list[tu
 
 def _can_chain(layers: Sequence[Layer]) -> bool:
     if any(layer.groups > 1 for layer in layers) or any(x.window.strides[0] > x.window.spans[0] for x in layers[1:]):
+        return False
+    if any(layer.reads == PAIRS for layer in layers[1:]):  # only a chain's source is rounded
         return False
     mixers = sum(not layer.channelwise for layer in layers)
     return mixers <= 1 or sum(layer.weight_bytes for layer in layers) <= L2_BYTES // 3

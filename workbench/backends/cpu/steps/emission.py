@@ -21,9 +21,9 @@ TASK_BYTES = 1 << 16  # for work that only passes over memory, a smaller task is
 
 
 class Emission(emission.Emission):
-    def __init__(self, memory: Memory, threads: int) -> None:
+    def __init__(self, memory: Memory, threads: int, winograd: bool = True) -> None:
         super().__init__(memory)
-        self.threads = threads
+        self.threads, self.winograd = threads, winograd
 
     def add(self, kernel: str, launch: Launch, target: View, nodes: Sequence[Node], *, arithmetic: bool = True) -> None:
         """What the step reads is found in its parameters, so none can be forgotten."""

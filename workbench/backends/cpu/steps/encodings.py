@@ -25,12 +25,16 @@ class Encoding(NamedTuple):
 
     @property
     def itemsize(self) -> int:
-        return ITEMSIZES[self.kind]
+        return 2 if self.kind == simd.BFLOAT16_PAIRS else ITEMSIZES[self.kind]
+
+    @property
+    def is_real(self) -> bool:
+        return self.kind in (simd.FLOAT32, simd.BFLOAT16_PAIRS)
 
     @property
     def effort(self) -> int:
         """Instructions to multiply and add a vector of them."""
-        return 1 if self.kind == simd.FLOAT32 or VNNI else 2
+        return 1 if self.is_real or VNNI else 2
 
     def stores_like(self, other: "Encoding") -> bool:
         return (self.kind, self.shift) == (other.kind, other.shift)
@@ -60,8 +64,8 @@ class Strides(NamedTuple):
 
 
 def as_words(weights: Array, kind: int) -> Array:
-    """Integer weights, for inputs of this kind, with their last axis packed into groups of four bytes."""
-    dtype = np.dtype(np.int16 if kind == simd.INT16 else np.int8)
+    """Weights for inputs of this kind, with their last axis packed into groups of four bytes."""
+    dtype = half_dtype("bfloat16") if kind == simd.BFLOAT16_PAIRS else np.dtype("i2" if kind == simd.INT16 else "i1")
     count = weights.shape[-1]
     padded = np.zeros((*weights.shape[:-1], count + -count % (FLOAT // dtype.itemsize)), dtype)
     padded[..., :count] = weights

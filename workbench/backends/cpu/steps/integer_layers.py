@@ -19,7 +19,7 @@ from workbench.backends.cpu.steps.winograd import fastest
 from workbench.backends.layers import Weights
 from workbench.backends.memory import View
 from workbench.graph.graph import Node
-from workbench.ops.integer import IntegerPair, IntegerProduct, Requantize
+from workbench.ops.integer import WHOLE_REACH, IntegerPair, IntegerProduct, Requantize
 from workbench.tensors.types import Array, DType
 
 
@@ -39,7 +39,7 @@ def integer_product(e: Emission, nodes: Sequence[Node], form: Dense, as_pixels: 
         return filters.reshape(*filters.shape[:2], *form.window.kernel), np.zeros(len(filters), np.float32)
 
     weights = Weights((constant.key, op.weight_zeros, op.axis), load)
-    inner = _inner(replace(form, weights=weights), op, node.inputs[0].dtype, node.inputs[1].dtype, weights)
+    inner = _inner(replace(form, weights=weights), op, node.inputs[0].dtype, node.inputs[1].dtype, weights, e.winograd)
     if inner.reads.kind == simd.UINT8:  # the zero point is still in the inputs, so its share comes off the bias
         totals = load()[0].sum((1, 2, 3), np.int64)
         bias = bias - (op.zero - inner.reads.shift) * totals
@@ -53,20 +53,24 @@ def integer_product(e: Emission, nodes: Sequence[Node], form: Dense, as_pixels: 
     return layer
 
 
-def _inner(dense: Dense, op: IntegerProduct, dtype: DType, weight_dtype: DType, weights: Weights) -> Layer:
+def _inner(
+    dense: Dense, op: IntegerProduct, dtype: DType, weight_dtype: DType, weights: Weights, winograd: bool
+) -> Layer:
     reach, taps = _reach(dtype, op.zero), math.prod(dense.window.kernel)
     if dense.groups == dense.depth == dense.shape[2] and np.abs(weights.load()[0]).sum((1, 2, 3)).max() * reach < 2**24:
         # No integer instruction is as quick as an FMA for one product a lane, and float32 holds these sums exactly.
         return Depthwise(dense.depth, dense.shape, dense.window, weights, reads=Encoding(simd.FLOAT32, op.zero))
-    shift, middle = int(np.iinfo(dtype).min), int(np.iinfo(weight_dtype).min) + 128
-    if VNNI and set(op.weight_zeros) == {middle} and 0 <= op.zero - shift <= 255:
+    shift, lowest = (0 if each.kind == "u" else -128 for each in (dtype, weight_dtype))
+    if VNNI and dtype.itemsize == 1 and set(op.weight_zeros) == {lowest + 128} and 0 <= op.zero - shift <= 255:
         return replace(dense, reads=Encoding(simd.UINT8, shift, (op.zero - shift) * 0x01010101))
     dense = replace(dense, reads=Encoding(simd.INT16, op.zero))
     largest = taps * dense.depth * reach * max(_reach(weight_dtype, zero) for zero in set(op.weight_zeros))
-    return fastest(dense) if 4 * largest < 2**31 else dense
+    return fastest(dense) if winograd and 4 * largest < 2**31 else dense
 
 
 def _reach(dtype: DType, zero: int) -> int:
+    if dtype.itemsize > 1:
+        return WHOLE_REACH
     return max(int(np.iinfo(dtype).max) - zero, zero - int(np.iinfo(dtype).min))
 
 

@@ -5,7 +5,7 @@ A layer sees one image of [height, width, channels]. Costs are rough counts of c
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -129,6 +129,12 @@ class Fetch(Layer):
         return channelwise.fetch(plane=plane, source_row=source.row, target_row=target.row, width=self.shape[1])
 
 
+class Prologue(Fetch):
+    """Its tail is all that it computes."""
+
+    name = "elementwise"
+
+
 @dataclass(eq=False)
 class Depthwise(Layer):
     weights: Weights | None
@@ -142,7 +148,7 @@ class Depthwise(Layer):
     @cached_property
     def pixels(self) -> int:
         """How many neighbours the kernel computes at once."""
-        return min((8, 7), key=lambda pixels: round_up(self.shape[1], pixels))
+        return 7 if round_up(self.shape[1], 7) < 0.95 * round_up(self.shape[1], 8) else 8
 
     @property
     def columns(self) -> int:
@@ -242,7 +248,7 @@ class Dense(Layer):
     def block_length(self) -> int:
         """The most of a dot product that one call takes. Integer sums are never cut."""
         most = L2_BYTES // 5 // (self.granule * self.weight_size)
-        return most if self.length > 1.5 * most and self.reads.kind == simd.FLOAT32 else self.length
+        return most if self.length > 1.5 * most and self.reads.is_real else self.length
 
     @property
     def source_share(self) -> float:
@@ -286,7 +292,7 @@ class Dense(Layer):
             share = ceil_div(source.row, ceil_div(self.shape[2], self.granule))
             fields |= {"source_row": source.row, "source_share": share}
             pace = min(CACHE_LINE, ceil_div(share * self.tile[0], self.shape[1] * self.length))
-        blocks, done = [], 0
+        blocks, done = list[Routine](), 0
         for starts, length in pieces:
             last = len(blocks) + 1 == len(pieces)
             blocks.append(
@@ -333,7 +339,10 @@ def prefetch_pace(tile: tuple[int, int], pixels: int, filter_bytes: int) -> int:
     )
 
 
+@lru_cache(4096)
 def best_tile(pixels: int, filters: int, length: int) -> tuple[int, int]:
+    """From some size on the choice does not depend on the pixels, so that new input sizes share kernels and weights."""
+    pixels = min(pixels, 240)
     return min(TILES, key=lambda tile: product_cycles(tile, pixels, filters, length))
 
 

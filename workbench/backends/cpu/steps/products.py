@@ -11,6 +11,7 @@ from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.segment import together
 from workbench.backends.cpu.steps.emission import Emission, copying
 from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.halves import with_dot_products
 from workbench.backends.cpu.steps.integer_layers import integer_product
 from workbench.backends.cpu.steps.layers import Dense, Layer
 from workbench.backends.cpu.steps.schedule import schedule
@@ -50,6 +51,7 @@ def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     layer = Dense(length, (height, 1, filters), POINTWISE, None, tail=tail)
     if b.constant is not None and shared:
         layer.weights, layer.precision = matrix_weights(b.constant, bias, length, filters), node.op.precision
+        layer = with_dot_products(layer)
     else:
         right = reshaped(e, e.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
         layer.weights = _pack(e, right.broadcast((*batch, length, filters)), layer.granule, head)

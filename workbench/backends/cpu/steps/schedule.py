@@ -9,6 +9,7 @@ from workbench.backends.cpu.kernels.strips import Stage, strips
 from workbench.backends.cpu.segment import Launch
 from workbench.backends.cpu.steps.conversions import Converted, decoder
 from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.halves import PAIRS, Round
 from workbench.backends.cpu.steps.layers import Fetch, Layer
 from workbench.backends.emission import ceil_div, round_up
 from workbench.backends.layers import POINTWISE
@@ -83,7 +84,8 @@ def schedule(layers: Sequence[Layer], source_shape: Sequence[int], source: Strid
     overhangs = first.reach(0, first.shape[0]) > height or first.reach(1, first.columns) > width
     ragged = any(count % FLOAT for count in (depth // first.groups * size, source.pixel, source.row))
     if not first.reads.stores_like(source.encoding):
-        layers = [*[fetch] * (not adjacent), decoder(fetch.shape, source.encoding), *layers]
+        recode = Round(depth, fetch.shape, POINTWISE) if first.reads == PAIRS else decoder(fetch.shape, source.encoding)
+        layers = [*[fetch] * (not adjacent), recode, *layers]
     elif first.whole_vectors or overhangs or ragged or any(first.pads) or not adjacent:
         layers = [fetch, *layers]
     options = (_divide(layers, images, widths, n) for widths in _splits(layers, threads) for n in {1, threads})

@@ -30,7 +30,7 @@ class Tail:
         return program(self.rest) if self.rest else 0
 
 
-def take_tail(
+def take_program(
     e: Emission,
     running: Value,
     nodes: Sequence[Node],
@@ -55,6 +55,18 @@ def take_tail(
             more = [replace(more[0], operand=operand)]
         tail.rest, running = extended(tail.rest, more), node.output
         tail.nodes.append(node)
+    return tail
+
+
+def take_tail(
+    e: Emission,
+    running: Value,
+    nodes: Sequence[Node],
+    as_pixels: Callable[[View], View | None],
+    first: Sequence[Action] = (),
+) -> Tail:
+    """`take_program`, for a kernel that does what it can of it in registers."""
+    tail = take_program(e, running, nodes, as_pixels, first)
     rest = tail.rest
     if rest and rest[0].code == Code.ADD and (x := rest[0].operand) and (x.strides[2] or x.shape[2] == 1):
         tail.residual = rest.pop(0).operand
