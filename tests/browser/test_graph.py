@@ -31,6 +31,18 @@ def test_blocks_fold_and_the_selection_goes_both_ways(lab):
     assert [kind for kind in lab.outputs()[0]["data"] if kind.startswith("image")] == ["image/png"]
 
 
+def test_a_large_graph_has_on_the_page_only_what_is_near_the_window(lab):
+    widget = lab.show(SETUP + "graph = wb.show(models.residual(120), blocks='none'); graph")
+    expect(box(widget, "/blocks.0/conv1")).to_be_in_viewport()
+    assert 0 < widget.locator(".wb-wire").count() < 100
+    lab.execute("graph.selected = '/blocks.100/add'")
+    expect(widget.locator(".wb-box.wb-selected")).to_be_in_viewport()
+    expect(widget.locator(".wb-wire.wb-selected")).to_be_attached()
+    expect(box(widget, "/blocks.0/conv1")).to_have_count(0)
+    widget.locator(".wb-canvas").press("f")
+    expect(widget.locator(".wb-box")).to_have_count(6 * 120 + 2)
+
+
 def test_pan_zoom_minimap_search_and_keys(lab):
     widget = lab.show(SETUP + "graph = wb.show(models.residual(12), blocks='none'); graph")
     expect(box(widget, "/blocks.0/conv1")).to_be_in_viewport()

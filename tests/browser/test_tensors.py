@@ -11,6 +11,10 @@ def test_values_under_the_pointer_from_the_grid_to_one_element(lab):
     expect(tip).to_have_text(["30", "stored as 62", "at [0, 2, 2, 2]"])
     tiles.nth(3).click()
     expect(shown).to_contain_text("Channel 3 of 4")
+    for channel in "13":
+        shown.get_by_label("Channel", exact=True).fill(channel)
+        lab.page.keyboard.press("Enter")
+        expect(shown).to_contain_text(f"Channel {channel} of 4")
     box, mouse = tiles.bounding_box(), lab.page.mouse
     mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 0.1 * box["height"])
     mouse.down()

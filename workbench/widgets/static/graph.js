@@ -7,7 +7,17 @@ const ICONS = {
   unfold: "M3.5 5L7 1.5L10.5 5M3.5 9L7 12.5L10.5 9", fold: "M3.5 1.5L7 5L10.5 1.5M3.5 12.5L7 9L10.5 12.5",
 };
 const ARROWS = { ArrowUp: [0, 1, "up"], ArrowDown: [0, -1, "down"], ArrowLeft: [1, 0, "left"], ArrowRight: [-1, 0, "right"] };
-const MANY = 600; // boxes, past which the browser is spared laying out those that are far from the window
+const MANY = 1200; // boxes and wires
+
+/** The heights between which a box, a block or a wire lies. A frame counts as everywhere. */
+function reach(mark, places) {
+  if (mark.classList.contains("wb-wire")) {
+    const numbers = mark.firstChild.getAttribute("d").split(/[ MC]/);
+    return [Number(numbers[2]), Number(numbers.at(-1))];
+  }
+  const [, top, , tall] = places[mark.dataset.key] ?? [];
+  return tall ? [top, top + tall] : [-Infinity, Infinity];
+}
 
 /** The picture that Python drew, and the camera over it. */
 class Stage {
@@ -25,8 +35,7 @@ class Stage {
 
   update(picture, focus) {
     if (picture !== this.picture) this.replace(picture, focus);
-    for (const mark of this.canvas.querySelectorAll(".wb-selected")) mark.classList.remove("wb-selected");
-    for (const mark of this.canvas.querySelectorAll(`[data-key="${focus.key}"]`)) mark.classList.add("wb-selected");
+    for (const [mark] of this.marks) mark.classList.toggle("wb-selected", mark.dataset.key === focus.key);
     const [x, y, width, height] = picture.places[focus.key] ?? [0, 0, -6, -6];
     const ring = { class: "wb-ring", x: x - 3, y: y - 3, width: width + 6, height: height + 6, rx: 8 };
     for (const [name, value] of Object.entries(ring)) this.ring.setAttribute(name, value);
@@ -39,11 +48,10 @@ class Stage {
   replace(picture, focus) {
     const [old, { x, y, scale }] = [this.picture, this.camera];
     this.picture = this.minimap.picture = picture;
-    this.canvas.innerHTML = picture.svg;
-    this.canvas.firstChild.append(this.ring);
-    const boxes = [...this.canvas.querySelectorAll(".wb-box")];
-    this.culled = boxes.length > MANY ? boxes.map((box) => [box, picture.places[box.dataset.key]]) : [];
-    for (const [box] of this.culled) box.style.display = "none";
+    const svg = h("template", { innerHTML: picture.svg }).content.firstChild;
+    this.marks = [...svg.children].map((mark) => [mark, ...reach(mark, picture.places)]);
+    this.attached = [];
+    fill(this.canvas, svg.cloneNode());
     this.legend.innerHTML = picture.legend ?? "";
     this.legend.hidden = !picture.legend;
     this.view.tip();
@@ -109,11 +117,17 @@ class Stage {
     // A new viewBox would make the browser lay out every label again; a transform only moves what it has.
     this.canvas.firstChild.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
     this.canvas.classList.toggle("wb-far", scale < 0.25); // text too small to read is only slow to draw
-    const room = this.canvas.clientHeight;
-    for (const [box, [, top, , tall]] of this.culled) {
-      const display = (top + tall) * scale + y > -room && top * scale + y < 2 * room ? "" : "none";
-      if (box.style.display !== display) box.style.display = display;
-    }
+    this.attach(-y / scale, (this.canvas.clientHeight - y) / scale);
+  }
+
+  /** Of a large graph, put on the page only what is near these heights: the browser lays out all that it has. */
+  attach(top, bottom) {
+    if (top >= this.attached[0] && bottom <= this.attached[1]) return;
+    const margin = this.marks.length > MANY ? bottom - top : Infinity;
+    const [from, to] = (this.attached = [top - margin, bottom + margin]);
+    const svg = fill(this.canvas.firstChild);
+    for (const [mark, start, end] of this.marks) if (end >= from && start <= to) svg.append(mark);
+    svg.append(this.ring);
   }
 }
 
