@@ -56,7 +56,9 @@ class Emission:
             return memory.place(value, order)
         if concat.output not in memory:
             self.place(concat.output, order, depth + 1)
-        part = parts_of(concat, memory[concat.output])[concat.inputs.index(value)]
+        if concat not in memory.parts:
+            memory.parts[concat] = dict(zip(concat.inputs, parts_of(concat, memory[concat.output]), strict=True))
+        part = memory.parts[concat][value]
         fastest = (order or range(value.rank))[-1]
         memory[value] = part if part.strides[fastest] == part.dtype.itemsize else memory.place(value, order)
         return memory[value]

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.graph.graph import Graph, Value
+from workbench.graph.graph import Graph, Node, Value
 from workbench.tensors import layout
 from workbench.tensors.layout import Order, Sizes
 from workbench.tensors.types import Array, DType, describe
@@ -104,6 +104,7 @@ class Memory:
     def __init__(self, graph: Graph, store: MutableMapping[Hashable, Array]) -> None:
         self.graph, self._store = graph, store
         self._views: dict[Value, View] = {}
+        self.parts: dict[Node, dict[Value, View]] = {}  # of each Concat's result, once that has a place
 
     def __contains__(self, value: Value) -> bool:
         return value in self._views

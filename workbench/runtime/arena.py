@@ -1,10 +1,14 @@
 """Lay buffers out in one block, so that those alive at the same time do not overlap."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from workbench.backends.memory import Buffer
 from workbench.tensors.layout import CACHE_LINE
+
+_CROWD = 256  # buffers alive at once; the search for the lowest gap takes time as the square of their number
 
 
 def assign_offsets(buffers: Sequence[Buffer]) -> int:
@@ -12,6 +16,9 @@ def assign_offsets(buffers: Sequence[Buffer]) -> int:
 
     The largest goes first, into the lowest gap that is free for all of its life.
     """
+    events = sorted((step, ends, at) for at, x in enumerate(buffers) for ends, step in enumerate(_life(x)))
+    if max(accumulate(-1 if ends else 1 for _, ends, _ in events), default=0) > _CROWD:
+        return _assign_in_turn((buffers[at], bool(ends)) for _, ends, at in events)
     alive: dict[int, list[Buffer]] = defaultdict(list)  # by stretch of steps, which keeps long plans linear
     end = 0
     for buffer in sorted(buffers, key=lambda buffer: -buffer.nbytes):
@@ -29,6 +36,26 @@ def assign_offsets(buffers: Sequence[Buffer]) -> int:
             alive[stretch].append(buffer)
         end = max(end, _end(buffer))
     return end
+
+
+def _assign_in_turn(events: Iterable[tuple[Buffer, bool]]) -> int:
+    """Less tight, but quick for any crowd: as each buffer is born, it takes the smallest gap that a dead one left."""
+    gaps, end = list[tuple[int, int]](), 0  # of (size, offset), in order
+    for buffer, ends in events:
+        size = _end(buffer) - buffer.offset
+        if ends:
+            insort(gaps, (size, buffer.offset))
+        elif (at := bisect_left(gaps, (size, 0))) < len(gaps):
+            room, buffer.offset = gaps.pop(at)
+            if room > size:
+                insort(gaps, (room - size, _end(buffer)))
+        else:
+            buffer.offset, end = end, end + size
+    return end
+
+
+def _life(buffer: Buffer) -> tuple[int, int]:
+    return buffer.first_step, buffer.last_step
 
 
 def _end(buffer: Buffer) -> int:
