@@ -11,15 +11,16 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 \
 	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help lab test quick lint notebooks
+.PHONY: help lab test quick fuzz lint notebooks
 
 help:
 	@echo "make lab        open the tour in JupyterLab"
 	@echo "make test       run all the tests"
 	@echo "make quick      run all but the slow tests"
+	@echo "make fuzz       damage models and grow random graphs, for some minutes"
 	@echo "make lint       check style, types and the layers of imports"
 	@echo "make notebooks  run the notebooks and save their pictures"
-	@echo 'lab, test and quick pass on ARGS, as in: make test ARGS="-k resize"'
+	@echo 'lab, test, quick and fuzz pass on ARGS, as in: make test ARGS="-k resize"'
 
 lab: $(VENV)/installed
 	$(BIN)/workbench lab -- $(ARGS)
@@ -29,6 +30,9 @@ test: $(VENV)/installed-test
 
 quick: $(VENV)/installed-test
 	$(PYTEST) -m "not slow" $(ARGS)
+
+fuzz: $(VENV)/installed-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.robustness.fuzz $(ARGS)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check

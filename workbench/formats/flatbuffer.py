@@ -165,7 +165,8 @@ def decode(data: bytes, root: Table, what: str) -> dict[str, Any]:
 
 def pick(items: Sequence[T], index: int, what: str) -> T:
     """The item at an index that the file gave."""
-    require(0 <= index < len(items), f"the file is damaged: it refers to {what} {index}, but has {len(items)}")
+    if not 0 <= index < len(items):
+        raise ModelError(f"the file is damaged: it refers to {what} {index}, but has {len(items)}; fetch it again")
     return items[index]
 
 

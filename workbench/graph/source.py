@@ -11,6 +11,8 @@ from workbench.graph.metadata import Metadata
 from workbench.limits import MAX_NODES, at_most
 from workbench.tensors.types import Array, TensorType
 
+_AGAIN = "export it again"
+
 
 @dataclass(frozen=True, eq=False)
 class SourceTensor:
@@ -74,13 +76,15 @@ def arrange(source: SourceGraph) -> SourceGraph:
     made = set(given)
     for node in nodes:
         for name in filter(None, node.outputs):
-            require(name not in made, f"node {node.name!r} writes tensor {name!r}, which already has a source")
+            require(
+                name not in made, f"node {node.name!r} writes tensor {name!r}, which already has a source; {_AGAIN}"
+            )
             made.add(name)
     for node in nodes:
         for name in node.inputs:
-            require(name in made, f"node {node.name!r} reads tensor {name!r}, which nothing produces")
+            require(name in made, f"node {node.name!r} reads tensor {name!r}, which nothing produces; {_AGAIN}")
     for name in source.outputs:
-        require(name and name in made, f"nothing produces output {name!r}")
+        require(name and name in made, f"nothing produces output {name!r}; {_AGAIN}")
     return replace(source, nodes=_sorted(nodes, given))
 
 
@@ -114,5 +118,5 @@ def _sorted(nodes: Sequence[SourceNode], given: set[str]) -> tuple[SourceNode, .
                     heappush(ready, index)
     if len(order) < len(nodes):
         stuck = next(node for node, names in zip(nodes, missing, strict=True) if names)
-        raise ModelError(f"the graph has a cycle: node {stuck.name!r} waits for a tensor that depends on itself")
+        raise ModelError(f"the graph has a cycle: node {stuck.name!r} waits for its own result; {_AGAIN}")
     return tuple(order)

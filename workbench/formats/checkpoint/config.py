@@ -22,7 +22,9 @@ class Config(Attributes):
         try:
             return cls(title, json.loads(data))
         except (ValueError, AttributeError, RecursionError) as problem:
-            raise ModelError(f"its {title} is damaged: {explain(data) or problem}") from problem
+            raise ModelError(
+                f"its {title} is cut short or damaged ({explain(data) or problem}); fetch it again"
+            ) from problem
 
     def close(self) -> None:
         """Refuse the options that nothing has read or ignored."""

@@ -16,6 +16,8 @@ _OPSET = 20
 _ONNX_FLOAT = 1
 _UNUSED = ("num_batches_tracked", "position_ids")  # buffers that are saved with the weights
 
+MISFIT = "so they do not fit its config; they seem to be another model's, so fetch both files again"
+
 
 class Network:
     """Its methods take and return the names of tensors. A node's result has the node's name."""
@@ -29,7 +31,7 @@ class Network:
         return f"{module}.{parameter}" in self._weights
 
     def shape(self, module: str, parameter: str = "weight") -> tuple[int, ...]:
-        require(self.has(module, parameter), f"its weights lack '{module}.{parameter}', so they do not fit its config")
+        require(self.has(module, parameter), f"its weights lack '{module}.{parameter}', {MISFIT}")
         return self._weights[f"{module}.{parameter}"].shape
 
     def weight(self, module: str, parameter: str = "weight", *, transposed: bool = False) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.checkpoint import hints, resnet, vit
 from workbench.formats.checkpoint.config import Config
-from workbench.formats.checkpoint.network import Network
+from workbench.formats.checkpoint.network import MISFIT, Network
 from workbench.formats.checkpoint.weights import is_safetensors, read_weights
 from workbench.formats.files import ModelFile
 from workbench.graph.metadata import ImageHints, Metadata
@@ -76,7 +76,7 @@ def _resnet(file: ModelFile, config: Config, network: Callable[[], Network]) -> 
     net = network()
     model = resnet.of_transformers(net, stride_first_stage=first_stage, stride_first_unit=first_unit)
     depths = [len(stage) for stage in model.stages]
-    require(depths == config.get("depths", depths), f"its weights have depths={depths}, so they do not fit its config")
+    require(depths == config.get("depths", depths), f"its weights have depths={depths}, {MISFIT}")
     model.write(net)
     layers = 2 + sum(len(block.units) for stage in model.stages for block in stage)
     return net.graph(f"ResNet-{layers}", "transformers", (None, channels, None, None), metadata)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 
 from workbench.errors import require
-from workbench.formats.checkpoint.network import INPUT, Network
+from workbench.formats.checkpoint.network import MISFIT, INPUT, Network
 
 _EPSILON = 1e-5
 
@@ -90,7 +90,7 @@ def _stages(block: Callable[[int, int], Block]) -> list[list[Block]]:
         return list(takewhile(lambda found: found.units, (block(number, index) for index in count())))
 
     stages = list(takewhile(bool, map(stage, count())))
-    require(stages, "its weights have no residual blocks, so they do not fit its config")
+    require(stages, f"its weights have no residual blocks, {MISFIT}")
     return stages
 
 

@@ -1,0 +1,29 @@
+"""A short, seeded run of the fuzzer. `make fuzz` is the long one."""
+
+import pytest
+
+from tests.robustness import fuzz, random_graphs
+from tests.robustness.caps import python
+from workbench.backends.cpu import backend
+
+QUICK = [group for group in fuzz.GROUPS if group != "onnx_suite"]
+
+
+@pytest.mark.slow
+def test_damaged_models_give_only_our_errors():
+    report = python("-m", "tests.robustness.fuzz", "--cases", "150", *QUICK, "files")
+    for line, group in zip(report.splitlines(), [*QUICK, "files"], strict=True):
+        refused, *_, ran, failed = (int(word) for word in line.split() if word.isdecimal())
+        assert line.startswith(group) and refused > 15 and ran > 15 and failed == 0
+
+
+def test_the_fuzzer_sees_an_error_that_is_not_ours(monkeypatch):
+    monkeypatch.setattr(backend.Cpu, "decline", lambda *_: {}["oops"])
+    assert "FAILED" in {fuzz.outcome("mindspore", number)[0] for number in range(20)}
+
+
+@pytest.mark.slow
+def test_random_graphs_agree_with_the_passes_and_without():
+    steps = [step for seed in range(150) for step in random_graphs.check(seed)]
+    assert {"float32", "int8"} <= {step.precision for step in steps}
+    assert sum(len(step.origin) > 2 for step in steps) > 50, "too little was fused for the passes to be tested"
