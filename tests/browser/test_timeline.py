@@ -60,3 +60,14 @@ def test_the_arena_and_the_steps_select_each_other(lab):
     shown.locator(".wb-rows > div").first.click()
     lab.wait_until("w.selected == w.plan.steps[0].name")
     expect(shown.locator("rect[data-key]").first).to_have_attribute("fill", "var(--wb-green)")
+
+
+def test_the_canvas_follows_a_change_of_theme(lab, shown):
+    canvas = shown.locator("canvas").element_handle()
+    middle = "c => c.getContext('2d').getImageData(c.width * 0.4, 64 * devicePixelRatio, 1, 1).data.join()"
+    light = canvas.evaluate(middle)
+    try:
+        lab.set_theme("Dark")
+        lab.page.wait_for_function(f"c => ![{light!r}, '0,0,0,0'].includes(({middle})(c))", arg=canvas, timeout=15_000)
+    finally:
+        lab.set_theme("Light")

@@ -106,6 +106,7 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             facts = _facts(event.step, times[event.step]) if event.step else _SPAN_FACTS.get(event.kind, "")
             nodes = event.step.origin if event.step else ()
             kind = " + ".join(profile.outline.op_types.get(name, name) for name in nodes) or event.kind
+            kind = "layout change" if event.step and changes_layout(event.step) else kind
             items.append(Item(brief(event.name), kind, colouring(profile, event.step), nodes, facts))
         lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps))
         top, height = top + 40, 18 if profile.threads <= 8 else 11

@@ -108,7 +108,9 @@ class View {
 
   /** Call back when `element` first has a size, when that changes, and when the theme does. */
   onRepaint(element, callback) {
-    const [sizes, themes] = [new ResizeObserver(() => callback()), new MutationObserver(() => callback())];
+    // JupyterLab hides everything for one frame as its theme changes, and a hidden canvas has no size to paint at.
+    const soon = () => requestAnimationFrame(() => requestAnimationFrame(() => this.signal.aborted || callback()));
+    const [sizes, themes] = [new ResizeObserver(() => callback()), new MutationObserver(soon)];
     sizes.observe(element);
     themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
     this.signal.addEventListener("abort", () => [sizes, themes].forEach((observer) => observer.disconnect()));
