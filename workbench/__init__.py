@@ -15,6 +15,7 @@ from workbench.display import Displayable as _Displayable
 from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench import lessons as lessons
     from workbench import samples as samples
     from workbench import vision as vision
     from workbench.analysis.benchmark import benchmark as benchmark
@@ -69,7 +70,7 @@ _HOMES = {
     "show": "widgets.show",
     "write_tensor": "tensors.files",
 }
-_MODULES = {"extend": "authoring.extend", "samples": "samples", "vision": "vision"}
+_MODULES = {"extend": "authoring.extend", "lessons": "lessons", "samples": "samples", "vision": "vision"}
 
 __all__ = ["BindingError", "InputError", "ModelError", "UnsupportedError", "WorkbenchError"]
 __all__ += [*_HOMES, *_MODULES]

@@ -9,7 +9,7 @@ Each model credits its training data in `model.metadata.properties["credit"]`, a
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -42,9 +42,15 @@ def denoiser() -> Model:
     return load(_DATA / "denoiser.onnx")
 
 
-def digit_classifier() -> Model:
-    """Ten probabilities for a handwritten digit, light on dark or dark on light: N x 1 x 28 x 28 in, 0..1."""
-    return load(_DATA / "digit_classifier.onnx")
+def digit_classifier(format: Literal["onnx", "tflite", "openvino"] = "onnx") -> Model:
+    """Ten probabilities for a handwritten digit, light on dark or dark on light: N x 1 x 28 x 28 in, 0..1.
+
+    The other formats hold the same network with float16 weights, and TFLite's takes N x 28 x 28 x 1.
+    """
+    endings = {"onnx": "onnx", "tflite": "tflite", "openvino": "xml"}
+    if format not in endings:
+        raise InputError(f"the digit classifier comes in {', '.join(map(repr, endings))}, and not in {format!r}")
+    return load(_DATA / f"digit_classifier.{endings[format]}")
 
 
 def digits() -> Digits:

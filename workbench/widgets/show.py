@@ -18,6 +18,7 @@ WIDGETS = {
     "workbench.vision.predictions.Prediction": ("a prediction", "prediction:show_prediction"),
     "workbench.vision.pipeline.Pipeline": ("a pipeline", "pipeline:show_pipeline"),
     "workbench.analysis.evaluation.report.Evaluation": ("an evaluation", "evaluation:EvaluationWidget"),
+    "workbench.analysis.race.Race": ("a race", "lessons.race:RaceWidget"),
     "numpy.ndarray": ("an array", "tensor:show_tensor"),
     "workbench.graph.source.SourceTensor": ("a weight", "tensor:show_tensor"),
     "workbench.backends.memory.View": ("what a step reads or writes", "layout:LayoutWidget"),

@@ -20,6 +20,13 @@ class Roofs(NamedTuple):
     flops: float
     bytes_per_second: float
 
+    @classmethod
+    def measure(cls, threads: int) -> "Roofs":
+        from workbench.backends.cpu.peaks import measure_peaks
+
+        peaks = measure_peaks(threads)
+        return cls(peaks.flops, peaks.bytes_per_second)
+
     @property
     def ridge(self) -> float:
         """The FLOP a byte below which memory, not arithmetic, sets the limit."""
@@ -122,12 +129,7 @@ class Timings:
     @cached_property
     def roofs(self) -> Roofs:
         """The peaks of the machine that made the profile. Measuring them takes a moment, once in a process."""
-        if self.stored_roofs is not None:
-            return self.stored_roofs
-        from workbench.backends.cpu.peaks import measure_peaks
-
-        peaks = measure_peaks(self.threads)
-        return Roofs(peaks.flops, peaks.bytes_per_second)
+        return self.stored_roofs or Roofs.measure(self.threads)
 
     @cached_property
     def runs(self) -> list[Event]:

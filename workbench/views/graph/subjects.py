@@ -80,7 +80,7 @@ class ModelSubject:
         self.colours += [title] * (title not in self.colours)
 
     def tree(self, form: str, grouping: str) -> Block:
-        return gather(self.written.boxes if form == "written" else executed(self.written, self._planned()), grouping)
+        return gather(self.written.boxes if form == "written" else executed(self.written, self.plan()), grouping)
 
     def colouring(self, colour: str, boxes: Sequence[Box]) -> Colouring:
         if colour in self._given:
@@ -128,7 +128,7 @@ class ModelSubject:
                 "pass shapes={name: shape} to wb.show, or use wb.explore(model, image)"
             )
 
-    def _planned(self) -> Plan:
+    def plan(self) -> Plan:
         self._plan = self._plan or self._session.plan
         return self._plan
 
@@ -145,7 +145,7 @@ class ModelSubject:
         return totals
 
     def _backends(self, boxes: Sequence[Box]) -> dict[Box, str]:
-        steps = sorted(self._planned().steps, key=lambda step: bool(step.ops))  # a step that only moves data yields
+        steps = sorted(self.plan().steps, key=lambda step: bool(step.ops))  # a step that only moves data yields
         ran = {name: step.backend for step in steps for name in step.origin}
         return {box: box.step.backend if box.step else ran.get(box.name, "no kernel") for box in boxes}
 

@@ -102,7 +102,7 @@ class Written:
         family = self.family(node.name)
         box = Box("node", node.name, node.op_type, family, [node.name], sources, self.shape(node.outputs))
         box.scope, box.problem = scope_of(node), self.problem(node.name)
-        box.lines = _constant_lines(self.weights(node), family)
+        box.lines = constant_lines(self.weights(node), family)
         activates = any(family_of([each.op]) == "activation" for each in self.lowered[node.name])
         named = [value for key, value in node.attributes.items() if "activation" in key and isinstance(value, str)]
         if activates and named and family != "activation":  # some formats make it an attribute
@@ -128,7 +128,7 @@ class Written:
         return [type(each.op) for each in self.lowered[node.name]]
 
 
-def _constant_lines(constants: Sequence[Value], family: str) -> list[str]:
+def constant_lines(constants: Sequence[Value], family: str) -> list[str]:
     """A line or two on a node's weights."""
     if family == "layer":
         shapes = (format_shape(value.shape) for value in constants if value.shape)

@@ -1,12 +1,13 @@
 """The roofline: each node's speed against its arithmetic for each byte, under what the machine can do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import Share
+from workbench.runtime.profile.timings import Roofs, Share
 from workbench.runtime.table import brief, quantity
 from workbench.views.chart import MARGIN, legend
 from workbench.views.profile.lanes import Colouring, sides
@@ -17,26 +18,52 @@ from workbench.views.theme import SERIES
 _LEFT, _TOP, _HEIGHT = 84, 16, 270
 
 
+class Dot(NamedTuple):
+    """`intensity` is in FLOP a byte, and `flops` in FLOP a second. A `label` is written beside it."""
+
+    intensity: float
+    flops: float
+    radius: float
+    colour: str
+    key: str | None = None
+    tip: str = ""
+    label: str = ""
+
+
 def roofline_scene(
     profiles: Sequence[Profile], width: float, selected: str | None = None, colour: str = "kernel"
 ) -> Scene:
     """A dot for each node that multiplies and accumulates, with an area in proportion to its time."""
     colouring, alone = Colouring(profiles, colour), len(profiles) == 1
-    dots = [
+    found = [
         (profile, share, colouring(profile, _main_step(share)) if alone else hue)
         for profile, hue in zip(profiles, SERIES, strict=False)
         for share in profile.shares
         if share.macs
     ]
-    if not dots:
+    if not found:
         return Scene(width, 48, [Text(MARGIN, 24, "No step has a convolution or a matrix product.", fill="muted")])
-    dots.sort(key=lambda dot: -dot[1].mean_ns)
+    found.sort(key=lambda each: -each[1].mean_ns)
+    dots, chosen = [], []
+    for profile, share, hue in found:
+        radius = max(3, 15 * math.sqrt(share.mean_ns / max(found[0][1].mean_ns, 1)))
+        dots.append(Dot(share.intensity, share.flops, radius, hue, share.name, _tip(profile, share)))
+        chosen += dots[-1:] * (selected in share.nodes)
     names = (f"{side}: {profile.name}" for side, profile in zip(sides(profiles), profiles, strict=True))
     entries = colouring.legend if alone else dict(zip(names, SERIES, strict=False))
-    colours = {name: hue for name, hue in entries.items() if any(hue == used for _, _, used in dots)}
+    colours = {name: hue for name, hue in entries.items() if any(hue == dot.colour for dot in dots)}
     roofs = list(dict.fromkeys(profile.roofs for profile in profiles))
-    across = _powers([*(share.intensity for _, share, _ in dots), *(r.ridge * k for r in roofs for k in (0.2, 3))])
-    up = _powers([*(share.flops for _, share, _ in dots), *(r.flops * k for r in roofs for k in (0.1, 1.2))])
+    titled = dict(zip(sides(profiles) if len(roofs) > 1 else ["Measured"], roofs, strict=False))
+    return column([roofline_chart(dots, titled, width, chosen, selected or ""), legend(colours, width, _LEFT)])
+
+
+def roofline_chart(
+    dots: Sequence[Dot], roofs: Mapping[str, Roofs], width: float, chosen: Sequence[Dot] = (), name: str = ""
+) -> Scene:
+    """Dots under roofs, which are given by title. The `chosen` dots get a ring, which is explained as `name`."""
+    across = _powers([*(dot.intensity for dot in dots), *(r.ridge * k for r in roofs.values() for k in (0.2, 3))])
+    speeds = [*(dot.flops for dot in dots), *(r.flops * k for r in roofs.values() for k in (0.1, 1.2))]
+    up = _powers([*speeds, 0.6 * min(speeds)])  # with room at the foot for the peaks in words
     right, bottom = width - MARGIN - 10, _TOP + _HEIGHT
 
     def x(intensity: float) -> float:
@@ -55,29 +82,35 @@ def roofline_scene(
     for value in _round_values(*up):
         label = Text(_LEFT - 8, y(value), quantity(value, "count"), size=11, fill="muted", anchor="end")
         marks += [Rect(_LEFT, y(value), right - _LEFT, 1, fill="grid"), label]
-    for at, roof in enumerate(roofs):
+    for at, (title, roof) in enumerate(roofs.items()):
         first = max(10.0 ** across[0], 10.0 ** up[0] / roof.bytes_per_second)
         (x0, y0), (x1, y1) = (x(first), y(first * roof.bytes_per_second)), (x(roof.ridge), y(roof.flops))
         ink = "ink" if len(roofs) == 1 else SERIES[at]
         marks.append(Line([(x0, y0), (x1, y1), (right, y1)], stroke=ink, stroke_width=1.5))
         peaks = f"{quantity(roof.flops, 'count')}FLOP/s in float32, {quantity(roof.bytes_per_second, 'bytes')}/s"
-        words = f"{sides(profiles)[at] if len(roofs) > 1 else 'Measured'} peaks: {peaks} from main memory"
+        words = f"{title} peaks: {peaks} from main memory"
         marks.append(Text(right - 8, bottom - 12 - 16 * (len(roofs) - 1 - at), words, size=11, anchor="end"))
-    chosen: list[Mark] = []
-    for profile, share, hue in dots:
-        place = x(share.intensity), y(share.flops)
-        radius = max(3, 15 * math.sqrt(share.mean_ns / max(dots[0][1].mean_ns, 1)))
-        tip = _tip(profile, share)
-        marks.append(Circle(*place, radius, fill=hue, stroke="paper", opacity=0.8, key=share.name, tip=tip))
-        if selected in share.nodes:
-            chosen.append(Circle(*place, radius + 2, stroke="ink", stroke_width=2, role="wb-inert"))
-    if chosen and selected:
-        name = shorten(brief(selected), (right - _LEFT) / 2, 11, keep_end=True)
-        chosen += [
+    spoken: dict[float, float] = {}  # the height of the last label in each column of dots
+    for dot in dots:
+        left, top = x(dot.intensity), y(dot.flops)
+        marks.append(
+            Circle(left, top, dot.radius, fill=dot.colour, stroke="paper", opacity=0.8, key=dot.key, tip=dot.tip)
+        )
+    for dot in sorted((dot for dot in dots if dot.label), key=lambda dot: -dot.flops):
+        left = x(dot.intensity)
+        above = spoken.get(left, y(max(roof.flops for roof in roofs.values())) - 3)
+        spoken[left] = max(y(dot.flops), above + 13)
+        marks.append(Text(left - dot.radius - 6, spoken[left], dot.label, size=11, anchor="end"))
+    for dot in chosen:
+        marks.append(
+            Circle(x(dot.intensity), y(dot.flops), dot.radius + 2, stroke="ink", stroke_width=2, role="wb-inert")
+        )
+    if chosen:
+        marks += [
             Circle(_LEFT + 14, _TOP + 8, 5, stroke="ink", stroke_width=2),
-            Text(_LEFT + 25, _TOP + 8, name, size=11),
+            Text(_LEFT + 25, _TOP + 8, shorten(brief(name), (right - _LEFT) / 2, 11, keep_end=True), size=11),
         ]
-    return column([Scene(width, bottom + 38, [*marks, *chosen]), legend(colours, width, _LEFT)])
+    return Scene(width, bottom + 38, marks)
 
 
 def _main_step(share: Share) -> Step:

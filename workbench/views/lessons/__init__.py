@@ -1,0 +1,1 @@
+"""The pictures of the widgets that only the lessons use."""

@@ -1,0 +1,37 @@
+"""A race as bars, and on the roofline."""
+
+from workbench.analysis.race import Race
+from workbench.runtime.profile.timings import Roofs
+from workbench.views.chart import MARGIN
+from workbench.views.profile.roofline import Dot, roofline_chart
+from workbench.views.scene import Mark, Rect, Scene, Text, column
+from workbench.views.text import TIMES, format_ns, shorten, text_width
+from workbench.views.theme import SERIES
+
+_ROW = 28
+
+
+def race_scene(race: Race, width: float) -> Scene:
+    """Each bar is as long as its time."""
+    fastest, slowest = min(race.best_ns.values()), max(race.best_ns.values())
+    left = MARGIN + 12 + min(width / 3, max(text_width(name, 13) for name in race.best_ns))
+    room, dots = width - left - MARGIN - (270 if race.flop else 170), []
+    marks: list[Mark] = []
+    for at, (name, ns) in enumerate(race.best_ns.items()):
+        y, end = 8 + (at + 0.5) * _ROW, left + max(2, room * ns / slowest)
+        colour = SERIES[at % len(SERIES)] if race.flop else "green" if ns == fastest else "blue"
+        remarks = [f"{ns / fastest:.{ns < 10 * fastest:d}f} {TIMES} as long"] * (ns > fastest)
+        if race.flop:
+            remarks.insert(0, f"{race.flop / ns:.3g} GFLOP/s")
+        if race.flop and race.nbytes:
+            dots.append(
+                Dot(race.flop / race.nbytes, 1e9 * race.flop / ns, 6, colour, tip=f"{name}\n{remarks[0]}", label=name)
+            )
+        marks += [
+            Text(left - 10, y, shorten(name, width / 3, 13), size=13, anchor="end"),
+            Rect(left, y - 9, end - left, 18, 3, fill=colour),
+            Text(end + 8, y, format_ns(ns), bold=True),
+            Text(end + 16 + text_width(format_ns(ns), bold=True), y, " · ".join(remarks), fill="muted"),
+        ]
+    bars = Scene(width, 16 + _ROW * len(race.best_ns), marks)
+    return column([bars, roofline_chart(dots, {"One core's": Roofs.measure(1)}, width)]) if dots else bars
