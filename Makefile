@@ -41,7 +41,7 @@ lint: $(VENV)/installed-test
 	$(BIN)/lint-imports
 
 notebooks: $(VENV)/installed
-	$(BIN)/python scripts/refresh_notebooks.py notebooks/*.ipynb
+	$(BIN)/python scripts/refresh_notebooks.py notebooks/0*.ipynb
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("nn-workbench needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -8,6 +8,7 @@ import argparse
 import io
 from base64 import b64decode, b64encode
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nbformat
 from nbclient import NotebookClient
@@ -15,12 +16,15 @@ from PIL import Image
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 DIAGRAM_COLOURS = 10_000  # with its smoothed edges, a diagram has fewer than this; a photo has more
+DIAGRAM_BYTES = 80_000
 
 
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
-    resources = {"metadata": {"path": str(path.parent)}}
-    NotebookClient(notebook, store_widget_state=False, record_timing=False, resources=resources).execute()
+    with TemporaryDirectory() as folder:  # for the files that a lesson writes
+        resources = {"metadata": {"path": folder}}
+        options = {"store_widget_state": False, "record_timing": False, "coalesce_streams": True}
+        NotebookClient(notebook, resources=resources, **options).execute()
     notebook.metadata.language_info = {"name": "python"}  # the rest describes this machine
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -37,20 +41,21 @@ def _is_progress(output: nbformat.NotebookNode) -> bool:
 
 def _static(output: nbformat.NotebookNode) -> nbformat.NotebookNode:
     if "image/png" in output.get("data", {}):
-        kind, content = _compressed(b64decode(output.data["image/png"]))
+        kind, content = _compressed(b64decode(output.data["image/png"]), output.metadata["image/png"]["width"])
         output.data = {kind: b64encode(content).decode(), "text/plain": output.data["text/plain"]}
-        output.metadata = {kind: output.metadata.get("image/png", {})}
+        output.metadata = {kind: output.metadata["image/png"]}
     return output
 
 
-def _compressed(png: bytes) -> tuple[str, bytes]:
-    """A palette suits a diagram, and JPEG a photo."""
-    image, file = Image.open(io.BytesIO(png)).convert("RGB"), io.BytesIO()
-    if image.getcolors(DIAGRAM_COLOURS):
-        image.quantize().save(file, "PNG", optimize=True)
-        return "image/png", file.getvalue()
-    image.save(file, "JPEG", quality=75, subsampling=0, optimize=True)
-    return "image/jpeg", file.getvalue()
+def _compressed(png: bytes, width: int) -> tuple[str, bytes]:
+    """A palette suits a diagram. A photo becomes a JPEG, with no more pixels than the `width` at which it shows."""
+    image, diagram, photo = Image.open(io.BytesIO(png)).convert("RGB"), io.BytesIO(), io.BytesIO()
+    image.quantize(128, Image.Quantize.FASTOCTREE).save(diagram, "PNG", optimize=True)
+    if image.getcolors(DIAGRAM_COLOURS) and diagram.tell() < DIAGRAM_BYTES:
+        return "image/png", diagram.getvalue()
+    image.thumbnail((width, image.height), Image.Resampling.LANCZOS)
+    image.save(photo, "JPEG", quality=75, subsampling=0, optimize=True)
+    return "image/jpeg", photo.getvalue()
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
 """The widgets need nothing of JupyterLab's own."""
 
+import shutil
+
 from playwright.sync_api import expect
 
-from tests.browser.harness import PREFIX, Tab, serving, write_notebook
+from tests.browser.harness import PREFIX, ROOT, Tab, serving
 
 
-def test_explore_works_in_voila(browser, tmp_path):
-    write_notebook(tmp_path / "app.ipynb", "import workbench as wb\nwb.explore(wb.samples.digit_classifier())")
+def test_the_explorer_page_works_in_voila(browser, tmp_path):
+    shutil.copyfile(ROOT / "notebooks" / "explorer.ipynb", tmp_path / "app.ipynb")
     with serving(tmp_path, "voila", "app.ipynb", "--Voila.ip=127.0.0.1", f"--base_url={PREFIX}") as port:
         tab = Tab(browser)
         # Voilà's own page links an icon font, which no widget of ours uses. It is answered here, with nothing.
         tab.page.route("**/@fortawesome/fontawesome-free@*/css/*", lambda route: route.fulfill(content_type="text/css"))
         tab.page.goto(f"http://127.0.0.1:{port}{PREFIX}")
+        tab.page.get_by_text("Digit classifier").click()
+        tab.page.locator(".wb-primary:visible").click()
+        expect(tab.page.locator("body")).not_to_contain_text("import workbench")
         tab.page.locator(".wb-box", has_text="Conv").first.click()
         expect(tab.page.locator(".wb-panes > :visible")).to_contain_text("float32[1,16,28,28]")
         assert not tab.problems

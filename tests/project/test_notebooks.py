@@ -1,67 +1,98 @@
-import json
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
+
+from workbench.lessons.exercises import JUDGES
 
 ROOT = Path(__file__).parents[2]
-TOUR = ROOT / "notebooks" / "01-tour.ipynb"
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+LESSONS = sorted((ROOT / "notebooks").glob("[0-9]*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+SOLUTION = re.compile(r"<details><summary>[^<]+</summary>\n\n```python\n(.*?)\n```\n.*</details>", re.DOTALL)
+# Run after a cell that shows sliders, where `_` is their widget.
+TO_BOTH_ENDS = "for end in -1, 0:\n    _.set(**{name: values[end] for name, values in _._choices.items()})"
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
-def code_cells(path):
-    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+def cells_of(path, kind=None):
+    return [cell for cell in nbformat.read(path, as_version=4).cells if kind in (None, cell.cell_type)]
 
 
-def needs_network(cell):
-    return "needs-network" in cell.metadata.get("tags", ())
+def tagged(cell, tag):
+    return tag in cell.metadata.get("tags", ())
 
 
 def execute(cells, folder):
-    notebook = nbformat.v4.new_notebook(cells=cells)
     resources = {"metadata": {"path": str(folder)}}
-    return NotebookClient(notebook, timeout=300, store_widget_state=False, resources=resources).execute().cells
+    client = NotebookClient(new_notebook(cells=cells), timeout=300, store_widget_state=False, resources=resources)
+    return client.execute().cells
 
 
 def pictures(cell):
     return [out.data for out in cell.outputs if {"image/png", "image/jpeg"} & set(out.get("data", ()))]
 
 
-@each_notebook
+def as_a_student(path):
+    """The code cells, with each slider moved, and each exercise run again with its folded solution."""
+    cells = cells_of(path)
+    for cell, after in zip(cells, [*cells[1:], None], strict=True):
+        if cell.cell_type == "code":
+            yield cell
+            last_line = cell.source.splitlines()[-1]
+            if last_line.startswith("play("):
+                yield new_code_cell(TO_BOTH_ENDS)
+            if tagged(cell, "exercise"):
+                yield new_code_cell(
+                    f"{SOLUTION.fullmatch(after.source)[1]}\n{last_line}", metadata={"tags": ["solved"]}
+                )
+
+
+def test_there_are_eight_and_every_exercise_is_set_once():
+    assert [path.name[:2] for path in LESSONS] == ["01", "02", "03", "04", "05", "06", "07", "08"]
+    checks = [cell for path in LESSONS for cell in cells_of(path, "code") if "check(" in cell.source]
+    assert all(tagged(cell, "exercise") for cell in checks)
+    assert sorted(re.search(r'check\("(.+?)"', cell.source)[1] for cell in checks) == sorted(JUDGES)
+
+
+@each_lesson
 def test_the_saved_form_is_small_and_shows_pictures_without_a_kernel(path):
     text = path.read_text("utf-8")
-    assert len(text) < 1_000_000
+    assert len(text) < 450_000
     assert "application/vnd.jupyter.widget" not in text, "run `make notebooks`"
-    cells = code_cells(path)
+    cells = cells_of(path, "code")
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1)), "run `make notebooks`"
-    assert any(map(pictures, cells))
+    assert sum(len(pictures(cell)) for cell in cells) >= 3
+    links = re.findall(r"\]\(([^)]+)\)", "".join(cell.source for cell in cells_of(path, "markdown")))
+    assert links and all((path.parent / link).exists() for link in links)
 
 
 @pytest.mark.slow
-@each_notebook
-def test_it_runs_offline(path, tmp_path, monkeypatch):
+@each_lesson
+def test_it_runs_offline_and_its_solutions_pass(path, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-    for saved, ran in zip(code_cells(path), execute(code_cells(path), tmp_path), strict=True):
-        printed = {out.name: out.text for out in ran.outputs if out.output_type == "stream"}
+    saved, solved = {cell.id: cell for cell in cells_of(path, "code")}, 0
+    for cell in execute(list(as_a_student(path)), tmp_path):
+        printed = {out.name: out.text for out in cell.outputs if out.output_type == "stream"}
         assert "stderr" not in printed
-        if needs_network(ran):
+        if tagged(cell, "needs-network"):
             assert "out of reach" in printed["stdout"]
-        else:
-            assert [WIDGET in data for data in pictures(ran)] == [True] * len(pictures(saved)), ran.source
+        elif tagged(cell, "exercise") or tagged(cell, "solved"):
+            verdict = cell.outputs[-1].data["text/plain"]
+            assert verdict.startswith("Right." if tagged(cell, "solved") else "Your turn."), cell.source
+            solved += tagged(cell, "solved")
+        elif cell.id in saved:
+            assert [WIDGET in data for data in pictures(cell)] == [True] * len(pictures(saved[cell.id])), cell.source
+    assert solved >= 3
 
 
 @pytest.mark.slow
-def test_the_tour_shows_resnet_50_when_it_can_be_fetched(hub, tmp_path):
-    first, *rest = code_cells(TOUR)
-    _, fetching = execute([first, *filter(needs_network, rest)], tmp_path)
-    assert len(pictures(fetching)) == 1
-
-
-def test_binder_starts_on_the_tour():
-    workspace = json.loads((ROOT / "binder" / "workspace.json").read_text("utf-8"))["data"]
-    current = workspace["layout-restorer:data"]["main"]["current"]
-    assert ROOT / workspace[current]["data"]["path"] == TOUR
+def test_the_marked_cells_show_resnet_50_when_it_can_be_fetched(hub, tmp_path):
+    cells = []
+    for first, *rest in (cells_of(path, "code") for path in LESSONS):
+        if marked := [cell for cell in rest if tagged(cell, "needs-network")]:
+            cells += [new_code_cell(first.source), *(new_code_cell(cell.source) for cell in marked)]
+    assert [len(pictures(cell)) for cell in execute(cells, tmp_path)] == [0, 1, 0, 1]
