@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.cpu.guarded import check
-from tests.cpu.test_kernels import added, channels, paddings, pairs, sides
+from tests.cpu.test_kernels import added, channels, paddings, pairs, sides, sliced
 from tests.graphs import Sketch, meaning
 from workbench import ops
 from workbench.backends.cpu.steps import winograd
@@ -166,6 +166,8 @@ def test_a_residual_block_in_strips(seed, dtype, rounding, depth, side, stride, 
     y = stored(s, s.add(ops.MaxPool((3, 3), (stride, stride), (1, 1), "same_upper"), y), dtype, rounding)
     with patch("workbench.backends.cpu.steps.schedule.L2_BYTES", cache_bytes):
         assert "integer_add" not in exactly(s, y, operator="IntegerAdd", steps=None)
+    with sliced():
+        exactly(s, y, operator="IntegerAdd", steps=None)
 
 
 @settings(max_examples=25)

@@ -12,7 +12,7 @@ from tests.cpu.guarded import check
 from tests.graphs import Sketch, assert_close, meaning
 from workbench import InputError, ModelError, ops
 from workbench.backends.cpu.isa import BFLOAT16_DOTS, LANES, TILES
-from workbench.backends.cpu.steps import winograd
+from workbench.backends.cpu.steps import columns, winograd
 from workbench.tensors.types import half_dtype
 
 channels = st.sampled_from([1, 2, 3, LANES - 1, LANES, LANES + 1, 2 * LANES + 1, 3 * LANES, 4 * LANES + 3])
@@ -215,6 +215,16 @@ def test_one_spatial_axis(length):
     check(s, s.add(ops.ConvTranspose((2,), (1,), ((0, 1),)), y, filters(s, LANES + 1, 2, 3)[0]))
 
 
+def sliced():
+    """Makes every chain that can run in upright slices do so."""
+
+    def forced(layers, *others):
+        can = all(map(columns._can_crop, layers))
+        return columns.Sliced(layers, *others, width=3) if can else columns.schedule(layers, *others)
+
+    return patch("workbench.backends.cpu.steps.chains.schedule_or_slice", forced)
+
+
 layers = st.tuples(
     st.sampled_from(["dense", "depthwise", "pool"]), st.sampled_from([1, 3, 3, 5]), st.integers(1, 2), channels, tails
 )
@@ -239,6 +249,8 @@ def test_chains_of_layers_in_strips(layers, h, w, cache_bytes, threads):
             weights = filters(s, count, c, size, size) if kind == "dense" else filters(s, c, 1, size, size)
             y = with_tail(s, s.add(ops.Conv(*window, 1 if kind == "dense" else c), y, *weights), tail)
     with patch("workbench.backends.cpu.steps.schedule.L2_BYTES", cache_bytes):
+        check(s, y, threads=threads)
+    with sliced():
         check(s, y, threads=threads)
 
 

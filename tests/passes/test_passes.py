@@ -79,6 +79,18 @@ def test_only_zero_padding_of_the_picture_folds(fill, pads, left):
     assert len(names(s, conv(s, s.add(ops.Pad(), s.input(1, 4, 4, 4), pads, fill)))) == left
 
 
+@pytest.mark.parametrize(("pad", "folds"), [(0, True), (1, False)])
+@pytest.mark.parametrize("at", [0, 1, 2])
+def test_a_pooled_vector_is_multiplied_once(at, pad, folds):
+    s = Sketch()
+    parts = [s.input(2, 2, 4, 5), s.input(2, 1, 4, 5)]
+    parts.insert(at, s.add(ops.Resize("linear"), s.input(2, 3, 1, 1), [2, 3, 4, 5]))
+    op = ops.Conv((1, 1), (1, 1), ((pad, 0), (0, 0)))
+    graph = optimised(s, s.add(op, s.add(ops.Concat(1), *parts), s.random(4, 6, 1, 1), s.random(4)))
+    assert ("Resize" not in [node.op.name for node in graph.nodes]) == folds
+    assert {name for node in graph.nodes for name in node.origin} == {"n0", "n1", "n2"}
+
+
 def test_transposes_cancel_without_spreading_their_origins():
     s = Sketch()
     y = s.add(ops.TO_CHANNELS_LAST, conv(s, s.add(ops.TO_CHANNELS_FIRST, s.input(1, 3, 5, 4))))

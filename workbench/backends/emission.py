@@ -42,8 +42,11 @@ class Emission:
         arithmetic: bool,
     ) -> None:
         """Add a step that writes `target`, and reads whatever else is `used`."""
-        reads = {(view.buffer, view.offset): view for view in used if view.buffer is not target.buffer}
-        reads |= {(x.buffer, x.offset): x for x in self._inputs(nodes) if (x.buffer, x.offset) in reads}
+        seen = {(view.buffer, view.offset): view for view in used}
+        seen.pop((target.buffer, target.offset), None)
+        inputs = {(x.buffer, x.offset): x for x in self._inputs(nodes) if (x.buffer, x.offset) in seen}
+        covered = {target.buffer, *(buffer for buffer, _ in inputs)}  # other views of these are only parts of them
+        reads = {key: view for key, view in (seen | inputs).items() if key in inputs or view.buffer not in covered}
         precision = precision_of(nodes) if nodes else target.dtype.name
         step = Step(backend, kernel, tuple(reads.values()), (target,), precision, work=work)
         self.steps.append(step.credit(nodes, arithmetic=arithmetic))

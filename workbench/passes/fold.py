@@ -14,8 +14,8 @@ from workbench.tensors.types import is_float
 
 def fold_into_weights(graph: Graph) -> Graph:
     """Fold BatchNorm, and any other scale or shift of whole channels, into the convolution before it; and zero padding
-    into the one after it."""
-    return rewrite(graph, [_fold_affine, _fold_pad])
+    into the one after it. Channels that are the same at every pixel become a bias."""
+    return rewrite(graph, [_fold_affine, _fold_pad, _fold_flat_channels])
 
 
 @rule(ops.Add, ops.Sub, ops.Mul, ops.Div)
@@ -65,3 +65,33 @@ def _fold_pad(b: Rewriter, node: Node) -> Replacement:
     own = op.window(node.inputs[1].sizes).pads(node.inputs[0].sizes[2:])
     padding = tuple((a[0] + c[0], a[1] + c[1]) for a, c in zip(own, extra, strict=True))
     return b.add(replace(op, padding=padding), x, *node.inputs[1:])
+
+
+@rule(ops.Conv)
+def _fold_flat_channels(b: Rewriter, node: Node) -> Replacement:
+    """Segmenters spread a pooled vector over the image and join it on. Its products need making only once."""
+    (x, weights, *bias), op, concat = node.inputs, node.op, made_by(node.inputs[0], ops.Concat)
+    assert isinstance(op, ops.Conv)
+    if concat is None or weights.constant is None or not x.type.is_static or b.is_shared(x) or op.groups > 1:
+        return None
+    pointwise = set(weights.sizes[2:]) == set(op.strides) == {1}
+    padded = any(map(any, op.window(weights.sizes).pads(x.sizes[2:])))
+    vectors = [_spread_vector(part) for part in concat.inputs]
+    along_channels = concat.op.attributes["axis"] % x.rank == 1
+    if not pointwise or padded or not along_channels or len(vectors) - vectors.count(None) != 1:
+        return None
+    ((at, vector),) = ((at, each) for at, each in enumerate(vectors) if each is not None)
+    others, start = concat.inputs[:at] + concat.inputs[at + 1 :], sum(part.sizes[1] for part in concat.inputs[:at])
+    if not others:
+        return None
+    flat = np.arange(start, start + vector.sizes[1])
+    own, rest = (b.add(ops.Gather(1), weights, some) for some in (flat, np.delete(np.arange(x.sizes[1]), flat)))
+    once = b.add(op, vector, own, *bias)
+    return b.add(ops.Add(), b.add(op, b.add(concat.op, *others) if others[1:] else others[0], rest), once)
+
+
+def _spread_vector(x: Value) -> Value | None:
+    """The [N, C, 1, 1] tensor of which x only has copies."""
+    node = made_by(x, ops.Resize, ops.Expand, ops.Tile)
+    spreads = node is not None and node.inputs[0].shape == (*x.sizes[:2], *[1] * (x.rank - 2)) != x.shape
+    return node.inputs[0] if node is not None and spreads else None

@@ -24,6 +24,7 @@ class Slide(Finish):
     target_pixel: int
     target_row: int
     residual_pixel: int
+    residual_row: int
     width: int
 
 
@@ -51,7 +52,7 @@ def slide(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
                             row = weights + (1 + index * taps) * VECTOR
                             sums = simd.add_sliding(sums, corner + simd.read(p.runs, index), step, row, taps, stride)
                     if residual:
-                        at = residual + (y * width + x) * p.residual_pixel + c * FLOAT
+                        at = residual + y * p.residual_row + x * p.residual_pixel + c * FLOAT
                         sums += simd.load_first(
                             simd.strided_up_to(at, p.residual_pixel, width - x, pixels), 1, channels - c, 0.0
                         )

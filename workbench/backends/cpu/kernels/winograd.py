@@ -26,6 +26,7 @@ class Winograd(Finish):
     target_pixel: int
     target_row: int
     residual_pixel: int
+    residual_row: int
     width: int
     far: int  # whether the results go to memory that is likely to be out of cache
 
@@ -126,7 +127,7 @@ def winograd(m: int, kind: int) -> Body:
                             if not floats:
                                 result = simd.bits_as(simd.bits_as(result, INT32) >> 2, FLOAT32)
                             elif residual:
-                                at = residual + ((y + i) * width + x) * p.residual_pixel + f * FLOAT
+                                at = residual + (y + i) * p.residual_row + x * p.residual_pixel + f * FLOAT
                                 result += simd.load_first(
                                     simd.strided_up_to(at, p.residual_pixel, width - x, m), 1, filters - f, 0.0
                                 )

@@ -10,12 +10,13 @@ from workbench import ops
 from workbench.backends.actions import SUPPORTED, Action, Code
 from workbench.backends.cpu.isa import L2_BYTES, LANES
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
+from workbench.backends.cpu.steps.columns import Sliced, schedule_or_slice
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.steps.encodings import Strides
 from workbench.backends.cpu.steps.halves import PAIRS, with_dot_products
 from workbench.backends.cpu.steps.integer_layers import integer_max_pool, integer_product
 from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, Layer, MaxPool, Prologue
-from workbench.backends.cpu.steps.schedule import Schedule, schedule
+from workbench.backends.cpu.steps.schedule import Schedule
 from workbench.backends.cpu.steps.tails import take_program, take_tail
 from workbench.backends.cpu.steps.winograd import fastest
 from workbench.backends.layers import POINTWISE, Weights, as_image, image_shape, planar, weights_of
@@ -121,9 +122,13 @@ def _division(e: Emission, node: Node) -> list[Action]:
     return [Action(Code.DIV, operand=_as_pixels(divisors))]
 
 
-def _partition(links: Sequence[_Link], source: Strides, threads: int) -> list[tuple[Sequence[_Link], Schedule]]:
+def _partition(
+    links: Sequence[_Link], source: Strides, threads: int
+) -> list[tuple[Sequence[_Link], Schedule | Sliced]]:
     """Cut the path into chains so that their costs add up to the least, by dynamic programming."""
-    best: list[tuple[float, int, Schedule | None]] = [(0, 0, None)]  # for each prefix: cost, and its last chain
+    best: list[tuple[float, int, Schedule | Sliced | None]] = [
+        (0, 0, None)
+    ]  # for each prefix: cost, and its last chain
     for end in range(1, len(links) + 1):
         options = []
         for start in range(end - 1, max(end - LONGEST_CHAIN, 0) - 1, -1):
@@ -131,7 +136,7 @@ def _partition(links: Sequence[_Link], source: Strides, threads: int) -> list[tu
             if len(layers) > 1 and not _can_chain(layers):
                 break
             x = links[start].nodes[0].inputs[0]
-            plan = schedule(
+            plan = schedule_or_slice(
                 layers, image_shape(x), Strides.dense(image_shape(x), x.dtype) if start else source, threads
             )
             options.append((best[start][0] + plan.cycles, start, plan))

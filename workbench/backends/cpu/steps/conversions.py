@@ -1,7 +1,7 @@
 """The parameters of the `convert` kernel for each integer operator, and the layer that applies it to another's sums."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -163,6 +163,11 @@ class Converted(Layer):
             else min(whole, max(self.granule, 4 * LANES) // self.granule * self.granule)
         )
 
+    def cropped(self, begin: int, end: int, left_pad: int) -> Self:
+        layer = super().cropped(begin, end, left_pad)
+        layer.inner = self.inner and self.inner.cropped(begin, end, left_pad)
+        return layer
+
     def cycles(self, rows: int, channels: int) -> float:
         own = rows * self.shape[1] * ceil_div(channels, LANES) * self.conversion.cycles
         return own + (self.inner.cycles(rows, channels) if self.inner else 0)
@@ -197,10 +202,10 @@ class Converted(Layer):
             granules=self.batch // self.granule,
             source_row=sums.row,
             target_row=target.row,
-            other_row=width * self.residual_pixel,
+            other_row=self.residual_row,
             width=width,
             flatten=source.pixel if inner is None and target.pixel == source.pixel * size else 0,
-            rows_adjoin=int((sums.row, target.row) == (width * sums.pixel, width * target.pixel)),
+            rows_adjoin=int((sums.row, target.row, self.residual_row) == tuple(width * x for x in pixels.values())),
             sums_bytes=self._sums_bytes(rows),
         )
 

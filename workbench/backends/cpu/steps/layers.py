@@ -4,9 +4,9 @@ A layer sees one image of [height, width, channels]. Costs are rough counts of c
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -108,6 +108,18 @@ class Layer:
     def residual_pixel(self) -> int:
         return self.tail.residual.strides[1] if self.tail.residual else 0
 
+    @property
+    def residual_row(self) -> int:
+        return (self.tail.residual_width or self.shape[1]) * self.residual_pixel
+
+    def cropped(self, begin: int, end: int, left_pad: int) -> Self:
+        """The layer that computes only these columns, from an input that starts where they need it to."""
+        (height, width, channels), tail = self.shape, self.tail
+        if (x := tail.residual) is not None:
+            tail = replace(tail, residual=x.sliced({1: slice(begin, None)}), residual_width=width)
+        window = replace(self.window, padding=(self.window.pads((0, 0))[0], (left_pad, 0)))
+        return replace(self, shape=(height, end - begin, channels), window=window, tail=tail)
+
     def _size(self) -> str:
         (height, width), stride = self.window.kernel, max(self.window.strides)
         return f"{height}x{width}" + (f"s{stride}" if stride > 1 else "")
@@ -184,6 +196,7 @@ class Depthwise(Layer):
             target_pixel=target.pixel,
             target_row=target.row,
             residual_pixel=self.residual_pixel,
+            residual_row=self.residual_row,
             width=self.shape[1],
             **self.tail.finish,
         )
@@ -287,8 +300,9 @@ class Dense(Layer):
         kernel = multiply.multiply(*self.tile, HALVES.get(self.precision, self.reads.kind))
         pieces = _blocks([offset // FLOAT for offset in runs], ceil_div(run * self._pixel, FLOAT), self.block_length)
         fields = {"width": self.shape[1], "panel_filters": self.granule, "block_count": len(pieces)}
+        width_bytes = self.shape[1] * across * self._pixel
         pace = prefetch_pace(self.tile, len(x), self.block_length * self.weight_size)
-        if source.far and self.weight_bytes <= L2_BYTES // 8 and down == 1 and source.pixel == self._pixel:
+        if source.far and self.weight_bytes <= L2_BYTES // 8 and down == 1 and source.row == width_bytes:
             share = ceil_div(source.row, ceil_div(self.shape[2], self.granule))
             fields |= {"source_row": source.row, "source_share": share}
             pace = min(CACHE_LINE, ceil_div(share * self.tile[0], self.shape[1] * self.length))
@@ -299,7 +313,11 @@ class Dense(Layer):
                 kernel(
                     sources=sources,
                     targets=targets,
-                    residuals=targets if done else np.arange(len(x)) * self.residual_pixel if self.tail.residual else 0,
+                    residuals=targets
+                    if done
+                    else y * self.residual_row + x * self.residual_pixel
+                    if self.tail.residual
+                    else 0,
                     runs=starts,
                     run_count=len(starts),
                     run_length=length,

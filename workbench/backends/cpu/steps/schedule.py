@@ -32,6 +32,7 @@ class Schedule:
     band_rows: int
     strip_rows: int
     cycles: float
+    crowding: float  # the memory that a short strip works on, as a share of the room for it in L2
 
     def launch(self, memory: Memory, source: View, target: View) -> Launch:
         """The views are [images, height, width, channels]."""
@@ -176,7 +177,9 @@ def _divide(layers: Sequence[Layer], images: int, widths: Sequence[int], threads
         cycles += rounds * (
             (band * size.buffers + 2 * moved) / FAR_BYTES_A_CYCLE + calls * size.weights / PREFETCHED_BYTES_A_CYCLE
         )
-    return Schedule(layers, images, parts, widths, band, strip, cycles)
+    short = size.halos + round_up(4, last.quantum) * (2 * (size.source + size.target) + size.buffers)
+    crowding = short / (L2_BYTES * 0.7 - size.weights) if resident else 0
+    return Schedule(layers, images, parts, widths, band, strip, cycles, crowding)
 
 
 def _rows(layers: Sequence[Layer], strip: int) -> list[int]:
@@ -208,6 +211,6 @@ def _stage_fields(memory: Memory, layer: Layer, part_channels: int) -> dict[str,
             "residual": residual,
             "residual_image": residual.strides[0],
             "residual_channel": residual.dtype.itemsize,
-            "residual_row": width * residual.strides[1],
+            "residual_row": layer.residual_row,
         }
     return fields

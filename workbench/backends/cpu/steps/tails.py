@@ -22,6 +22,7 @@ class Tail:
 
     nodes: list[Node] = field(default_factory=list)
     residual: View | None = None  # [images, pixels, channels], as are the operands of the rest
+    residual_width: int = 0  # pixels in a row of it, if the layer has fewer
     finish: dict[str, Any] = field(default_factory=dict)
     rest: list[Action] = field(default_factory=list)
 

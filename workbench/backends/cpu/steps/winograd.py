@@ -99,6 +99,7 @@ class Winograd(Layer):
             target_pixel=target.pixel,
             target_row=target.row,
             residual_pixel=self.residual_pixel,
+            residual_row=self.residual_row,
             width=self.shape[1],
             **self.tail.finish,
         )
