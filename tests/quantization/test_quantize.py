@@ -141,6 +141,17 @@ def test_a_pipeline_calibrates_on_a_folder_and_keeps_its_accuracy(tmp_path):
     assert right[1] >= right[0] - 2
 
 
+@pytest.mark.parametrize(("batch", "to"), [(1, {"size": 12}), (None, {"size": 12}), (None, {"scale": 2})])
+def test_onnx_runtime_runs_a_resize_between_integer_layers(batch, to, rng, tmp_path):
+    b, filters = wb.Builder(), rng.normal(size=(4, 4, 1, 1))
+    resized = b.resize(b.conv(b.input("x", [batch, 4, 6, 6]), filters), mode="linear", **to)
+    x = rng.random((1, 4, 6, 6), np.float32)
+    int8 = wb.quantize(b.build(b.conv(resized, filters)), x)
+    (theirs,), ran = in_onnx_runtime(int8, x, tmp_path)
+    assert ran["QLinearConv"] == 2 and int8.outputs[0].shape == (batch, 4, 12, 12)
+    assert np.linalg.norm(theirs - int8.compile().run(x)[0]) < 0.02 * np.linalg.norm(theirs)
+
+
 @pytest.mark.parametrize("name", ["tflite/mobilenet_v1_0.25_224.tflite", "openvino/mobilenet_v1_0.25_224.xml"])
 def test_other_formats(corpus, name, tmp_path):
     model = wb.load(corpus / "models" / name)

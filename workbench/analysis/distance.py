@@ -53,6 +53,6 @@ def format_error(error: float) -> str:
     """A percentage, or a power of ten where that would be all zeros."""
     if error in (0, math.inf):
         return "0" if error == 0 else "∞"
-    if error < 1e-4:
+    if error < 0.95e-4:
         return f"{error:.0e}".replace("e-0", "e-")
     return f"{error:.0%}" if error >= 0.0995 else f"{error * 100:.2g}%"

@@ -1,5 +1,6 @@
 """The ONNX forms of convolution, pooling and resizing."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -114,7 +115,7 @@ def resize(e: Emitter, op: ops.Resize, x: Value, target: Value) -> Value:
     if op.coordinates == "tf_half_pixel_for_nn" or not _interpolates(op, x, e.node.output):
         y = _resize_by_taps(e, op, real, x, target)
     else:
-        target = e.vector(target)
+        target, axes = _on_all_axes(e, x, e.vector(target), op.axes)
         y = e.add(
             "Resize",
             real,
@@ -122,7 +123,7 @@ def resize(e: Emitter, op: ops.Resize, x: Value, target: Value) -> Value:
             *((target,) if is_float(target.dtype) else (None, target)),
             mode=op.mode,
             coordinate_transformation_mode=op.coordinates,
-            axes=op.axes and [axis if x.shape is None else axis % x.rank for axis in op.axes],
+            axes=axes,
             nearest_mode=op.rounding if op.mode == "nearest" else None,
             cubic_coeff_a=float(op.cubic_a) if op.mode == "cubic" else None,
             antialias=(op.antialias and op.mode != "nearest") or None,
@@ -130,6 +131,21 @@ def resize(e: Emitter, op: ops.Resize, x: Value, target: Value) -> Value:
             or None,
         )
     return e.cast(e.add("Round", y), x.dtype) if rounded else y
+
+
+def _on_all_axes(e: Emitter, x: Value, target: Value, axes: Sequence[int] | None) -> tuple[Value, Sequence[int] | None]:
+    """ONNX Runtime forgets a Resize's `axes` when it makes a quantized model channels last, and then refuses it."""
+    if axes is None or x.shape is None:
+        return target, axes
+    axes, first = [axis % x.rank for axis in axes], x.rank - len(axes)
+    if axes != list(range(first, x.rank)):
+        return target, axes
+    kept = [1] * first if is_float(target.dtype) else x.shape[:first]
+    if None in kept:
+        return e.add("Concat", e.add("Shape", x, end=first), e.cast(target, np.int64), axis=0), None
+    if target.data is None:
+        return e.add("Concat", e.constant(np.array(kept, target.dtype)), target, axis=0), None
+    return e.constant(np.array([*kept, *target.data], target.dtype)), None
 
 
 def _interpolates(op: ops.Resize, x: Value, y: Value) -> bool:
