@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable
+from functools import lru_cache
 from html import escape
 from io import BytesIO
 
@@ -93,5 +94,6 @@ def _box(x: float, y: float, width: float, height: float) -> str:
     return f'x="{_n(x)}" y="{_n(y)}" width="{_n(max(width, 0))}" height="{_n(max(height, 0))}"'
 
 
+@lru_cache(maxsize=1024)  # a graph's boxes repeat the same few sizes
 def _n(number: float) -> str:
     return f"{number:.2f}".rstrip("0").rstrip(".")

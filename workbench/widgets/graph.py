@@ -1,6 +1,8 @@
 """The graph as a live widget."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -19,6 +21,18 @@ from workbench.views.svg import to_svg
 from workbench.widgets.base import Widget, script, style
 
 HEIGHT, PREVIEW_WIDTH, MOST_MATCHES = 560, 900, 50
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Drawing makes many objects and little garbage, and searching for that would take a third of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def show_model(
@@ -214,6 +228,7 @@ class GraphWidget(Widget):
     def _shown(self) -> Item | None:
         return self._box and self._view.shown_as(self._box)
 
+    @_collector_paused()
     def _redraw(self, *, anchor: Item | None = None, afresh: bool = False, follow: bool = False) -> None:
         """The browser keeps `anchor` where it is on the screen; `afresh`, it finds its place anew."""
         view, drawn = self._view, self._view.picture(self.colour)
