@@ -232,7 +232,8 @@ def test_mindspore_refusals(command, flags, message):
 
 
 @pytest.mark.parametrize(
-    ("flag", "asked"), [("--enableFp16", (None, "float16")), ("--device=GPU", (["cuda", "cpu"], "float32"))]
+    ("flag", "asked"),
+    [("--enableFp16", (None, "float16")), ("--device=GPU", (["cuda", "cpu", "reference", "onnx"], "float32"))],
 )
 def test_mindspore_devices_and_precision_go_to_compile(command, monkeypatch, flag, asked):
     def refuse(model, shapes, backends, threads, precision):

@@ -176,7 +176,7 @@ def test_dlpack_is_not_copied(session):
         call.run()
         assert y.ravel().tolist() == A_SQUARED
         assert in_place(call, x, y) == (True, True)
-    with pytest.raises(wb.BindingError, match=r"input 'x' .* DLPack in host memory.*it is on a device"):
+    with pytest.raises(wb.BindingError, match=r"input 'x' .* DLPack.*it is on a device"):
         session.bind({"x": DeviceExporter(x)}, {"y": y})
 
 

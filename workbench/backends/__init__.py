@@ -9,8 +9,9 @@ BACKENDS = {
     "cpu": "Cpu",
     "reference": "Reference",
     "onnx": "Onnx",
+    "cuda": "Cuda",
 }
-DEFAULT_BACKENDS = tuple(BACKENDS)
+DEFAULT_BACKENDS = ("cpu", "reference", "onnx")
 
 
 def backend_named(name: str, threads: int, winograd: bool = True) -> Backend:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
-from workbench.backends.memory import Frame, Memory, View
+from workbench.backends.memory import HOST, Frame, Memory, View
 from workbench.graph.graph import Graph, Node, Value
 from workbench.ops.integer import IntegerProduct, Requantize
 from workbench.ops.linear import Product
 from workbench.tensors.types import Array, is_float
+
+TO_DEVICE, TO_HOST = "to_device", "to_host"  # the kernels of the steps that cross between the host and a device
 
 
 @dataclass(eq=False)
@@ -34,7 +36,11 @@ class Step:
 
     @property
     def name(self) -> str:
-        return self.origin[0] if self.origin else self.kernel
+        return self.origin[0] if self.origin else self.writes[0].buffer.name if self.is_transfer else self.kernel
+
+    @property
+    def is_transfer(self) -> bool:
+        return self.kernel in (TO_DEVICE, TO_HOST)
 
     @property
     def layout(self) -> str:
@@ -57,7 +63,8 @@ class Step:
         return self
 
     def __repr__(self) -> str:
-        return f"<Step {self.index}: {self.backend} {self.kernel} {self.precision} for {' + '.join(self.origin)}>"
+        served = " + ".join(self.origin) or self.name
+        return f"<Step {self.index}: {self.backend} {self.kernel} {self.precision} for {served}>"
 
 
 def precision_of(nodes: Sequence[Node]) -> str:
@@ -97,9 +104,14 @@ class Backend:
     """One is made for each session, and serves all its plans."""
 
     name: ClassVar[str]
+    device: ClassVar[str] = HOST
 
     def __init__(self, threads: int, winograd: bool = True) -> None:
         self.threads, self.winograd = threads, winograd
+
+    def unavailable(self) -> str | None:
+        """Why this machine cannot run the backend at all, in words for the user; None if it can."""
+        return None
 
     def decline(self, node: Node) -> str | None:
         """Why this backend cannot run the node, in words for the user; None if it can."""

@@ -2,9 +2,10 @@
 
 import math
 from array import array as packed
-from collections.abc import Callable, Hashable, MutableMapping
+from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from dataclasses import dataclass, field
-from typing import Literal
+from types import MappingProxyType
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from workbench.tensors.layout import Order, Sizes
 from workbench.tensors.types import Array, DType, describe
 
 ARENA_SLOT = 0
+HOST = "host"
 
 
 @dataclass(eq=False)
@@ -21,6 +23,7 @@ class Buffer:
     """A block of memory. A constant holds its `array`; any other is at `offset` in the `Frame`'s block `slot`.
 
     `first_step` and `last_step` bound its lifetime. The planner sets them, and the place, once all steps are known.
+    A constant serves every `device`. A caller's array on a device may not be `aligned` as its backend's own are.
     """
 
     nbytes: int
@@ -31,6 +34,8 @@ class Buffer:
     offset: int = 0
     first_step: int = 0
     last_step: int = 0
+    device: str = HOST
+    aligned: bool = True
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -101,10 +106,14 @@ class Memory:
     A value whose size depends on the data, or that is not numeric, has no view: it is passed on as a Python object.
     """
 
-    def __init__(self, graph: Graph, store: MutableMapping[Hashable, Array]) -> None:
-        self.graph, self._store = graph, store
+    def __init__(self, graph: Graph, store: MutableMapping[Hashable, Array], device: str = HOST) -> None:
+        self.graph, self._store, self.device = graph, store, device
         self._views: dict[Value, View] = {}
         self.parts: dict[Node, dict[Value, View]] = {}  # of each Concat's result, once that has a place
+
+    def elsewhere(self, device: str) -> "Memory":
+        """An empty one on a device, with the same constants."""
+        return Memory(self.graph, self._store, device)
 
     def __contains__(self, value: Value) -> bool:
         return value in self._views
@@ -122,7 +131,7 @@ class Memory:
 
     def allocate(self, shape: Sizes, dtype: DType, order: Order | None = None, name: str = "") -> View:
         """A new tensor in the arena, with no gaps."""
-        buffer = Buffer(math.prod(shape) * dtype.itemsize, name)
+        buffer = Buffer(math.prod(shape) * dtype.itemsize, name, device=self.device)
         return View(buffer, dtype, shape, layout.dense_strides(shape, dtype.itemsize, order))
 
     def place(self, value: Value, order: Order | None = None) -> View:
@@ -146,8 +155,21 @@ def is_placeable(value: Value) -> bool:
     return value.type.is_static and not value.dtype.hasobject and value.dtype.kind not in "SU"
 
 
+class Block(Protocol):
+    """Memory on a device, which lasts as long as this object, unless its session is closed."""
+
+    @property
+    def address(self) -> int: ...
+
+
 class Frame:
-    """The memory of one run: a C-ordered block for each slot (the arena, the inputs, the outputs)."""
+    """The memory of one run: a C-ordered block for each slot (the arena, the inputs, the outputs).
+
+    A device has an arena of its own, and any ends that were bound there. The frame `borrows` if some are the caller's.
+    """
+
+    on_device: Mapping[int, Block] = MappingProxyType({})
+    borrows = False
 
     def __init__(self, blocks: list[Array]) -> None:
         self.blocks = blocks

@@ -32,7 +32,7 @@ Backends = Annotated[
     typer.Option(
         "--backend",
         metavar="NAME",
-        help="Repeat it for an order of preference. By default: cpu, then reference, then onnx.",
+        help="Repeat it for an order of preference. By default: cpu, then reference, then onnx. For a GPU: cuda.",
     ),
 ]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, as many as this process may use.")]

@@ -21,15 +21,16 @@ class Call:
         self,
         execution: Execution,
         buffers: Sequence[SessionBuffer],
+        results: list[Any],
         lock: AbstractContextManager[Any],
         profile: Callable[[Execution, int, Iterable[str]], Profile],
     ) -> None:
         self._execution: Execution | None = execution
         self._buffers, self._lock, self._profile = buffers, lock, profile
-        self._outputs = Outputs(execution.plan.graph.output_names, execution.outputs)
+        self._outputs = Outputs(execution.plan.graph.output_names, results)
 
     def run(self) -> Outputs:
-        """Fill the output buffers, and return them as arrays."""
+        """Fill the output buffers, and return them: host memory as arrays, and any other buffer as it was given."""
         with self._lock:
             self._ready().run()
             return self._outputs

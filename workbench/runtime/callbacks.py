@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from workbench.backends.base import Segment
+from workbench.backends.memory import ARENA_SLOT
 from workbench.graph.graph import Graph
 from workbench.runtime.execute import Execution
 from workbench.tensors.types import Array
@@ -33,6 +34,8 @@ def run_with_callbacks(
 ) -> None:
     """`execution` has every activation as an output, and `steps` are its steps, one a segment."""
     plan, done = execution.plan, 0
+    if plan.device is not None:  # as on the host, an arena of its own lets a callback use the session
+        execution.frame.on_device = {ARENA_SLOT: plan.device.memory.allocate(plan.device.arena_bytes)}
     position = {name: at for at, name in enumerate(plan.graph.output_names)}
     last_write = {view.buffer: step.index for step in plan.steps for view in step.writes}
     last_use = {name: step.index for step in plan.steps for name in step.origin}

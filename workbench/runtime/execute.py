@@ -6,7 +6,8 @@ from time import perf_counter_ns
 import numpy as np
 
 from workbench.backends.base import Segment
-from workbench.backends.memory import Frame, View
+from workbench.backends.device import DeviceArray
+from workbench.backends.memory import ARENA_SLOT, Frame, View
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import Recording
 from workbench.tensors.layout import aligned_empty
@@ -19,7 +20,8 @@ class Execution:
     """Kernels read `inputs` and write `outputs` where they lie, unless those are `staged`: passed through a copy.
 
     `staged` counts the inputs first and then the outputs. Any other array must be dense, aligned and of its tensor's
-    type. An output whose size depends on the data has no array until a run puts one in `outputs`.
+    type. An output whose size depends on the data has no array until a run puts one in `outputs`. An end that the
+    plan has on its device is a `DeviceArray`.
     """
 
     def __init__(
@@ -38,6 +40,12 @@ class Execution:
                 self._late = tuple(sorted({*self._late, at - len(inputs)}))
         self.frame = Frame([arena, *blocks])
         self.frame.unplaced.update(zip(graph.inputs, inputs, strict=True))
+        if plan.device is not None:
+            ends: list[object] = [*inputs, *outputs]
+            there = {slot: end for slot, end in enumerate(ends, 1) if isinstance(end, DeviceArray)}
+            device_arena = plan.device.memory.arena(plan.device.arena_bytes)
+            self.frame.on_device = {ARENA_SLOT: device_arena} | {slot: end.block for slot, end in there.items()}
+            self.frame.borrows = any(end.borrowed for end in there.values())
 
     @classmethod
     def with_new_outputs(cls, plan: Plan, arena: Array, inputs: Sequence[Array]) -> "Execution":

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import overload
 
+import numpy as np
+
 from workbench.errors import InputError
 from workbench.tensors.types import Array, describe
 
@@ -34,5 +36,5 @@ class Outputs(Sequence[Array]):
         return iter(self._arrays)
 
     def __repr__(self) -> str:
-        kinds = (describe(y.dtype, y.shape) if hasattr(y, "dtype") else type(y).__name__ for y in self)
+        kinds = (describe(y.dtype, y.shape) if isinstance(y, np.ndarray) else type(y).__name__ for y in self)
         return f"Outputs({', '.join(f'{name!r}: {kind}' for name, kind in zip(self.names, kinds, strict=True))})"

@@ -7,7 +7,8 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from workbench.backends.base import Segment, Step
-from workbench.backends.memory import Buffer, View
+from workbench.backends.device import DeviceMemory
+from workbench.backends.memory import HOST, Buffer, View
 from workbench.display import Displayable
 from workbench.graph.graph import Graph
 from workbench.graph.source import SourceGraph
@@ -15,6 +16,16 @@ from workbench.graph.source import SourceGraph
 # What became of a source node: a step does its work; it was computed ahead of time; it only renames or re-views
 # memory; or no output needs it.
 Fate: TypeAlias = Literal["step", "folded", "aliased", "dead"]
+
+
+@dataclass(frozen=True, eq=False)
+class DevicePart:
+    """What a plan keeps on a device. `crossing` has the positions of the inputs and outputs that are transferred."""
+
+    memory: DeviceMemory
+    buffers: tuple[Buffer, ...]
+    arena_bytes: int
+    crossing: frozenset[int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +46,7 @@ class Plan(Displayable):
     arena_bytes: int
     fates: Mapping[str, Fate]
     compile_ns: int
+    device: DevicePart | None = None
 
     def writes_in_place(self, output: int) -> bool:
         """Whether kernels write this output into its own slot. If not, it is copied there after the last step."""
@@ -48,8 +60,14 @@ class Plan(Displayable):
 
     @cached_property
     def unplaced_ends(self) -> tuple[int, ...]:
-        """The positions, among the inputs and then the outputs, of those that have no view."""
-        return tuple(at for at, view in enumerate((*self.inputs, *self.outputs)) if view is None)
+        """The positions, among the inputs and then the outputs, of those that have no view on the host."""
+        views = (*self.inputs, *self.outputs)
+        return tuple(at for at, view in enumerate(views) if view is None or view.buffer.device != HOST)
+
+    def device_for(self, name: str) -> DeviceMemory | None:
+        """The device, if that is where the input or output of this name is read or made."""
+        names = [*(x.name for x in self.graph.inputs), *self.graph.output_names]
+        return self.device.memory if self.device and names.index(name) in self.device.crossing else None
 
     def live_bytes(self) -> Sequence[int]:
         """At each step, the size of the arena's buffers that are alive."""
@@ -61,4 +79,7 @@ class Plan(Displayable):
 
     def __repr__(self) -> str:
         backends = " and ".join(dict.fromkeys(step.backend for step in self.steps)) or "no backend"
-        return f"<Plan of {len(self.steps)} steps on {backends}, with an arena of {self.arena_bytes / 1e6:.1f} MB>"
+        more = f" and {self.device.arena_bytes / 1e6:.1f} MB on the device" if self.device else ""
+        return (
+            f"<Plan of {len(self.steps)} steps on {backends}, with an arena of {self.arena_bytes / 1e6:.1f} MB{more}>"
+        )

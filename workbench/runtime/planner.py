@@ -1,5 +1,6 @@
 """Make a plan: choose a backend for each node, let the backends emit steps, and place the buffers."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
@@ -8,7 +9,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from workbench import ops
 from workbench.backends.base import Backend, Segment, Step
-from workbench.backends.memory import Buffer, Memory, View, is_placeable
+from workbench.backends.device import DeviceBackend
+from workbench.backends.memory import HOST, Buffer, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError, UnsupportedError
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.source import SourceGraph
@@ -17,10 +19,12 @@ from workbench.passes import optimise
 from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
 from workbench.runtime.arena import assign_offsets
-from workbench.runtime.plan import Fate, Plan
+from workbench.runtime.borders import Borders, DeviceEnd
+from workbench.runtime.plan import DevicePart, Fate, Plan
 from workbench.tensors.types import Array, Shape, describe
 
 _OPAQUE = "its inputs are not plain tensors"
+_Choices = dict[Node, tuple[Backend, list[str]]]
 _STORES: WeakKeyDictionary[SourceGraph, WeakValueDictionary[Hashable, Array]] = WeakKeyDictionary()
 
 
@@ -28,15 +32,25 @@ class Planner:
     """Makes the plans of one session. All of a model's plans share packed weights, which live while one uses them."""
 
     def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend], precision: str) -> None:
-        self.source, self.lowered, self.backends, self.precision = source, lowered, backends, precision
-        self._named = {backend.name: backend for backend in backends}
+        self._named = {backend.name: backend for backend in backends}  # one of each, if a name is given twice
+        self.source, self.lowered, self.backends, self.precision = source, lowered, [*self._named.values()], precision
         self._store = _STORES.setdefault(source, WeakValueDictionary())
+        self._absent = {each.name: reason for each in backends if (reason := each.unavailable())}
+        present = [each for each in self._named.values() if each.name not in self._absent]
+        self.device = next((each for each in present if isinstance(each, DeviceBackend)), None)
+        for name, reason in self._absent.items():
+            problem = f"the {name} backend cannot run here: {reason}"
+            if not present:
+                raise UnsupportedError(f"{problem}. List another to fall back on, as in backends=[{name!r}, 'cpu']")
+            warnings.warn(f"{problem}; running on {present[0].name}", stacklevel=4)
 
     def check(self, graph: Graph) -> None:
         """Refuse at once what no input shape could make runnable."""
         self._choose(node for node in graph.nodes if isinstance(node.op, ops.Foreign))
 
-    def plan(self, graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array]) -> Plan:
+    def plan(
+        self, graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array], ends: Sequence[DeviceEnd] = ()
+    ) -> Plan:
         """For a cut of the lowered graph; `shapes` and `values` are as `specialise` takes them."""
         started = perf_counter_ns()
         sized = _specialised(graph, shapes, values)
@@ -49,7 +63,12 @@ class Planner:
         for slot, view in enumerate(inputs, 1):
             if view is not None:
                 view.buffer.role, view.buffer.slot = "input", slot
-        steps, outputs = self._emit(final, memory)
+        chosen, steps = self._choose(final.nodes), list[Step]()
+        borders = device = None
+        if self.device and (ends or any(backend is self.device for backend, _ in chosen.values())):
+            borders = Borders(memory, self.device, ends, steps)
+            inputs = tuple(borders.receive(at) or view for at, view in enumerate(inputs))
+        outputs = self._emit(final, chosen, memory, borders, steps)
         for slot, view in enumerate(outputs, 1 + len(inputs)):
             if (
                 view is not None
@@ -59,44 +78,62 @@ class Planner:
             ):
                 view.buffer.role, view.buffer.slot = "output", slot
         buffers = _lifetimes(steps, outputs)
+        if self.device and borders:
+            there = tuple(buffer for buffer in buffers if buffer.device != HOST)
+            buffers = tuple(buffer for buffer in buffers if buffer.device == HOST)
+            device = DevicePart(self.device.memory, there, assign_offsets(there), borders.crossing())
+            device.memory.arena(device.arena_bytes)  # so that a plan that cannot run is refused now
         arena_bytes = assign_offsets(buffers)
         _check_size(given + arena_bytes + sum(view.nbytes for view in outputs if view is not None))
         segments = tuple(self._named[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
         fates, took = self._fates(graph, final, steps), perf_counter_ns() - started
-        return Plan(self.source, final, tuple(steps), segments, inputs, outputs, buffers, arena_bytes, fates, took)
+        return Plan(
+            self.source, final, tuple(steps), segments, inputs, outputs, buffers, arena_bytes, fates, took, device
+        )
 
     def one_by_one(self, plan: Plan) -> list[Segment]:
         """The plan's steps, each as a segment of its own."""
         return [self._named[step.backend].link([step]) for step in plan.steps]
 
-    def _emit(self, graph: Graph, memory: Memory) -> tuple[list[Step], tuple[View | None, ...]]:
-        chosen = self._choose(graph.nodes)
+    def _emit(
+        self, graph: Graph, chosen: _Choices, host: Memory, borders: Borders | None, steps: list[Step]
+    ) -> tuple[View | None, ...]:
+        """Append the steps, and return the outputs' views. With no `borders`, everything is on the host."""
         groups = {
             group[-1]: group
             for backend in self.backends
             for group in backend.group(graph, [node for node in graph.nodes if chosen[node][0] is backend])
         }
-        steps: list[Step] = []
         delivered: dict[Value, View] = {}
         for node in filter(groups.__contains__, graph.nodes):
             backend, reasons = chosen[node]
+            memory = borders.memory_for(groups[node], backend) if borders else host
             for step in backend.emit(groups[node], memory):
                 step.notes = (*reasons, *step.notes)
                 steps.append(step)
             for value in filter(is_placeable, filter(graph.output_set.__contains__, node.outputs)):
-                delivered[value], more = backend.deliver(value, memory)
-                steps += [step.credit([node], arithmetic=False) for step in more]
+                if borders is None or borders.wanted_on_host(value):
+                    view, more = backend.deliver(value, memory)
+                    steps += [step.credit([node], arithmetic=False) for step in more]
+                    delivered[value] = borders.download(value, view) if borders else view
+        outputs = tuple(
+            (borders.hand_over(at) if borders else None) or delivered.get(y) or host[y] if is_placeable(y) else None
+            for at, y in enumerate(graph.outputs)
+        )
         for index, step in enumerate(steps):
             step.index = index
-        return steps, tuple(delivered.get(y) or memory[y] if is_placeable(y) else None for y in graph.outputs)
+        return outputs
 
-    def _choose(self, nodes: Iterable[Node]) -> dict[Node, tuple[Backend, list[str]]]:
+    def _choose(self, nodes: Iterable[Node]) -> _Choices:
         """The first backend that takes each node, and why those before it did not."""
-        chosen, refused = {}, {}
+        chosen: _Choices = {}
+        refused = {}
         for node in nodes:
             reasons: dict[str, str] = {}
             for backend in self.backends:
-                reason = backend.decline(node)
+                reason = self._absent.get(backend.name) or backend.decline(node)
+                if backend is self.device and reason is None and self._stays_on_host(node, chosen):
+                    reason = "it only rearranges what is on the host"
                 if reason is None:
                     chosen[node] = backend, [f"{name} declined: {why or _OPAQUE}" for name, why in reasons.items()]
                     break
@@ -106,6 +143,14 @@ class Planner:
         if refused:
             raise UnsupportedError(self._refusal(refused))
         return chosen
+
+    def _stays_on_host(self, node: Node, chosen: _Choices) -> bool:
+        """Whether the node would cross to the device for no arithmetic, when the host could see to it."""
+        if not (node.op.rearranges or isinstance(node.op, ops.Slice | ops.Concat | ops.Gather)):
+            return False
+        makers = [x.producer for x in node.inputs if x.constant is None]
+        on_host = all(maker in chosen and chosen[maker][0] is not self.device for maker in makers)
+        return on_host and any(each.device == HOST and each.decline(node) is None for each in self.backends)
 
     def _refusal(self, refused: Mapping[Node, Mapping[str, str]]) -> str:
         sources = {node.name: node for node in self.source.nodes}

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns
 
 from workbench.backends.base import Step
+from workbench.backends.memory import HOST
 from workbench.tensors.types import Array
+
+DEVICE_LANE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +20,10 @@ class Event:
     | run | one whole inference | None |
     | kernel | a step, from its start until every thread is done with it | the run |
     | work | one thread's share of a step; the rest of the step, that thread waited | the kernel |
-    | copy | an input or output being copied | the run |
+    | copy | an input or output being copied, or a step that crosses to or from a device | the run |
     | sync | an output that the kernels wrote in place being handed over | the run |
 
-    `lane` is the thread, where 0 is the caller's.
+    `lane` is the thread, where 0 is the caller's. A step on a device is in `DEVICE_LANE`, and has no `work`.
     """
 
     name: str
@@ -56,6 +59,10 @@ class Recording:
             for step, shares in zip(steps, stamps.tolist(), strict=True):
                 # A step starts when the one before it ends, whenever each thread comes to notice.
                 start, end = end, max(end, *(ended for _, ended in shares))
+                if any(view.buffer.device != HOST for view in (*step.reads[:1], *step.writes)):
+                    kind = "copy" if step.is_transfer else "kernel"
+                    yield Event(step.name, kind, run, DEVICE_LANE, root, step, start - zero_ns, end - start)
+                    continue
                 kernel = Event(step.name, "kernel", run, 0, root, step, start - zero_ns, end - start)
                 yield kernel
                 for lane, (began, ended) in enumerate(shares):

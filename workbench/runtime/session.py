@@ -18,7 +18,8 @@ from workbench.graph.graph import Graph
 from workbench.graph.source import SourceGraph
 from workbench.limits import reports_memory
 from workbench.passes.specialise import shape_inputs
-from workbench.runtime.binding import bind_side, staged
+from workbench.runtime.binding import bind_side, device_ends, staged
+from workbench.runtime.borders import DeviceEnd
 from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.call import Call
 from workbench.runtime.callbacks import Callback, run_with_callbacks
@@ -141,23 +142,26 @@ class Session:
     ) -> Call:
         """Tie a buffer to every input and output, and return a call with `run()` and `profile()`.
 
-        A buffer is a NumPy array, anything with the buffer protocol or DLPack, or one from `buffer`. As in NumPy,
-        `True` always copies, `None` copies if it must, and `False` never does: kernels then use the caller's memory, or
-        `BindingError` says why they cannot. An output that is also an input or another output is always copied.
+        A buffer is a NumPy array, anything with the buffer protocol or DLPack, an array on the GPU, or one from
+        `buffer`. As in NumPy, `True` always copies, `None` copies if it must, and `False` never does: kernels then use
+        the caller's memory, or `BindingError` says why they cannot. An output that is also an input or another output
+        is always copied.
         """
-        graph = self._graph
+        graph, device = self._graph, self._planner.device
         if self._shape_inputs:
             name = graph.inputs[self._shape_inputs[0]].name
             raise BindingError(f"input {name!r} decides the sizes of other tensors, so it cannot be bound; use run")
-        sources = bind_side("input", inputs, [x.name for x in graph.inputs], graph.inputs, copy_inputs)
+        sources = bind_side("input", inputs, [x.name for x in graph.inputs], graph.inputs, copy_inputs, device)
         arrays = [source.array for source in sources]
         with self._lock:
             plan = self._plan_for(arrays)
-            targets = bind_side("output", outputs, graph.output_names, plan.graph.outputs, copy_outputs)
+            targets = bind_side("output", outputs, graph.output_names, plan.graph.outputs, copy_outputs, device)
+            if ends := device_ends(sources, targets, plan):
+                plan = self._plan(graph, _shapes(graph, arrays), {}, ends=ends)
             results = [target.array for target in targets]
             execution = Execution(plan, self._arena_for(plan), arrays, results, staged(sources, targets, plan))
             buffers = [each for each in (*inputs.values(), *outputs.values()) if isinstance(each, SessionBuffer)]
-            self._lent.add(call := Call(execution, buffers, self._lock, self._profile))
+            self._lent.add(call := Call(execution, buffers, [y.result for y in targets], self._lock, self._profile))
         return call
 
     def buffer(self, name: str, access: str = "both") -> SessionBuffer:
@@ -170,7 +174,9 @@ class Session:
         check_names([name], values, "input or output")
         if not is_placeable(values[name]):
             raise BindingError(f"{name!r} is not numeric, or has a size that depends on the data; use session.run")
-        self._lent.add(buffer := SessionBuffer(name, values[name].sizes, values[name].dtype, access, self._lock))
+        with self._lock:
+            value, device = values[name], self.plan.device_for(name)
+            self._lent.add(buffer := SessionBuffer(name, value.sizes, value.dtype, access, self._lock, device))
         return buffer
 
     def thread_ids(self) -> list[int]:
@@ -210,10 +216,17 @@ class Session:
             self._latest, self._latest_shapes = self._plan(self._graph, shapes, values), shapes
         return self._latest
 
-    def _plan(self, graph: Graph, shapes: Sequence[Shape | None], values: dict[int, Array], keep: bool = True) -> Plan:
+    def _plan(
+        self,
+        graph: Graph,
+        shapes: Sequence[Shape | None],
+        values: dict[int, Array],
+        keep: bool = True,
+        ends: Sequence[DeviceEnd] = (),
+    ) -> Plan:
         self._check_open()
-        key = (graph.output_names, *shapes, *(array.tobytes() for array in values.values()))
-        plan = self._plans.get(key) or self._planner.plan(graph, shapes, values)
+        key = (graph.output_names, *shapes, *(array.tobytes() for array in values.values()), *ends)
+        plan = self._plans.get(key) or self._planner.plan(graph, shapes, values, ends)
         if keep:
             self._plans[key] = plan
             self._plans.move_to_end(key)

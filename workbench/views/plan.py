@@ -1,5 +1,7 @@
 """A plan: its steps as a table, and its arena as a map of offset against lifetime."""
 
+from dataclasses import replace
+
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer
 from workbench.runtime.plan import Plan
@@ -51,8 +53,16 @@ def steps_table(plan: Plan) -> Table:
 
 def arena_scene(plan: Plan, width: float, selected: str | None = None) -> Scene:
     """A box for each buffer, as wide as its life and as tall as its bytes. Its key is the node that writes it."""
+    if plan.device is None:
+        return _arena(plan, "", width, selected)
+    there = replace(plan, buffers=plan.device.buffers, arena_bytes=plan.device.arena_bytes)
+    host = [_arena(plan, " on the host", width, selected)] if plan.arena_bytes else []
+    return column([_arena(there, " on the GPU", width, selected), *host])
+
+
+def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
     heading: list[Mark] = [
-        Text(MARGIN, 18, shorten(f"Arena of {plan.source.name}", width - 2 * MARGIN, bold=True), bold=True)
+        Text(MARGIN, 18, shorten(f"Arena of {plan.source.name}{where}", width - 2 * MARGIN, bold=True), bold=True)
     ]
     if not plan.arena_bytes or not plan.steps:
         empty = Text(MARGIN, 36, "Empty: the steps use only the inputs, outputs and weights.", fill="muted")

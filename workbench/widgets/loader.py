@@ -1,12 +1,13 @@
 """Opening a model with no code: a sample, a path, a hub name or an upload, and then how to run it."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 import traitlets
 
 from workbench import samples
-from workbench.backends import BACKENDS, DEFAULT_BACKENDS
+from workbench.backends import DEFAULT_BACKENDS
 from workbench.errors import InputError, ModelError
 from workbench.formats import FORMATS
 from workbench.machine import available_threads, memory_limit
@@ -39,7 +40,11 @@ class ModelLoader(Receiver):
         self._failed: tuple[Path, str] | None = None  # an uploaded model that did not load, and why
         self._offers = {
             "samples": [[name, each.title, thumbnail(each.image(), 96)] for name, each in samples.CATALOGUE.items()],
-            "backends": [name for name in BACKENDS if name != "onnx"],  # which only takes what the others cannot
+            "backends": [
+                "cpu",
+                "reference",
+                *(["cuda"] if find_spec("numba_cuda") else []),
+            ],  # onnx only takes the rest
             "threads": available_threads(),
         }
 

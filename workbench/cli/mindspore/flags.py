@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
+from workbench.backends import DEFAULT_BACKENDS
 from workbench.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ REFUSED: dict[str, Any] = {
 }  # fmt: skip
 FLAGS = HONOURED | REFUSED
 
-DEVICES = {"CPU": None, "GPU": ["cuda", "cpu"]}
+DEVICES = {"CPU": None, "GPU": ["cuda", *DEFAULT_BACKENDS]}
 BIND_MODES = ("NO_BIND", "HIGHER_CPU", "MID_CPU")
 CHOICES: dict[str, Sequence[Any]] = {
     "modelType": ("MindIR", "MindIR_Lite"),

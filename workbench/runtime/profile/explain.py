@@ -40,7 +40,8 @@ class _Findings:
         profile, runs = self.profile, self.profile.run_ns
         typical, low, high = (quantity(pick(runs), "ns") for pick in (median, min, max))
         spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
-        yield f"{profile.name} takes {typical} on {_counted(profile.threads, 'thread')} ({spread})."
+        gpu = "a GPU and " if profile.device_steps else ""
+        yield f"{profile.name} takes {typical} on {gpu}{_counted(profile.threads, 'thread')} ({spread})."
         if max(runs) > 1.5 * median(runs):
             yield "The runs differ widely, so something else may have been using the machine; the shares are of means."
         if not profile.steps:
@@ -122,7 +123,7 @@ class _Findings:
             return
         part, most = sum(idle.values()) / self.wall_ns, max(idle, key=idle.__getitem__)
         helped = {event.step for event in self.profile.events if event.kind == "work" and event.lane > 0}
-        alone = [step for step in self.profile.steps if step not in helped]
+        alone = [step for step in self.profile.steps if step not in helped and step not in self.profile.device_steps]
         cause = f"{_counted(len(alone), 'step')} ran on one thread"
         if self.part(alone) * (1 - 1 / threads) < part / 2:
             cause = "they finish their shares of a step at different times"

@@ -12,7 +12,7 @@ from workbench.backends.base import Step
 from workbench.backends.memory import Buffer, View
 from workbench.errors import InputError
 from workbench.runtime.profile.timings import Outline, Roofs, Timings
-from workbench.runtime.recorder import Event
+from workbench.runtime.recorder import DEVICE_LANE, Event
 
 FORMAT, VERSION = "nn-workbench profile", 1
 EVENT_FIELDS = ("name", "kind", "run", "lane", "parent", "step", "start_ns", "duration_ns")
@@ -77,7 +77,7 @@ def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
     runs = range(len(profile.runs))
     if not runs or [run.run for run in profile.runs] != list(runs):
         raise ValueError("its runs are not numbered from 0")
-    if any(e.run not in runs or e.lane not in range(profile.threads) or e.duration_ns < 0 for e in events):
+    if any(e.run not in runs or e.lane not in range(DEVICE_LANE, profile.threads) or e.duration_ns < 0 for e in events):
         raise ValueError("an event has a run, a lane or a duration that cannot be")
     if any(len(counts) != len(steps) for counts in counters.values()):
         raise ValueError("a counter does not have one value for each step")

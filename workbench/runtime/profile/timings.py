@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.plan import Plan
-from workbench.runtime.recorder import Event
+from workbench.runtime.recorder import DEVICE_LANE, Event
 
 LAYOUT_CHANGE, BETWEEN_STEPS = "(layout change)", "(between steps)"
 
@@ -49,6 +49,8 @@ class Outline:
 
     def op_type(self, step: Step) -> str:
         """The operator, in the author's words, to which a step's time is charged: the first of those fused in it."""
+        if step.is_transfer:
+            return "(copy)"
         return LAYOUT_CHANGE if changes_layout(step) else self.op_types.get(step.name, step.kernel)
 
 
@@ -132,6 +134,11 @@ class Timings:
         return self.stored_roofs or Roofs.measure(self.threads)
 
     @cached_property
+    def device_steps(self) -> frozenset[Step]:
+        """Those that ran on a GPU, to which neither the threads nor the `roofs` apply."""
+        return frozenset(event.step for event in self.events if event.step and event.lane == DEVICE_LANE)
+
+    @cached_property
     def runs(self) -> list[Event]:
         return [event for event in self.events if event.kind == "run"]
 
@@ -149,7 +156,7 @@ class Timings:
         """The time of each step in each run."""
         times = {step: [0] * len(self.runs) for step in self.steps}
         for event in self.events:
-            if event.kind == "kernel" and event.step is not None:
+            if event.kind != "work" and event.step is not None:
                 times[event.step][event.run] += event.duration_ns
         return times
 
@@ -158,7 +165,7 @@ class Timings:
         """How long the average thread waited in each step, in the average run."""
         idle = dict.fromkeys(self.steps, 0.0)
         for event in self.events:
-            if event.step is not None and event.kind in ("kernel", "work"):
+            if event.step is not None and event.lane != DEVICE_LANE:
                 weight = 1 if event.kind == "kernel" else -1 / self.threads
                 idle[event.step] += weight * event.duration_ns / len(self.runs)
         return {step: max(waited, 0) for step, waited in idle.items()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
 from workbench.runtime.profile.timings import changes_layout
-from workbench.runtime.recorder import Event
+from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.runtime.table import brief, quantity
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
@@ -98,9 +98,11 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
                 children[event.parent].append(event)
         steps: list[Slice] = []
         threads: list[list[Slice]] = [[] for _ in range(profile.threads)]
+        device: list[Slice] = []
         for event in children[root]:
             steps.append(Slice(event.start_ns - root.start_ns, event.duration_ns, len(items)))
             work = children[event] if event.step else [event]
+            device += steps[-1:] * (event.lane == DEVICE_LANE)
             for lane, slices in enumerate(threads):
                 slices += _thread_slices(steps[-1], [w for w in work if w.lane == lane], root.start_ns)
             facts = _facts(event.step, times[event.step]) if event.step else _SPAN_FACTS.get(event.kind, "")
@@ -112,6 +114,9 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
         top, height = top + 40, 18 if profile.threads <= 8 else 11
         for lane, slices in enumerate(threads):
             lanes.append(Lane(f"thread {lane}", top, height, False, slices))
+            top += height + 3
+        if device:
+            lanes.append(Lane("GPU", top, height, False, device))
             top += height + 3
         top, end_ns = top + 12, max(end_ns, root.duration_ns)
     return Timeline(lanes, items, colouring.legend | {"waiting": "border"}, end_ns)

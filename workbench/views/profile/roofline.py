@@ -39,10 +39,12 @@ def roofline_scene(
         (profile, share, colouring(profile, _main_step(share)) if alone else hue)
         for profile, hue in zip(profiles, SERIES, strict=False)
         for share in profile.shares
-        if share.macs
+        if share.macs and profile.device_steps.isdisjoint(share.steps)
     ]
     if not found:
-        return Scene(width, 48, [Text(MARGIN, 24, "No step has a convolution or a matrix product.", fill="muted")])
+        where = " on the CPU" if any(profile.device_steps for profile in profiles) else ""
+        words = f"No step{where} has a convolution or a matrix product."
+        return Scene(width, 48, [Text(MARGIN, 24, words, fill="muted")])
     found.sort(key=lambda each: -each[1].mean_ns)
     dots, chosen = [], []
     for profile, share, hue in found:

@@ -1,0 +1,126 @@
+"""Which nodes the cuda backend takes, and where they run. Only planning for a device that exists imports numba-cuda."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from workbench import ops
+from workbench.backends import actions, movement
+from workbench.backends.base import TO_DEVICE, TO_HOST, Segment, Step, paths
+from workbench.backends.cuda.device import Device, UnavailableError
+from workbench.backends.cuda.launch import LARGEST
+from workbench.backends.cuda.segment import DeviceSegment
+from workbench.backends.device import DeviceBackend
+from workbench.backends.memory import HOST, Memory, View, is_placeable
+from workbench.graph.graph import Graph, Node, Value
+from workbench.tensors.types import FLOAT32
+
+if TYPE_CHECKING:
+    from workbench.backends.cuda.steps.emission import Emission
+
+LAYERS = (ops.Conv, ops.ConvTranspose, ops.Pool, ops.MatMul)
+LINES = (ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ops.AlongAxis, ops.Normalize)
+_KINDS = (*LAYERS, *LINES, ops.Resize, *actions.SUPPORTED, *movement.EMITTERS)
+
+
+class Cuda(DeviceBackend):
+    name = device = "cuda"
+
+    @cached_property
+    def _opened(self) -> Device | str:
+        try:
+            return _open()
+        except UnavailableError as problem:
+            return str(problem)
+
+    @property
+    def memory(self) -> Device:
+        assert isinstance(self._opened, Device)
+        return self._opened
+
+    def unavailable(self) -> str | None:
+        return self._opened if isinstance(self._opened, str) else None
+
+    def decline(self, node: Node) -> str | None:
+        op, values = node.op, (*node.inputs, *node.outputs)
+        if isinstance(op, ops.Foreign):
+            return op.reason
+        if not isinstance(op, _KINDS):
+            return f"there is no kernel for {op.name}"
+        settings = [
+            x for at, x in enumerate(node.inputs) if at in op.shape_operands or (isinstance(op, ops.Gather) and at)
+        ]
+        if not all(map(is_placeable, values)) or any(x.constant is None for x in settings):
+            return "its sizes or indices depend on the data, or it is not numeric"
+        data = [x for x in values if x not in settings]
+        if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
+            return f"{op.name} has kernels for float32, not {min(odd)}"
+        if not all(0 < x.type.size <= LARGEST // 4 for x in data):
+            return "a tensor is empty, or has over 2 GB"
+        if isinstance(op, ops.Convolution | ops.Pool):
+            if node.output.rank not in (3, 4):
+                return f"there are kernels for one and two spatial axes, not {node.output.rank - 2}"
+            if any(x.constant is None for x in node.inputs[1:]):
+                return "its weights are not constant"
+        if isinstance(op, ops.Resize) and node.output.rank > 4:
+            return f"there is a kernel for up to four axes, not {node.output.rank}"
+        if isinstance(op, ops.Gather) and (indices := node.inputs[1].data) is not None:
+            size = node.inputs[0].sizes[op.axis]
+            return None if -size <= indices.min() <= indices.max() < size else "an index is out of range"
+        return actions.decline(node)
+
+    def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
+        return paths(graph, nodes, _can_follow)
+
+    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+        from workbench.backends.cuda.steps import emit_first
+
+        emission = self._emission(memory)
+        while group:
+            group = group[emit_first(emission, group) :]
+        return emission.steps
+
+    def deliver(self, value: Value, memory: Memory) -> tuple[View, list[Step]]:
+        emission = self._emission(memory)
+        return movement.in_order(emission, memory[value], None, []), emission.steps
+
+    def copy(self, source: View, target: View, memory: Memory) -> list[Step]:
+        emission = self._emission(memory)
+        emission.copy("copy", [(source, target)], target, [], arithmetic=False)
+        return emission.steps
+
+    def transfer(self, source: View, target: View) -> Step:
+        kernel = TO_HOST if target.buffer.device == HOST else TO_DEVICE
+        return Step(self.name, kernel, (source,), (target,), target.dtype.name)
+
+    def link(self, steps: Sequence[Step]) -> Segment:
+        return DeviceSegment(steps, self.memory)
+
+    def close(self) -> None:
+        if isinstance(opened := vars(self).get("_opened"), Device):
+            opened.close()
+
+    def _emission(self, memory: Memory) -> "Emission":
+        from workbench.backends.cuda.steps.emission import Emission
+
+        return Emission(memory, self.memory.multiprocessors)
+
+
+def _can_follow(leader: Node, node: Node) -> bool:
+    fusable = isinstance(leader.op, (*LAYERS, *actions.SUPPORTED)) and isinstance(node.op, actions.SUPPORTED)
+    return fusable and node.output.shape == leader.output.shape
+
+
+def _open() -> Device:
+    if find_spec("numba_cuda") is None:
+        raise UnavailableError("numba-cuda is not installed (pip install 'nn-workbench[cuda]')")
+    from numba import config
+
+    if config.ENABLE_CUDASIM:
+        from workbench.backends.cuda.simulator import Simulator
+
+        return Simulator()
+    from workbench.backends.cuda.gpu import Gpu
+
+    return Gpu()
