@@ -1,4 +1,4 @@
-"""Damage small models at random, then load, plan and run them. Only `WorkbenchError` may come out.
+"""Damage small models at random, then load, draw, save and run them. Only `WorkbenchError` may come out.
 
     python -m tests.robustness.fuzz [--cases N] [--first N] [GROUP ...]
 
@@ -16,6 +16,7 @@ import sys
 import traceback
 import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -80,6 +81,11 @@ def exercise(group, number):
     model = damaged_model(seed, rng)
     repr(model)
     yield "loaded"
+    if number % 8 == 0:
+        wb.show(model).close()
+    elif number % 8 == 1:
+        with TemporaryDirectory() as folder, suppress(wb.UnsupportedError):
+            model.save(Path(folder, "m.onnx"))
     feed = feed_for(model, seed, rng)
     shapes = {name: x.shape for name, x in (feed or {}).items() if not x.dtype.hasobject}
     with model.compile(shapes, rng.choice([None, None, ["reference", "onnx"]]), threads=1) as session:

@@ -1,9 +1,11 @@
-"""Long use and bad luck. Interrupts, eight threads, a plain fork and a damaged cache are tested beside their modules."""
+"""Long use and bad luck. Ctrl-C, eight threads, a plain fork and a damaged cache are tested beside their modules."""
 
 import gc
+import io
 import multiprocessing
 import os
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from tests.graphs import assert_close
 from tests.robustness.caps import output_of, python, start
 from tests.robustness.seeds import SAMPLES
 from tests.runtime.test_session import small_model
+from workbench.backends.cpu import segment
 
 # A limit on the size of files gives each write the short count and the error that a full disk does.
 FULL_DISK = """
@@ -99,3 +102,15 @@ def test_a_system_that_gives_no_more_threads(rng, monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", refuse)
     with model.compile(threads=4, backends=["cpu"]) as session:
         assert_close(session.run(x)[0], model.compile(backends=["reference"]).run(x)[0])
+
+
+def test_a_long_first_compile_shows_progress(monkeypatch):
+    class Slow:
+        is_ready, address = staticmethod(lambda: False), property(lambda _: time.sleep(0.6))
+
+    class Terminal(io.StringIO):
+        isatty = staticmethod(lambda: True)
+
+    monkeypatch.setattr("sys.stderr", shown := Terminal())
+    segment._compile([Slow(), Slow()])
+    assert "Compiling kernels for this machine" in shown.getvalue()

@@ -1,7 +1,8 @@
 """From a source graph to our graph, one source node at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
 from typing import TypeAlias, TypeVar
 
 from workbench.errors import ModelError, UnsupportedError, require
@@ -18,6 +19,7 @@ from workbench.tensors.types import OBJECT, Array, TensorType
 Lowering: TypeAlias = Callable[..., Value | Sequence[Value | None]]
 L = TypeVar("L", bound=Lowering)
 UNKNOWN = TensorType(OBJECT, None)
+_NUMBERS: dict[object, type] = {float: Real, int: Integral, tuple[int, ...]: Integral}  # by a field's annotation
 
 
 @dataclass
@@ -92,7 +94,10 @@ def lower_node(
             raise UnsupportedError("this operator is not implemented")
         if any(value.dtype.hasobject for value in present):
             raise UnsupportedError("")
-        return _named(node, attrs, dialect.lower(b, attrs, inputs), read)
+        results = dialect.lower(b, attrs, inputs)
+        for added in b.nodes[first:]:
+            _check_numbers(added.op)
+        return _named(node, attrs, results, read)
     except UnsupportedError as refusal:
         del b.nodes[first:]
         results = b.add_many(dialect.foreign(attrs, present, str(refusal)), *present)
@@ -113,6 +118,15 @@ def _named(node: SourceNode, attrs: Attributes, results: Sequence[Value | None],
         if name in read and name not in named:
             raise UnsupportedError(f"output {index} is not supported")
     return named
+
+
+def _check_numbers(op: Op) -> None:
+    """A lowering hands attributes on as they came, and one of the wrong kind would fail only in a pass or a kernel."""
+    for item in fields(op):
+        if (kind := _NUMBERS.get(item.type)) is not None:
+            value = getattr(op, item.name)
+            if not all(isinstance(number, kind) for number in (value if isinstance(value, tuple | list) else [value])):
+                raise TypeError(f"{item.name} cannot be {value!r:.60}")
 
 
 def _as_op(op: Op) -> Lowering:

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
+from workbench.limits import MAX_ELEMENTS
 from workbench.ops.axes import axes_of
 from workbench.tensors.types import Array, TensorType
 
@@ -104,5 +105,5 @@ def _new_size(size: int | None, number: np.number) -> int | None:
     if isinstance(number, np.integer):
         require(number >= 0, f"size {number} is negative")
         return int(number)
-    require(0 < number < math.inf, f"scale {number} is not a positive number")
+    require(0 < float(number) <= MAX_ELEMENTS, f"scale {number} is not a positive number of a usable size")
     return None if size is None else math.floor(np.float32(size) * np.float32(number))

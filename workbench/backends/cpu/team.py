@@ -14,6 +14,7 @@ import numpy as np
 
 from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import loop
+from workbench.limits import require_memory
 from workbench.machine import available_threads
 from workbench.tensors.layout import address_of, aligned_empty, working_memory
 from workbench.tensors.types import Array
@@ -28,10 +29,10 @@ class Team:
         self.threads = threads
         self._counters = aligned_empty(loop.TEAM_BYTES)
         self._counters[:] = 0
-        self._scratch, self._scratch_bytes = aligned_empty(0), 0
+        self._scratch, self._scratch_bytes = list[Array](), 0
         self._record = np.zeros(loop.Team.size // 8, np.int64)
         self._record_at = address_of(self._record)
-        self._describe()
+        self._describe(0, 0)
         self._lead, self._assist, self._cancel = (
             _callable(loop.lead, 3),
             _callable(loop.assist, 2),
@@ -43,9 +44,12 @@ class Team:
     def reserve(self, scratch_bytes: int) -> None:
         """Make sure that each thread has this much scratch memory."""
         if scratch_bytes > self._scratch_bytes:
-            self._scratch_bytes = scratch_bytes + -scratch_bytes % _PAGE
-            self._scratch = working_memory(self._scratch_bytes * self.threads)
-            self._describe()
+            each = scratch_bytes + -scratch_bytes % _PAGE
+            require_memory(each * self.threads, "the working space of one layer")
+            # Wherever an interrupt falls, the block that the record names is alive.
+            self._scratch.append(block := working_memory(each * self.threads))
+            self._describe(address_of(block), each)
+            self._scratch, self._scratch_bytes = [block], each
 
     def run(self, job: Array, job_at: int, addresses_at: int, parallel: bool) -> None:
         """Run a `loop.Job` to its end, or until an exception such as KeyboardInterrupt arrives."""
@@ -71,9 +75,9 @@ class Team:
                 alarm.release()
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join()
-        self._helpers, self._scratch = [], aligned_empty(0)
+        self._helpers, self._scratch = [], []
 
-    def _describe(self) -> None:
+    def _describe(self, scratch_at: int, scratch_bytes: int) -> None:
         fields = {
             "counters": address_of(self._counters),
             "threads": self.threads,
@@ -82,9 +86,7 @@ class Team:
             "clock": _CLOCK,
             "give_way": _GIVE_WAY,
         }
-        self._record[1:] = loop.Team.words(
-            {**fields, "scratch": address_of(self._scratch), "scratch_bytes": self._scratch_bytes}
-        )
+        self._record[1:] = loop.Team.words({**fields, "scratch": scratch_at, "scratch_bytes": scratch_bytes})
 
     def _wake(self) -> None:
         while len(self._helpers) < self.threads - 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 
 from workbench.errors import require
-from workbench.formats.checkpoint.network import MISFIT, INPUT, Network
+from workbench.formats.checkpoint.network import INPUT, MISFIT, Network
 
 _EPSILON = 1e-5
 

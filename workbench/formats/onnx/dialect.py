@@ -41,6 +41,10 @@ class OnnxDialect(Dialect):
         node, plain = attrs.node, super().foreign(attrs, inputs, reason)
         if schema_of(node) is None or _opset_problem(node):
             return plain
+        try:
+            _check_inputs(node)
+        except ModelError as problem:
+            raise ModelError(f"node {node.name!r} ({node.op_type}): {problem}") from problem
         return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString(), _run_lowered)
 
 
