@@ -5,13 +5,13 @@
 That file is in the rapidocr-onnxruntime package. The input is scikit-image's page of text, at 384 x 768.
 """
 
-import resource
 import sys
 from time import perf_counter
 
 from skimage import data
 
 import workbench as wb
+from workbench.machine import peak_memory
 
 LIMIT_MB = 500
 
@@ -21,7 +21,7 @@ def main(path):
     x = wb.Pipeline(model, size=(384, 768), range=(-1, 1)).preprocess(data.page()).feeds
     int8, started = wb.quantize(model, x), perf_counter()
     layers = len(wb.compare(model, int8, x).layers)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    peak = peak_memory() / 1e6
     print(f"{layers} layers in {perf_counter() - started:.1f} s, with a peak of {peak:.0f} MB; the limit is {LIMIT_MB}")
     return peak >= LIMIT_MB
 

@@ -8,7 +8,6 @@ The images are 500 x 375 JPEGs, the commonest size in ImageNet, cut from the sam
 
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 import workbench as wb
-from workbench.machine import available_threads
+from workbench.machine import available_threads, peak_memory
 
 MODEL = "hf://timm/resnet18.a1_in1k"
 DIFFERENT = 100  # the rest are links to these
@@ -97,7 +96,7 @@ def memory(folder, name=MODEL):
 
 def peak(folder, images, name):
     evaluation = wb.evaluate(wb.load(name), images, output=folder / "rows.csv", progress=False)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    print(peak_memory() / 1e6)
     return evaluation.problems.rows
 
 

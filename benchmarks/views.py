@@ -55,8 +55,8 @@ def explore(lab):
         times.append(lab.page.evaluate(TIMED.format(act=act, done=done)))
     yield "click to activations, median", median(times), 300, "ms"
     yield "click to activations, slowest", max(times), 300, "ms"
-    lab.execute("import json, resource, ipywidgets")
-    peak = lab.value("resource.getrusage(resource.RUSAGE_SELF).ru_maxrss") * (1 if sys.platform == "darwin" else 1024)
+    lab.execute("import json, ipywidgets, workbench.machine")
+    peak = lab.value("workbench.machine.peak_memory()")
     yield "kernel's peak memory", peak / 1e6, 1000, "MB"
     lab.command("docmanager:save")
     saved = (lab.folder / "test.ipynb").stat().st_size

@@ -1,7 +1,8 @@
 """The errors that users meet. Each message says where, what, and what to do."""
 
-from collections.abc import Collection, Iterable
-from difflib import get_close_matches
+from collections.abc import Collection
+
+from workbench.wording import did_you_mean
 
 
 class WorkbenchError(Exception):
@@ -35,8 +36,3 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
     if value not in list(choices):
         listed = ", ".join(map(repr, choices))
         raise InputError(f"{option} must be one of {listed}, not {value!r}.{did_you_mean(value, choices)}")
-
-
-def did_you_mean(given: object, known: Iterable[str]) -> str:
-    """A sentence to end a message with, or "" if nothing is close."""
-    return "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(given), list(known), 1))

@@ -67,6 +67,12 @@ def test_another_pipeline_does_not_resume(options, cause, colours, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.glob("rows*")} == before
 
 
+def test_a_function_hears_the_progress(colours):
+    heard = []
+    images = wb.evaluate(colour_pipeline(), colours, progress=lambda *count: heard.append(count)).images
+    assert heard == [(done, images) for done in range(1, images + 1)] != []
+
+
 def test_the_data_may_grow_but_not_change(colours, tmp_path):
     output = tmp_path / "rows.csv"
     wb.evaluate(colour_pipeline(), colours, output=output)

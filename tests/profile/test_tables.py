@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from tests.profile.example import DECLINED, ODD_NAME, example
 from workbench.runtime.profile.timings import Roofs
-from workbench.runtime.table import quantity
+from workbench.wording import quantity
 
 
 def test_time_by_type_is_the_hand_sum():

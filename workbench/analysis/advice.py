@@ -19,8 +19,8 @@ from workbench.graph.graph import Graph
 from workbench.model import Model
 from workbench.runtime.part import Part
 from workbench.runtime.session import Session
-from workbench.runtime.table import brief, quantity
 from workbench.tensors.types import Array
+from workbench.wording import brief, plural, quantity, some
 
 TIMED_RUNS = 7
 
@@ -55,15 +55,11 @@ class Advice:
             return [
                 f"The error of {after} is within the budget of {budget}." if self.budget else "No node is in float."
             ]
-        names = ", ".join(repr(brief(name)) for name in self.nodes[:3]) + (
-            f" and {len(self.nodes) - 3} more" * (len(self.nodes) > 3)
-        )
-        lines = [f"With {names} in float, the output's error goes from {before} to {after}."]
+        lines = [f"With {some(map(brief, self.nodes))} in float, the output's error goes from {before} to {after}."]
         if not self.met:
             lines.insert(0, f"The budget of {budget} cannot be met by keeping nodes in float.")
         elif self.budget is not None:
-            many = f"{len(self.nodes)} node{'s' * (len(self.nodes) > 1)}"
-            spread = f"No single culprit: it takes {many} to get within {budget}."
+            spread = f"No single culprit: it takes {plural(len(self.nodes), 'node')} to get within {budget}."
             lines.insert(0, spread if self.culprit is None else f"The culprit is {brief(self.culprit)!r}.")
         now, quantized, full = (quantity(ns, "ns") for ns in (self.run_ns, self.quantized_ns, self.float_ns))
         slower = " That is no faster than the float model." * (self.run_ns >= self.float_ns)

@@ -16,14 +16,15 @@ from workbench.analysis.accuracy import Accuracy, measure_accuracy
 from workbench.analysis.expected import Expected, expected_arrays
 from workbench.errors import InputError, UnsupportedError
 from workbench.graph.graph import Value
+from workbench.machine import peak_memory
 from workbench.runtime.counters import event_names
 from workbench.runtime.feeds import Feed, arrays_of
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
-from workbench.runtime.table import quantity
 from workbench.tensors.fills import random_tensor
 from workbench.tensors.types import Array, TensorInfo, describe
+from workbench.wording import plural, quantity
 
 FORMAT, VERSION = "nn-workbench benchmark", 1
 
@@ -100,12 +101,12 @@ class Benchmark:
         rows = [
             ("inputs", ", ".join(f"{name!r} {kind}" for name, kind in self.inputs.items())),
             ("prepare", f"{quantity(self.prepare_ns, 'ns')}: {times('load', 'compile')}"),
-            ("warm-up", f"{_counted(1 + self.warmup, 'run')}, the {times('first')}"),
-            (_counted(len(self.run_ns), "run"), times("min", "median", "p90", "max", "mean")),
+            ("warm-up", f"{plural(1 + self.warmup, 'run')}, the {times('first')}"),
+            (plural(len(self.run_ns), "run"), times("min", "median", "p90", "max", "mean")),
             ("memory", f"arena {quantity(self.arena_bytes, 'bytes')}{peak}"),
             *(("accuracy", line) for line in (repr(self.accuracy).split("\n") if self.accuracy else ())),
         ]
-        heading = f"{self.model} on {' and '.join(self.backends) or 'no backend'}, {_counted(self.threads, 'thread')}"
+        heading = f"{self.model} on {' and '.join(self.backends) or 'no backend'}, {plural(self.threads, 'thread')}"
         return "\n".join([heading, *(f"  {label:9} {text}" for label, text in rows)])
 
 
@@ -152,7 +153,7 @@ def benchmark(
         accuracy = measure_accuracy(by_name, expected_arrays(expected, by_name), tolerance)
     with _bound(session.thread_ids(), None if cores is None else list(cores)):
         run_ns = [_time_run(session, feed) for _ in range(warmup + loops)][warmup:]
-        peak_bytes = _peak_bytes()
+        peak_bytes = peak_memory()
         details = session.profile(feed, loops, counters=events) if profile or events else None
     return Benchmark(
         model=plan.source.name,
@@ -216,17 +217,5 @@ def _bound(threads: Sequence[int], cores: Sequence[int] | None) -> Iterator[None
         yield
 
 
-def _peak_bytes() -> int | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def _finite(record: dict[str, Any]) -> dict[str, Any]:
     return {key: None if value == math.inf else value for key, value in record.items()}
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

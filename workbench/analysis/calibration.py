@@ -23,6 +23,7 @@ from workbench.runtime.part import Part
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.vision.pipeline import Pipeline
+from workbench.wording import plural
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +45,7 @@ class Calibration:
         return Calibration(merged, levels, self.count + other.count)
 
     def __repr__(self) -> str:
-        return f"<Calibration of {len(self.histograms)} tensors on {self.count} input{'s' * (self.count != 1)}>"
+        return f"<Calibration of {len(self.histograms)} tensors on {plural(self.count, 'input')}>"
 
 
 def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progress: Progress = True) -> Calibration:

@@ -16,7 +16,8 @@ from workbench.display import Displayable
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.runtime.session import Session
-from workbench.runtime.table import Column, Table, brief
+from workbench.runtime.table import Column, Table
+from workbench.wording import brief
 
 
 def compare(

@@ -6,7 +6,7 @@ from time import perf_counter_ns
 
 from workbench.display import Displayable
 from workbench.errors import InputError
-from workbench.runtime.table import quantity
+from workbench.wording import quantity
 
 _ROUNDS, _TURN_NS = 3, 30_000_000
 

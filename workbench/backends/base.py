@@ -36,6 +36,7 @@ class Step:
 
     @property
     def name(self) -> str:
+        """That of its first source node, or of its kernel if it has none."""
         return self.origin[0] if self.origin else self.writes[0].buffer.name if self.is_transfer else self.kernel
 
     @property

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 from workbench.cli.arguments import ModelName, Shapes, Weights, load_model, parse_shapes
 from workbench.cli.terminal import say, section
+from workbench.wording import some
 
 if TYPE_CHECKING:
     from workbench.model import Model
     from workbench.tensors.types import TensorInfo
     from workbench.views.graph.panel import Row
-
-LISTED_NODES = 3
 
 
 def info(name: ModelName, shapes: Shapes = None, weights: Weights = None) -> None:
@@ -53,9 +52,5 @@ def _problems(rows: Iterable["Row"]) -> list[tuple[str, str]]:
     """One line for all the nodes of an operator that have the same trouble."""
     nodes = defaultdict(list)
     for row in rows:
-        nodes[row.label, row.value].append(repr(row.node))
-    lines = []
-    for (operator, reason), names in nodes.items():
-        rest = f" and {len(names) - LISTED_NODES} more" if len(names) > LISTED_NODES else ""
-        lines.append((operator, f"{reason} ({', '.join(names[:LISTED_NODES])}{rest})"))
-    return lines
+        nodes[row.label, row.value].append(row.node or "")
+    return [(operator, f"{reason} ({some(names)})") for (operator, reason), names in nodes.items()]

@@ -22,6 +22,7 @@ from workbench.runtime.arena import assign_offsets
 from workbench.runtime.borders import Borders, DeviceEnd
 from workbench.runtime.plan import DevicePart, Fate, Plan
 from workbench.tensors.types import Array, Shape, describe
+from workbench.wording import some
 
 _OPAQUE = "its inputs are not plain tensors"
 _Choices = dict[Node, tuple[Backend, list[str]]]
@@ -168,9 +169,7 @@ class Planner:
         causes = [kind for kind in kinds if kind[1]] or list(kinds)
         lines = []
         for operator, reason in causes:
-            names = [repr(name) for name in kinds[operator, reason]]
-            where = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-            lines.append(f"  {operator} at {where}: {reason or _OPAQUE}")
+            lines.append(f"  {operator} at {some(kinds[operator, reason])}: {reason or _OPAQUE}")
         backends = [backend.name for backend in self.backends]
         advice = "List another backend, stop before them with compile(outputs=...), or add them with wb.extend."
         return "\n".join([f"{self.source.name} has operators that backends {backends} cannot run:", *lines, advice])

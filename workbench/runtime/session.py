@@ -33,6 +33,7 @@ from workbench.runtime.profile import Profile
 from workbench.runtime.recorder import Recording, events_of
 from workbench.tensors.layout import aligned_empty, working_memory
 from workbench.tensors.types import Array, Shape
+from workbench.wording import plural
 
 KEPT_PLANS = 8
 _LOCKS: WeakSet[RLock] = WeakSet()
@@ -202,7 +203,7 @@ class Session:
         raise InputError("a session cannot be pickled or copied; send the model or a pipeline, and compile it there")
 
     def __repr__(self) -> str:
-        state = f"{self.threads} thread{'s' * (self.threads > 1)}" if self._release.alive else "closed"
+        state = plural(self.threads, "thread") if self._release.alive else "closed"
         return f"<Session of {self._planner.source.name} on {', '.join(self.backends)}: {state}>"
 
     def _check_open(self) -> None:

@@ -5,40 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from workbench.display import Displayable
 from workbench.errors import InputError, UnsupportedError
+from workbench.wording import Unit, quantity
 
-Unit: TypeAlias = Literal["text", "integer", "count", "ns", "bytes", "fraction"]
 Row: TypeAlias = Mapping[str, Any]
-
-_SCALES = {
-    "count": ("", " k", " M", " G", " T"),
-    "ns": (" ns", " µs", " ms", " s"),
-    "bytes": (" B", " kB", " MB", " GB"),
-}
-
-
-def quantity(value: Any, unit: Unit) -> str:
-    """For people: three figures and a prefix, as in "1.25 ms". None is blank."""
-    if value is None:
-        return ""
-    if unit in ("text", "integer"):
-        return str(value)
-    if unit == "fraction":
-        return f"{value:.1%}"
-    suffixes, power = _SCALES[unit], 0
-    while abs(value) >= 999.5 and power < len(suffixes) - 1:
-        value, power = value / 1000, power + 1
-    decimals = 0 if abs(value) >= 99.95 or (power == 0 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
-    return f"{value:.{decimals}f}{suffixes[power]}"
-
-
-def brief(name: str) -> str:
-    """A node's name, cut down for a sentence or a label. TFLite's converter joins those of fused nodes with ";"."""
-    first = name.partition(";")[0] or name
-    return "…" + first[-60:] if len(first) > 64 else first
 
 
 @dataclass(frozen=True)

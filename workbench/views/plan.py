@@ -5,10 +5,11 @@ from dataclasses import replace
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer
 from workbench.runtime.plan import Plan
-from workbench.runtime.table import Column, Table, brief, quantity
+from workbench.runtime.table import Column, Table
 from workbench.views.chart import MARGIN, legend, ticks
 from workbench.views.scene import Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import format_shape, shorten, text_width
+from workbench.wording import brief, quantity
 
 _COLUMNS = (
     Column("step", "Step", "integer"),

@@ -3,7 +3,7 @@
 from functools import lru_cache, partial
 from unicodedata import east_asian_width
 
-from workbench.runtime.table import quantity
+from workbench.wording import quantity
 
 SANS = ("Helvetica", "Arial", "Liberation Sans", "DejaVu Sans")  # the first three have the same widths
 MONO = ("Menlo", "DejaVu Sans Mono", "Consolas")

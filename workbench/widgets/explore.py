@@ -32,6 +32,7 @@ from workbench.widgets.pipeline import PipelineWidget
 from workbench.widgets.profile import ProfileWidget
 from workbench.widgets.redrawn import Choice
 from workbench.widgets.tensor import TensorWidget
+from workbench.wording import plural
 
 MOST_OPERANDS = 40
 
@@ -186,9 +187,7 @@ class Explorer(Widget):
         heading = [source.name, source.format, f"{len(source.nodes):,} nodes"]
         if self._run:
             profile = self._run.profile
-            heading.append(
-                f"{format_ns(median(profile.run_ns))} on {profile.threads} thread{'s' * (profile.threads > 1)}"
-            )
+            heading.append(f"{format_ns(median(profile.run_ns))} on {plural(profile.threads, 'thread')}")
         self._heading = heading
         if self.graph is None:
             self.graph = graph = GraphWidget(subject, height=HEIGHT, has_panel=False)

@@ -4,7 +4,8 @@ from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
-from workbench.errors import InputError, did_you_mean
+from workbench.errors import InputError
+from workbench.wording import did_you_mean
 
 # A class's full name (subclasses count too), what users call it, and what makes its widget from the thing and keyword
 # options. All are names, so that showing one kind of thing imports nothing for the others.

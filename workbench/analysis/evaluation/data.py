@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeAlias
@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from workbench.analysis.evaluation.coco import read_annotations
 from workbench.analysis.evaluation.lists import is_image, read_list
 from workbench.errors import InputError
+from workbench.wording import some
 
 Place: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Literal["subfolders", "list", "files", "annotations"]
@@ -47,12 +48,6 @@ def find_data(data: Place, truth: Place | None = None) -> Data:
         images = read_annotations(known)["images"]
         return Data(path, {image["file_name"]: str(image["id"]) for image in images}, "annotations", known)
     return _listed(path, known)
-
-
-def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few names and a count of the rest, for a message."""
-    names = list(names)
-    return ", ".join(map(repr, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def _existing(place: object, what: str) -> Path:

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from unicodedata import normalize
 
-from workbench.analysis.evaluation.data import some
-from workbench.errors import InputError, did_you_mean
+from workbench.errors import InputError
 from workbench.vision.labels import label_of, starts_with_background
+from workbench.wording import did_you_mean, some
 
 
 def match_classes(names: Collection[str], labels: Sequence[str]) -> tuple[dict[str, int], list[str]]:

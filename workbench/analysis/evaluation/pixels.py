@@ -11,7 +11,6 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image, ImageOps
 
-from workbench.analysis.evaluation.data import some
 from workbench.analysis.evaluation.lists import is_image
 from workbench.analysis.evaluation.task import Columns, Confusion, Flaw, Scores, Task
 from workbench.errors import InputError
@@ -19,6 +18,7 @@ from workbench.runtime.table import Column, Row
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
 from workbench.vision.predictions import UNSEEN, Picture, Segmentation
+from workbench.wording import some
 
 VOID = 255  # in a mask, a pixel that is not to be counted
 _IOU = Column("iou", "IoU", "fraction")

@@ -18,6 +18,7 @@ from workbench.analysis.evaluation.identity import identity_of
 from workbench.analysis.evaluation.report import Evaluation
 from workbench.analysis.evaluation.results import BETWEEN, FIRST, SECOND, TASKS, Record, Results, relative_to
 from workbench.analysis.evaluation.task import Task
+from workbench.analysis.progress import Progress
 from workbench.analysis.spread import MOST_COPIES, Workers, spread
 from workbench.errors import InputError, ModelError
 from workbench.machine import memory_limit
@@ -54,7 +55,7 @@ def evaluate(
     *,
     output: Place | None = None,
     client: Any = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Evaluation:
     """Run a pipeline on every image of a data set, and report how good it is and where it fails.
 
@@ -65,7 +66,7 @@ def evaluate(
             COCO annotations. False sets aside the labels that `data` has.
         output: a CSV file that gets a row for each image as it is done. If it exists, the evaluation resumes.
         client: a `distributed.Client`, whose workers must see the images at the same paths.
-        progress: whether to show a bar.
+        progress: whether to show a bar, or a function that hears `(done, total)`.
     """
     pipelines, found = _pipelines(pipeline), find_data(data, None if truth is False else truth)
     if truth is False:
@@ -86,7 +87,9 @@ def evaluate(
     return evaluation
 
 
-def _run(workers: Workers[list[Pipeline]], pipelines: list[Pipeline], data: Data, path: Path, bar: bool) -> Results:
+def _run(
+    workers: Workers[list[Pipeline]], pipelines: list[Pipeline], data: Data, path: Path, progress: Progress
+) -> Results:
     names = list(data.labels)
     (trials,) = workers.map(_try, [[data.folder / name for name in names[:: len(names) // TRIALS + 1]]])
     trial = _common(trials, pipelines)
@@ -113,8 +116,12 @@ def _run(workers: Workers[list[Pipeline]], pipelines: list[Pipeline], data: Data
     with results.adding(data.labels) as (done, add):
         samples = (_Sample(name, label, truths.get(label)) for name, label in data.labels.items() if name not in done)
         rows = workers.map(partial(_row, task, data.folder), samples, BATCH)
-        for row in tqdm(rows, "Evaluating", len(names), initial=len(done), unit=" images", disable=not bar):
+        hidden = callable(progress) or not progress
+        bar = tqdm(rows, "Evaluating", len(names), initial=len(done), unit=" images", disable=hidden)
+        for count, row in enumerate(bar, len(done) + 1):
             add(row)
+            if callable(progress):
+                progress(count, len(names))
     return results
 
 

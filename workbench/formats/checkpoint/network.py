@@ -9,6 +9,7 @@ from workbench.errors import UnsupportedError, require
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceNode, SourceTensor
 from workbench.tensors.types import FLOAT32, Array, Shape, TensorType
+from workbench.wording import some
 
 INPUT, OUTPUT = "pixel_values", "logits"
 
@@ -66,7 +67,7 @@ class Network:
     def graph(self, title: str, library: str, input_shape: Shape, metadata: Metadata) -> SourceGraph:
         """A weight that nothing took means that the checkpoint has a part which the graph lacks."""
         if spare := [name for name in self._weights if name not in self._tensors and not name.endswith(_UNUSED)]:
-            listed = ", ".join(map(repr, spare[:3])) + (f" and {len(spare) - 3} more" if len(spare) > 3 else "")
+            listed = some(spare)
             raise UnsupportedError(f"the weights {listed} have no place in {title}; export the model to ONNX")
         tensors = {INPUT: SourceTensor(TensorType(FLOAT32, input_shape)), **self._tensors}
         return SourceGraph(title, f"{library} checkpoint", tuple(self._nodes), tensors, (INPUT,), (OUTPUT,), metadata)

@@ -9,7 +9,7 @@ from workbench.lessons.exercises.judging import close, expect, judge, numbers
 from workbench.runtime.call import Call
 from workbench.runtime.plan import Plan
 from workbench.runtime.profile import Profile
-from workbench.runtime.table import quantity
+from workbench.wording import quantity
 
 
 @judge

@@ -12,7 +12,8 @@ from workbench.runtime.profile import stored, tables
 from workbench.runtime.profile.explain import sentences
 from workbench.runtime.profile.timings import Timings
 from workbench.runtime.profile.trace_events import trace_of
-from workbench.runtime.table import Table, quantity
+from workbench.runtime.table import Table
+from workbench.wording import quantity
 
 
 class Text(str):

@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 from workbench.backends.base import Step
 from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings
-from workbench.runtime.table import brief, quantity
+from workbench.wording import brief, plural, quantity
 
 NOTABLE = 0.03  # a cause of less than this part of the time goes unsaid, unless it is a fallback
 
@@ -41,7 +41,7 @@ class _Findings:
         typical, low, high = (quantity(pick(runs), "ns") for pick in (median, min, max))
         spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
         gpu = "a GPU and " if profile.device_steps else ""
-        yield f"{profile.name} takes {typical} on {gpu}{_counted(profile.threads, 'thread')} ({spread})."
+        yield f"{profile.name} takes {typical} on {gpu}{plural(profile.threads, 'thread')} ({spread})."
         if max(runs) > 1.5 * median(runs):
             yield "The runs differ widely, so something else may have been using the machine; the shares are of means."
         if not profile.steps:
@@ -62,10 +62,10 @@ class _Findings:
                 groups[step.backend, "; ".join(reasons)].append(step)
         ranked = sorted(groups.items(), key=lambda group: -self.part(group[1]))
         for (backend, reason), steps in ranked[:2]:
-            part, fell = self.part(steps), f"{_counted(len(steps), 'step')} fell back to {backend}"
+            part, fell = self.part(steps), f"{plural(len(steps), 'step')} fell back to {backend}"
             yield part, f"{fell}, for {_percent(part)} of the time ({self.worst(steps)}): {reason}."
         if rest := [step for _, steps in ranked[2:] for step in steps]:
-            more = f"Fallbacks for other reasons take {_percent(self.part(rest))}, in {_counted(len(rest), 'step')}"
+            more = f"Fallbacks for other reasons take {_percent(self.part(rest))}, in {plural(len(rest), 'step')}"
             yield 0, f"{more}; the notes in by_node() give each reason."
         chosen = [step for step in self.profile.steps if step.backend == "reference"]
         if not groups and (part := self.part(chosen)) >= NOTABLE:
@@ -79,14 +79,14 @@ class _Findings:
         types = {share.name: share for share in self.profile.shares_by_type()}
         if LAYOUT_CHANGE in types:
             moves = types[LAYOUT_CHANGE].steps
-            cost = f"{_percent(self.part(moves))} goes on {_counted(len(moves), 'layout change')}"
+            cost = f"{_percent(self.part(moves))} goes on {plural(len(moves), 'layout change')}"
             yield self.part(moves), f"{cost} ({self.worst(moves)}), moving data and computing nothing."
         if conversions := [step for step in steps if step.ops and {"Quantize", "Dequantize"}.issuperset(step.ops)]:
             heavy = [step for step in steps if step.macs]
             floats = sum("float" in step.precision for step in heavy)
             cost = f"{_percent(self.part(conversions))} goes on converting between integers and floats"
             cause = f"; {floats} of the {len(heavy)} convolutions and matrix products run in float" if floats else ""
-            yield self.part(conversions), f"{cost}, in {_counted(len(conversions), 'step')}{cause}."
+            yield self.part(conversions), f"{cost}, in {plural(len(conversions), 'step')}{cause}."
         for name, what in (("(copy)", "copying inputs and outputs"), (BETWEEN_STEPS, "Python, between the steps")):
             if name in types:
                 part = types[name].mean_ns / self.wall_ns
@@ -105,7 +105,7 @@ class _Findings:
             part = self.part(steps)
             rate = 1e9 * sum(step.nbytes for step in steps) / max(part * self.wall_ns, 1)
             yield part, (
-                f"{_percent(part)} is in {_counted(len(steps), 'memory-bound step')} (under {ridge}; "
+                f"{_percent(part)} is in {plural(len(steps), 'memory-bound step')} (under {ridge}; "
                 f"{self.worst(steps)}), moving {quantity(rate, 'bytes')}/s where main memory gives "
                 f"{quantity(roofs.bytes_per_second, 'bytes')}/s."
             )  # fmt: skip
@@ -113,7 +113,7 @@ class _Findings:
             part = self.part(steps)
             rate = 2e9 * sum(step.macs for step in steps) / max(part * self.wall_ns, 1)
             yield part, (
-                f"{_percent(part)} is in {_counted(len(steps), 'compute-bound step')}, running at "
+                f"{_percent(part)} is in {plural(len(steps), 'compute-bound step')}, running at "
                 f"{quantity(rate, 'count')}FLOP/s, or {_percent(rate / roofs.flops)} of the machine's float32 peak."
             )  # fmt: skip
 
@@ -124,7 +124,7 @@ class _Findings:
         part, most = sum(idle.values()) / self.wall_ns, max(idle, key=idle.__getitem__)
         helped = {event.step for event in self.profile.events if event.kind == "work" and event.lane > 0}
         alone = [step for step in self.profile.steps if step not in helped and step not in self.profile.device_steps]
-        cause = f"{_counted(len(alone), 'step')} ran on one thread"
+        cause = f"{plural(len(alone), 'step')} ran on one thread"
         if self.part(alone) * (1 - 1 / threads) < part / 2:
             cause = "they finish their shares of a step at different times"
         yield part, f"The threads wait for {_percent(part)} of their time (longest at {brief(most.name)!r}): {cause}."
@@ -132,7 +132,3 @@ class _Findings:
 
 def _percent(part: float) -> str:
     return "under 1%" if part < 0.005 else f"{part:.0%}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from workbench.analysis.evaluation.task import Confusion
-from workbench.runtime.table import quantity
 from workbench.views.prediction.parts import Bar, bar_list, heading, paragraph
 from workbench.views.scene import Group, Mark, Rect, Scene, Text, column
 from workbench.views.text import shorten, text_width
 from workbench.views.theme import heat
+from workbench.wording import quantity
 
 MOST_CLASSES, MAP_CELLS, MAP_SIDE = 12, 50, 150
 OTHER = -1  # all the classes that have no column of their own

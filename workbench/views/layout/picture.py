@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
-from workbench.runtime.table import quantity
 from workbench.tensors.layout import CACHE_LINE, Sizes
 from workbench.tensors.types import Array, describe
 from workbench.views.chart import MARGIN
@@ -12,6 +11,7 @@ from workbench.views.layout.placement import Placement
 from workbench.views.scene import Group, Line, Mark, Point, Rect, Scene, Text
 from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import SERIES
+from workbench.wording import plural, quantity
 
 _CELL, _ROW, _BREAK, _CAPTION, _GAP = 28, 19, 13, 15, 10
 _TOP, _HEIGHT, _OFFSETS = 118, 400, 56  # of the two halves, and the room for the addresses
@@ -167,7 +167,7 @@ class _Picture:
         before = -1
         for line, y in tops.items():
             if line > before + 1:
-                skipped = f"{line - before - 1:,} line{'s' * (line > before + 2)}"
+                skipped = plural(line - before - 1, "line")
                 marks.append(
                     Text(
                         self.line_width / 2,

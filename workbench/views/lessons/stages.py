@@ -19,6 +19,7 @@ from workbench.views.graph.panel import Panel, Row, tidy
 from workbench.views.graph.subjects import Colouring, ModelSubject
 from workbench.views.graph.written import Written, constant_lines
 from workbench.views.text import format_shape
+from workbench.wording import plural
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Stage:
 
     @property
     def outcome(self) -> str:
-        before, after = (f"{side.count:,} {side.unit}{'s' * (side.count != 1)}" for side in (self.before, self.after))
+        before, after = (plural(side.count, side.unit) for side in (self.before, self.after))
         return f"Nothing to do in these {before}." if self.is_idle else f"From {before} to {after}."
 
     def tree(self, form: str, grouping: str) -> Block:

@@ -10,10 +10,10 @@ from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
 from workbench.runtime.profile.timings import changes_layout
 from workbench.runtime.recorder import DEVICE_LANE, Event
-from workbench.runtime.table import brief, quantity
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import format_shape, shorten
+from workbench.wording import brief, quantity
 
 GUTTER, AXIS = 84, 24  # the room for the lanes' titles, and for the times
 COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {

@@ -3,11 +3,11 @@
 from statistics import median
 
 from workbench.runtime.profile import Profile
-from workbench.runtime.table import quantity
 from workbench.views.chart import MARGIN
 from workbench.views.profile.lanes import GUTTER
 from workbench.views.scene import Group, Line, Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width, wrap
+from workbench.wording import plural, quantity
 
 _BARS = 44  # the height of the tallest run
 
@@ -17,7 +17,7 @@ def overview_scene(profile: Profile, width: float, run: int, side: str = "") -> 
     split = max(0.36 * width, 250)
     title = f"{side}: {profile.name}" if side else profile.name
     backends = " + ".join(dict.fromkeys(step.backend for step in profile.steps))
-    setting = f"{backends}, {profile.threads} thread{'s' * (profile.threads > 1)}"
+    setting = f"{backends}, {plural(profile.threads, 'thread')}"
     title = shorten(title, split - MARGIN - text_width(setting, 11) - 28, bold=True)
     marks: list[Mark] = [
         Text(MARGIN, 16, title, bold=True),
@@ -55,7 +55,7 @@ def _phases(profile: Profile, room: float) -> list[Mark]:
 def _runs(profile: Profile, room: float, shown: int) -> list[Mark]:
     times, bottom = profile.run_ns, 30 + _BARS
     low, middle, high = (quantity(pick(times), "ns") for pick in (min, median, max))
-    heading = f"{len(times):,} run{'s' * (len(times) > 1)}"
+    heading = plural(len(times), "run")
     spread = shorten(f"min {low} · median {middle} · max {high} · showing run {shown}", room - 70, 11)
     marks: list[Mark] = [
         Text(0, 16, heading, bold=True),

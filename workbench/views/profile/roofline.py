@@ -8,12 +8,12 @@ from typing import NamedTuple
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
 from workbench.runtime.profile.timings import Roofs, Share
-from workbench.runtime.table import brief, quantity
 from workbench.views.chart import MARGIN, legend
 from workbench.views.profile.lanes import Colouring, sides
 from workbench.views.scene import Circle, Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import shorten
 from workbench.views.theme import SERIES
+from workbench.wording import brief, quantity
 
 _LEFT, _TOP, _HEIGHT = 84, 16, 270
 

@@ -1,0 +1,50 @@
+"""Numbers, names and lists as they stand in messages, tables and pictures."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, Literal, TypeAlias
+
+Unit: TypeAlias = Literal["text", "integer", "count", "ns", "bytes", "fraction"]
+
+_SCALES = {
+    "count": ("", " k", " M", " G", " T"),
+    "ns": (" ns", " µs", " ms", " s"),
+    "bytes": (" B", " kB", " MB", " GB"),
+}
+
+
+def quantity(value: Any, unit: Unit) -> str:
+    """For people: three figures and a prefix, as in "1.25 ms". None is blank."""
+    if value is None:
+        return ""
+    if unit in ("text", "integer"):
+        return str(value)
+    if unit == "fraction":
+        return f"{value:.1%}"
+    suffixes, power = _SCALES[unit], 0
+    while abs(value) >= 999.5 and power < len(suffixes) - 1:
+        value, power = value / 1000, power + 1
+    decimals = 0 if abs(value) >= 99.95 or (power == 0 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
+    return f"{value:.{decimals}f}{suffixes[power]}"
+
+
+def brief(name: str) -> str:
+    """A node's name, cut down for a sentence or a label. TFLite's converter joins those of fused nodes with ";"."""
+    first = name.partition(";")[0] or name
+    return "…" + first[-60:] if len(first) > 64 else first
+
+
+def plural(count: int, noun: str) -> str:
+    """As in "1 step" and "1,200 steps"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """The first few names, in quotes, and a count of the rest."""
+    names = list(names)
+    return ", ".join(map(repr, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def did_you_mean(given: object, known: Iterable[str]) -> str:
+    """A sentence to end a message with, or "" if nothing is close."""
+    return "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(given), list(known), 1))
