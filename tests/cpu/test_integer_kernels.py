@@ -141,6 +141,15 @@ def test_rounding_twice_at_its_ties(relu):
     exactly(s, y, operator="IntegerConv")
 
 
+@pytest.mark.parametrize("pooled", [False, True])
+def test_branches_with_scales_of_their_own(pooled):
+    s, uint8 = Sketch(), np.dtype("uint8")
+    y = s.add(ops.Concat(1), *(real_input(s, uint8, 1, depth, 6, 6, last=False) for depth in (3, 8, 5)))
+    y = s.add(ops.MaxPool((2, 2), (2, 2), (1, 1), "same_upper"), y) if pooled else y
+    y = s.add(ops.Conv((1, 1), (1, 1), "same_upper"), y, real_weights(s, (7, 16, 3, 3), 0), s.random(7))
+    assert "concat" not in exactly(s, stored(s, y, uint8, "onnx"), operator="IntegerConv")
+
+
 def test_sums_never_saturate():
     s = Sketch()
     x = s.add(ops.Dequantize(Quant.of(1.0)), s.given(np.full((3, 4096), 255, np.uint8)))

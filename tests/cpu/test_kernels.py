@@ -477,3 +477,24 @@ def test_an_index_from_the_data_is_checked(index):
     with pytest.raises(InputError, match=f"index {index} is out of range for an axis of 4"):
         session.run(np.int64([1, index]))
     np.testing.assert_array_equal(session.run(s.feed)[0], meaning(s.graph(y), s.feed)[0])
+
+
+@settings(max_examples=25)
+@given(
+    seeds,
+    st.sampled_from([1, LANES, LANES + 1, 90]),
+    st.sampled_from([0, 0.25, 0.5]),
+    st.integers(0, 99),
+    st.booleans(),
+)
+def test_suppression(seed, count, overlap, most, centred):
+    """Whole coordinates make empty boxes, and overlaps that equal the limit."""
+    s = Sketch(seed)
+    boxes, scores = (s.given(s.rng.integers(8, size=shape).astype("f4")) for shape in ((2, count, 4), (2, 3, count)))
+    y = s.add(ops.NonMaxSuppression(centred), boxes, scores, np.int64([most]), np.float32([overlap]), np.float32([1]))
+    assert_close(s.session(y).run(s.feed)[0], *meaning(s.graph(y), s.feed))
+
+
+def test_a_few_long_rows_with_a_number_each():
+    s = Sketch()
+    assert check(s, s.add(ops.Mul(), s.input(3, 130 * LANES + 5), s.input(3, 1))) == ["elementwise"]

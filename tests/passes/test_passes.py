@@ -91,6 +91,21 @@ def test_a_pooled_vector_is_multiplied_once(at, pad, folds):
     assert {name for node in graph.nodes for name in node.origin} == {"n0", "n1", "n2"}
 
 
+@pytest.mark.parametrize(
+    ("split", "perm", "left"),
+    [
+        ((1, 3, 2, 2, 4, 5), (0, 1, 4, 2, 5, 3), [ops.DepthToSpace(2)]),
+        ((1, 2, 2, 3, 4, 5), (0, 3, 4, 1, 5, 2), [ops.DepthToSpace(2)]),
+        ((1, 3, 2, 2, 4, 5), (0, 1, 4, 3, 5, 2), [ops.Reshape(), ops.Transpose((0, 1, 4, 3, 5, 2)), ops.Reshape()]),
+    ],
+)
+def test_a_pixel_shuffle_moves_runs_of_channels(split, perm, left):
+    s = Sketch()
+    y = s.add(ops.Reshape(), s.add(POINTWISE, s.input(1, 2, 4, 5), s.random(12, 2, 1, 1), s.random(12)), list(split))
+    y = s.add(ops.Reshape(), s.add(ops.Transpose(perm), y), [1, 3, 8, 10])
+    assert [node.op for node in optimised(s, y).nodes] == [POINTWISE, *left]
+
+
 def test_transposes_cancel_without_spreading_their_origins():
     s = Sketch()
     y = s.add(ops.TO_CHANNELS_LAST, conv(s, s.add(ops.TO_CHANNELS_FIRST, s.input(1, 3, 5, 4))))
@@ -121,6 +136,10 @@ def layer_norm(s, x, axis=-1):
     return s.add(ops.Div(), centred, s.add(ops.Sqrt(), s.add(ops.Add(), variance, 1e-5)))
 
 
+def prelu(s, x, negative):
+    return s.add(ops.Add(), s.add(ops.Relu(), x), s.add(ops.Mul(), s.random(40), negative))
+
+
 SPELLINGS = [
     ("Silu", lambda s, x: s.add(ops.Mul(), s.add(ops.Sigmoid(), s.add(ops.Mul(), x, 1)), x)),
     ("HardSwish", lambda s, x: s.add(ops.Mul(), x, s.add(ops.HardSigmoid(1 / 6), x))),
@@ -129,6 +148,8 @@ SPELLINGS = [
     ("Gelu", lambda s, x: s.add(ops.Mul(), s.add(ops.Mul(), x, erf_gate(s, x)), 0.5)),
     ("Gelu", lambda s, x: s.add(ops.Mul(), s.add(ops.Mul(), x, 0.5), erf_gate(s, x))),
     ("Normalize", layer_norm),
+    ("PRelu", lambda s, x: prelu(s, x, s.add(ops.Mul(), s.add(ops.Sub(), x, s.add(ops.Abs(), x)), 0.5))),
+    ("PRelu", lambda s, x: prelu(s, x, s.add(ops.Relu(), s.add(ops.Neg(), x)))),
 ]
 
 

@@ -25,15 +25,18 @@ class Reference(Backend):
 
     def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
         (node,) = group
-        reads = [memory[x] if is_placeable(x) else None for x in node.inputs]
-        writes = [memory.place(y) if is_placeable(y) else None for y in node.outputs]
-        views = (tuple(view for view in side if view is not None) for side in (reads, writes))
-        step = Step(self.name, node.op.name, next(views), next(views), precision_of(group))
-        step.work = _Call(node, reads, writes)
-        return [step.credit(group)]
+        return [python_step(self.name, node.op.name, node, memory).credit(group)]
 
     def link(self, steps: Sequence[Step]) -> Segment:
         return PythonSegment(steps)
+
+
+def python_step(backend: str, kernel: str, node: Node, memory: Memory) -> Step:
+    """The step that calls a node's `evaluate`, for a `PythonSegment`."""
+    reads = [memory[x] if is_placeable(x) else None for x in node.inputs]
+    writes = [memory.place(y) if is_placeable(y) else None for y in node.outputs]
+    views = (tuple(view for view in side if view is not None) for side in (reads, writes))
+    return Step(backend, kernel, next(views), next(views), precision_of([node]), work=_Call(node, reads, writes))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Operators that read or write at indices held in a tensor. A negative index counts from the end."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -147,43 +146,33 @@ class NonMaxSuppression(Op):
     def evaluate(self, boxes: Array, scores: Array, *limits: Array) -> Array:
         require(scores.ndim == 3 and boxes.shape == (len(scores), scores.shape[2], 4), "boxes and scores do not match")
         most, overlap, floor = (limit.item() for limit in limits)
-        a, b = boxes[..., :2], boxes[..., 2:]
-        corners = np.concatenate([a - b / 2, a + b / 2] if self.centred else [np.minimum(a, b), np.maximum(a, b)], -1)
-        rows = [
-            (batch, kind, box)
-            for batch, kind in np.argwhere((scores > floor).any(2))
-            for box in suppress(corners[batch], scores[batch, kind], overlap, floor, most)
-        ]
-        return np.array(rows, INT64).reshape(-1, 3)
+        a, b = np.split(np.ascontiguousarray(boxes.swapaxes(1, 2)), 2, 1)  # NumPy is slow along an axis of two
+        ends = [a - b / 2, a + b / 2] if self.centred else [np.minimum(a, b), np.maximum(a, b)]
+        corners = np.concatenate(ends, 1)
+        rows = [np.empty((0, 3), INT64)]
+        for batch, kind in np.argwhere((scores > floor).any(2)):
+            waiting = np.flatnonzero(scores[batch, kind] > floor)
+            waiting = waiting[np.argsort(-scores[batch, kind, waiting], kind="stable")]
+            kept = waiting[self.survivors(corners[batch].take(waiting, 1).T, overlap, most)]
+            rows.append(np.stack(np.broadcast_arrays(batch, kind, kept), 1))
+        return np.concatenate(rows)
+
+    @staticmethod
+    def survivors(boxes: Array, overlap: float, most: int) -> Array:
+        """The positions of those that are kept, of boxes [N, 4] of (low, low, high, high) that come best first."""
+        alive, kept = np.ones(len(boxes), bool), list[int]()
+        while len(kept) < most and alive.any():
+            kept.append(best := int(alive.argmax()))
+            alive &= _overlaps(boxes[best], boxes) <= overlap
+            alive[best] = False
+        return np.array(kept, INT64)
 
 
-_RIVALS = 64
-
-
-def suppress(
-    corners: Array, scores: Array, overlap: float, floor: float = -math.inf, most: float = math.inf
-) -> list[int]:
-    """Greedy non-maximum suppression of boxes [N, 4] of (low, low, high, high): those kept, best first."""
-    waiting = np.flatnonzero(scores > floor)
-    waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
-    boxes, kept = corners[waiting], list[int]()
-    for start in range(0, len(waiting), _RIVALS):  # a few at a time, since the best few are often enough
-        rivals = boxes[start : start + _RIVALS]
-        alive = _apart(boxes[kept], rivals, overlap).all(0)
-        for at, apart in enumerate(_apart(rivals, rivals, overlap)):
-            if alive[at] and len(kept) < most:
-                kept.append(start + at)
-                alive &= apart
-        if len(kept) >= most:
-            break
-    return [int(waiting[at]) for at in kept]
-
-
-def _apart(a: Array, b: Array, overlap: float) -> Any:
-    """For each box of `a` and each of `b`, whether their intersection over union is within `overlap`."""
-    (top, left, bottom, right), (y0, x0, y1, x1) = a.T[..., None], np.ascontiguousarray(b.T)
+def _overlaps(box: Array, others: Array) -> Any:
+    """Intersection over union."""
+    (top, left, bottom, right), (y0, x0, y1, x1) = box, others.T
     shared = np.maximum(np.minimum(bottom, y1) - np.maximum(top, y0), 0)
     shared *= np.maximum(np.minimum(right, x1) - np.maximum(left, x0), 0)
     union = np.maximum(bottom - top, 0) * np.maximum(right - left, 0) + np.maximum(y1 - y0, 0) * np.maximum(x1 - x0, 0)
     union -= shared
-    return np.divide(shared, union, out=np.zeros(union.shape, np.float32), where=union > 0) <= overlap
+    return np.divide(shared, union, out=np.zeros(union.shape, np.float32), where=union > 0)

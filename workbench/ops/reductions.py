@@ -112,17 +112,26 @@ class TopK(Op):
 
     def evaluate(self, x: Array, k: Array) -> tuple[Array, Array]:
         axis, size = self.axis, x.shape[self.axis]
-        if self.largest:  # negating would break unsigned integers
+        count = self._count(integers(k), size)
+        if 0 < count < size // 4 and size > 500 and x.size and x.dtype == np.float32 and not np.isnan(x).any():
+            order = np.apply_along_axis(_smallest, axis, -x if self.largest else x, count)
+        elif self.largest:  # negating would break unsigned integers
             order = size - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
         else:
             order = np.argsort(x, axis, kind="stable")
-        order = order.take(np.arange(self._count(integers(k), size)), axis)
+        order = order.take(np.arange(count), axis)
         return np.take_along_axis(x, order, axis), order
 
     @staticmethod
     def _count(k: list[int], size: int | None) -> int:
         require(len(k) == 1 and k[0] >= 0 and (size is None or k[0] <= size), f"k is {k} on an axis of {size}")
         return k[0]
+
+
+def _smallest(line: Array, count: int) -> Array:
+    """The start of a stable argsort, without sorting the rest."""
+    near = np.flatnonzero(line <= np.partition(line, count - 1)[count - 1])
+    return near[np.argsort(line[near], kind="stable")[:count]]
 
 
 @dataclass(frozen=True)

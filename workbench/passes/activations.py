@@ -1,18 +1,22 @@
-"""Find the functions that exporters spell out: hard-swish, SiLU, GELU, layer norm, global pools."""
+"""Find the functions that exporters spell out: hard-swish, SiLU, GELU, PReLU, layer norm, global pools."""
 
 import math
+from functools import partial, reduce
 
 from workbench import ops
 from workbench.graph.graph import Graph, Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, rewrite, rule
 from workbench.ops.axes import axes_of, known
-from workbench.passes.patterns import made_by, near, scaled, shifted, with_scalar
+from workbench.passes.patterns import made_by, near, scaled, shifted, with_constant, with_scalar
+from workbench.passes.shuffles import recognise_depth_to_space
 from workbench.tensors.types import FLOAT32
 
 
 def recognise_activations(graph: Graph) -> Graph:
     """Replace each spelt-out function by its operator, which takes one pass over memory or none."""
-    return rewrite(graph, [_gated, _hard_sigmoid, _undo_scale, _layer_norm, _global_pool])
+    return rewrite(
+        graph, [_gated, _hard_sigmoid, _undo_scale, _prelu, _layer_norm, _global_pool, recognise_depth_to_space]
+    )
 
 
 @rule(ops.Mul)
@@ -72,6 +76,23 @@ def _undo_scale(b: Rewriter, node: Node) -> Replacement:
 
 def _times(b: Rewriter, x: Value, factor: float) -> Value:
     return x if near(factor, 1) else b.add(ops.Mul(), x, factor)
+
+
+@rule(ops.Add)
+def _prelu(b: Rewriter, node: Node) -> Replacement:
+    """`relu(x)` plus constants times `x - abs(x)` or `relu(-x)`, as TensorFlow's and Keras's users get it."""
+    for positive, rest in (node.inputs, node.inputs[::-1]):
+        if (relu := made_by(positive, ops.Relu)) is None or positive.dtype != FLOAT32:
+            continue
+        (x,), factors = relu.inputs, list[Value]()
+        while (pair := with_constant(made_by(rest, ops.Mul))) is not None:
+            rest, factors = pair[0], [*factors, pair[1]]
+        last = made_by(rest, ops.Sub, ops.Relu)
+        inner = last and made_by(last.inputs[-1], ops.Abs if isinstance(last.op, ops.Sub) else ops.Neg)
+        if last and inner and factors and all(each is x for each in (*inner.inputs, *last.inputs[:-1])):
+            slopes = reduce(partial(b.add, ops.Mul()), factors)
+            return b.add(ops.PRelu(), x, b.add(ops.Mul(), slopes, 2 if isinstance(last.op, ops.Sub) else -1))
+    return None
 
 
 @rule(ops.Div)

@@ -9,13 +9,14 @@ from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.rewriter import Declined, Replacement, Rewriter, rewrite, rule
 from workbench.ops.axes import known
 from workbench.passes.patterns import made_by, with_constant
+from workbench.passes.shuffles import reorder_filters
 from workbench.tensors.types import is_float
 
 
 def fold_into_weights(graph: Graph) -> Graph:
     """Fold BatchNorm, and any other scale or shift of whole channels, into the convolution before it; and zero padding
     into the one after it. Channels that are the same at every pixel become a bias."""
-    return rewrite(graph, [_fold_affine, _fold_pad, _fold_flat_channels])
+    return rewrite(graph, [_fold_affine, _fold_pad, _fold_flat_channels, reorder_filters])
 
 
 @rule(ops.Add, ops.Sub, ops.Mul, ops.Div)

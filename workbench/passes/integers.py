@@ -10,6 +10,7 @@ from workbench import ops
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.rewriter import Declined, Replacement, Rewriter, rewrite, rule
 from workbench.ops.integer import INT32, IntegerAdd, IntegerMul, IntegerProduct, Lookup, Result, Rounding
+from workbench.passes.integer_branches import convolve_each_branch, pool_each_branch
 from workbench.passes.integer_products import Quantized, dequantized_product, quantized, requantized_product
 from workbench.passes.patterns import made_by
 from workbench.tensors.types import FLOAT32, Array, Quant
@@ -22,7 +23,8 @@ def use_integers(graph: Graph) -> Graph:
     """Then whatever weights are still behind a `Dequantize` become float constants."""
     if not any(isinstance(node.op, ops.Dequantize) for node in graph.nodes):
         return graph
-    graph = rewrite(rewrite(graph, [_narrow_quantize]), [_move_integers, _end_in_integers])
+    graph = rewrite(graph, [_narrow_quantize, pool_each_branch, convolve_each_branch])
+    graph = rewrite(graph, [_move_integers, _end_in_integers])
     return rewrite(rewrite(graph, [_sum_in_integers]), [_fold_dequantize])
 
 

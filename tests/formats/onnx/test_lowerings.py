@@ -226,3 +226,9 @@ def test_what_no_backend_has_loads_and_is_refused_by_name(opset, body, words):
 def test_an_inconsistent_node_is_named(body, words):
     with pytest.raises(wb.ModelError, match=f"node '.*{words}"):
         load(model_of(f"({IMAGE}) => (y)", body, w=normal(2, 4, 3, 3)))
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_the_few_best_of_a_long_axis_keep_their_ties_in_order(rng, largest):
+    model = model_of("(float[2,900,3] x) => (y, at)", f"y, at = TopK<axis = 1, largest = {largest}>(x, k)", k=[40])
+    assert_agrees(model, {"x": rng.integers(50, size=(2, 900, 3)).astype(np.float32)})

@@ -8,7 +8,7 @@ from workbench.backends import actions, movement
 from workbench.backends.base import Backend, Segment, Step, paths
 from workbench.backends.cpu import custom
 from workbench.backends.cpu.segment import Joined, Launch, NativeSegment
-from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, products
+from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, products, suppression
 from workbench.backends.cpu.steps.emission import Emission
 from workbench.backends.cpu.team import Team
 from workbench.backends.memory import Memory, View, is_placeable
@@ -48,7 +48,7 @@ class Cpu(Backend):
         op, values = node.op, (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
-        if self._is_custom(node):
+        if self._is_custom(node) or suppression.takes(node):
             return None
         if _emitter(op) is None:
             return f"there is no kernel for {op.name}"
@@ -75,6 +75,8 @@ class Cpu(Backend):
         if self._is_custom(group[0]):
             self._custom[type(group[0].op)].emit(emission, group[0])
             return emission.steps
+        if suppression.takes(group[0]):
+            return [suppression.suppression_step(group[0], memory)]
         while group:
             first, emit = group[0], _emitter(group[0].op)
             assert emit is not None

@@ -5,6 +5,7 @@ integers that differ from call to call. It allocates nothing and raises nothing.
 few dozen kernels serve every model.
 """
 
+import ctypes
 import inspect
 import struct
 from collections.abc import Callable
@@ -90,6 +91,10 @@ class Kernel:
                 self._loaded = self._compile()
         assert self._loaded is not None
         return self._loaded[0]
+
+    def callable(self) -> Any:
+        """For Python to call with integers: the record's address, then the rest. It lets go of the GIL meanwhile."""
+        return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * (1 + self._arity))(self.address)
 
     def is_ready(self) -> bool:
         """Whether the machine code is at hand, in memory or on disk."""

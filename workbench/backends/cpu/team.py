@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import loop
 from workbench.limits import require_memory
 from workbench.machine import available_threads
@@ -33,11 +32,7 @@ class Team:
         self._record = np.zeros(loop.Team.size // 8, np.int64)
         self._record_at = address_of(self._record)
         self._describe(0, 0)
-        self._lead, self._assist, self._cancel = (
-            _callable(loop.lead, 3),
-            _callable(loop.assist, 2),
-            _callable(loop.cancel, 1),
-        )
+        self._lead, self._assist, self._cancel = (each.callable() for each in (loop.lead, loop.assist, loop.cancel))
         self._helpers: list[tuple[threading.Thread, threading.Lock]] = []
         self._process = os.getpid()
 
@@ -102,11 +97,6 @@ class Team:
     def _help(self, index: int, alarm: threading.Lock) -> None:
         while alarm.acquire() and not self._counters[loop.CLOSED]:
             self._assist(self._record_at, index)
-
-
-def _callable(kernel: Kernel, arguments: int) -> Any:
-    """ctypes lets go of the GIL for the length of a call."""
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(kernel.address)
 
 
 def _address(function: Any) -> int:

@@ -22,7 +22,11 @@ def copy_plane(itemsize: int) -> Body:
             if source_row == target_row == items * itemsize:
                 rows, items = 1, rows * items
             for r in range(rows):
-                simd.copy_bytes(target + r * target_row, source + r * source_row, items * itemsize)
+                here, there = source + r * source_row, target + r * target_row
+                if itemsize == FLOAT and items <= 2 * LANES:  # too short to be worth a call
+                    simd.store_first(there, simd.load_first(here, 2, items, 0.0), items)
+                else:
+                    simd.copy_bytes(there, here, items * itemsize)
         elif itemsize == source_row == target_item == FLOAT and min(rows, items) >= LANES:
             for block in range(0, rows, LANES):
                 r = min(block, rows - LANES)  # the last square overlaps the one before

@@ -53,7 +53,7 @@ def emit_with_prologue(e: Emission, nodes: Sequence[Node]) -> int:
     count = next((at for at, node in enumerate(nodes) if not isinstance(node.op, SUPPORTED)), 0)
     if not isinstance(nodes[count].op, ops.Conv | ops.Pool) or x.shape != nodes[0].output.shape:
         return 0
-    if x.type.nbytes < L2_BYTES // 2 or x.sizes[1] < LANES // 2:
+    if x.type.nbytes < L2_BYTES // 2 or x.sizes[1] < LANES:
         return 0
     tail, shape = take_program(e, x, nodes, _as_pixels), image_shape(x)[1:]
     if len(tail.nodes) < count:

@@ -71,9 +71,10 @@ def _launch(
     e: Emission, target: View, actions: list[Action], operands: dict[int, View], loops: list[tuple[int, ...]]
 ) -> Launch:
     leftover = 0
-    if len(loops) == 1 and loops[0][0] > 2 * LANES:  # cut a flat tensor into pixels, so that tiles are full
-        count, *strides = loops[0]
-        loops, leftover = [(count // LANES, *(stride * LANES for stride in strides)), (LANES, *strides)], count % LANES
+    *outer, (count, *strides) = loops
+    if len(outer) < 2 and count > (16 * ROWS if outer else 2) * LANES:  # cut long rows into pixels, to fill the tiles
+        vectors, leftover = divmod(count, LANES)
+        loops = [*outer, (vectors, *(stride * LANES for stride in strides)), (LANES, *strides)]
     loops = [(1, *[0] * (1 + len(operands)))] * (3 - len(loops)) + loops
     (images, pixels, channels), target_strides, *operand_strides = zip(*loops, strict=True)
     for (at, x), steps in zip(operands.items(), operand_strides, strict=True):
