@@ -43,7 +43,7 @@ def test_tables_sort_and_the_roofline_selects(lab, shown):
     expect(names.first).to_have_text("conv")
     for _ in range(2):
         shown.get_by_role("columnheader", name="Mean").click()
-    expect(names).to_have_text(["out", "(between steps)", "image", "conv", ODD_NAME, "conv"])
+    expect(names).to_have_text(["sync of out", "(between steps)", "copy of image", "conv", ODD_NAME, "conv"])
     expect(shown.locator(".wb-total")).to_contain_text("15.0 µs")
     shown.get_by_role("button", name="Roofline").click()
     shown.locator("circle[data-key]").click()

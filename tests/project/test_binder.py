@@ -38,8 +38,10 @@ class Image:
     def __init__(self, folder):
         self.home, self.prefix = folder / "home", folder / "environment"
         self.home.mkdir()
+        # Of the lessons, the first fetches a model and the last writes files. The others would only add a minute.
+        left_out = shutil.ignore_patterns("__pycache__", "practice", "0[2-7]-*.ipynb")
         for name in "binder", "notebooks", "workbench":
-            shutil.copytree(ROOT / name, self.home / name, ignore=shutil.ignore_patterns("__pycache__", "practice"))
+            shutil.copytree(ROOT / name, self.home / name, ignore=left_out)
         for name in "pyproject.toml", "README.md", "LICENSE":
             shutil.copy(ROOT / name, self.home)
         self.user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
