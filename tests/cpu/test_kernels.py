@@ -124,6 +124,12 @@ def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threa
         assert check(s, ended(s, y, True), threads=threads) == [f"elementwise+depthwise_{size}x{size}"]
 
 
+def test_narrow_groups_share_a_vector_under_winograd():
+    s = Sketch()
+    y = s.add(ops.Conv(**SAME, groups=32), image(s, 1, 64, 24, 24, True), *filters(s, 64, 2, 3, 3))
+    assert check(s, ended(s, y, True))[0].startswith("winograd")
+
+
 def test_winograd_can_be_turned_off():
     s = Sketch()
     y = ended(s, s.add(ops.Conv(**SAME), image(s, 1, 64, 24, 24, True), *filters(s, 64, 64, 3, 3)), True)
@@ -136,10 +142,12 @@ def test_winograd_can_be_turned_off():
 def test_winograd(m, n, depth, count, h, w, padding, last, tail, threads):
     assume(depth * count > 1)
     s = Sketch()
-    y = added(s, ops.Conv((1, 1), (1, 1), padding), image(s, n, depth, h, w, last), *filters(s, count, depth, 3, 3))
+    groups = 1 + 2 * (h % 3 == 0)
+    x = image(s, n, depth * groups, h, w, last)
+    y = added(s, ops.Conv((1, 1), (1, 1), padding, groups), x, *filters(s, count * groups, depth, 3, 3))
 
     def forced(x):
-        return winograd.Winograd(x.depth, x.shape, x.window, x.weights, quantum=m, tail=x.tail)
+        return winograd.Winograd(x.depth, x.shape, x.window, x.weights, quantum=m, tail=x.tail, groups=x.groups)
 
     with patch("workbench.backends.cpu.steps.chains.fastest", forced):
         assert f"winograd_{m}x{m}" in check(s, ended(s, with_tail(s, y, tail), last), threads=threads)

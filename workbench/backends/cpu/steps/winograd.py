@@ -1,7 +1,9 @@
 """The layer for Winograd's convolution, and when it pays."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +48,7 @@ class Winograd(Layer):
     @property
     def length(self) -> int:
         """Of each dot product, in groups of four bytes."""
-        return ceil_div(self.depth * self.reads.itemsize, FLOAT)
+        return ceil_div(self.depth // self.groups * self.reads.itemsize, FLOAT)
 
     @property
     def columns(self) -> int:
@@ -54,7 +56,9 @@ class Winograd(Layer):
 
     @cached_property
     def tile(self) -> tuple[int, int]:
-        return best_tile(min(self._patches(self.shape[0]), 120), self.shape[2], self.length * self.reads.effort)
+        return best_tile(
+            min(self._patches(self.shape[0]), 120), self.shape[2] // self.groups, self.length * self.reads.effort
+        )
 
     @property
     def granule(self) -> int:
@@ -76,7 +80,9 @@ class Winograd(Layer):
         return self.planes * sum(self._plane_bytes(rows))
 
     def packed(self, memory: Memory) -> View:
-        return memory.constant((self.weights.key, self.name, self.granule), self._transformed, "packed weights")
+        return memory.constant(
+            (self.weights.key, self.name, self.groups, self.granule), self._transformed, "packed weights"
+        )
 
     def routine(self, source: Strides, target: Strides, rows: int) -> Routine:
         block, depth_bytes = self._block(rows), round_up(self.length * FLOAT, VECTOR)
@@ -109,7 +115,7 @@ class Winograd(Layer):
 
     def _block(self, rows: int) -> int:
         """Patches to transform together: few enough to stay in L2, beside the weights if those can stay there too."""
-        room = L2_BYTES // 4 if self.weight_bytes < L2_BYTES // 2 else L2_BYTES * 3 // 4
+        room = L2_BYTES // 4 if self.weight_bytes < self.groups * L2_BYTES // 2 else L2_BYTES * 3 // 4
         most = max(room // (self.planes * (self.length + self.granule) * FLOAT), 2 * self.tile[0])
         patches = self._patches(rows)
         return min(patches, round_up(ceil_div(patches, ceil_div(patches, most)), self.tile[0]))
@@ -126,34 +132,48 @@ class Winograd(Layer):
         """As [panels, planes, 1 + depth, width]."""
         (filters, bias), width, matrix = self.weights.load(), self.granule, _TRANSFORMS[self.quantum]
         both_axes = np.kron(matrix, matrix).astype(np.float32)
-        packed = aligned_empty((ceil_div(len(filters), width), self.planes, 1 + self.length, width), np.float32)
-        packed[:, :, 0], packed[-1] = 0, 0
-        for panel, first in enumerate(range(0, len(filters), width)):
-            some = filters[first : first + width]
+        each = len(filters) // self.groups
+        firsts = [start + at for start in range(0, len(filters), each) for at in range(0, each, width)]
+        packed = aligned_empty((len(firsts), self.planes, 1 + self.length, width), np.float32)
+        for panel, first in enumerate(firsts):
+            some = filters[first : first + min(width, each - first % each)]
+            packed[panel, :, 0] = packed[panel, :, :, len(some) :] = 0
             taps = some.transpose(2, 3, 1, 0).reshape(9, -1)
-            planes = (both_axes @ taps).reshape(self.planes, self.depth, -1)
+            planes = (both_axes @ taps).reshape(self.planes, -1, len(some))
             if self.reads.kind != simd.FLOAT32:
                 planes = as_words(4 * planes.swapaxes(1, 2), self.reads.kind).swapaxes(1, 2)
             packed[panel, :, 1:, : len(some)] = planes
             # Plane (1, 1) goes into every result with a factor of one, so the bias rides on it.
-            packed[panel, self.quantum + 3, 0, : len(some)] = bias[first : first + width]
+            packed[panel, self.quantum + 3, 0, : len(some)] = bias[first : first + len(some)]
         return packed
 
 
 def fastest(direct: Dense) -> Layer:
     """The direct layer, or its Winograd form where that is clearly quicker."""
-    window, weights = direct.window, direct.weights
-    plain = window.kernel == (3, 3) and window.strides == window.dilations == (1, 1) and direct.groups == 1
-    if not plain or direct.precision != "float32" or not isinstance(weights, Weights) or direct.depth < LANES // 2:
+    window, weights, groups = direct.window, direct.weights, direct.groups
+    plain = window.kernel == (3, 3) and window.strides == window.dilations == (1, 1) and direct.precision == "float32"
+    sides = {simd.FLOAT32: (2, 4), simd.INT16: (2,) * (groups == 1)}.get(direct.reads.kind, ())
+    joined = math.gcd(groups, max(LANES * groups // direct.shape[2], 1))
+    if not plain or not isinstance(weights, Weights) or direct.depth // groups * joined < LANES // 2:
         return direct
 
     def cost(layer: Layer) -> float:
-        compute, streaming = layer.cycles(layer.shape[0], layer.shape[2]), layer.weight_bytes / MEMORY_BYTES_A_CYCLE
+        compute = layer.cycles(layer.shape[0], layer.shape[2] // layer.groups) * layer.groups
+        streaming = layer.weight_bytes / MEMORY_BYTES_A_CYCLE
         return (max(compute, streaming) + 0.3 * min(compute, streaming)) * (1 if layer is direct else 1.1)
 
-    sides = {simd.FLOAT32: (2, 4), simd.INT16: (2,)}.get(direct.reads.kind, ())
-    forms = (
-        Winograd(direct.depth, direct.shape, window, weights, quantum=m, tail=direct.tail, reads=direct.reads)
-        for m in sides
-    )
+    weights = weights if joined == 1 else _joined(weights, groups, joined)
+    shared: dict[str, Any] = {"tail": direct.tail, "reads": direct.reads, "groups": groups // joined}
+    forms = (Winograd(direct.depth, direct.shape, window, weights, quantum=m, **shared) for m in sides)
     return min([direct, *forms], key=cost)
+
+
+def _joined(weights: Weights, groups: int, count: int) -> Weights:
+    """Each `count` groups as one that fills a vector, with zeros where a filter meets another group's channels."""
+
+    def load() -> tuple[Array, Array]:
+        filters, bias = weights.load()
+        own = np.eye(count, dtype=filters.dtype)[np.arange(len(filters)) // (len(filters) // groups) % count]
+        return (own[..., None, None, None] * filters[:, None]).reshape(len(filters), -1, 3, 3), bias
+
+    return Weights((weights.key, "joined", count), load)
