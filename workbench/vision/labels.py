@@ -78,7 +78,8 @@ def match_labels(labels: Sequence[str], count: int, *, background: bool = False)
         else:
             remedy = "they are paired from the first, so the names may be wrong"
         notes.append(f"the model has {count} classes but there are {len(labels)} labels; {remedy}")
-    return tuple(label_of(names, index) for index in range(count)), notes
+    complete = len(names) == count and all(names)
+    return tuple(names if complete else (label_of(names, index) for index in range(count))), notes
 
 
 def starts_with_background(labels: Sequence[str]) -> bool:
