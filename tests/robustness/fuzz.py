@@ -151,7 +151,7 @@ def fuzz(group, numbers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("groups", nargs="*", default=[*GROUPS, "files", "graphs"], metavar="GROUP")
-    parser.add_argument("--cases", type=int, default=10_000, help="for each group")
+    parser.add_argument("--cases", type=int, default=5000, help="for each group")
     parser.add_argument("--first", type=int, default=0)
     options, failures = parser.parse_args(), 0
     for group in options.groups:

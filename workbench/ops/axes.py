@@ -26,6 +26,7 @@ def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 
 def integers(array: Array) -> list[int]:
+    at_most(MAX_PARTS, array.size, "numbers in a list of sizes or axes")
     return [int(item) for item in array.ravel()]
 
 
@@ -33,10 +34,8 @@ def known(value: Value) -> list[int] | None:
     """The integers in an operand that is a shape or a list of axes, if it is constant."""
     if value.dtype.kind not in "iu":
         raise ModelError(f"a shape, an index or a list of axes must hold integers, not {value.dtype}")
-    if value.constant is None:
-        return None
-    at_most(MAX_PARTS, value.type.size, "numbers in a list of sizes or axes")
-    return integers(value.constant.array())
+    data = value.data
+    return None if data is None else integers(data)
 
 
 def open_shape(rank: int | None) -> Shape | None:

@@ -8,7 +8,7 @@ import numpy as np
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import axis_of, same_dtype
-from workbench.tensors.types import INT64, Array, TensorType
+from workbench.tensors.types import INT64, Array, TensorType, is_float
 
 
 def checked(indices: Array, size: int) -> Array:
@@ -141,6 +141,7 @@ class NonMaxSuppression(Op):
     centred: bool = False
 
     def infer(self, boxes: Value, scores: Value, *limits: Value) -> TensorType:
+        require(is_float(boxes.dtype) and is_float(scores.dtype), "boxes and scores must be floats")
         return TensorType(INT64, (None, 3))
 
     def evaluate(self, boxes: Array, scores: Array, *limits: Array) -> Array:

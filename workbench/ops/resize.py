@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -47,7 +48,7 @@ class Resize(Op):
                 spread = weights.astype(np.result_type(y, np.float32)).T.reshape(
                     -1, len(weights), *[1] * (x.ndim - 1 - axis)
                 )
-                y = np.sum([y.take(index, axis) * weight for index, weight in zip(indices.T, spread, strict=True)], 0)
+                y = reduce(np.add, (y.take(at, axis) * weight for at, weight in zip(indices.T, spread, strict=True)))
         return np.rint(y) if x.dtype.kind in "iu" and self.mode != "nearest" else y
 
     def taps(self, sizes: tuple[int, ...], target: Array) -> dict[int, tuple[Array, Array]]:
