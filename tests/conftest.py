@@ -16,16 +16,21 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# All their tests are slow, through the kernels that they compile or the libraries that they import.
+# All their tests are slow, through their number, the kernels that they compile or the libraries that they import.
 SLOW_FILES = (
     "browser",
     "browser/*",
     "cpu/test_*kernels.py",
     "cpu/test_quantized_models.py",
+    "cuda",
+    "cuda/*",
     "evaluation/test_cluster.py",
     "evaluation/test_metrics.py",
+    "formats/export/test_forms.py",
     "formats/onnx/test_conformance.py",
     "formats/openvino/test_lowerings.py",
+    "formats/tflite/test_operators.py",
+    "lessons/test_exercises.py",
     "project/test_notebooks.py",
     "quantization/test_compare.py",
     "quantization/test_quantize.py",
@@ -45,7 +50,7 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(items):
     """Give each file's tests to one xdist worker, and all the browser's too, so that they share their fixtures."""
     for item in items:
-        if is_slow(item.path):
+        if is_slow(item.path) or "corpus" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
         item.add_marker(pytest.mark.xdist_group("browser" if "browser" in item.fixturenames else item.module.__name__))
 

@@ -41,7 +41,7 @@ class Sliding:
 
     @property
     def spans(self) -> Array:
-        return (np.array(self.weights.shape) - 1) * self.dilation + 1
+        return np.array([(size - 1) * self.dilation + 1 for size in self.weights.shape])
 
     def under(self, row: int, column: int) -> Array:
         """The pixels, or the padding's zeros, that the filter meets for one element of the result."""
