@@ -10,6 +10,7 @@ import workbench as wb
 from tests.cuda import stand_in
 from tests.cuda.devices import SIMULATED, OnDevice, device  # noqa: F401
 from tests.cuda.test_sessions import X, split_in_three, squaring
+from tests.formats.onnx import test_conformance as conformance
 from tests.graphs import assert_close
 
 pytestmark = [
@@ -42,6 +43,21 @@ def test_agreement_on_the_corpus(corpus, name):
         for got, want in zip(session.run(feed), pipeline.session.run(feed), strict=True):
             assert_close(got, want, 1e-4)  # dozens of layers, each within 1e-5
         assert {step.backend for step in session.plan.steps if step.macs} == {"cuda"}
+
+
+@pytest.mark.slow
+def test_agreement_on_onnx_s_own_cases_and_the_edge_cases(corpus, monkeypatch):
+    backends, run_case, used = ["cuda", "reference", "onnx"], conformance.run_case, []
+
+    def on_the_gpu(source, data_sets, rtol, atol, _=None):
+        used.append(run_case(source, data_sets, rtol, atol, backends))
+        return used[-1]
+
+    monkeypatch.setattr(conformance, "run_case", on_the_gpu)
+    conformance.test_edge_cases(corpus, backends)
+    conformance.test_node_cases_pass_or_are_refused()
+    print(count := sum("cuda" in each for each in used), "cases used the GPU")
+    assert count > 500
 
 
 def test_running_out_of_memory_leaves_the_session_usable():

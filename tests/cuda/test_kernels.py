@@ -12,7 +12,11 @@ from tests.cuda.devices import SIMULATED, check, device  # noqa: F401
 from tests.graphs import Sketch
 from workbench import ops
 
-pytestmark = [pytest.mark.hardware, pytest.mark.usefixtures("device")]
+pytestmark = [
+    pytest.mark.hardware,
+    pytest.mark.usefixtures("device"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+]
 examples = settings(max_examples=4 if SIMULATED else 60)  # the simulator takes a Python thread for each CUDA thread
 
 
@@ -41,7 +45,8 @@ def test_every_tiling_past_its_edges(monkeypatch, which):
     monkeypatch.setattr("workbench.backends.cuda.steps.tiling.choose", lambda *_: (tiling, 1 << 10))
     # Half of them read and write quads, and the others single floats.
     width, filters = tiling.pixels // 3 + 1, tiling.filters + (4 if which % 2 else 1)
-    y = conv(s, image(s, 1, 12 if which % 2 else 7, 3, width), filters, (1, 3))
+    channels = tiling.depth // 2 * (1 if SIMULATED else 3) - (0 if which % 2 else 1)  # into a second slab, or a fifth
+    y = conv(s, image(s, 1, channels, 3, width), filters, (1, 3))
     y = s.add(ops.Relu(), s.add(ops.Add(), y, image(s, *y.sizes)))
     assert check(s, y)[0] == f"conv_1x3 {tiling.pixels}x{tiling.filters}"
 
@@ -51,8 +56,8 @@ def test_split_sums_get_their_bias_and_tail_once(monkeypatch):
 
     monkeypatch.setattr("workbench.backends.cuda.steps.tiling.choose", lambda *_: (TILINGS[-1], 16))
     s = Sketch()
-    y = s.add(ops.Silu(), conv(s, image(s, 2, 8, 2, 3), 6, (3, 3), groups=2))
-    assert check(s, y)[0] == "grouped_conv_3x3 16x64 split 3"
+    y = s.add(ops.Silu(), conv(s, image(s, 2, 20, 2, 3), 6, (3, 3), groups=2))
+    assert check(s, y)[0] == "grouped_conv_3x3 16x64 split 6"
 
 
 pairs = st.tuples(st.integers(1, 3), st.integers(1, 3))

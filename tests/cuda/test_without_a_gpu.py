@@ -74,7 +74,7 @@ def test_the_compiled_kernels_and_driver_calls_on_the_stand_in():
     if shutil.which("cc") is None:
         missing("there is no C compiler")
     files = (HERE / name for name in ("test_kernels.py", "test_sessions.py", "test_driver.py"))
-    assert_all_pass("-p", "tests.cuda.stand_in", *files, "-k", "not corpus")
+    assert_all_pass("-p", "tests.cuda.stand_in", *files, "-k", "not agreement")
 
 
 @pytest.mark.slow

@@ -45,10 +45,12 @@ def _elementwise(p: Elementwise) -> None:
     at = own_quad(p.space)
     if at.wanted:
         x = read(p.source, at, 0.0)
-        for part in range(1, p.parts):
-            x += read(
-                p.source, Quads(at.image + part * p.part_images, at.row, at.column, at.channel, at.end, True), 0.0
-            )
+        for first in range(1, p.parts, 4):  # four loads in flight
+            parts = simt.down(4) + first
+            images, wanted = parts * p.part_images + at.image, simt.within(parts, p.parts)
+            four = read(p.source, Quads(images, at.row, at.column, at.channel, at.end, wanted), 0.0)
+            two = simt.rows_of(four, 0, 1, 2) + simt.rows_of(four, 2, 1, 2)
+            x += simt.rows_of(two, 0, 1, 1) + simt.rows_of(two, 1, 1, 1)
         finish_any(p.tail, at, x)
 
 

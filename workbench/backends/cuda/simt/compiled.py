@@ -9,6 +9,7 @@ from numba import cuda
 from numba.cuda import cgutils, types
 from numba.cuda.extending import _intrinsic
 
+from workbench.backends.cuda.simt import simulated
 from workbench.backends.cuda.simt.tiles import (
     F32,
     I32,
@@ -25,6 +26,7 @@ from workbench.backends.cuda.simt.tiles import (
 from workbench.tensors.types import Array
 
 Tile = Any
+# Numba compiles any other device function for the current GPU, and so needs one.
 inline = cuda.jit(device=True, inline="always")
 
 _primitive: Callable[[Callable[..., Any]], Any] = _intrinsic(target="cuda", prefer_literal=True)
@@ -85,9 +87,7 @@ def corner(_: Any, tile: Any) -> Any:
 
 @_primitive
 def rotated(_: Any, tile: Any) -> Any:
-    from workbench.backends.cuda.simt.simulated import rotated
-
-    return _made(tile, [tile], lambda _, x: rotated(x))
+    return _made(tile, [tile], lambda _, x: simulated.rotated(x))
 
 
 @_primitive

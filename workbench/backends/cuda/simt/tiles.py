@@ -51,7 +51,7 @@ def result_type(dtype: Any, *kinds: Any) -> Any:
 def elements(context: Any, builder: Any, kind: Any, value: Any, dtype: Any = None) -> Array:
     """A tile or a number as a 2-D array of LLVM values, converted to `dtype`."""
     if isinstance(kind, TileType):
-        items, kind = [builder.extract_value(value, at) for at in range(value.type.count)], kind
+        items = [builder.extract_value(value, at) for at in range(value.type.count)]
         items = [context.cast(builder, item, kind.dtype, dtype or kind.dtype) for item in items]
     else:
         items = [context.cast(builder, value, kind, dtype or dtype_of(kind))]

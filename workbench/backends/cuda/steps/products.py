@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product as combinations
 
 import numpy as np
@@ -50,16 +51,18 @@ class Dense:
 
     @classmethod
     def of(cls, e: Emission, source: View, window: Window, weights: Weights, groups: int, program: Program) -> "Dense":
+        load = cache(weights.load)
+
         def matrices() -> Array:
-            filters = weights.load()[0]
-            return in_quads(filters.reshape(groups, -1, *filters.shape[1:]).transpose(0, 3, 4, 2, 1)).reshape(
-                groups, -1, round_up(len(filters) // groups, 4)
-            )
+            filters, _ = load()
+            padded = in_quads(filters.reshape(groups, -1, *filters.shape[1:]).transpose(0, 3, 4, 2, 1))
+            return padded.reshape(groups, -1, padded.shape[-1])
+
+        def biases() -> Array:
+            return in_quads(load()[1].reshape(groups, -1))
 
         packed = e.memory.constant((weights.key, "cuda", groups), matrices, "packed weights")
-        bias = e.memory.constant(
-            (weights.key, "cuda bias", groups), lambda: in_quads(weights.load()[1].reshape(groups, -1)), "bias"
-        )
+        bias = e.memory.constant((weights.key, "cuda bias", groups), biases, "bias")
         return cls(source, window, packed, bias, program)
 
 
