@@ -100,6 +100,9 @@ def test_data_with_nothing_to_evaluate_says_why(tmp_path):
     (tmp_path / "list.txt").write_text(LIST, "utf-8")
     with pytest.raises(wb.InputError, match=r"no image could be evaluated.*a\.png.*No such file"):
         wb.evaluate(colour_pipeline(), tmp_path / "list.txt")
+    (tmp_path / "a.png").touch()
+    with pytest.raises(wb.InputError, match="is one picture"):
+        wb.evaluate(colour_pipeline(), tmp_path / "a.png")
 
 
 @pytest.mark.parametrize(

@@ -157,6 +157,14 @@ def test_a_damaged_scale_in_mobilenet_v2_is_found_and_repaired(corpus, part):
     assert error(repaired, truth) <= budget and repaired.argmax() == truth.argmax()
 
 
+def test_a_pipeline_is_compared_on_pictures_and_the_title_says_what_differs():
+    pipeline, image = wb.Pipeline(wb.samples.digit_classifier()), wb.samples.digits().images[0]
+    narrow = pipeline.model.compile(precision="float16")
+    comparison = wb.compare(pipeline, narrow, image, effects=False)
+    assert comparison.title == "digit_classifier: float16 against float"
+    assert 0 < comparison.error == wb.compare(pipeline.model, narrow, pipeline(image).tensor, effects=False).error
+
+
 def test_bad_arguments(model, int8, spoilt):
     (x,) = pictures(1)
     for arguments, message in [

@@ -53,7 +53,7 @@ def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progr
 
     They add up with `+` and pickle, so they can be gathered in pieces. One input and its tensors are held at a time.
     """
-    network = model.model if isinstance(model, Pipeline) else model
+    network = model_in(model)
     graph, convolved = _watched(network)
     total = Calibration(dict.fromkeys(graph.output_names, Histogram()), dict.fromkeys(convolved, 0.0), 0)
     if client is not None:
@@ -63,6 +63,12 @@ def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progr
             return sum(workers.map(operator.call, copies), total)
     with network.compile(threads=model.session.threads if isinstance(model, Pipeline) else None) as session:
         return sum(map(_observer(session, graph, convolved), _arrays(model, inputs, progress)), total)
+
+
+def model_in(given: Model | Pipeline) -> Model:
+    if not isinstance(given, Model | Pipeline):
+        raise InputError(f"quantizing needs a model or a pipeline, not a {type(given).__name__}; see wb.load")
+    return given.model if isinstance(given, Pipeline) else given
 
 
 def _watched(network: Model) -> tuple[Graph, set[str]]:

@@ -17,21 +17,31 @@ from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.runtime.session import Session
 from workbench.runtime.table import Column, Table
+from workbench.vision.pipeline import Pipeline
 from workbench.wording import brief
 
 
 def compare(
-    a: Model | Session, b: Model | Session, x: Any, *, effects: bool = True, progress: Progress = True
+    a: Model | Session | Pipeline,
+    b: Model | Session | Pipeline,
+    x: Any,
+    *,
+    effects: bool = True,
+    progress: Progress = True,
 ) -> "Comparison":
     """Run both on `x`, and measure how far `b` is from `a` at every tensor that they share a name for.
 
     Args:
-        a, b: models, or sessions, to compare backends or precisions. Either may be quantized.
-        x: an input of `a`, as `session.run` takes it, or a list of a few. It is converted if `b` takes it otherwise.
+        a, b: models or pipelines; or sessions, to compare backends or precisions. Either may be quantized.
+        x: an input of `a`, as `session.run` takes it, or for a pipeline a picture; or a list of a few. It is converted
+            if `b` takes it otherwise.
         effects: whether to measure each layer's effect on the output, which takes two more part-runs a layer.
         progress: whether to show a bar, or a function that hears `(done, total)`.
     """
-    return Comparison(Pairing(a, b, x), effects, progress)
+    if isinstance(a, Pipeline):
+        x = [a.preprocess(picture).feeds for picture in (x if isinstance(x, list | tuple) else [x])]
+    first, second = (each.session if isinstance(each, Pipeline) else each for each in (a, b))
+    return Comparison(Pairing(first, second, x), effects, progress)
 
 
 @dataclass(frozen=True)
@@ -133,7 +143,11 @@ class Comparison(Displayable):
         sessions, models = self._pairing.sessions, (self.a, self.b)
         traits = [
             [model.name for model in models],
-            ["int8" if is_quantized(model) else "float" for model in models],
+            [
+                "int8" if is_quantized(m) else s.precision.removesuffix("32")
+                for m, s in zip(models, sessions, strict=True)
+            ],
+            [model.source.format if self.a.name == self.b.name and not self.can_advise else "" for model in models],
             ["+".join(session.backends) for session in sessions],
         ]
         first, second = (", ".join(pair[side] for pair in traits if pair[A] != pair[B]) for side in (A, B))

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.analysis.assembly import as_model
-from workbench.analysis.calibration import Calibration, calibrate
+from workbench.analysis.calibration import Calibration, calibrate, model_in
 from workbench.analysis.histogram import STEPS, Histogram
 from workbench.analysis.progress import Progress
 from workbench.analysis.rounding import Rounding, choose_rounding, is_product, prepared
@@ -53,9 +53,7 @@ def quantize(
         client: a `distributed.Client`, whose workers then run the model on the inputs.
         progress: whether to show a bar, or a function that hears `(done, total)`.
     """
-    network = model.model if isinstance(model, Pipeline) else model
-    if not isinstance(network, Model):
-        raise InputError(f"wb.quantize needs a model or a pipeline, not a {type(model).__name__}; see wb.load")
+    network = model_in(model)
     if weight_bits not in range(2, 9):
         raise InputError(f"weight_bits must be from 2 to 8, not {weight_bits!r}")
     range_of, kept = _method(method, percentile), [keep_float] if isinstance(keep_float, str) else list(keep_float)

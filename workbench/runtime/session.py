@@ -60,7 +60,7 @@ class Session:
         load_ns: int = 0,
     ) -> None:
         check_names(outputs, lowered.tensors, "tensor")
-        self.backends, self.threads, self.load_ns = tuple(backends), threads, load_ns
+        self.backends, self.threads, self.precision, self.load_ns = tuple(backends), threads, precision, load_ns
         made = [backend_named(name, threads, winograd) for name in backends]
         self._planner = Planner(source, lowered, made, precision)
         self._release = finalize(self, _close_all, self._planner.backends)

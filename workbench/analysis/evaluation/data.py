@@ -61,6 +61,8 @@ def _existing(place: object, what: str) -> Path:
 
 
 def _listed(folder: Path, file: Path) -> Data:
+    if is_image(file.name):
+        raise InputError(f"{file.name!r} is one picture; name a folder of pictures, or a file that lists them")
     if file.suffix.lower() == ".json":
         raise InputError(
             f"for COCO annotations, name the folder of the images as the data and {file.name!r} as the truth"
