@@ -8,6 +8,7 @@ Each stage is timed, in processor seconds, on a graph and on one of ten times it
 import argparse
 import gc
 import sys
+from statistics import median
 from time import process_time
 
 import numpy as np
@@ -98,7 +99,9 @@ def main():
     parser.add_argument("--nodes", type=int, default=5000, help="of the smaller graph")
     options, worst = parser.parse_args(), 0
     for name in options.graphs:
-        _, small, large = (seconds(onnx_file(GRAPHS[name](count))) for count in (60, options.nodes, 10 * options.nodes))
+        counts = [60, *[options.nodes] * 3, 10 * options.nodes]  # the first loads the kernels
+        _, *smalls, large = (seconds(onnx_file(GRAPHS[name](count))) for count in counts)
+        small = {stage: median(each[stage] for each in smalls) for stage in large}
         for stage in small:
             ratio = large[stage] / small[stage]
             print(f"{name:10}{stage:6}{small[stage]:7.2f} s{large[stage]:8.2f} s{ratio:7.1f} times", flush=True)

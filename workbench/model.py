@@ -11,6 +11,7 @@ from workbench.display import Displayable
 from workbench.errors import InputError, ModelError
 from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
+from workbench.graph.collector import collector_paused
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph
@@ -123,7 +124,8 @@ def load(source: Source, weights: Source | None = None) -> Model:
     file = locate(source, weights)
     started = perf_counter_ns()
     try:
-        model = Model(formats.read(file))
+        with collector_paused():
+            model = Model(formats.read(file))
     except (ModelError, RecursionError) as problem:
         cause = "its parts are nested too deeply" if isinstance(problem, RecursionError) else problem
         raise ModelError(f"cannot load {repr(file.name) if file.name else 'the model'}: {cause}") from problem

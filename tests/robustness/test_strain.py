@@ -114,3 +114,15 @@ def test_a_long_first_compile_shows_progress(monkeypatch):
     monkeypatch.setattr("sys.stderr", shown := Terminal())
     segment._compile([Slow(), Slow()])
     assert "Compiling kernels for this machine" in shown.getvalue()
+
+
+def test_the_cycle_collector_is_left_as_it_was_found():
+    with pytest.raises(wb.ModelError):
+        wb.load(b"no model")
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        wb.samples.denoiser()
+        assert not gc.isenabled()
+    finally:
+        gc.enable()

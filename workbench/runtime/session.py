@@ -14,6 +14,7 @@ from workbench.backends import backend_named
 from workbench.backends.base import Backend
 from workbench.backends.memory import is_placeable
 from workbench.errors import BindingError, InputError, WorkbenchError
+from workbench.graph.collector import collector_paused
 from workbench.graph.graph import Graph
 from workbench.graph.source import SourceGraph
 from workbench.limits import reports_memory
@@ -36,6 +37,7 @@ from workbench.tensors.types import Array, Shape
 from workbench.wording import plural
 
 KEPT_PLANS = 8
+_LARGE_GRAPH = 2000  # nodes; below this, freeing what the passes drop matters more than the time that it takes
 _LOCKS: WeakSet[RLock] = WeakSet()
 
 
@@ -227,7 +229,9 @@ class Session:
     ) -> Plan:
         self._check_open()
         key = (graph.output_names, *shapes, *(array.tobytes() for array in values.values()), *ends)
-        plan = self._plans.get(key) or self._planner.plan(graph, shapes, values, ends)
+        if (plan := self._plans.get(key)) is None:
+            with collector_paused(len(graph.nodes) > _LARGE_GRAPH):
+                plan = self._planner.plan(graph, shapes, values, ends)
         if keep:
             self._plans[key] = plan
             self._plans.move_to_end(key)

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.graph.collector import collector_paused
 from workbench.wording import did_you_mean
 
 # A class's full name (subclasses count too), what users call it, and what makes its widget from the thing and keyword
@@ -50,5 +51,6 @@ def show(thing: object, *, ax: Any = None, **options: Any) -> Any:
         if option not in known:
             guess = did_you_mean(option, known)
             raise InputError(f"wb.show of {kind} has no option {option!r}.{guess} Its options are {', '.join(known)}")
-    widget = make(thing, **options)
+    with collector_paused():
+        widget = make(thing, **options)
     return widget if ax is None else widget.draw(ax)

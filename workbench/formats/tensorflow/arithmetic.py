@@ -17,6 +17,7 @@ from workbench.formats.recipes.operands import number, swap_last_axes, wide
 from workbench.formats.tensorflow.dialect import DIALECT, lowers, typed
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.limits import at_most
 
 _SAME_NAMES = (
     *(ops.Abs, ops.Neg, ops.Sign, ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Exp, ops.Log, ops.Erf),
@@ -132,7 +133,7 @@ def fake_quant(b: GraphBuilder, attrs: Attributes, x: Value, *limits: Value) -> 
     low, high = (np.asarray(limit, np.float32) for limit in given)
     if not (low < high).all():
         raise UnsupportedError("the range is empty")
-    steps = np.float32(2 ** attrs.get("num_bits", 8) - 1 - attrs.get("narrow_range", False))
+    steps = np.float32(2 ** at_most(32, attrs.get("num_bits", 8), "bits") - 1 - attrs.get("narrow_range", False))
     step = (high - low) / steps
     start = -np.floor(np.clip(-low / step, 0, steps) + np.float32(0.5)) * step
     levels = b.add(ops.Clip(0.0, float(steps)), b.add(ops.Div(), b.add(ops.Sub(), x, start), step))

@@ -1,0 +1,18 @@
+"""Python's cycle collector walks all objects again and again while their number grows, and finds nothing to free."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused(wanted: bool = True) -> Iterator[None]:
+    """For work that builds a large graph."""
+    if not wanted or not gc.isenabled():
+        yield
+        return
+    try:
+        gc.disable()
+        yield
+    finally:
+        gc.enable()
