@@ -41,7 +41,7 @@ def emit_elementwise(e: Emission, nodes: Sequence[Node]) -> int:
         more = actions_of(node, running, e.memory)
         if more is None:
             break
-        actions, running = extended(actions, more), node.output
+        actions[-1:], running = extended(actions[-1:], more), node.output  # only the last can merge
         used.append(node)
     operands = {at: action.operand for at, action in enumerate(actions) if action.operand is not None}
     # The result is stored in the order of the largest operand that is not a constant.
