@@ -17,6 +17,7 @@ _ASCII_WIDTHS = (
     56, 22, 22, 50, 22, 83, 56, 56, 56, 56, 33, 50, 28, 56, 50, 72, 50, 50, 50, 33, 26, 33, 58,
 )  # fmt: skip
 _WIDTHS = {chr(32 + code): width for code, width in enumerate(_ASCII_WIDTHS)} | {"…": 100, "·": 28, TIMES: 58}
+_WIDTHS |= {"\N{LEFTWARDS ARROW}": 100, "\N{RIGHTWARDS ARROW}": 100}
 
 format_ns = partial(quantity, unit="ns")
 format_bytes = partial(quantity, unit="bytes")

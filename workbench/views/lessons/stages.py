@@ -52,7 +52,9 @@ class Stage:
     @property
     def outcome(self) -> str:
         before, after = (plural(side.count, side.unit) for side in (self.before, self.after))
-        return f"Nothing to do in these {before}." if self.is_idle else f"From {before} to {after}."
+        if self.is_idle:
+            return f"Nothing to do in these {before}."
+        return f"Still {after}." if before == after else f"From {before} to {after}."
 
     def tree(self, form: str, grouping: str) -> Block:
         return Block("", [gather(self.before.boxes, grouping, "Before"), gather(self.after.boxes, grouping, "After")])
