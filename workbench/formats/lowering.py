@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.attributes import Attributes
@@ -19,7 +21,8 @@ from workbench.tensors.types import OBJECT, Array, TensorType
 Lowering: TypeAlias = Callable[..., Value | Sequence[Value | None]]
 L = TypeVar("L", bound=Lowering)
 UNKNOWN = TensorType(OBJECT, None)
-_NUMBERS: dict[object, type] = {float: Real, int: Integral, tuple[int, ...]: Integral}  # by a field's annotation
+# What an operator's field may hold, by its annotation.
+_NUMBERS: dict[object, Any] = {float: Real, int: Integral, tuple[int, ...]: Integral, bool: (Integral, np.bool_)}
 
 
 @dataclass

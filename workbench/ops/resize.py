@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
-from workbench.limits import MAX_ELEMENTS
+from workbench.limits import MAX_ELEMENTS, require_memory
 from workbench.ops.axes import axes_of
 from workbench.tensors.types import Array, TensorType
 
@@ -17,6 +17,8 @@ Coordinates: TypeAlias = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+_TABLE_BYTES = 200  # for each place along an axis, while its taps are worked out
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Resize(Op):
             require(size or not count, "an empty axis cannot be enlarged")
             scale = np.float32(number if target.dtype.kind == "f" else count / size if count else 1)
             if scale != 1 or count != size:
+                require_memory(count * _TABLE_BYTES, f"resizing an axis to {count:,}")
                 places = self._places(size, count, scale)
                 mix = self._nearest(places) if self.mode == "nearest" else self._mix(places, size, float(scale))
                 result[axis] = mix[0].clip(0, size - 1), mix[1]
