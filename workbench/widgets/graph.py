@@ -1,8 +1,6 @@
 """The graph as a live widget."""
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +8,7 @@ import traitlets
 
 from workbench.authoring.diff import Diff
 from workbench.errors import InputError, check_choice
+from workbench.graph.collector import collector_paused
 from workbench.model import Model
 from workbench.runtime.profile import Profile
 from workbench.views.graph.blocks import GROUPINGS
@@ -21,18 +20,6 @@ from workbench.views.svg import to_svg
 from workbench.widgets.base import Widget, script, style
 
 HEIGHT, PREVIEW_WIDTH, MOST_MATCHES = 560, 900, 50
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Drawing makes many objects and little garbage, and searching for that would take a third of its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def show_model(
@@ -228,7 +215,7 @@ class GraphWidget(Widget):
     def _shown(self) -> Item | None:
         return self._box and self._view.shown_as(self._box)
 
-    @_collector_paused()
+    @collector_paused()
     def _redraw(self, *, anchor: Item | None = None, afresh: bool = False, follow: bool = False) -> None:
         """The browser keeps `anchor` where it is on the screen; `afresh`, it finds its place anew."""
         view, drawn = self._view, self._view.picture(self.colour)
