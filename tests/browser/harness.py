@@ -50,6 +50,10 @@ def serving(folder, module, *arguments):
         server.wait(30)
 
 
+# anywidget gives a script two seconds to start, which a machine that is busy with other tests may not manage.
+PATIENT = "{ const timeout = AbortSignal.timeout; AbortSignal.timeout = (ms) => timeout.call(AbortSignal, 30 * ms); }"
+
+
 @contextmanager
 def browsing(chromium):
     expect.set_options(timeout=30_000)
@@ -64,6 +68,7 @@ class Tab:
         self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
         self.page.set_default_timeout(PATIENCE_S * 1000)
         self.problems = []
+        self.page.add_init_script(PATIENT)
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
         self.page.on("console", self._note)
         self.page.on("websocket", lambda link: urlsplit(link.url).hostname == "127.0.0.1" or self._left(link.url))

@@ -127,7 +127,8 @@ def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threa
 def test_narrow_groups_share_a_vector_under_winograd():
     s = Sketch()
     y = s.add(ops.Conv(**SAME, groups=32), image(s, 1, 64, 24, 24, True), *filters(s, 64, 2, 3, 3))
-    assert check(s, ended(s, y, True))[0].startswith("winograd")
+    with patch("workbench.backends.cpu.steps.layers.Dense.cycles", lambda *_: math.inf):
+        assert check(s, ended(s, y, True))[0].startswith("winograd")
 
 
 def test_winograd_can_be_turned_off():

@@ -1,5 +1,6 @@
 """Long use and bad luck. Ctrl-C, eight threads, a plain fork and a damaged cache are tested beside their modules."""
 
+import ctypes
 import gc
 import io
 import multiprocessing
@@ -31,6 +32,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 def usage():
     """Resident megabytes, Python's objects, threads and open files."""
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or what the allocator keeps of freed memory swings the figure by 10 MB
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
     counts = (len(list(Path("/proc/self", part).iterdir())) for part in ("task", "fd"))
     return np.array([resident, len(gc.get_objects()), *counts])

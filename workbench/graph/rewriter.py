@@ -101,7 +101,7 @@ class Rewriter(GraphBuilder):
         return None
 
     def _keep(self, node: Node, old: Node) -> Sequence[Value]:
-        if all(x.type == y.type and x.constant is y.constant for x, y in zip(node.inputs, old.inputs, strict=True)):
+        if all(map(_is_alike, node.inputs, old.inputs)):
             node.outputs = tuple([Value(value.type, node) for value in old.outputs])  # nothing new to infer or fold
             self._append(node)
             return node.outputs
@@ -127,10 +127,14 @@ class Rewriter(GraphBuilder):
         while pending:
             value = pending.pop()
             self._uses[value] -= 1
-            if value.producer is not None and not any(self._uses[output] for output in value.producer.outputs):
+            if value.producer is not None and not any(map(self._uses.__getitem__, value.producer.outputs)):
                 dead.append(value.producer)
                 pending.extend(value.producer.inputs)
         return dead
+
+
+def _is_alike(a: Value, b: Value) -> bool:
+    return a.constant is b.constant and (a.type is b.type or a.type == b.type)
 
 
 def _keeps_type(old: Value, new: Value) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import add
 from typing import Literal, TypeAlias
 
@@ -35,7 +36,7 @@ class Window:
             2**31, max((*self.strides, *self.dilations, *self.spans), default=1), "cells in a window's reach or stride"
         )
 
-    @property
+    @cached_property
     def spans(self) -> tuple[int, ...]:
         """How many input cells the dilated kernel stretches over."""
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.kernel, self.dilations, strict=True))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib.util import find_spec
@@ -57,6 +58,8 @@ def average_precisions(
 
 def _box(number: int, given: Mapping[str, Any]) -> dict[str, Any]:
     left, top, width, height = map(float, given["bbox"])
+    if not math.isfinite(left + top + width + height):
+        raise ValueError(f"the box {given['bbox']} is not finite")
     return {
         "id": number,
         "image_id": given["image_id"],

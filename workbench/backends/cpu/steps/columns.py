@@ -12,6 +12,7 @@ from workbench.backends.emission import ceil_div, round_up
 from workbench.backends.memory import Memory, View
 
 NARROWEST = 32  # columns of the result; below this, too much is computed twice at the slices' edges
+SHORTEST = 64  # rows of the source; a shorter image gains too little to be worth the planning
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def schedule_or_slice(
     layers: Sequence[Layer], shape: Sequence[int], source: Strides, threads: int
 ) -> Schedule | Sliced:
     whole, width = schedule(layers, shape, source, threads), layers[-1].shape[1]
-    if whole.crowding <= 1 or len(whole.layers) == 1 or not all(map(_can_crop, layers)):
+    if whole.crowding <= 1 or shape[1] < SHORTEST or len(whole.layers) == 1 or not all(map(_can_crop, layers)):
         return whole
     narrow = round_up(ceil_div(width, 1 + int(whole.crowding)), 8)
     if not NARROWEST <= narrow < width:

@@ -24,6 +24,8 @@ from workbench.ops.window import Window
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array
 
+BLOCK_BYTES = L2_BYTES // 8  # of a panel; the next one and their inputs must fit in L2 beside it
+
 
 @dataclass(eq=False)
 class Layer:
@@ -260,7 +262,7 @@ class Dense(Layer):
     @property
     def block_length(self) -> int:
         """The most of a dot product that one call takes. Integer sums are never cut."""
-        most = L2_BYTES // 5 // (self.granule * self.weight_size)
+        most = BLOCK_BYTES // (self.granule * self.weight_size)
         return most if self.length > 1.5 * most and self.reads.is_real else self.length
 
     @property
