@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 
+import workbench as wb
 from tests.graphs import Sketch, assert_close, meaning
 from workbench import ops
-from workbench.passes import optimise
+from workbench.passes import optimise, shrink
 
 POINTWISE = ops.Conv((1, 1), (1, 1), ((0, 0), (0, 0)))
 
@@ -39,6 +40,18 @@ def test_batch_norm_folds_and_leaves_its_origin():
     s = Sketch()
     (node,) = optimised(s, batch_norm(s, conv(s))).nodes
     assert (node.op.name, node.origin) == ("Conv", ("n0", "n1"))
+
+
+def test_a_graph_with_open_sizes_is_folded_once_for_all_of_them():
+    b, s = wb.Builder(), Sketch()
+    numbers = [s.random(4), s.random(4), s.random(4), s.random(4) ** 2]
+    y = b.conv(b.input("x", (None, 4, None, None)), s.random(4, 4, 1, 1), name="conv")
+    model = b.build(b.op("BatchNormalization", y, *numbers, name="norm"))
+    assert [node.origin for node in shrink(model.graph).nodes] == [("conv", "norm")]
+    session = model.compile(backends=["reference"])
+    for x in (s.random(1, 4, 1, 1), s.random(2, 4, 3, 4)):
+        assert_close(session.run(x)[0], meaning(model.graph, {"x": x})[0])
+        assert session.plan.fates == {"conv": "step", "norm": "step"}
 
 
 def test_batch_norm_folds_into_large_weights_without_storing_them():

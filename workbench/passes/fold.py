@@ -73,7 +73,9 @@ def _fold_flat_channels(b: Rewriter, node: Node) -> Replacement:
     """Segmenters spread a pooled vector over the image and join it on. Its products need making only once."""
     (x, weights, *bias), op, concat = node.inputs, node.op, made_by(node.inputs[0], ops.Concat)
     assert isinstance(op, ops.Conv)
-    if concat is None or weights.constant is None or not x.type.is_static or b.is_shared(x) or op.groups > 1:
+    if concat is None or weights.constant is None or b.is_shared(x) or op.groups > 1:
+        return None
+    if not all(part.type.is_static for part in concat.inputs):
         return None
     pointwise = set(weights.sizes[2:]) == set(op.strides) == {1}
     padded = any(map(any, op.window(weights.sizes).pads(x.sizes[2:])))

@@ -15,7 +15,7 @@ from workbench.errors import InputError, ModelError, UnsupportedError
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.source import SourceGraph
 from workbench.limits import require_memory
-from workbench.passes import optimise
+from workbench.passes import optimise, shrink
 from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
 from workbench.runtime.arena import assign_offsets
@@ -36,6 +36,7 @@ class Planner:
         self._named = {backend.name: backend for backend in backends}  # one of each, if a name is given twice
         self.source, self.lowered, self.backends, self.precision = source, lowered, [*self._named.values()], precision
         self._store = _STORES.setdefault(source, WeakValueDictionary())
+        self._shrunk: WeakKeyDictionary[Graph, Graph | None] = WeakKeyDictionary()  # None, or it would hold its key
         self._absent = {each.name: reason for each in backends if (reason := each.unavailable())}
         present = [each for each in self._named.values() if each.name not in self._absent]
         self.device = next((each for each in present if isinstance(each, DeviceBackend)), None)
@@ -54,7 +55,9 @@ class Planner:
     ) -> Plan:
         """For a cut of the lowered graph; `shapes` and `values` are as `specialise` takes them."""
         started = perf_counter_ns()
-        sized = _specialised(graph, shapes, values)
+        if graph not in self._shrunk:
+            self._shrunk[graph] = None if (smaller := shrink(graph)) is graph else smaller
+        sized = _specialised(self._shrunk[graph] or graph, shapes, values)
         _check_size(max((y.type.nbytes for n in sized.nodes for y in n.outputs if y.type.is_static), default=0))
         final = narrow_weights(optimise(sized), self.precision)
         given = sum(x.type.nbytes for x in {*final.readers, *final.outputs} if x.producer is None and is_placeable(x))
