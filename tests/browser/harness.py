@@ -61,6 +61,15 @@ def browsing(chromium):
         yield browser
 
 
+def box_of(locator):
+    """Its place on the page. An element has none if a redraw replaces it just as it is measured."""
+    for _ in range(50):
+        if box := locator.bounding_box():
+            return box
+        locator.page.wait_for_timeout(100)
+    raise AssertionError(f"{locator} is not on the page")
+
+
 class Tab:
     """A page that notes in `problems` each console error, and each request that would leave this machine."""
 

@@ -6,6 +6,7 @@ import PIL.Image
 from playwright.sync_api import expect
 
 import workbench as wb
+from tests.browser.harness import box_of
 
 DIGITS = "explorer = wb.explore(wb.samples.digit_classifier()); explorer"
 
@@ -42,7 +43,7 @@ def test_a_click_on_a_bar_brings_its_node_into_view(lab):
     node = widget.locator(f'.wb-box[data-tip="{name}"]')
     expect(node).not_to_be_in_viewport()
     canvas, top = widget.locator(".wb-below canvas"), lab.value("timeline._timeline.lanes[0].top")
-    canvas.click(position={"x": canvas.bounding_box()["width"] / 2, "y": top + 8})
+    canvas.click(position={"x": box_of(canvas)["width"] / 2, "y": top + 8})
     expect(node).to_have_class(re.compile("wb-selected"))
     expect(node).to_be_in_viewport(ratio=1)
     assert lab.value("heard") == [name]

@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.browser.harness import box_of
+
 SETUP = "from tests.graph_view import models\n"
 
 
@@ -12,7 +14,7 @@ def box(widget, name):
 
 
 def place(widget):
-    return widget.locator(".wb-canvas > svg").bounding_box()
+    return box_of(widget.locator(".wb-canvas > svg"))
 
 
 def test_blocks_fold_and_the_selection_goes_both_ways(lab):
@@ -53,7 +55,7 @@ def test_pan_zoom_minimap_search_and_keys(lab):
     canvas.press("+")
     assert place(widget)["width"] > before["width"]
     minimap = widget.locator(".wb-minimap")
-    minimap.click(position={"x": 20, "y": minimap.bounding_box()["height"] - 12})
+    minimap.click(position={"x": 20, "y": box_of(minimap)["height"] - 12})
     expect(box(widget, "/blocks.11/relu2")).to_be_in_viewport()
     canvas.press("f")
     for name in ("/blocks.0/conv1", "/blocks.11/relu2"):

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
+from tests.browser.harness import box_of
 from tests.inference_view.browserless import png
 from tests.vision.made import onnx_model
 
@@ -27,7 +28,7 @@ def file(name, content):
 
 def drag(lab, element, *fractions):
     element.scroll_into_view_if_needed()
-    box = element.bounding_box()
+    box = box_of(element)
     for at, (x, y) in enumerate(fractions):
         lab.page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
         if at == 0:

@@ -1,8 +1,10 @@
 from playwright.sync_api import expect
 
+from tests.browser.harness import box_of
+
 
 def press(lab, pad, down, across):
-    box = pad.bounding_box()
+    box = box_of(pad)
     lab.page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])
 
 
@@ -25,6 +27,7 @@ def test_the_window_follows_the_hand_and_a_weight_can_be_typed(lab):
 
 def test_a_field_is_followed_from_the_chosen_layer(lab):
     shown = lab.show("w = wb.lessons.receptive_field(wb.samples.digit_classifier(), wb.samples.digits().images[3]); w")
+    lab.wait_until("w._width != 900")
     shown.get_by_label("Depth").fill("0")
     expect(shown).to_contain_text("depends on 9 pixels")
     press(lab, shown.locator('[data-key="result"]'), 0.01, 0.01)

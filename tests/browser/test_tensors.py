@@ -1,5 +1,7 @@
 from playwright.sync_api import expect
 
+from tests.browser.harness import box_of
+
 
 def test_values_under_the_pointer_from_the_grid_to_one_element(lab):
     shown = lab.show(
@@ -15,7 +17,7 @@ def test_values_under_the_pointer_from_the_grid_to_one_element(lab):
         shown.get_by_label("Channel", exact=True).fill(channel)
         lab.page.keyboard.press("Enter")
         expect(shown).to_contain_text(f"Channel {channel} of 4")
-    box, mouse = tiles.bounding_box(), lab.page.mouse
+    box, mouse = box_of(tiles), lab.page.mouse
     mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 0.1 * box["height"])
     mouse.down()
     mouse.move(box["x"] + 0.9 * box["width"], box["y"] + 0.3 * box["height"], steps=3)

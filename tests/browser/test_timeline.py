@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.harness import box_of
 from tests.profile.example import ODD_NAME, example
 
 
@@ -12,7 +13,7 @@ def shown(lab):
 
 def place(canvas, time_ns, y):
     """Where the whole first run of the example, 10,000 ns long, has a moment."""
-    return {"x": 84 + (canvas.bounding_box()["width"] - 98) * time_ns / 10_000, "y": y}
+    return {"x": 84 + (box_of(canvas)["width"] - 98) * time_ns / 10_000, "y": y}
 
 
 def test_a_bar_and_its_node_select_each_other(lab, shown):
