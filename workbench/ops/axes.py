@@ -48,6 +48,10 @@ def length_of(value: Value) -> int | None:
     return None if value.shape is None else product(value.shape)
 
 
+def one_number(value: Value, what: str) -> None:
+    require(length_of(value) in (1, None), f"{what} must be one number, not {value.type}")
+
+
 def product(sizes: Sequence[int | None]) -> int | None:
     return None if None in sizes else math.prod(sizes)  # type: ignore[arg-type]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
-from workbench.ops.axes import axis_of, same_dtype
+from workbench.ops.axes import axis_of, one_number, same_dtype
 from workbench.tensors.types import INT64, Array, TensorType, is_float
 
 
@@ -142,6 +142,8 @@ class NonMaxSuppression(Op):
 
     def infer(self, boxes: Value, scores: Value, *limits: Value) -> TensorType:
         require(is_float(boxes.dtype) and is_float(scores.dtype), "boxes and scores must be floats")
+        for limit in limits:
+            one_number(limit, "each limit")
         return TensorType(INT64, (None, 3))
 
     def evaluate(self, boxes: Array, scores: Array, *limits: Array) -> Array:

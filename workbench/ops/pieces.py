@@ -9,7 +9,7 @@ import numpy as np
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
 from workbench.limits import MAX_PARTS, at_most
-from workbench.ops.axes import agree, axes_of, axis_of, integers, known, length_of, open_shape, same_dtype
+from workbench.ops.axes import agree, axes_of, axis_of, integers, known, one_number, open_shape, same_dtype
 from workbench.ops.window import Pads, paired
 from workbench.tensors.types import Array, TensorType
 
@@ -104,7 +104,7 @@ class Pad(Op):
 
     def infer(self, x: Value, pads: Value, fill: Value) -> TensorType:
         same_dtype(x, fill)
-        require(length_of(fill) in (1, None), f"the fill must be one number, not {fill.type}")
+        one_number(fill, "the fill")
         numbers = known(pads)
         if numbers is None:
             return x.type.with_shape(open_shape(x.rank))

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
-from workbench.ops.axes import agree, axes_of, axis_of, broadcast, integers, known, length_of, open_shape
+from workbench.ops.axes import agree, axes_of, axis_of, broadcast, integers, known, length_of, one_number, open_shape
 from workbench.ops.pooling import highest, lowest
 from workbench.tensors.types import INT64, Array, TensorType, is_float
 
@@ -142,6 +142,7 @@ class CumSum(Op):
     reverse: bool = False
 
     def infer(self, x: Value, axis: Value) -> TensorType:
+        one_number(axis, "the axis")
         return TensorType(x.dtype, x.shape)
 
     def evaluate(self, x: Array, axis: Array) -> Array:

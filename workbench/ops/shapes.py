@@ -9,7 +9,17 @@ import numpy as np
 
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
-from workbench.ops.axes import axes_of, broadcast, integers, known, length_of, open_shape, product, same_dtype
+from workbench.ops.axes import (
+    axes_of,
+    broadcast,
+    integers,
+    known,
+    length_of,
+    one_number,
+    open_shape,
+    product,
+    same_dtype,
+)
 from workbench.tensors import types
 from workbench.tensors.types import INT64, Array, TensorType
 
@@ -238,6 +248,8 @@ class Range(Op):
 
     def infer(self, *bounds: Value) -> TensorType:
         same_dtype(*bounds)
+        for bound, what in zip(bounds, ("the start", "the limit", "the step"), strict=True):
+            one_number(bound, what)
         data = [array for value in bounds if (array := value.data) is not None]
         return TensorType(bounds[0].dtype, (self._count(*data) if len(data) == 3 else None,))
 
