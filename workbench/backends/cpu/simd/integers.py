@@ -91,11 +91,15 @@ def bfloat16_bits(e: Emitter, tile: Cells) -> Cells:
 
 
 def _wide_products(e: Emitter, a: Cells, b: Cells) -> list[Ir]:
-    """In 64 bits: of the even lanes, and of the odd ones."""
+    """In 64 bits: of the even lanes, and of the odd ones.
+
+    Odd lanes are moved down by a shuffle. With a shift, LLVM misses x86's one instruction for this and emits seven.
+    """
 
     def part(tile: Cells, odd: bool) -> Ir:
-        pairs, half = e.bitcast(tile[0][0], _PAIRS), _PAIRS([32] * _PAIRS.count)
-        return e.ashr(pairs if odd else e.shl(pairs, half), half)
+        ((x,),), half = tile, _PAIRS([32] * _PAIRS.count)
+        x = e.shuffle(x, x, [lane | 1 for lane in range(LANES)]) if odd else x
+        return e.ashr(e.shl(e.bitcast(x, _PAIRS), half), half)
 
     return [e.mul(part(a, odd), part(b, odd)) for odd in (False, True)]
 
