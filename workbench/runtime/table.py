@@ -70,10 +70,16 @@ class Table(Displayable):
 
     def __repr__(self) -> str:
         lines = [[column.title for column in self.columns], *map(self.cells, filter(None, [*self.rows, self.total]))]
+        lines = [[*map(_narrowed, line[:-1]), line[-1]] for line in lines]
         widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
         pads = [str.ljust if column.unit == "text" else str.rjust for column in self.columns]
         padded = ((pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)) for line in lines)
         return "\n".join([self.title, *("  ".join(cells).rstrip() for cells in padded)])
+
+
+def _narrowed(cell: str) -> str:
+    """Converters make names of hundreds of characters, and one of them would push every later column out of sight."""
+    return cell if len(cell) <= 64 else f"{cell[:43]}…{cell[-20:]}"
 
 
 def _inert(cell: Any) -> Any:
