@@ -55,7 +55,8 @@ def _changed_array(array, rng):
     if way < 0.4 or not array.size:
         return np.resize(array, _other_shape(array.shape, rng))
     array = array.copy()
-    array.flat[rng.randrange(array.size)] = np.array(changed(array.flat[0].item(), rng)).astype(array.dtype)
+    with suppress(OverflowError):  # no type holds that
+        array.flat[rng.randrange(array.size)] = np.array(changed(array.flat[0].item(), rng)).astype(array.dtype)
     return array
 
 

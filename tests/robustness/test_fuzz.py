@@ -1,9 +1,11 @@
 """A short, seeded run of the fuzzer. `make fuzz` is the long one."""
 
+import numpy as np
 import pytest
 
 from tests.robustness import fuzz, random_graphs
 from tests.robustness.caps import python
+from workbench import ops
 from workbench.backends.cpu import backend
 
 QUICK = [group for group in fuzz.GROUPS if group != "onnx_suite"]
@@ -20,6 +22,11 @@ def test_damaged_models_give_only_our_errors():
 def test_the_fuzzer_sees_an_error_that_is_not_ours(monkeypatch):
     monkeypatch.setattr(backend.Cpu, "decline", lambda *_: {}["oops"])
     assert "FAILED" in {fuzz.outcome("mindspore", number)[0] for number in range(20)}
+
+
+def test_a_transposed_convolution_of_no_pixels_gives_its_bias():
+    op = ops.ConvTranspose((3,), (1,), ((0, 0),), output_padding=(2,))  # (0 - 1) * 3 + 2 + 2 = 1 pixel
+    assert op.evaluate(np.ones((1, 1, 0)), np.ones((1, 1, 2)), np.array([5.0])).tolist() == [[[5]]]
 
 
 @pytest.mark.slow

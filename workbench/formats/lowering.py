@@ -1,6 +1,7 @@
 """From a source graph to our graph, one source node at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
@@ -92,19 +93,26 @@ def lower_node(
     present = [value for value in inputs if value is not None]
     while inputs and inputs[-1] is None:
         inputs = inputs[:-1]
+    with _blaming(node, present):
+        try:
+            if node.op_type not in dialect.lowerings:
+                raise UnsupportedError("this operator is not implemented")
+            if any(value.dtype.hasobject for value in present):
+                raise UnsupportedError("")
+            results = dialect.lower(b, attrs, inputs)
+            for added in b.nodes[first:]:
+                _check_numbers(added.op)
+            return _named(node, attrs, results, read)
+        except UnsupportedError as refusal:
+            del b.nodes[first:]
+            results = b.add_many(dialect.foreign(attrs, present, str(refusal)), *present)
+            return dict(zip(filter(None, node.outputs), results, strict=True))
+
+
+@contextmanager
+def _blaming(node: SourceNode, present: Sequence[Value]) -> Iterator[None]:
     try:
-        if node.op_type not in dialect.lowerings:
-            raise UnsupportedError("this operator is not implemented")
-        if any(value.dtype.hasobject for value in present):
-            raise UnsupportedError("")
-        results = dialect.lower(b, attrs, inputs)
-        for added in b.nodes[first:]:
-            _check_numbers(added.op)
-        return _named(node, attrs, results, read)
-    except UnsupportedError as refusal:
-        del b.nodes[first:]
-        results = b.add_many(dialect.foreign(attrs, present, str(refusal)), *present)
-        return dict(zip(filter(None, node.outputs), results, strict=True))
+        yield
     except ModelError as problem:
         raise ModelError(f"{_where(node, present)}: {problem}") from problem
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as problem:

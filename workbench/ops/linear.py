@@ -119,12 +119,15 @@ class ConvTranspose(Convolution):
         window, groups, sizes = self.window(weights.shape), self.groups, x.shape[2:]
         depth, each = len(weights) // groups, weights.shape[1]
         full = [(size - 1) * step + span for size, step, span in zip(sizes, self.strides, window.spans, strict=True)]
+        cuts = self.cuts(weights.shape)
+        if not all(sizes):  # no window reaches the result, and `full` may be negative
+            area = (size - sum(cut) for size, cut in zip(full, cuts, strict=True))
+            return _biased(np.zeros((len(x), groups * each, *area), x.dtype), bias)
         y = np.zeros((len(x), groups * each, *full), x.dtype)
         pixels = x.reshape(len(x), groups, depth, math.prod(sizes))
         for cell in np.ndindex(*window.kernel):
             matrix = weights[(..., *cell)].reshape(groups, depth, each).swapaxes(1, 2)
             y[window.reached(cell, sizes)] += (matrix @ pixels).reshape(len(x), groups * each, *sizes)
-        cuts = self.cuts(weights.shape)
         y = np.pad(y, [(0, 0), (0, 0), *((max(0, -before), max(0, -after)) for before, after in cuts)])
         kept = (slice(max(0, before), n - max(0, after)) for (before, after), n in zip(cuts, y.shape[2:], strict=True))
         return _biased(y[slice(None), slice(None), *kept], bias)

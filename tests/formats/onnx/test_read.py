@@ -120,6 +120,20 @@ def test_a_recursive_function_is_an_error():
         load(model_of("(float[2] x) => (y)", "y = local.Again(x)", functions=local))
 
 
+def test_a_function_whose_name_is_not_text():
+    model = model_of("(float[2] x) => (y)", "y = Relu(x)", functions=functions("Odd (a) => (b) { b = Neg(a) }"))
+    with pytest.raises(wb.ModelError, match="not UTF-8"):
+        wb.load(model.SerializeToString().replace(b"Odd", b"O\xffd"))
+
+
+def test_an_empty_list_is_not_taken_for_one_value():
+    model = model_of("(float[2] x) => (y)", "y = Unique(x)")
+    model.graph.node[0].name = "few"
+    model.graph.node[0].attribute.add(name="sorted", type=onnx.AttributeProto.INTS)
+    with pytest.raises(wb.ModelError, match=r"'few'.*'sorted' is an empty list"):
+        load(model)
+
+
 @pytest.mark.parametrize(
     ("entries", "labels"),
     [

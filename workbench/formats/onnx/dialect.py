@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from workbench.errors import ModelError, UnsupportedError, require
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.files import ModelFile
 from workbench.formats.lowering import Dialect, lower_node
@@ -41,10 +41,7 @@ class OnnxDialect(Dialect):
         node, plain = attrs.node, super().foreign(attrs, inputs, reason)
         if schema_of(node) is None or _opset_problem(node):
             return plain
-        try:
-            _check_inputs(node)
-        except ModelError as problem:
-            raise ModelError(f"node {node.name!r} ({node.op_type}): {problem}") from problem
+        _check_inputs(node)
         return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString(), _run_lowered)
 
 
@@ -100,10 +97,7 @@ def _lone_model(node: SourceNode) -> onnx.ModelProto:
     """The names are by position, since one tensor may be two inputs, and odd enough that no subgraph has them."""
     inputs = [name and f"<input {index}>" for index, name in enumerate(own_inputs(node))]
     outputs = [name and f"<output {index}>" for index, name in enumerate(node.outputs)]
-    try:
-        proto = node_proto(node, inputs, outputs)
-    except (TypeError, ValueError) as problem:
-        raise ModelError(f"node {node.name!r} ({node.op_type}) has a malformed attribute: {problem}") from problem
+    proto = node_proto(node, inputs, outputs)
     sides = [*inputs, *captures_of(node.attributes)], outputs
     ends = [[helper.make_empty_tensor_value_info(name) for name in side if name] for side in sides]
     # An operator of another domain may be defined in terms of the standard ones.

@@ -7,8 +7,11 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, helper, numpy_helper
 
+from workbench.errors import require
 from workbench.formats.onnx.decode import Subgraph, captures_of
 from workbench.graph.source import SourceNode
+
+_LISTS = {code for name, code in AttributeProto.AttributeType.items() if name.endswith("S")}
 
 
 def schema_of(node: SourceNode) -> onnx.defs.OpSchema | None:
@@ -44,6 +47,7 @@ def _attribute(name: str, value: Any, kind: Any) -> AttributeProto:
     if kind in (AttributeProto.FLOAT, AttributeProto.FLOATS):
         value = np.array(value, float).tolist()
     if isinstance(value, list | tuple):
+        require(value or kind is None or kind in _LISTS, f"attribute {name!r} is an empty list, not one value")
         return helper.make_attribute(
             name, [*map(_message, value)], attr_type=None if value else kind or AttributeProto.INTS
         )

@@ -90,6 +90,7 @@ def _texts(model: onnx.ModelProto) -> Iterator[object]:
     nodes = [node for body in (model.graph.node, *(each.node for each in model.functions)) for node in all_nodes(body)]
     yield from (model.doc_string, *(opset.domain for opset in model.opset_import))
     yield from (text for entry in model.metadata_props for text in (entry.key, entry.value))
+    yield from (text for function in model.functions for text in (function.domain, function.name))
     for node in nodes:
         yield from (node.name, node.domain, node.op_type, *node.input, *node.output, *(a.name for a in node.attribute))
     for graph in (model.graph, *(item.g for node in nodes for item in node.attribute if item.HasField("g"))):

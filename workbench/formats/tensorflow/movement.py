@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.formats.recipes import pieces, space_to_batch, stacking
@@ -147,6 +147,7 @@ def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: V
         return b.add(ops.Gather(along), x, indices)
     # The gathered axis moves to just after the batch, and the axes that it passed move back before the result's.
     along, batch = axis_of(along, x.rank), batch + indices.rank if batch < 0 else batch
+    require(0 <= batch <= along, f"batch_dims={batch} must lie between 0 and the axis, {along}")
     x = b.add(ops.Transpose((*range(batch), along, *range(batch, along), *range(along + 1, x.rank))), x)
     y = b.add(ops.GatherND(batch), x, b.add(ops.Unsqueeze(), indices, [-1]))
     end = indices.rank + along - batch
