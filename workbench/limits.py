@@ -16,6 +16,7 @@ MAX_RANK = 32  # NumPy broadcasts no more
 MAX_ELEMENTS = 2**48  # keeps every stride and offset far inside an int64
 MAX_PARTS = 65_536  # of a split, and so the most numbers in a list of sizes or axes
 MAX_PADDING = 65_536  # at each end of an axis, for a sliding window
+MAX_PHASES = 16_384  # the product of a transposed convolution's strides; each phase is planned on its own
 MAX_ROWS = 2**22  # of a table that an attribute asks for, such as a detector's results
 
 _SURELY_FITS = 1 << 26  # below this, the system is not asked

@@ -131,6 +131,7 @@ def test_a_strided_slice_that_shrinks_two_elements_is_refused_as_it_is_added():
         (lambda b, x: b.op("CumSum", x, np.zeros(0, np.int64)), "the axis must be one number"),
         (lambda b, x: b.op("Range", x, x, x), "the start must be one number"),
         (lambda b, x: b.op("NonMaxSuppression", x[0], x[0], np.array([3, 4])), "each limit must be one number"),
+        (lambda b, x: b.op("Pad", x[:0], np.array([1, *[0] * 7]), mode="edge"), "leave nothing .* to repeat"),
         (lambda b, x: b.op("Det", x), "Det.*4 and 3"),
         (lambda b, x: b.op("Add", x), "Add takes 2 inputs, not 1"),
         (lambda b, x: b.op("Relu", x, outputs=2), "Relu"),

@@ -92,6 +92,10 @@ CASES = {
         lambda _: compiled('y = MaxPool<kernel_shape = [1000000, 1], auto_pad = "SAME_UPPER">(x)'),
         "500,000 cells of padding",
     ),
+    "phases": (
+        lambda _: compiled("y = ConvTranspose<strides = [1000, 1000]>(x, x)"),
+        "1,000,000 results for each input pixel are more than the limit of 16,384",
+    ),
     "a large file": (lambda folder: wb.load(saved(folder / "m.onnx", size=3 * 10**9)), f"needs 3.0 {MEMORY}"),
     "sparse weights": (lambda _: wb.load(sparse_weights()), f"needs 4.0 {MEMORY}"),
     "a computed constant": (

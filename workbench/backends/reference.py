@@ -60,7 +60,7 @@ class _Call:
             if self.sized_by_data:
                 _check_sizes(node.op, inputs)
             results = node.op.apply(inputs, [value.dtype for value in node.outputs])
-        except (ModelError, ValueError, IndexError) as problem:  # NumPy's words for sizes that came from the data
+        except (ModelError, ValueError, IndexError, OverflowError) as problem:  # NumPy's words for unfit data
             raise InputError(f"node {node.origin[0]!r} ({node.op.name}) failed on this input: {problem}") from problem
         for value, view, result in zip(node.outputs, self.writes, results, strict=True):
             if view is None:

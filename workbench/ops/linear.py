@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.errors import ModelError, require
 from workbench.graph.graph import Node, Op, Value
+from workbench.limits import MAX_PHASES, at_most, require_memory
 from workbench.ops.axes import agree, broadcast, same_dtype
 from workbench.ops.window import Padding, Pads, Window, split_padding
 from workbench.tensors.types import Array, TensorType
@@ -105,6 +106,7 @@ class ConvTranspose(Convolution):
 
     def infer(self, x: Value, weights: Value, bias: Value | None = None) -> TensorType:
         self._check(x, weights, bias)
+        at_most(MAX_PHASES, math.prod(self.strides), "results for each input pixel")
         channels, each = weights.dims[:2]
         area: list[int | None] = [None] * len(self.strides)
         if x.shape is not None and weights.type.is_static:
@@ -123,6 +125,7 @@ class ConvTranspose(Convolution):
         if not all(sizes):  # no window reaches the result, and `full` may be negative
             area = (size - sum(cut) for size, cut in zip(full, cuts, strict=True))
             return _biased(np.zeros((len(x), groups * each, *area), x.dtype), bias)
+        require_memory(x.itemsize * len(x) * groups * each * math.prod(full), "the result before its padding is cut")
         y = np.zeros((len(x), groups * each, *full), x.dtype)
         pixels = x.reshape(len(x), groups, depth, math.prod(sizes))
         for cell in np.ndindex(*window.kernel):

@@ -112,6 +112,11 @@ class Pad(Op):
         widths = self.widths(len(sizes), numbers)
         shape = [None if size is None else size + sum(width) for size, width in zip(sizes, widths, strict=True)]
         require(all(size is None or size >= 0 for size in shape), f"pads {numbers} cut more than {x.type} has")
+        bare = (
+            size is not None and 0 < size <= sum(max(each, 0) for each in width)
+            for size, width in zip(shape, widths, strict=True)
+        )
+        require(self.mode == "constant" or not any(bare), f"pads {numbers} leave nothing of {x.type} to repeat")
         return x.type.with_shape(shape)
 
     def evaluate(self, x: Array, pads: Array, fill: Array) -> Any:

@@ -94,6 +94,7 @@ class Resize(Op):
     def _mix(self, places: Array, size: int, scale: float) -> tuple[Array, Array]:
         squeeze = min(scale, 1) if self.antialias else 1  # shrinking widens the filter
         radius = math.ceil((1 if self.mode == "linear" else 2) / squeeze)
+        require_memory(max(len(places), 1) * radius * _TABLE_BYTES, f"a filter that reaches over {radius:,} cells")
         indices = np.floor(places).astype(np.int64)[:, None] + np.arange(1 - radius, radius + 1)
         d, a = np.abs(indices - places[:, None]) * squeeze, self.cubic_a
         if self.mode == "linear":

@@ -116,6 +116,18 @@ def test_a_subgraphs_names_do_not_hide_those_of_a_connected_model(path):
     assert run_saved(path, {"p": np.zeros((2, 1, 1), np.float32)})[0].ravel().tolist() == [2, 2]
 
 
+def test_an_opset_from_the_future_is_refused(path):
+    with pytest.raises(wb.UnsupportedError, match="does not know opset 999"):
+        wb.load(parsed(999, "g (float[2] x) => (float[2] y) { y = Novel(x) }")).save(path)
+
+
+def test_a_bound_outside_an_integer_type_is_left_out(path):
+    nodes = (SourceNode("clip", "RELU_N1_TO_1", ("x",), ("y",), dialect="tflite"),)
+    source = SourceGraph("m", "TFLite", nodes, {"x": SourceTensor(TensorType.of("uint8", [2]))}, ("x",), ("y",))
+    wb.Model(source).save(path)
+    assert onnxruntime.InferenceSession(path).run(None, {"x": np.uint8([0, 200])})[0].tolist() == [0, 1]
+
+
 def test_all_that_cannot_be_saved_is_listed_and_the_old_file_stays(path):
     nodes = (
         SourceNode("first", "Mystery", ("x",), ("a",), dialect="tflite"),

@@ -96,6 +96,6 @@ def obstacle(op: OnnxNode, inputs: Sequence[Value]) -> str | None:
         return "output_shape needs an input of fixed sizes"
     try:
         evaluator_for(op, inputs)
-    except (RuntimeError, TypeError, ValueError) as problem:  # the evaluator has no other way to be asked
+    except (LookupError, RuntimeError, TypeError, ValueError) as problem:  # it has no other way to be asked
         return f"onnx.reference cannot run it: {str(problem).splitlines()[0][:200]}"
     return None

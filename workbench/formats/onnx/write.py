@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import onnx
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx.defs import onnx_opset_version
 
 from workbench import ops
 from workbench.errors import InputError, UnsupportedError
@@ -71,6 +72,8 @@ def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -
         return _value_info(names[value], value, declared.get(names[value]))
 
     opsets = _opsets(graph, e.opset, names)
+    if opsets[""] > onnx_opset_version():
+        raise UnsupportedError(f"cannot save {name!r}: the installed onnx package does not know opset {opsets['']}")
     model = helper.make_model_gen_version(
         helper.make_graph([], name or "model", [*map(described, graph.inputs)], [*map(described, outputs)]),
         opset_imports=[helper.make_opsetid("", opsets.pop(""))],

@@ -1,6 +1,5 @@
 """The ONNX forms of the elementwise operators, quantization among them."""
 
-import math
 from dataclasses import asdict
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from workbench import ops
 from workbench.formats.onnx.write_emitter import Emitter, form
 from workbench.graph.graph import Op, Value
+from workbench.ops.pooling import highest, lowest
 from workbench.tensors.types import BOOL, FLOAT32, INT64, DType, Quant, is_float
 
 _QDQ_TYPES = ("int8", "uint8", "int16", "uint16")
@@ -71,7 +71,8 @@ def cast(e: Emitter, op: ops.Cast, x: Value) -> Value:
 @form(ops.Clip)
 def clip(e: Emitter, op: ops.Clip, x: Value) -> Value:
     # To ONNX a missing bound is the largest finite number, so floats spell out their infinities.
-    low, high = (bound if math.isfinite(bound) or is_float(x.dtype) else None for bound in (op.low, op.high))
+    low = op.low if is_float(x.dtype) or op.low > lowest(x.dtype) else None
+    high = op.high if is_float(x.dtype) or op.high < highest(x.dtype) else None
     return e.add("Clip", x, low, high)
 
 
