@@ -11,7 +11,7 @@ from workbench.vision.decoders import (
     decode_picture,
     decode_text,
 )
-from workbench.vision.predictions import UNSEEN
+from workbench.vision.results import UNSEEN
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 import workbench as wb
-from workbench.vision.labels import match_labels
+from workbench.vision.class_names import match_labels
 
 NAMES = ["cat", "no", "café, bar"]
 

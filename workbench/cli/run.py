@@ -23,7 +23,7 @@ from workbench.errors import InputError
 if TYPE_CHECKING:
     from workbench.model import Model
     from workbench.tensors.types import Array
-    from workbench.vision.predictions import Prediction
+    from workbench.vision.results import Prediction
 
 PHOTO = f"{SAMPLE}photo"
 
@@ -105,7 +105,7 @@ def _picture(image: str | None, model: str) -> "Array":
 def _save(prediction: "Prediction", path: Path) -> None:
     from PIL import Image
 
-    from workbench.vision.predictions import Picture
+    from workbench.vision.results import Picture
     from workbench.widgets.show import show
 
     if not isinstance(prediction, Picture):

@@ -3,7 +3,8 @@
 The names here are those that a `decode` function or a hand-made preprocessing needs.
 """
 
-from workbench.vision.predictions import (
+from workbench.vision.preprocessing import Preprocessing
+from workbench.vision.results import (
     Classification,
     Custom,
     Detections,
@@ -13,7 +14,6 @@ from workbench.vision.predictions import (
     Segmentation,
     Text,
 )
-from workbench.vision.preprocessing import Preprocessing
 
 __all__ = [
     "Classification",

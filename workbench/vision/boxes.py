@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.errors import InputError
 from workbench.tensors.types import Array, Shape
-from workbench.vision.labels import match_labels, starts_with_background
-from workbench.vision.predictions import Detections, Prediction
+from workbench.vision.class_names import match_labels, starts_with_background
+from workbench.vision.results import Detections, Prediction
 
 YOLO_STRIDES = ((8, 16, 32), (16, 32), (4, 8, 16, 32), (8, 16, 32, 64))
 MAX_FINISHED_ROWS = 1000  # a longer table has a row for each anchor, not for each object

@@ -11,8 +11,9 @@ import numpy as np
 from workbench.errors import InputError
 from workbench.tensors.types import Array
 from workbench.vision.boxes import decode_boxes
-from workbench.vision.images import luma, resize
-from workbench.vision.predictions import Classification, Keypoints, Picture, Prediction, Segmentation, Text
+from workbench.vision.images import luma
+from workbench.vision.resampling import resize
+from workbench.vision.results import Classification, Keypoints, Picture, Prediction, Segmentation, Text
 from workbench.vision.signature import map_layout
 
 # COCO's 17 keypoints: the nose, then left and right of each part.

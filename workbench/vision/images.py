@@ -4,7 +4,7 @@ import io
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,8 +15,6 @@ from workbench.limits import reports_memory, require_memory
 from workbench.tensors.types import Array, describe
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Array
-Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos"]
-Region: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 
 _BYTES_A_PIXEL = 16  # Pillow stores four, and a picture is copied as it is turned and converted
 
@@ -58,12 +56,6 @@ def read_image(source: ImageSource) -> Array:
     except (OSError, ValueError, SyntaxError, EOFError) as problem:
         cause = getattr(problem, "strerror", None) or f"it is damaged or cut short ({problem})"
         raise InputError(f"cannot read {what}: {cause}") from problem
-
-
-def resize(pixels: Array, size: tuple[int, int], interpolation: Interpolation, region: Region | None = None) -> Array:
-    """`region` of a uint8 picture, or of one float32 or int32 plane, resampled to `size` (height, width)."""
-    image = Image.fromarray(pixels).resize(size[::-1], Image.Resampling[interpolation.upper()], region)
-    return np.array(image)
 
 
 def luma(pixels: Array) -> Array:

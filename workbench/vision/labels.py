@@ -1,10 +1,9 @@
-"""Class names: reading them from the files that come with models, and matching them to a model's classes."""
+"""Reads class names from the label files that come with models."""
 
 import csv
 import json
 import os
 import re
-from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import yaml
 from workbench.errors import InputError
 from workbench.formats.impostors import explain_download
 from workbench.formats.yaml_text import load_yaml
+from workbench.vision.class_names import BACKGROUND_NAMES
 
 MAX_CLASSES = 1_000_000
 _NUMBERED = re.compile(r'"?(\d{1,7})"?(?:\s*[:,;=|]\s*|[.)]?\s+)(\S.*)')
@@ -26,7 +26,6 @@ _COLUMN_TITLES = (
     ("displayname", "name", "classname", "labelname", "label", "class", "category"),
     ("index", "classindex", "id", "classid", "labelid", "idx"),
 )
-_BACKGROUND_NAMES = {"", "???", "background", "bg", "dummy", "unlabeled", "unlabelled"}
 
 
 def read_labels(path: str | os.PathLike[str]) -> list[str]:
@@ -61,33 +60,6 @@ def read_labels(path: str | os.PathLike[str]) -> list[str]:
     if not any(labels):
         raise InputError(f"{what} holds no names")
     return labels
-
-
-def match_labels(labels: Sequence[str], count: int, *, background: bool = False) -> tuple[tuple[str, ...], list[str]]:
-    """One name for each of `count` classes, and a note for the user if the numbers differ.
-
-    `background` says that class 0 is likely to be the background, which label files often leave out.
-    """
-    names, notes = list(labels), []
-    if names and len(names) != count:
-        has_background = starts_with_background(names)
-        if len(names) == count + 1 and has_background:
-            remedy = f"the first label, {names.pop(0)!r}, is left out"
-        elif len(names) == count - 1 and not has_background and (background or count == 1001):
-            names, remedy = ["background", *names], "class 0 is taken to be the background"
-        else:
-            remedy = "they are paired from the first, so the names may be wrong"
-        notes.append(f"the model has {count} classes but there are {len(labels)} labels; {remedy}")
-    complete = len(names) == count and all(names)
-    return tuple(names if complete else (label_of(names, index) for index in range(count))), notes
-
-
-def starts_with_background(labels: Sequence[str]) -> bool:
-    return bool(labels) and labels[0].strip("_").lower() in _BACKGROUND_NAMES
-
-
-def label_of(labels: Sequence[str], index: int) -> str:
-    return (labels[index] if 0 <= index < len(labels) else "") or f"class {index}"
 
 
 def _from_table(lines: list[str]) -> list[str] | None:
@@ -139,7 +111,7 @@ def _from_lines(lines: list[str], *, is_sheet: bool) -> list[str]:
     if table is None and is_sheet:
         table = _from_sheet(lines)
     names = (_numbered(lines) or lines) if table is None else table
-    if all(_SYNSET.match(name) for name in names if name not in _BACKGROUND_NAMES):
+    if all(_SYNSET.match(name) for name in names if name not in BACKGROUND_NAMES):
         return [_SYNSET.sub("", name, count=1) for name in names]
     return names
 

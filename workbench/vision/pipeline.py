@@ -15,12 +15,12 @@ from workbench.model import Model
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array, TensorInfo
 from workbench.vision.decoders import DECODERS
+from workbench.vision.explain.occlusion import occlusion_map
 from workbench.vision.guesses import Task, check_fits, choose_preprocessing, guess_task
 from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
-from workbench.vision.occlusion import occlusion_map
-from workbench.vision.predictions import Classification, Custom, Detections, Prediction
 from workbench.vision.preprocessing import Preprocessing, check_settings, dequantized
+from workbench.vision.results import Classification, Custom, Detections, Prediction
 from workbench.vision.signature import find_signature, readings
 
 Labels: TypeAlias = Sequence[str] | str | os.PathLike[str]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.tensors.types import Array
-from workbench.vision.images import Interpolation, Region, resize
+from workbench.vision.resampling import Interpolation, Region, resize
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import numpy as np
 
 from workbench.errors import InputError
 from workbench.tensors.types import FLOAT32, Array, DType, Quant
-from workbench.vision.images import Interpolation, luma, resize, to_bytes
+from workbench.vision.images import luma, to_bytes
 from workbench.vision.placement import Placement
+from workbench.vision.resampling import Interpolation, resize
 
 SETTINGS = ("size", "multiple", "fit", "crop_fraction", "interpolation", "channels", "range", "mean", "std", "layout")
 CHOICES = {

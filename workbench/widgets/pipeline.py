@@ -16,7 +16,7 @@ from workbench.views.svg import to_svg
 from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
 from workbench.vision.pipeline import Pipeline, Prepared
-from workbench.vision.predictions import Classification, Prediction
+from workbench.vision.results import Classification, Prediction
 from workbench.widgets.base import script, style
 from workbench.widgets.chooser import ImageChooser, first_image
 from workbench.widgets.prediction import PredictionWidget

@@ -12,7 +12,7 @@ from workbench.views.prediction.parts import Look
 from workbench.views.prediction.picture import draw_prediction
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.vision.predictions import Classification, Detections, Prediction, Segmentation
+from workbench.vision.results import Classification, Detections, Prediction, Segmentation
 from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.tensor import TensorWidget

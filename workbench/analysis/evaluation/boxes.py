@@ -12,7 +12,7 @@ from workbench.analysis.evaluation.names import match_classes
 from workbench.analysis.evaluation.task import CLASS_COLUMNS, Columns, Flaw, Scores, Task, ratio
 from workbench.errors import InputError
 from workbench.runtime.table import Column, Row, Table
-from workbench.vision.predictions import Detections
+from workbench.vision.results import Detections
 
 LEAST_SCORE, MOST_BOXES = 0.01, 100  # of those kept for average precision, which looks far down the ranking
 MATCH = 0.5  # the intersection over union at which a box counts as found

@@ -11,7 +11,7 @@ from workbench.analysis.evaluation.names import match_classes
 from workbench.analysis.evaluation.task import CLASS_COLUMNS, Columns, Confusion, Flaw, Scores, Task
 from workbench.errors import InputError
 from workbench.runtime.table import Column, Row, Table
-from workbench.vision.predictions import Classification, Custom, Text
+from workbench.vision.results import Classification, Custom, Text
 
 
 class Classes(Task):

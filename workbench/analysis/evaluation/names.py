@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from unicodedata import normalize
 
 from workbench.errors import InputError
-from workbench.vision.labels import label_of, starts_with_background
+from workbench.vision.class_names import label_of, starts_with_background
 from workbench.wording import did_you_mean, some
 
 

@@ -17,7 +17,7 @@ from workbench.errors import InputError
 from workbench.runtime.table import Column, Row
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
-from workbench.vision.predictions import UNSEEN, Picture, Segmentation
+from workbench.vision.results import UNSEEN, Picture, Segmentation
 from workbench.wording import some
 
 VOID = 255  # in a mask, a pixel that is not to be counted

@@ -27,7 +27,7 @@ from workbench.runtime.table import Row
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
-from workbench.vision.predictions import Prediction
+from workbench.vision.results import Prediction
 
 BATCH = 16  # images in one of a cluster's tasks
 TRIALS = 50  # images that must all fail before the evaluation is given up

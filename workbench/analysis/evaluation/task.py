@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from workbench.analysis.evaluation.data import Source
 from workbench.runtime.table import Column, Row, Table
-from workbench.vision.labels import label_of
-from workbench.vision.predictions import Prediction
+from workbench.vision.class_names import label_of
+from workbench.vision.results import Prediction
 
 Columns: TypeAlias = Mapping[str, Callable[[str], Any]]  # each with the function that reads its cells
 Confusion: TypeAlias = Counter[tuple[int, int]]  # how often each (expected, predicted) pair of classes came up

@@ -11,7 +11,8 @@ from workbench.views.evaluation.confusion import matrix_scene, pairs_scene
 from workbench.views.prediction.parts import GAP, Photo, heading, paragraph
 from workbench.views.scene import Group, Mark, Rect, Scene, Text, column, row
 from workbench.views.text import shorten
-from workbench.vision.images import read_image, resize
+from workbench.vision.images import read_image
+from workbench.vision.resampling import resize
 
 CARD, CARD_GAP, GALLERY_ROWS, MOST_CARDS = 112, 10, 2, 32
 MOST_PROBLEMS = 5

@@ -5,8 +5,8 @@ import numpy as np
 from workbench.views.prediction.parts import Bar, Look, Photo, bar_list, heading, page, paragraph, percent
 from workbench.views.scene import Image, Scene, Text, column
 from workbench.views.theme import colour_map
-from workbench.vision.images import resize
-from workbench.vision.predictions import Classification
+from workbench.vision.resampling import resize
+from workbench.vision.results import Classification
 
 HEAT_SIDE = 160  # a heat map is smooth, so that more pixels would show nothing more
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.views.prediction.parts import Look, Photo, heading, page, paragraph, tag, tag_width
 from workbench.views.scene import Circle, Group, Image, Line, Mark, Rect, Scene, column
-from workbench.vision.predictions import Picture
+from workbench.vision.results import Picture
 
 CLOSE_UP_ZOOM = 3  # against the main picture
 WHITE, DARK = "#ffffff", "#1d2330"

@@ -12,7 +12,7 @@ from workbench.views.chart import MARGIN
 from workbench.views.scene import Group, Image, Mark, Point, Rect, Scene, Text
 from workbench.views.text import shorten, text_width, wrap
 from workbench.views.theme import palette, readable_on
-from workbench.vision.images import Region, resize
+from workbench.vision.resampling import Region, resize
 
 NARROW = 620  # below this width, a list may go under its photo
 GAP, ROW_HEIGHT, MOST_ROWS = 24, 32, 10

@@ -12,19 +12,19 @@ from workbench.views.prediction.regions import draw_boxes, draw_keypoints, draw_
 from workbench.views.prediction.words import draw_outputs, draw_text, draw_value
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width
-from workbench.vision import predictions
-from workbench.vision.predictions import Prediction
+from workbench.vision import results
 from workbench.vision.preprocessing import dequantized
+from workbench.vision.results import Prediction
 
 RECEIVED_SIDE = 160
 _PICTURES: dict[type, Callable[[Any, Look], Scene]] = {
-    predictions.Classification: draw_classes,
-    predictions.Detections: draw_boxes,
-    predictions.Segmentation: draw_masks,
-    predictions.Keypoints: draw_keypoints,
-    predictions.Picture: draw_comparison,
-    predictions.Text: draw_text,
-    predictions.Custom: draw_value,
+    results.Classification: draw_classes,
+    results.Detections: draw_boxes,
+    results.Segmentation: draw_masks,
+    results.Keypoints: draw_keypoints,
+    results.Picture: draw_comparison,
+    results.Text: draw_text,
+    results.Custom: draw_value,
     Prediction: draw_outputs,
 }
 

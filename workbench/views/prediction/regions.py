@@ -21,8 +21,8 @@ from workbench.views.prediction.parts import (
 from workbench.views.scene import Circle, Group, Line, Mark, Rect, Scene, column
 from workbench.views.text import TIMES, shorten
 from workbench.views.theme import rgb
-from workbench.vision.images import resize
-from workbench.vision.predictions import Detections, Keypoints, Segmentation
+from workbench.vision.resampling import resize
+from workbench.vision.results import Detections, Keypoints, Segmentation
 
 MOST_BOXES, MOST_TAGS, MOST_MASKS = 300, 30, 32
 FAINT_SCORE = 0.3  # a keypoint below this is drawn hollow, and joined to nothing

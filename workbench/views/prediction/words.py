@@ -7,13 +7,13 @@ from workbench.views.chart import MARGIN
 from workbench.views.prediction.parts import MOST_ROWS, Look, Photo, heading, page, paragraph, percent
 from workbench.views.scene import Group, Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import shorten, text_width, wrap
-from workbench.vision import predictions
+from workbench.vision import results
 
 DOUBTFUL = 0.8  # a character below this score is marked
 MOST_LINES, BINS, OUTPUT_HEIGHT = 16, 32, 44
 
 
-def draw_text(prediction: predictions.Text, look: Look) -> Scene:
+def draw_text(prediction: results.Text, look: Look) -> Scene:
     """Each character stands under the place where it was read, over a bar of its score."""
     width = look.width - 2 * MARGIN
     photo = Photo.within(prediction.image, MARGIN, MARGIN, width, 110)
@@ -40,7 +40,7 @@ def draw_text(prediction: predictions.Text, look: Look) -> Scene:
     return Scene(look.width, y + MARGIN + 4, [*marks, Text(MARGIN, y - 2, summary, size=11, fill="muted")])
 
 
-def draw_value(prediction: predictions.Custom, look: Look) -> Scene:
+def draw_value(prediction: results.Custom, look: Look) -> Scene:
     photo, lines = Photo.on_page(prediction.image, look.width, 280, list_first=True), prediction.lines()
     width = photo.room_beside(look.width)[2]
     shown = lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
@@ -53,13 +53,13 @@ def draw_value(prediction: predictions.Custom, look: Look) -> Scene:
     return page(photo, [], column([*side, _outputs(prediction, width)]), look.width)
 
 
-def draw_outputs(prediction: predictions.Prediction, look: Look) -> Scene:
+def draw_outputs(prediction: results.Prediction, look: Look) -> Scene:
     photo = Photo.on_page(prediction.image, look.width, 280, list_first=True)
     side = _outputs(prediction, photo.room_beside(look.width)[2])
     return page(photo, photo.veil(prediction.placement.region), side, look.width)
 
 
-def _outputs(prediction: predictions.Prediction, width: float) -> Scene:
+def _outputs(prediction: results.Prediction, width: float) -> Scene:
     """Each output's name, type, range and histogram."""
     rows, room = [heading("Raw outputs", width)], width - 3 * BINS - 12
     pairs = list(zip(prediction.outputs.items(), prediction.values, strict=True))

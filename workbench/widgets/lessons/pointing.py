@@ -15,8 +15,9 @@ from workbench.views.lessons.field import Field, FieldPicture, Fields
 from workbench.views.lessons.pixels import Frame
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.vision.images import ImageSource, luma, read_image, resize
+from workbench.vision.images import ImageSource, luma, read_image
 from workbench.vision.pipeline import Pipeline
+from workbench.vision.resampling import resize
 from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import Choice, RedrawnWidget
 

@@ -15,10 +15,11 @@ from numpy.typing import ArrayLike
 from workbench.display import Displayable
 from workbench.errors import InputError
 from workbench.tensors.types import Array, describe
-from workbench.vision.images import Region, resize, to_bytes
-from workbench.vision.labels import label_of, match_labels
+from workbench.vision.class_names import label_of, match_labels
+from workbench.vision.images import to_bytes
 from workbench.vision.placement import Placement
 from workbench.vision.preprocessing import Preprocessing
+from workbench.vision.resampling import Region, resize
 
 MAX_CANDIDATES = 3000
 UNSEEN = -1  # the class of a pixel that was cropped away
