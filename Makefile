@@ -11,22 +11,27 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 \
 	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help lab test quick fuzz lint notebooks
+.PHONY: help lab test browser quick fuzz lint notebooks
 
 help:
 	@echo "make lab        open the tour in JupyterLab"
-	@echo "make test       run all the tests"
+	@echo "make test       run all the tests but the browser's"
+	@echo "make browser    use the widgets in JupyterLab, through Chromium and Firefox"
 	@echo "make quick      run all but the slow tests"
 	@echo "make fuzz       damage models and grow random graphs, for some minutes"
-	@echo "make lint       check style, types and the layers of imports"
+	@echo "make lint       check style, types and the layers of imports; needs Node.js for the scripts"
 	@echo "make notebooks  run the notebooks and save their pictures"
-	@echo 'lab, test, quick and fuzz pass on ARGS, as in: make test ARGS="-k resize"'
+	@echo 'lab, test, browser, quick and fuzz pass on ARGS, as in: make test ARGS="-k resize"'
 
 lab: $(VENV)/installed
 	$(BIN)/workbench lab -- $(ARGS)
 
 test: $(VENV)/installed-test
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --ignore tests/browser $(ARGS)
+
+# In one process, since they share a server, a kernel and a browser.
+browser: $(VENV)/installed-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest tests/browser $(ARGS)
 
 quick: $(VENV)/installed-test
 	$(PYTEST) -m "not slow" $(ARGS)
@@ -34,11 +39,12 @@ quick: $(VENV)/installed-test
 fuzz: $(VENV)/installed-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.robustness.fuzz $(ARGS)
 
-lint: $(VENV)/installed-test
+lint: $(VENV)/installed-test node_modules/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 notebooks: $(VENV)/installed
 	$(BIN)/python scripts/refresh_notebooks.py notebooks/0*.ipynb
@@ -54,3 +60,7 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-test: pyproject.toml | $(BIN)/pip
 	$(INSTALL) ".[test,lint]"
 	@touch $@ $(VENV)/installed
+
+node_modules/installed: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	@touch $@

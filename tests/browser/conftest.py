@@ -1,6 +1,6 @@
 import pytest
 
-from tests.browser.harness import browsing, jupyterlab
+from tests.browser.harness import LAPTOP, NARROW, browsing, jupyterlab
 
 
 @pytest.fixture(scope="session")
@@ -19,5 +19,13 @@ def shared_lab(browser, tmp_path_factory):
 def lab(shared_lab):
     """The one JupyterLab and kernel of this test run. A console error or a request to another host fails the test."""
     yield shared_lab
+    shared_lab.resize(LAPTOP)
     problems, shared_lab.problems[:] = list(shared_lab.problems), []
     assert not problems
+
+
+@pytest.fixture(params=[LAPTOP, NARROW])
+def any_lab(lab, request):
+    """The same, in a laptop's window and then in a narrow one."""
+    lab.resize(request.param)
+    return lab

@@ -1,4 +1,8 @@
-"""A real JupyterLab under a URL prefix, as JupyterHub and Binder serve it, driven through Chromium."""
+"""A real JupyterLab under a URL prefix, as JupyterHub and Binder serve it, driven through Chromium.
+
+It is an ordinary laptop's: a small window, the file browser open, default settings and no time limit stretched.
+Type with `page.keyboard`, since `fill` sends no keys.
+"""
 
 import json
 import os
@@ -19,11 +23,9 @@ from playwright.sync_api import expect, sync_playwright
 ROOT = Path(__file__).parents[2]
 PREFIX = "/user/ada/"
 PATIENCE_S = 90  # a first run compiles kernels
-SETTINGS = {
-    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
-    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
-    "@jupyterlab/docmanager-extension:plugin": {"autosave": False},
-}
+LAPTOP, NARROW, HEIGHT = 1366, 1000, 768  # the window, in pixels
+# What answering "No" to JupyterLab's offer of news stores. Every other setting is as it is installed.
+SETTINGS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}}
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 
 
@@ -50,10 +52,6 @@ def serving(folder, module, *arguments):
         server.wait(30)
 
 
-# anywidget gives a script two seconds to start, which a machine that is busy with other tests may not manage.
-PATIENT = "{ const timeout = AbortSignal.timeout; AbortSignal.timeout = (ms) => timeout.call(AbortSignal, 30 * ms); }"
-
-
 @contextmanager
 def browsing(chromium):
     expect.set_options(timeout=30_000)
@@ -73,15 +71,28 @@ def box_of(locator):
 class Tab:
     """A page that notes in `problems` each console error, and each request that would leave this machine."""
 
-    def __init__(self, browser, width=1280, height=1400, scale=1):
+    def __init__(self, browser, width=LAPTOP, height=HEIGHT, scale=1):
         self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
         self.page.set_default_timeout(PATIENCE_S * 1000)
         self.problems = []
-        self.page.add_init_script(PATIENT)
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
         self.page.on("console", self._note)
         self.page.on("websocket", lambda link: urlsplit(link.url).hostname == "127.0.0.1" or self._left(link.url))
         self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), self._refuse)
+
+    def resize(self, width):
+        self.page.set_viewport_size({"width": width, "height": HEIGHT})
+
+    @contextmanager
+    def throttled(self, times):
+        """Make the page's scripts that many times slower."""
+        tools = self.page.context.new_cdp_session(self.page)
+        tools.send("Emulation.setCPUThrottlingRate", {"rate": times})
+        try:
+            yield
+        finally:
+            tools.send("Emulation.setCPUThrottlingRate", {"rate": 1})
+            tools.detach()
 
     def _note(self, message):
         if message.type == "error":
@@ -103,19 +114,38 @@ class Lab(Tab):
         self.page.goto(url)
         ready = f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
         self.page.wait_for_function(ready)
-        self.page.evaluate("window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())")
+        self.page.evaluate("window.jupyterapp.restored")
         self.execute(f"import sys, numpy as np, workbench as wb; sys.path.append({str(ROOT)!r})")
 
     def show(self, code):
         """Run `code` as the cell, and give the locator of the first widget that it displays."""
-        self.page.evaluate(f"code => {NOTEBOOK}.content.widgets[0].model.sharedModel.setSource(code)", code)
-        self.command("notebook:clear-all-cell-outputs")
-        self.command("notebook:run-all-cells")
+        self.set_cells(code)
+        self.command("notebook:run-cell")
         for output in self.outputs():
             assert output["output_type"] != "error", "\n".join(output["traceback"])
         widget = self.page.locator(".jp-OutputArea .wb").first
         expect(widget).to_be_visible()
         return widget
+
+    def set_cells(self, *sources):
+        """Replace the notebook's cells, and go to the first."""
+        script = f"""sources => {{
+            const {{ content }} = {NOTEBOOK}, shared = content.model.sharedModel, before = shared.cells.length;
+            const cell = (source) => ({{ cell_type: "code", source, metadata: {{ trusted: true }} }});
+            shared.insertCells(0, sources.map(cell));
+            shared.deleteCellRange(sources.length, sources.length + before);
+            content.activeCellIndex = 0;
+            return content.scrollToItem(0);
+        }}"""
+        self.page.evaluate(script, list(sources))
+
+    def cells(self):
+        """Each cell's type and source, and which is active: what a stray key would change."""
+        script = f"""() => {{
+            const {{ widgets, activeCellIndex }} = {NOTEBOOK}.content;
+            return [widgets.map(({{ model }}) => [model.type, model.sharedModel.getSource()]), activeCellIndex];
+        }}"""
+        return self.page.evaluate(script)
 
     def outputs(self):
         """The cell's outputs, as they would be saved."""

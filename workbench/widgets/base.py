@@ -1,8 +1,8 @@
 """What every widget has: a selection, a static picture, and a place for progress and errors.
 
 A subclass sets `_esm = script("name.js")` and `_css = style("name.css")`, from files in `static/`, and defines `scene`.
-Its script ends with `export default widget((view) => ...)`; see `static/base.js`. When the script calls
-`view.send("pick", {row: 3})`, the method `on_pick(row=3)` runs.
+Its script is an ES module (see `sources.py`) that ends with `export default widget((view) => ...)`;
+see `static/base.js`. When the script calls `view.send("pick", {row: 3})`, the method `on_pick(row=3)` runs.
 
 One widget holds another in an `anywidget.WidgetTrait().tag(sync=True)`, which its script draws with `view.embed`.
 """
@@ -10,7 +10,6 @@ One widget holds another in an `anywidget.WidgetTrait().tag(sync=True)`, which i
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from os import PathLike
 from traceback import format_exception
 from typing import TYPE_CHECKING, Any
@@ -22,24 +21,10 @@ from workbench.errors import WorkbenchError
 from workbench.views.files import save
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.views.theme import theme_css
+from workbench.widgets.sources import script, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def script(*names: str) -> str:
-    """`base.js` and the named scripts as one module, since a widget's script cannot import its neighbours."""
-    return _joined("base.js", *names)
-
-
-def style(*names: str) -> str:
-    """The theme, `base.css` and the named style sheets."""
-    return theme_css() + _joined("base.css", *names)
-
-
-def _joined(*names: str) -> str:
-    return "\n".join(files(__package__).joinpath("static", name).read_text("utf-8") for name in names)
 
 
 class Widget(AnyWidget):

@@ -16,7 +16,7 @@ from workbench.views.prediction.parts import Photo
 from workbench.views.scene import Scene, row
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
-from workbench.widgets.base import script, style
+from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
 UPLOAD_LIMIT = 100_000_000
@@ -44,7 +44,7 @@ def first_image(pipeline: Pipeline) -> Array:
 class ImageChooser(Receiver):
     """Calls `use` with each picture that the user chooses, and shows any error that this raises."""
 
-    _esm = script("uploads.js", "chooser.js")
+    _esm = script("chooser.js")
     _css = style("uploads.css", "chooser.css")
 
     _samples = traitlets.List(traitlets.List(traitlets.Unicode())).tag(sync=True)

@@ -15,9 +15,9 @@ from workbench.views.graph.subjects import ModelSubject
 from workbench.views.scene import Rect, Scene, Text, column, row
 from workbench.views.svg import to_svg
 from workbench.views.text import shorten
-from workbench.widgets.base import script, style
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.sources import script, style
 
 HEIGHT, SIDE_WIDTH, RANKED = 480, 400, 5
 
@@ -25,7 +25,7 @@ HEIGHT, SIDE_WIDTH, RANKED = 480, 400, 5
 class ComparisonWidget(RedrawnWidget):
     """Starts at the worst layer. `advice` is None until nodes are kept in float; then its `model` is the mended one."""
 
-    _esm = script("redrawn.js", "comparison.js")
+    _esm = script("comparison.js")
     _css = style("redrawn.css", "comparison.css")
     controls = ("selected", "advice")
 

@@ -11,8 +11,8 @@ from workbench.views.evaluation.confusion import classes_of
 from workbench.views.evaluation.report import Card, cards_of, report_scene
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.sources import script, style
 from workbench.widgets.table import table_state
 
 
@@ -22,7 +22,7 @@ class EvaluationWidget(RedrawnWidget):
     `opened` is the name of the image in `explorer`, whose selection is this widget's.
     """
 
-    _esm = script("redrawn.js", "table.js", "evaluation.js")
+    _esm = script("evaluation.js")
     _css = style("redrawn.css", "table.css", "evaluation.css")
     controls = ("part", "focus", "opened")
 

@@ -23,7 +23,7 @@ from workbench.views.scene import Scene
 from workbench.views.text import format_ns
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
-from workbench.widgets.base import Widget, script, style
+from workbench.widgets.base import Widget
 from workbench.widgets.chooser import thumbnail
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.layout import LayoutWidget
@@ -31,6 +31,7 @@ from workbench.widgets.loader import ModelLoader
 from workbench.widgets.pipeline import PipelineWidget
 from workbench.widgets.profile import ProfileWidget
 from workbench.widgets.redrawn import Choice
+from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
 from workbench.wording import plural
 
@@ -62,7 +63,7 @@ class Explorer(Widget):
     `tensor` names the source tensor whose values and layout show. `problem` says why the model did not run.
     """
 
-    _esm = script("panel.js", "explore.js")
+    _esm = script("explore.js")
     _css = style("panel.css", "explore.css")
 
     loader = WidgetTrait().tag(sync=True)

@@ -17,7 +17,8 @@ from workbench.views.graph.subjects import DiffSubject, ModelSubject, Subject
 from workbench.views.graph.view import GraphView
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.widgets.base import Widget, script, style
+from workbench.widgets.base import Widget
+from workbench.widgets.sources import script, style
 
 HEIGHT, PREVIEW_WIDTH, MOST_MATCHES = 560, 900, 50
 
@@ -62,7 +63,7 @@ class GraphWidget(Widget):
     `tensor` is the source tensor that was last clicked in the side panel, or that belongs to a clicked input or output.
     """
 
-    _esm = script("panzoom.js", "minimap.js", "panel.js", "graph.js")
+    _esm = script("graph.js")
     _css = style("panel.css", "graph.css")
 
     form = traitlets.Unicode().tag(sync=True)

@@ -15,8 +15,8 @@ from workbench.views.layout.placement import Placement, layouts_for
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.views.tensor.planes import axes_for
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.sources import script, style
 
 
 class LayoutWidget(RedrawnWidget):
@@ -25,7 +25,7 @@ class LayoutWidget(RedrawnWidget):
     `selected` is for whoever links this to a graph.
     """
 
-    _esm = script("redrawn.js", "layout.js")
+    _esm = script("layout.js")
     _css = style("redrawn.css", "layout.css")
     controls = ("layout_name", "index")
 

@@ -15,8 +15,8 @@ from workbench.model import Model, load
 from workbench.views.prediction.parts import paragraph
 from workbench.views.prediction.sizes import Sizes
 from workbench.views.scene import Scene
-from workbench.widgets.base import script, style
 from workbench.widgets.chooser import thumbnail
+from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
 UPLOAD_LIMIT = 2_000_000_000
@@ -25,7 +25,7 @@ UPLOAD_LIMIT = 2_000_000_000
 class ModelLoader(Receiver):
     """Calls `use(pipeline)`, or for a model that takes no picture, `use(model, feeds, backends=, threads=)`."""
 
-    _esm = script("uploads.js", "loader.js")
+    _esm = script("loader.js")
     _css = style("uploads.css", "loader.css")
 
     _offers = traitlets.Dict().tag(sync=True)

@@ -17,9 +17,9 @@ from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
 from workbench.vision.pipeline import Pipeline, Prepared
 from workbench.vision.results import Classification, Prediction
-from workbench.widgets.base import script, style
 from workbench.widgets.chooser import ImageChooser, first_image
 from workbench.widgets.prediction import PredictionWidget
+from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
 LABELS_LIMIT = 50_000_000
@@ -37,7 +37,7 @@ class PipelineWidget(Receiver):
     A change that fails leaves everything as it was.
     """
 
-    _esm = script("redrawn.js", "uploads.js", "pipeline.js")
+    _esm = script("pipeline.js")
     _css = style("redrawn.css", "uploads.css", "pipeline.css")
 
     pipeline: Pipeline

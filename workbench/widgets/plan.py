@@ -7,15 +7,15 @@ from workbench.views.plan import arena_scene, steps_table
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.views.table import table_scene
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.sources import script, style
 from workbench.widgets.table import table_state
 
 
 class PlanWidget(RedrawnWidget):
     """Selecting a node marks its steps, and the buffers that they read and write."""
 
-    _esm = script("redrawn.js", "table.js", "plan.js")
+    _esm = script("plan.js")
     _css = style("redrawn.css", "table.css")
     controls = ("selected",)
 

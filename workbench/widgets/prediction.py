@@ -13,8 +13,8 @@ from workbench.views.prediction.picture import draw_prediction
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.vision.results import Classification, Detections, Prediction, Segmentation
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
 
 
@@ -54,7 +54,7 @@ class PredictionWidget(RedrawnWidget):
     `tensor` is 0 to show the input's values in place of the result, 1 and up for an output's, or None.
     """
 
-    _esm = script("redrawn.js", "prediction.js")
+    _esm = script("prediction.js")
     _css = style("redrawn.css", "prediction.css")
     controls = ("top", "opacity", "focus", "min_score", "max_overlap")
 

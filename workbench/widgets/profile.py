@@ -16,8 +16,8 @@ from workbench.views.profile.roofline import roofline_scene
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.views.table import table_scene
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import Choice, RedrawnWidget
+from workbench.widgets.sources import script, style
 from workbench.widgets.table import table_state
 
 
@@ -33,7 +33,7 @@ class ProfileWidget(RedrawnWidget):
         timeline: False leaves only the tab.
     """
 
-    _esm = script("redrawn.js", "table.js", "timeline.js", "profile.js")
+    _esm = script("profile.js")
     _css = style("redrawn.css", "table.css", "profile.css")
     controls = ("run", "colour", "tab", "selected")
 

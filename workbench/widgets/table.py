@@ -7,7 +7,8 @@ import traitlets
 from workbench.runtime.table import Table
 from workbench.views.scene import Scene
 from workbench.views.table import column_widths, sorted_rows, table_scene
-from workbench.widgets.base import Widget, script, style
+from workbench.widgets.base import Widget
+from workbench.widgets.sources import script, style
 
 
 def table_state(table: Table) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def table_state(table: Table) -> dict[str, Any]:
 class TableWidget(Widget):
     """`order` is the key of the column to sort by, with "-" in front for the largest first."""
 
-    _esm = script("table.js", "table_widget.js")
+    _esm = script("table_widget.js")
     _css = style("table.css")
 
     order = traitlets.Unicode().tag(sync=True)

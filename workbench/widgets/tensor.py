@@ -15,9 +15,10 @@ from workbench.views.tensor.picture import Look, TensorPicture
 from workbench.views.tensor.planes import AXES, Planes, axes_for
 from workbench.views.tensor.statistics import Statistics
 from workbench.vision.images import read_image
-from workbench.widgets.base import Widget, script, style
+from workbench.widgets.base import Widget
 from workbench.widgets.layout import LayoutWidget
 from workbench.widgets.redrawn import Choice, RedrawnWidget
+from workbench.widgets.sources import script, style
 
 
 def show_tensor(
@@ -52,7 +53,7 @@ def show_tensor(
 class TensorWidget(RedrawnWidget):
     """The traits are those of a `Look`, and `axes`. `selected` is for whoever links this to a graph."""
 
-    _esm = script("redrawn.js", "tensor.js")
+    _esm = script("tensor.js")
     _css = style("redrawn.css", "tensor.css")
     controls = ("axes", "mode", "item", "channel", "page", "window", "scale_each", "real", "opacity")
 

@@ -12,8 +12,9 @@ from workbench.views.chart import MARGIN
 from workbench.views.lessons.stages import Stage, stages_of
 from workbench.views.scene import Scene, Text, column
 from workbench.views.text import shorten
-from workbench.widgets.base import Widget, script, style
+from workbench.widgets.base import Widget
 from workbench.widgets.graph import GraphWidget
+from workbench.widgets.sources import script, style
 
 MOST_UNFOLDED = 120  # boxes on one side; a larger graph is folded into blocks
 

@@ -12,8 +12,9 @@ from workbench.errors import InputError, check_choice
 from workbench.views.chart import MARGIN
 from workbench.views.scene import Scene, Text, column
 from workbench.views.text import wrap
-from workbench.widgets.base import Widget, script, style
+from workbench.widgets.base import Widget
 from workbench.widgets.show import show
+from workbench.widgets.sources import script, style
 
 
 def play(function: Callable[..., object], /, **choices: Iterable[object]) -> "PlayWidget":
@@ -31,7 +32,7 @@ def play(function: Callable[..., object], /, **choices: Iterable[object]) -> "Pl
 class PlayWidget(Widget):
     """`words` and `result` are what the function last returned, for `values`. `set` moves the controls."""
 
-    _esm = script("redrawn.js", "play.js")
+    _esm = script("play.js")
     _css = style("redrawn.css", "play.css")
 
     words = traitlets.Unicode().tag(sync=True)

@@ -18,8 +18,8 @@ from workbench.views.svg import to_svg
 from workbench.vision.images import ImageSource, luma, read_image
 from workbench.vision.pipeline import Pipeline
 from workbench.vision.resampling import resize
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import Choice, RedrawnWidget
+from workbench.widgets.sources import script, style
 
 LONGEST_SIDE, LARGEST_FILTER = 96, 7
 
@@ -114,7 +114,7 @@ class PointingWidget(RedrawnWidget):
 class ConvolutionWidget(PointingWidget):
     """`weights`, `stride`, `padding`, `dilation` and `place` can be read and set. `result` is the filtered picture."""
 
-    _esm = script("redrawn.js", "pointing.js", "convolution.js")
+    _esm = script("convolution.js")
     controls = ("weights", "stride", "padding", "dilation")
 
     weights = traitlets.Any()
@@ -164,7 +164,7 @@ class ConvolutionWidget(PointingWidget):
 class FieldWidget(PointingWidget):
     """`selected` is the layer and `place` the place in it. `mask` marks the input pixels on which that depends."""
 
-    _esm = script("redrawn.js", "pointing.js", "field.js")
+    _esm = script("field.js")
     controls = ("selected",)
 
     _layers = traitlets.List(traitlets.Unicode()).tag(sync=True)

@@ -6,12 +6,12 @@ from workbench.analysis.race import Race
 from workbench.views.lessons.race import race_scene
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.widgets.base import script, style
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.sources import script, style
 
 
 class RaceWidget(RedrawnWidget):
-    _esm = script("redrawn.js", "race.js")
+    _esm = script("race.js")
     _css = style("redrawn.css")
 
     _svg = traitlets.Unicode().tag(sync=True)

@@ -1,10 +1,18 @@
 // What every widget's script starts with. Text from a model reaches the page only through `h`, which never reads it
 // as markup, or as SVG that Python has escaped.
 
-/** An element: h("button.primary", {onclick, title: "Run"}, "Run"). Children may be text, elements, arrays or null. */
-function h(spec, properties, ...children) {
+import { keepKeys } from "./keys.js";
+
+/**
+ * An element: h("button.primary", {onclick, title: "Run"}, "Run"). Children may be text, elements, arrays or null.
+ * @template {string} Spec
+ * @param {Spec} spec
+ * @param {Record<string, any>} [properties]
+ * @returns {ElementOf<Spec>}
+ */
+export function h(spec, properties, ...children) {
   const [tag, ...classes] = spec.split(".");
-  const element = document.createElement(tag || "div");
+  const element = /** @type {ElementOf<Spec>} */ (document.createElement(tag || "div"));
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(properties ?? {})) {
     if (name.includes("-")) element.setAttribute(name, value);
@@ -14,14 +22,34 @@ function h(spec, properties, ...children) {
   return fill(element, children);
 }
 
-/** Replace an element's children. */
-function fill(element, ...children) {
+/**
+ * Replace an element's children.
+ * @template {Element} Kind
+ * @param {Kind} element
+ */
+export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 
+/**
+ * The nearest element that matches `selector`, from the event's target outwards, or null.
+ * @returns {HTMLElement}
+ */
+export function closest(event, selector) {
+  return event.target.closest(selector);
+}
+
+/**
+ * The elements within `parent` that match `selector`.
+ * @returns {HTMLElement[]}
+ */
+export function all(parent, selector) {
+  return [...parent.querySelectorAll(selector)];
+}
+
 /** Call back when Enter is pressed in a text or number box within `element`. JupyterLab keeps the browser from acting. */
-function onEnter(element, callback) {
+export function onEnter(element, callback) {
   element.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing || !["text", "number"].includes(event.target.type)) return;
     event.preventDefault();
@@ -30,18 +58,29 @@ function onEnter(element, callback) {
   return element;
 }
 
-/** The bytes of a binary trait or buffer as a typed array. They are copied, as their offset may be unaligned. */
-function typed(data, Type = Uint8Array) {
+/**
+ * The bytes of a binary trait or buffer as a typed array. They are copied, as their offset may be unaligned.
+ * @template Numbers
+ * @param {new (buffer: ArrayBuffer) => Numbers} Type
+ */
+export function typed(data, Type) {
   return new Type(data.buffer.slice(data.byteOffset, data.byteOffset + data.byteLength));
 }
 
 /** One place on the page where a widget shows. Everything that it listens to is let go when it is removed. */
-class View {
+export class View {
   constructor({ model, el, signal, host }) {
-    Object.assign(this, { model, signal, host, body: h(".wb-body"), tooltip: h(".wb-tip", { hidden: true }) });
-    const [progress, error] = [h(".wb-progress", { role: "status" }), h(".wb-error", { role: "alert" })];
-    this.root = h(".wb", { "data-lm-suppress-shortcuts": "true" }, error, this.body, progress, this.tooltip);
+    this.model = model;
+    /** @type {AbortSignal} */
+    this.signal = signal;
+    this.host = host;
+    this.body = h(".wb-body");
+    this.tooltip = h(".wb-tip", { hidden: true });
+    const progress = h(".wb-progress", { role: "status" });
+    const error = h(".wb-error", { role: "alert" });
+    this.root = h(".wb", { tabIndex: -1 }, error, this.body, progress, this.tooltip);
     el.append(this.root);
+    keepKeys(this.root, signal);
     this.watch("_progress", ({ label, fraction }) => {
       progress.hidden = !label;
       // No animated bar: it could compete for a core with the very run that is being timed.
@@ -55,8 +94,8 @@ class View {
       fill(error, h("div", {}, summary, more), dismiss);
     });
     this.root.addEventListener("pointermove", (event) => {
-      const text = event.buttons ? null : event.target.closest("[data-tip]")?.dataset.tip;
-      if (event.target.closest(".wb") === this.root && (text || this.tipIsOurs)) this.tip(event, text);
+      const text = event.buttons ? null : closest(event, "[data-tip]")?.dataset.tip;
+      if (closest(event, ".wb") === this.root && (text || this.tipIsOurs)) this.tip(event, text);
       this.tipIsOurs = Boolean(text);
     });
     this.root.addEventListener("pointerleave", () => this.tip());
@@ -94,7 +133,10 @@ class View {
   tip(event, text) {
     this.tooltip.hidden = !text;
     if (!text) return;
-    fill(this.tooltip, text.split("\n").map((line) => h("div", {}, line)));
+    fill(
+      this.tooltip,
+      text.split("\n").map((line) => h("div", {}, line)),
+    );
     const box = this.root.getBoundingClientRect();
     const place = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 10 - size : at + 14)}px`;
     this.tooltip.style.left = place(event.clientX - box.left, this.tooltip.offsetWidth, box.width);
@@ -113,13 +155,17 @@ class View {
     const [sizes, themes] = [new ResizeObserver(() => callback()), new MutationObserver(soon)];
     sizes.observe(element);
     themes.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
-    this.signal.addEventListener("abort", () => [sizes, themes].forEach((observer) => observer.disconnect()));
+    this.signal.addEventListener("abort", () => [sizes, themes].map((observer) => observer.disconnect()));
   }
 
   /** A drop-down list bound to a trait. Options are values, or [value, label] pairs. */
   select(name, options, title) {
     const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
-    const list = h("select", { title }, pairs.map(([, label]) => h("option", {}, label)));
+    const list = h(
+      "select",
+      { title },
+      pairs.map(([, label]) => h("option", {}, label)),
+    );
     list.onchange = () => this.set(name, pairs[list.selectedIndex][0]);
     this.watch(name, (now) => (list.selectedIndex = pairs.findIndex(([value]) => value === now)));
     return list;
@@ -128,7 +174,9 @@ class View {
   /** A row of buttons of which one is pressed, bound to a trait. Options are [value, label] pairs. */
   switch(name, options) {
     const buttons = options.map(([value, label]) => h("button", { onclick: () => this.set(name, value) }, label));
-    this.watch(name, (now) => buttons.forEach((button, at) => (button.ariaPressed = options[at][0] === now)));
+    this.watch(name, (now) => {
+      for (const [at, button] of buttons.entries()) button.ariaPressed = String(options[at][0] === now);
+    });
     return h(".wb-switch", {}, buttons);
   }
 
@@ -149,7 +197,10 @@ class View {
   }
 }
 
-/** The module's default export. `render` fills `view.body`. */
-function widget(render) {
+/**
+ * The module's default export. `render` fills `view.body`.
+ * @param {(view: View) => unknown} render
+ */
+export function widget(render) {
   return { render: (context) => void render(new View(context)) };
 }

@@ -1,3 +1,6 @@
+import { fill, h, widget } from "./base.js";
+import { pathForm, uploadButton } from "./uploads.js";
+
 /** A square to draw on, light on dark with a pen as thick as MNIST's. The picture is sent after each stroke. */
 function drawingPad(view) {
   const side = 224;
@@ -8,8 +11,9 @@ function drawingPad(view) {
   const stroke = ({ offsetX, offsetY }) => {
     const now = [offsetX, offsetY].map((offset) => (offset * side) / canvas.clientWidth);
     pen.beginPath();
-    pen.moveTo(...(last ?? now));
-    pen.lineTo(...now);
+    const from = last ?? now;
+    pen.moveTo(from[0], from[1]);
+    pen.lineTo(now[0], now[1]);
     pen.stroke();
     last = now;
   };
@@ -31,11 +35,15 @@ export default widget((view) => {
   const samples = view.get("_samples").map(([title, src]) => {
     const face = [h("img", { src, alt: "" }), !view.get("_drawable") && h("span", {}, title)];
     const button = h("button.wb-sample", { title, onclick: () => view.send("sample", { title }) }, face);
-    view.watch("_current", (current) => (button.ariaPressed = current === title));
+    view.watch("_current", (current) => (button.ariaPressed = String(current === title)));
     return button;
   });
   const pad = view.get("_drawable") && drawingPad(view);
-  const draw = pad && h("button", { onclick: () => (draw.ariaPressed = !(pad.hidden = !pad.hidden)) }, "Draw");
+  const togglePad = () => {
+    pad.hidden = !pad.hidden;
+    draw.ariaPressed = String(!pad.hidden);
+  };
+  const draw = pad && h("button", { onclick: togglePad }, "Draw");
   const upload = uploadButton(view, "Upload…", { accept: "image/*,.ppm,.pgm", target: view.body });
   const toolbar = [h(".wb-samples", {}, samples), draw, upload, pathForm(view, "Path of a picture", "Open")];
   view.root.classList.add("wb-chooser");

@@ -1,10 +1,16 @@
+import { fill, h, onEnter, widget } from "./base.js";
+import { board } from "./pointing.js";
+import { dropDown, rebuild } from "./redrawn.js";
+
 export default widget((view) => {
   /** Lay a box over the weight that was clicked, to type another in. */
   function edit(key) {
     const [kind, row, column] = key.split(":");
     if (kind !== "weight") return;
     const { weights } = view.get("_filter");
-    const [cell, whole] = [element.querySelector(`[data-key="${key}"]`), element].map((each) => each.getBoundingClientRect());
+    const [cell, whole] = [element.querySelector(`[data-key="${key}"]`), element].map((each) =>
+      each.getBoundingClientRect(),
+    );
     const place = { left: cell.left - whole.left, top: cell.top - whole.top, width: cell.width, height: cell.height };
     const style = Object.fromEntries(Object.entries(place).map(([side, pixels]) => [side, `${pixels}px`]));
     const shown = String(Number(weights[row][column].toPrecision(3)));

@@ -1,3 +1,7 @@
+import { fill, h, widget } from "./base.js";
+import { dropDown, picture, rebuild, reportWidth } from "./redrawn.js";
+import { sortableTable } from "./table.js";
+
 export default widget((view) => {
   const report = picture(view, "_report", (key) => {
     const [, kind, name] = key.match(/^(\w+):(.*)$/s);
@@ -19,7 +23,7 @@ export default widget((view) => {
     fill(name, image);
     opened.hidden = image == null || !explorer;
   });
-  view.listen("change:opened", () => opened.firstChild.scrollIntoView({ block: "nearest", behavior: "smooth" }));
+  view.listen("change:opened", () => opened.firstElementChild.scrollIntoView({ block: "nearest", behavior: "smooth" }));
 
   const classes = h("details.wb-classes", {}, h("summary", {}, "Figures for each class"), sortableTable(view));
   view.watch("_table", (table) => (classes.hidden = !table.columns));

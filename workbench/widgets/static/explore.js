@@ -1,9 +1,20 @@
-const TABS = [["prediction", "Prediction"], ["details", "Details"], ["values", "Values"], ["layout", "Layout"]];
+import { fill, h, widget } from "./base.js";
+import { sidePanel } from "./panel.js";
+
+const TABS = [
+  ["prediction", "Prediction"],
+  ["details", "Details"],
+  ["values", "Values"],
+  ["layout", "Layout"],
+];
 
 function headline(view) {
   const [title, facts] = [h("b"), h(".wb-muted.wb-spacer")];
   view.watch("_heading", ([name, ...rest]) => [fill(title, name), fill(facts, rest.join(" · "))]);
-  const verdict = h("button.wb-verdict", { title: "Show the prediction", onclick: () => view.set("tab", "prediction") });
+  const verdict = h("button.wb-verdict", {
+    title: "Show the prediction",
+    onclick: () => view.set("tab", "prediction"),
+  });
   view.watch("_verdict", ({ picture, words }) => {
     verdict.hidden = !picture;
     fill(verdict, picture && [h("img", { src: picture, alt: "" }), h("span", {}, words)]);
@@ -18,7 +29,10 @@ function operandList(view) {
   view.watch("_operands tensor", (listed, tensor) => {
     const all = tensor == null || listed.some(([name]) => name === tensor) ? listed : [[tensor, "tensor"], ...listed];
     const tail = (name) => (name.length > 36 ? `…${name.slice(-35)}` : name);
-    fill(list, all.map(([value, role]) => h("option", { value, selected: value === tensor }, `${role}: ${tail(value)}`)));
+    fill(
+      list,
+      all.map(([value, role]) => h("option", { value, selected: value === tensor }, `${role}: ${tail(value)}`)),
+    );
   });
   return list;
 }

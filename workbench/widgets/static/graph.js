@@ -1,12 +1,30 @@
+import { closest, fill, h, widget } from "./base.js";
+import { Minimap } from "./minimap.js";
+import { path, sidePanel } from "./panel.js";
+import { PanZoom } from "./panzoom.js";
+
 const LABELS = {
-  written: "As written", executed: "As executed", macs: "MACs",
-  auto: "Blocks", names: "Scopes", structure: "Structure", none: "Flat",
+  written: "As written",
+  executed: "As executed",
+  macs: "MACs",
+  auto: "Blocks",
+  names: "Scopes",
+  structure: "Structure",
+  none: "Flat",
 };
 const ICONS = {
-  zoomIn: "M2 7h10M7 2v10", zoomOut: "M2 7h10", fit: "M1.5 5V1.5H5M9 1.5h3.5V5M12.5 9v3.5H9M5 12.5H1.5V9",
-  unfold: "M3.5 5L7 1.5L10.5 5M3.5 9L7 12.5L10.5 9", fold: "M3.5 1.5L7 5L10.5 1.5M3.5 12.5L7 9L10.5 12.5",
+  zoomIn: "M2 7h10M7 2v10",
+  zoomOut: "M2 7h10",
+  fit: "M1.5 5V1.5H5M9 1.5h3.5V5M12.5 9v3.5H9M5 12.5H1.5V9",
+  unfold: "M3.5 5L7 1.5L10.5 5M3.5 9L7 12.5L10.5 9",
+  fold: "M3.5 1.5L7 5L10.5 1.5M3.5 12.5L7 9L10.5 12.5",
 };
-const ARROWS = { ArrowUp: [0, 1, "up"], ArrowDown: [0, -1, "down"], ArrowLeft: [1, 0, "left"], ArrowRight: [-1, 0, "right"] };
+const ARROWS = {
+  ArrowUp: [0, 1, "up"],
+  ArrowDown: [0, -1, "down"],
+  ArrowLeft: [1, 0, "left"],
+  ArrowRight: [-1, 0, "right"],
+};
 const MANY = 1200; // boxes and wires
 
 /** The heights between which a box, a block or a wire lies. A frame counts as everywhere. */
@@ -28,7 +46,7 @@ class Stage {
     this.minimap = new Minimap(view, this.camera);
     this.legend = h(".wb-legend");
     this.ring = document.createElementNS("http://www.w3.org/2000/svg", "rect");
-    this.canvas.onclick = (event) => view.send("click", { key: event.target.closest("[data-key]")?.dataset.key ?? null });
+    this.canvas.onclick = (event) => view.send("click", { key: closest(event, "[data-key]")?.dataset.key ?? null });
     view.watch("_picture _focus", (picture, focus) => this.update(picture, focus));
     view.onRepaint(this.canvas, () => this.resized());
   }
@@ -48,7 +66,7 @@ class Stage {
   replace(picture, focus) {
     const [old, { x, y, scale }] = [this.picture, this.camera];
     this.picture = this.minimap.picture = picture;
-    const svg = h("template", { innerHTML: picture.svg }).content.firstChild;
+    const svg = h("template", { innerHTML: picture.svg }).content.firstElementChild;
     this.marks = [...svg.children].map((mark) => [mark, ...reach(mark, picture.places)]);
     this.attached = [];
     fill(this.canvas, svg.cloneNode());
@@ -108,14 +126,17 @@ class Stage {
     const { camera, canvas } = this;
     const [width, height] = this.picture.size.map((size) => size * camera.scale);
     const clamp = (at, size, room) => Math.max(Math.min(size, 120) - size, Math.min(at, room - Math.min(size, 120)));
-    Object.assign(camera, { x: clamp(camera.x, width, canvas.clientWidth), y: clamp(camera.y, height, canvas.clientHeight) });
+    Object.assign(camera, {
+      x: clamp(camera.x, width, canvas.clientWidth),
+      y: clamp(camera.y, height, canvas.clientHeight),
+    });
   }
 
   moved() {
     const { x, y, scale } = this.camera;
     this.minimap.follow();
     // A new viewBox would make the browser lay out every label again; a transform only moves what it has.
-    this.canvas.firstChild.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    this.canvas.querySelector("svg").style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
     this.canvas.classList.toggle("wb-far", scale < 0.25); // text too small to read is only slow to draw
     this.attach(-y / scale, (this.canvas.clientHeight - y) / scale);
   }
@@ -125,24 +146,28 @@ class Stage {
     if (top >= this.attached[0] && bottom <= this.attached[1]) return;
     const margin = this.marks.length > MANY ? bottom - top : Infinity;
     const [from, to] = (this.attached = [top - margin, bottom + margin]);
-    const svg = fill(this.canvas.firstChild);
+    const svg = fill(this.canvas.querySelector("svg"));
     for (const [mark, start, end] of this.marks) if (end >= from && start <= to) svg.append(mark);
     svg.append(this.ring);
   }
 }
 
 function searchBox(view, stage) {
-  const [input, list] = [h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search" }), h(".wb-matches")];
+  const [input, list] = [
+    h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search" }),
+    h(".wb-matches"),
+  ];
   let [rows, at] = [[], -1];
   const visit = (index) => {
     at = (index + rows.length) % rows.length;
-    list.querySelectorAll(".wb-match").forEach((row, each) => row.classList.toggle("wb-selected", each === at));
+    for (const [each, row] of list.querySelectorAll(".wb-match").entries())
+      row.classList.toggle("wb-selected", each === at);
     list.children[at + 1].scrollIntoView({ block: "nearest" });
     view.send("click", { key: rows[at].key });
   };
   input.oninput = input.onfocus = () => view.send("search", { text: input.value });
   input.onkeydown = (event) => {
-    const step = { Enter: event.shiftKey ? -1 : 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const step = { Enter: 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (step && rows.length) visit(Math.max(at + step, -1));
     else if (event.key === "Escape") stage.canvas.focus();
     else return;
@@ -151,8 +176,13 @@ function searchBox(view, stage) {
   list.onmousedown = (event) => event.preventDefault(); // which would take the focus, and so close the list
   view.watch("_matches", (found) => {
     [rows, at] = [found.rows ?? [], -1];
-    const pick = (index) => () => (visit(index), stage.canvas.focus());
-    const links = rows.map(({ title, name }, index) => h(".wb-match", { onclick: pick(index) }, h("b", {}, title), path(name)));
+    const pick = (index) => () => {
+      visit(index);
+      stage.canvas.focus();
+    };
+    const links = rows.map(({ title, name }, index) =>
+      h(".wb-match", { onclick: pick(index) }, h("b", {}, title), path(name)),
+    );
     fill(list, found.text ? [h(".wb-muted", {}, `${found.count} found`), links] : []);
   });
   return h(".wb-search", {}, input, list);
@@ -168,15 +198,26 @@ export default widget((view) => {
     unfold: () => view.send("unfold", { unfolded: true }),
     fold: () => view.send("unfold", { unfolded: false }),
   };
-  const titles = { zoomIn: "Zoom in (+)", zoomOut: "Zoom out (-)", fit: "Fit (F)", unfold: "Unfold all (])", fold: "Fold all ([)" };
+  const titles = {
+    zoomIn: "Zoom in (+)",
+    zoomOut: "Zoom out (-)",
+    fit: "Fit (F)",
+    unfold: "Unfold all (])",
+    fold: "Fold all ([)",
+  };
   const buttons = Object.entries(titles).map(([name, title]) => {
     const button = h("button.wb-icon", { title, onclick: actions[name] });
     button.innerHTML = `<svg width="14" height="14"><path d="${ICONS[name]}"/></svg>`;
     return button;
   });
   const keys = {
-    "+": actions.zoomIn, "=": actions.zoomIn, "-": actions.zoomOut, f: actions.fit, "]": actions.unfold, "[": actions.fold,
-    "/": () => search.firstChild.focus(),
+    "+": actions.zoomIn,
+    "=": actions.zoomIn,
+    "-": actions.zoomOut,
+    f: actions.fit,
+    "]": actions.unfold,
+    "[": actions.fold,
+    "/": () => search.querySelector("input").focus(),
     Escape: () => view.send("click", { key: null }),
     Backspace: () => view.send("move", { direction: "out" }),
   };
@@ -193,7 +234,10 @@ export default widget((view) => {
   const [toolbar, panel] = [h(".wb-toolbar"), sidePanel(view)];
   view.watch("_choices", ({ form, blocks, colour }) => {
     const labelled = (values, prefix = "") => values.map((value) => [value, prefix + (LABELS[value] ?? value)]);
-    const lists = [view.select("blocks", labelled(blocks), "What folds"), view.select("colour", labelled(colour, "By "), "Colour")];
+    const lists = [
+      view.select("blocks", labelled(blocks), "What folds"),
+      view.select("colour", labelled(colour, "By "), "Colour"),
+    ];
     fill(toolbar, search, form.length > 1 && view.switch("form", labelled(form)), lists);
   });
   const overlays = [h(".wb-zoom", {}, buttons), stage.legend, stage.minimap.element];

@@ -1,3 +1,6 @@
+import { all, fill, h, widget } from "./base.js";
+import { dropDown, picture, rebuild, reportWidth, stepper } from "./redrawn.js";
+
 export default widget((view) => {
   const scene = picture(view, "_svg", (key) => view.send("focus", { address: Number(key) }));
   const toolbar = rebuild(
@@ -20,10 +23,10 @@ export default widget((view) => {
 
   /** Outline the element under the pointer wherever it is drawn, and join the tensor's cell to memory's, the last. */
   function link(key) {
-    const svg = scene.firstElementChild;
+    const svg = scene.querySelector("svg");
     svg.querySelector(".wb-link")?.remove();
     scene.classList.toggle("wb-pointing", key !== undefined);
-    const cells = [...svg.querySelectorAll("[data-key]")].filter((cell) => {
+    const cells = all(svg, "[data-key]").filter((cell) => {
       return cell.classList.toggle("wb-pointed", cell.dataset.key === key);
     });
     const toScene = svg.getScreenCTM()?.inverse();
@@ -45,14 +48,14 @@ export default widget((view) => {
   }
 
   /** A cell's tip goes in the line at the foot, where it covers neither half. */
-  function point({ key, tip }) {
-    const readout = scene.querySelector(".wb-readout");
+  function point({ key = undefined, tip = undefined }) {
+    const readout = all(scene, ".wb-readout")[0];
     if (!readout) return;
     readout.dataset.focus ??= readout.textContent;
     readout.textContent = tip ?? readout.dataset.focus;
     link(key);
   }
-  scene.onpointerover = (event) => point(event.target.dataset);
+  scene.onpointerover = (event) => point(/** @type {HTMLElement} */ (event.target).dataset);
   scene.onpointerleave = () => point({});
   scene.onpointermove = (event) => event.stopPropagation();
 });

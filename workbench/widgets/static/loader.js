@@ -1,3 +1,6 @@
+import { fill, h, onEnter, widget } from "./base.js";
+import { pathForm, uploadButton } from "./uploads.js";
+
 function card(title, ...children) {
   return h(".wb-card", {}, h("b", {}, title), children);
 }
@@ -5,11 +8,18 @@ function card(title, ...children) {
 /** The second step: each input's shape with a box for every open size, the backend, the threads and the button. */
 function runForm(view, { name, facts, takes_picture, inputs }, backend, threads) {
   const boxes = inputs.map(([, , sizes]) =>
-    sizes.map(({ label, text, is_open }) => h("input", { type: "text", value: text, readOnly: !is_open, placeholder: "any", "aria-label": label })),
+    sizes.map(({ label, text, is_open }) =>
+      h("input", { type: "text", value: text, readOnly: !is_open, placeholder: "any", "aria-label": label }),
+    ),
   );
   const labelled = (label, control) => h("label", {}, h("span.wb-muted", { title: label }, label), control);
   const rows = inputs.map(([input, dtype, sizes], at) =>
-    h(".wb-fields", {}, h(".wb-input-name", {}, h("div", {}, input), h(".wb-muted", {}, dtype)), sizes.map(({ label }, axis) => labelled(label, boxes[at][axis]))),
+    h(
+      ".wb-fields",
+      {},
+      h(".wb-input-name", {}, h("div", {}, input), h(".wb-muted", {}, dtype)),
+      sizes.map(({ label }, axis) => labelled(label, boxes[at][axis])),
+    ),
   );
   const onclick = () => {
     const sizes = Object.fromEntries(inputs.map(([input], at) => [input, boxes[at].map(({ value }) => value)]));
@@ -29,18 +39,46 @@ export default widget((view) => {
     h("button.wb-model", { onclick: () => view.send("sample", { name }) }, h("img", { src, alt: "" }), title),
   );
   const waiting = h(".wb-waiting");
-  view.watch("_waiting", (names) => fill(waiting, names.length > 0 && `Uploaded so far: ${names.join(", ")}. You can add a missing file.`));
+  view.watch("_waiting", (names) =>
+    fill(waiting, names.length > 0 && `Uploaded so far: ${names.join(", ")}. You can add a missing file.`),
+  );
   const cards = [
     card("A sample", samples),
-    card("A path or a hub name", pathForm(view, "Path, or hf://owner/name", "Load"), h(".wb-muted", {}, "A file or folder on the machine that runs this notebook, or a name such as ", h("span.wb-example", {}, "hf://microsoft/resnet-50"))),
-    card("An upload", h("div", {}, uploadButton(view, "Choose files…", { multiple: true, target: view.body })), h(".wb-muted", {}, `Or drop them here, up to ${view.get("_limit")}. For OpenVINO and Paddle, give both files.`), waiting),
+    card(
+      "A path or a hub name",
+      pathForm(view, "Path, or hf://owner/name", "Load"),
+      h(
+        ".wb-muted",
+        {},
+        "A file or folder on the machine that runs this notebook, or a name such as ",
+        h("span.wb-example", {}, "hf://microsoft/resnet-50"),
+      ),
+    ),
+    card(
+      "An upload",
+      h("div", {}, uploadButton(view, "Choose files…", { multiple: true, target: view.body })),
+      h(".wb-muted", {}, `Or drop them here, up to ${view.get("_limit")}. For OpenVINO and Paddle, give both files.`),
+      waiting,
+    ),
   ];
-  const backend = h("select", { "aria-label": "backend" }, offers.backends.map((name) => h("option", {}, name)));
-  const counts = Array.from({ length: offers.threads }, (_, at) => h("option", { selected: at + 1 === offers.threads }, at + 1));
+  const backend = h(
+    "select",
+    { "aria-label": "backend" },
+    offers.backends.map((name) => h("option", {}, name)),
+  );
+  const counts = Array.from({ length: offers.threads }, (_, at) =>
+    h("option", { selected: at + 1 === offers.threads }, at + 1),
+  );
   const [threads, second] = [h("select", { "aria-label": "threads" }, counts), h("div")];
   view.watch("_loaded", (loaded) => fill(second, loaded.inputs && runForm(view, loaded, backend, threads)));
   const formats = h("span.wb-muted", {}, "ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite");
   const error = view.root.querySelector(".wb-error"); // moved to under the controls that cause it
   view.body.classList.add("wb-loader");
-  fill(view.body, h(".wb-loader-title", {}, h("b", {}, "Open a model"), formats), h(".wb-cards", {}, cards), error, second);
+  fill(
+    view.body,
+    h(".wb-loader-title", {}, h("b", {}, "Open a model"), formats),
+    h(".wb-cards", {}, cards),
+    error,
+    second,
+  );
 });

@@ -1,7 +1,12 @@
+import { h } from "./base.js";
+
 /** An overview of the whole graph beside it. Most graphs are tall and thin, so its two axes have their own scales. */
-class Minimap {
+export class Minimap {
   constructor(view, camera) {
-    Object.assign(this, { view, camera, canvas: h("canvas"), window: h(".wb-minimap-window") });
+    this.view = view;
+    this.camera = camera;
+    this.canvas = h("canvas");
+    this.window = h(".wb-minimap-window");
     this.element = h(".wb-minimap", { title: "Overview" }, this.canvas, this.window);
     const go = (event) => {
       const box = this.element.getBoundingClientRect();
@@ -10,13 +15,17 @@ class Minimap {
       const x = fits ? 0.5 : (event.clientX - box.left) / box.width;
       camera.centre(x * width, ((event.clientY - box.top) / box.height) * height);
     };
-    this.element.onpointerdown = (event) => (this.element.setPointerCapture(event.pointerId), go(event));
+    this.element.onpointerdown = (event) => {
+      this.element.setPointerCapture(event.pointerId);
+      go(event);
+    };
     this.element.onpointermove = (event) => event.buttons && go(event);
     view.onRepaint(this.element, () => this.paint());
   }
 
   paint(picture = this.picture, focus = this.focus) {
-    Object.assign(this, { picture, focus });
+    this.picture = picture;
+    this.focus = focus;
     const [width, height] = [this.element.clientWidth, this.element.clientHeight].map((n) => n * devicePixelRatio);
     Object.assign(this.canvas, { width, height });
     const [pen, across, down] = [this.canvas.getContext("2d"), width / picture.size[0], height / picture.size[1]];
@@ -36,7 +45,12 @@ class Minimap {
   follow() {
     const { x, y, scale, element } = this.camera;
     const [width, height] = this.picture.size.map((size) => size * scale);
-    const edges = [-y / height, 1 - (element.clientWidth - x) / width, 1 - (element.clientHeight - y) / height, -x / width];
+    const edges = [
+      -y / height,
+      1 - (element.clientWidth - x) / width,
+      1 - (element.clientHeight - y) / height,
+      -x / width,
+    ];
     this.window.style.inset = edges.map((edge) => `${Math.max(0, edge) * 100}%`).join(" ");
     this.element.style.visibility = edges.some((edge) => edge > 0.001) ? "" : "hidden";
   }

@@ -1,22 +1,39 @@
+import { fill, h } from "./base.js";
+
 /** A name on one line. If it is too long, its start is cut, since the end tells more. */
-function path(name) {
+export function path(name) {
   return h("span.wb-path", { title: name }, h("bdi", {}, name));
 }
 
 /** The side panel, which shows the trait `panel`. A click on a link sends "row"; tensors are links if `tensors`. */
-function sidePanel(view, tensors = false) {
+export function sidePanel(view, tensors = false) {
   const element = h(".wb-panel");
   const row = ({ label, value, node, tensor }) => {
     const isLink = node != null || (tensors && tensor != null);
     const onclick = () => view.send("row", { node, tensor });
     const kind = `${isLink ? "button" : ""}.wb-row${tensor == null ? "" : ".wb-stacked"}`;
-    const cells = [tensor == null ? h("span", {}, label) : path(label), value === node ? path(value) : h("span", {}, value)];
+    const cells = [
+      tensor == null ? h("span", {}, label) : path(label),
+      value === node ? path(value) : h("span", {}, value),
+    ];
     return h(kind, isLink ? { onclick } : {}, cells);
   };
   view.watch("panel", ({ title, subtitle, warning, sections = {} }) => {
-    const parts = Object.entries(sections).map(([heading, rows]) => h("section", {}, h(".wb-heading", {}, heading), rows.map(row)));
+    const parts = Object.entries(sections).map(([heading, rows]) =>
+      h("section", {}, h(".wb-heading", {}, heading), rows.map(row)),
+    );
     const notice = warning ? h(".wb-warning", {}, `Cannot run: ${warning}`) : null;
-    fill(element, h(".wb-title", {}, title), h(".wb-muted", {}, subtitle?.split(/(?<=[./])/).map((part) => [part, h("wbr")])), notice, h(".wb-sections", {}, parts));
+    fill(
+      element,
+      h(".wb-title", {}, title),
+      h(
+        ".wb-muted",
+        {},
+        subtitle?.split(/(?<=[./])/).map((part) => [part, h("wbr")]),
+      ),
+      notice,
+      h(".wb-sections", {}, parts),
+    );
     element.scrollTop = 0;
   });
   return element;

@@ -4,10 +4,17 @@
  * Dragging pans, and Ctrl with the wheel (or a pinch) zooms. The plain wheel pans only once the element has the focus,
  * so that it never traps someone who is scrolling through the notebook. A drag causes no click.
  */
-class PanZoom {
+export class PanZoom {
   /** `moved()` runs after each change. `limit(this)` may first correct x, y and scale. */
-  constructor(element, moved, { min = 0.01, max = 8, limit = () => {} } = {}) {
-    Object.assign(this, { element, moved, min, max, limit, x: 0, y: 0, scale: 1 });
+  constructor(element, moved, { min = 0.01, max = 8, limit = (_camera) => {} } = {}) {
+    this.element = element;
+    this.moved = moved;
+    this.min = min;
+    this.max = max;
+    this.limit = limit;
+    this.x = 0;
+    this.y = 0;
+    this.scale = 1;
     element.tabIndex = 0;
     element.style.touchAction = "none";
     element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });

@@ -1,7 +1,12 @@
+import { fill, h, widget } from "./base.js";
+
 export default widget((view) => {
   const stages = view.get("_stages");
-  const chooser = view.switch("stage", stages.map(({ name }) => [name, name]));
-  stages.forEach(({ idle }, at) => chooser.children[at].classList.toggle("wb-idle", idle));
+  const chooser = view.switch(
+    "stage",
+    stages.map(({ name }) => [name, name]),
+  );
+  for (const [at, { idle }] of stages.entries()) chooser.children[at].classList.toggle("wb-idle", idle);
   const words = h(".wb-words", { role: "status" });
   view.watch("stage", (now) => {
     const { about, outcome } = stages.find(({ name }) => name === now);

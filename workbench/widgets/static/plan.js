@@ -1,3 +1,7 @@
+import { fill, widget } from "./base.js";
+import { picture, reportWidth } from "./redrawn.js";
+import { sortableTable } from "./table.js";
+
 export default widget((view) => {
   fill(
     view.body,

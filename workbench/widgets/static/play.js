@@ -1,16 +1,25 @@
+import { fill, h, widget } from "./base.js";
+import { dropDown } from "./redrawn.js";
+
 export default widget((view) => {
   const choose = (name, index) => view.set("_chosen", { ...view.get("_chosen"), [name]: index });
   const controls = view.get("_controls").map(({ name, labels, slides }) => {
     const title = name.replaceAll("_", " ");
     if (!slides) {
       const list = dropDown(title, 0, [...labels.entries()], (index) => choose(name, index));
-      view.watch("_chosen", (chosen) => (list.lastChild.selectedIndex = chosen[name]));
+      view.watch("_chosen", (chosen) => (list.querySelector("select").selectedIndex = chosen[name]));
       return list;
     }
-    const [slider, value] = [h("input", { type: "range", min: 0, max: labels.length - 1, "aria-label": title }), h("b")];
+    const [slider, value] = [
+      h("input", { type: "range", min: 0, max: labels.length - 1, "aria-label": title }),
+      h("b"),
+    ];
     slider.oninput = () => fill(value, labels[slider.value]);
     slider.onchange = () => choose(name, slider.valueAsNumber);
-    view.watch("_chosen", (chosen) => ((slider.value = chosen[name]), slider.oninput()));
+    view.watch("_chosen", (chosen) => {
+      slider.value = chosen[name];
+      fill(value, labels[slider.value]);
+    });
     return h("label", {}, title, slider, value);
   });
   const [words, slot] = [h(".wb-words", { role: "status" }), view.embed("result")];

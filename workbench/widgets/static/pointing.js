@@ -1,9 +1,12 @@
 // The script's side of lessons/pointing.py.
 
+import { closest, fill, h } from "./base.js";
+import { picture, reportWidth } from "./redrawn.js";
+
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 /** The ground with the overlay on it. A drag on a `.wb-pad` or an arrow key moves the place; `pick` hears of clicks. */
-function board(view, pick) {
+export function board(view, pick) {
   const [ground, overlay] = [picture(view, "_ground", pick), picture(view, "_overlay")];
   overlay.classList.add("wb-inert");
   const element = h(".wb-board", { tabIndex: 0, role: "application", "aria-label": "Arrow keys move the marker" });
@@ -20,7 +23,7 @@ function board(view, pick) {
   }
   view.listen("msg:custom", send);
   element.onpointerdown = (event) => {
-    pad = event.target.closest(".wb-pad")?.dataset.key;
+    pad = closest(event, ".wb-pad")?.dataset.key;
     if (!pad) return;
     element.setPointerCapture(event.pointerId);
     waiting = false;

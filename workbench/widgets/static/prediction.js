@@ -1,3 +1,6 @@
+import { all, closest, fill, h, widget } from "./base.js";
+import { dropDown, picture, rebuild, reportWidth } from "./redrawn.js";
+
 /** A slider from 0 to 1 for a trait, with its value in percent. */
 function slider(view, name, label, title) {
   const [input, figure] = [h("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": label }), h("output")];
@@ -35,15 +38,20 @@ export default widget((view) => {
   const marks = picture(view, "_svg", (key) => view.send("pick", { key }));
   wipe(view, marks);
   marks.onpointerover = (event) => {
-    const key = event.target.closest("[data-key]")?.dataset.key;
-    for (const mark of marks.querySelectorAll(".wb-found")) mark.classList.toggle("wb-faded", !!key && mark.dataset.key !== key);
+    const key = closest(event, "[data-key]")?.dataset.key;
+    for (const mark of all(marks, ".wb-found")) mark.classList.toggle("wb-faded", !!key && mark.dataset.key !== key);
   };
   marks.onpointerleave = marks.onpointerover;
 
   const explain = h("input", { type: "checkbox", onchange: () => view.set("explained", explain.checked) });
   view.watch("explained", (on) => (explain.checked = on));
   const controls = {
-    heat: h("label", { title: "Hide each part of the picture in turn. Click a class to see its map." }, explain, "Heat map"),
+    heat: h(
+      "label",
+      { title: "Hide each part of the picture in turn. Click a class to see its map." },
+      explain,
+      "Heat map",
+    ),
     overlay: slider(view, "opacity", "Opacity"),
     boxes: [
       slider(view, "min_score", "Least score"),

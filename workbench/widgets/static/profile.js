@@ -1,10 +1,20 @@
+import { fill, h, widget } from "./base.js";
+import { picture, reportWidth } from "./redrawn.js";
+import { sortableTable } from "./table.js";
+import { Timeline } from "./timeline.js";
+
 export default widget((view) => {
   const timeline = new Timeline(view);
   const button = (label, title, onclick) =>
     h(label.length > 1 ? "button" : "button.wb-icon", { title, onclick }, label);
   const search = h("input", { type: "search", placeholder: "Find a node or kernel", "aria-label": "Find" });
   search.oninput = () => timeline.search(search.value);
-  search.onkeydown = (event) => event.key === "Enter" && timeline.step(event.shiftKey ? -1 : 1);
+  search.onkeydown = (event) => {
+    const direction = { Enter: 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!direction || event.shiftKey) return;
+    event.preventDefault();
+    timeline.step(direction);
+  };
   const toolbar = h(
     ".wb-toolbar",
     {},
@@ -36,7 +46,11 @@ export default widget((view) => {
     ["roofline", "Roofline"],
   ];
   const chooser = view.switch("tab", tabs);
-  const foldAway = (event) => event.target.ariaPressed === "true" && (event.stopPropagation(), view.set("tab", null));
+  const foldAway = (event) => {
+    if (event.target.ariaPressed !== "true") return;
+    event.stopPropagation();
+    view.set("tab", null);
+  };
   chooser.addEventListener("click", foldAway, { capture: true });
   const summary = h(".wb-summary");
   view.watch("_summary", (profiles) => {

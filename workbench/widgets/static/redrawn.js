@@ -1,7 +1,9 @@
 // The script's side of redrawn.py.
 
+import { all, closest, fill, h, onEnter } from "./base.js";
+
 /** Tell Python how wide the widget is, so that it lays its pictures out to fit. A narrower page scales them down. */
-function reportWidth(view, least = 600) {
+export function reportWidth(view, least = 600) {
   let timer;
   view.onRepaint(view.body, () => {
     clearTimeout(timer);
@@ -11,35 +13,41 @@ function reportWidth(view, least = 600) {
 }
 
 /** An element that shows the SVG in a trait. A click on a mark that has a key calls `pick(key)`. */
-function picture(view, name, pick) {
+export function picture(view, name, pick) {
   const element = h(".wb-scene");
   view.watch(name, (svg) => (element.innerHTML = svg));
   element.onclick = (event) => {
-    const mark = event.target.closest("[data-key]");
+    const mark = closest(event, "[data-key]");
     if (mark) pick?.(mark.dataset.key);
   };
   return element;
 }
 
 /** A labelled box for a whole number below `count`. It calls `changed(number)`. */
-function stepper(label, value, count, changed) {
+export function stepper(label, value, count, changed) {
   const input = h("input", { type: "number", min: 0, max: count - 1, value, "aria-label": label });
-  input.onchange = () => changed((input.value = Math.min(Math.max(Math.round(input.value), 0), count - 1)));
+  input.onchange = () => {
+    input.valueAsNumber = Math.min(Math.max(Math.round(Number(input.value)), 0), count - 1);
+    changed(input.valueAsNumber);
+  };
   return h("label", {}, label, onEnter(input, input.onchange));
 }
 
 /** Make `toolbar` anew from `controls(...values)` when the traits change, and keep the keyboard's focus in it. */
-function rebuild(view, toolbar, names, controls) {
+export function rebuild(view, toolbar, names, controls) {
   view.watch(names, (...values) => {
     const focused = toolbar.contains(document.activeElement) && document.activeElement.ariaLabel;
     fill(toolbar, controls(...values));
-    if (focused) [...toolbar.querySelectorAll("[aria-label]")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+    if (focused)
+      all(toolbar, "[aria-label]")
+        .find(({ ariaLabel }) => ariaLabel === focused)
+        ?.focus();
   });
   return toolbar;
 }
 
 /** A drop-down list of [value, text] pairs, for `rebuild`. */
-function dropDown(label, value, options, changed) {
+export function dropDown(label, value, options, changed) {
   const list = h(
     "select",
     { "aria-label": label },

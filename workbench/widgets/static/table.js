@@ -1,8 +1,10 @@
+import { fill, h } from "./base.js";
+
 /**
  * The table in the trait `_table` (see table.py), sorted by the trait `order` and linked to `selected`.
  * Only the rows in view exist, so that thousands sort and scroll at once.
  */
-function sortableTable(view, visibleRows = 11) {
+export function sortableTable(view, visibleRows = 11) {
   const HEIGHT = 24;
   const [head, body, foot] = [h(".wb-head", { role: "row" }), h(".wb-rows"), h(".wb-total", { role: "row" })];
   const element = h(".wb-table", { role: "table", style: { maxHeight: `${(visibleRows + 2) * HEIGHT}px` } });
@@ -37,7 +39,10 @@ function sortableTable(view, visibleRows = 11) {
     const by = columns.findIndex((column) => column.key === key);
     if (by >= 0) {
       const of = ([texts, values]) => (columns[by].numeric ? values[by] : texts[by]);
-      rows.sort((a, b) => (of(a) === null) - (of(b) === null) || sign * ((of(a) > of(b)) - (of(a) < of(b))));
+      rows.sort(
+        (a, b) =>
+          Number(of(a) === null) - Number(of(b) === null) || sign * (Number(of(a) > of(b)) - Number(of(a) < of(b))),
+      );
     }
     const headings = columns.map((column, at) => {
       const next = at === by ? (sign > 0 ? `-${key}` : key) : column.numeric ? `-${column.key}` : column.key;

@@ -1,3 +1,6 @@
+import { closest, fill, h, typed, widget } from "./base.js";
+import { dropDown, picture, rebuild, reportWidth, stepper } from "./redrawn.js";
+
 /** The shortest digits that tell a float32 from its neighbours. */
 function digits(value, wide) {
   if (wide || !Number.isFinite(value) || Number.isInteger(value)) return String(value);
@@ -85,7 +88,7 @@ export default widget((view) => {
 
   let slice, start;
   view.watch("_slice", ({ positions, stored, real, ...rest }) => {
-    const values = stored && typed(stored, rest.wide ? Float64Array : Float32Array);
+    const values = stored && (rest.wide ? typed(stored, Float64Array) : typed(stored, Float32Array));
     slice = {
       ...rest,
       positions: positions && typed(positions, Uint32Array),
@@ -114,14 +117,14 @@ export default widget((view) => {
   }
 
   scene.onpointerdown = (event) => {
-    const tile = event.target.closest(".wb-tile");
+    const tile = closest(event, ".wb-tile");
     if (!tile || event.button !== 0 || view.get("mode") === "grid") return;
     start = { tile, event };
     scene.setPointerCapture(event.pointerId);
     event.preventDefault();
   };
   scene.onpointermove = (event) => {
-    const tile = event.target.closest(".wb-tile");
+    const tile = closest(event, ".wb-tile");
     view.tip(event, tile && !start && describe(tile, event));
     if (!start) return;
     const [box, { clientX: x, clientY: y }] = [view.root.getBoundingClientRect(), start.event];

@@ -1,9 +1,12 @@
+import { h, typed } from "./base.js";
+
 /** Three figures and a unit, as `quantity` in runtime/table.py. */
 function duration(ns) {
   const [unit, name] = timeUnit(ns / 0.9995);
   return `${unit === 1 ? Math.round(ns) : (ns / unit).toPrecision(3)} ${name}`;
 }
 
+/** @returns {any[]} the size in nanoseconds and the name of a unit that suits `ns` */
 function timeUnit(ns) {
   return (
     [
@@ -15,11 +18,14 @@ function timeUnit(ns) {
 }
 
 /** The lanes of views/profile/lanes.py on a canvas. Zooming and hovering never wait for Python. */
-class Timeline {
+export class Timeline {
   constructor(view) {
     const help = "Timeline. W and S zoom, A and D pan, the arrow keys step, F frames the selection, 0 shows it all.";
     this.canvas = h("canvas.wb-timeline", { tabIndex: 0, role: "application", "aria-label": help });
-    Object.assign(this, { view, query: "", low: 0, high: 1 });
+    this.view = view;
+    this.query = "";
+    this.low = 0;
+    this.high = 1;
     view.watch("_lanes", (data) => {
       this.data = data;
       this.lanes = data.lanes.map((lane) => ({ ...lane, slices: this.unpack(typed(lane.slices, Float64Array)) }));
@@ -249,7 +255,7 @@ class Timeline {
       if (slice.end <= this.low || slice.start >= this.high) continue;
       const { item } = slice;
       const [left, right] = [x(slice.start), x(slice.end)];
-      const span = Math.max(right - left - (right - left > 3), 0.6);
+      const span = Math.max(right - left - Number(right - left > 3), 0.6);
       if (labelled && item.nodes.includes(selected)) outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
       if (slice.waiting ? right - left < 0.3 : right <= drawn) continue; // many slices may share a pixel
       pen.globalAlpha = this.query && !this.matches(slice) ? 0.18 : item === this.hovered ? 0.75 : 1;

@@ -1,12 +1,15 @@
 // The script's side of uploads.py.
 
+import { h, onEnter } from "./base.js";
+
 /** A button that picks files and sends them. Files that are dropped on `target` go the same way. */
-function uploadButton(view, label, { accept = "", multiple = false, target }) {
+export function uploadButton(view, label, { accept = "", multiple = false, target = null }) {
   let token, files;
   const offer = (picked) => {
     files = [...picked].slice(0, multiple ? undefined : 1);
     token = String(Math.random());
-    if (files.length) view.send("offer", { token, names: files.map(({ name }) => name), sizes: files.map(({ size }) => size) });
+    if (files.length)
+      view.send("offer", { token, names: files.map(({ name }) => name), sizes: files.map(({ size }) => size) });
   };
   view.listen("msg:custom", async (wanted) => {
     if (wanted.token !== token) return;
@@ -37,7 +40,7 @@ function uploadButton(view, label, { accept = "", multiple = false, target }) {
 }
 
 /** A box for a path, which is sent as the event "path". */
-function pathForm(view, placeholder, label) {
+export function pathForm(view, placeholder, label) {
   const input = h("input", { type: "text", placeholder, spellcheck: false, "aria-label": placeholder });
   const onclick = () => {
     if (input.value.trim()) view.send("path", { path: input.value.trim().replace(/^(["'])(.*)\1$/, "$2") });
