@@ -2,11 +2,15 @@
 
 from collections.abc import Collection
 
-from workbench.wording import did_you_mean
+from workbench.wording import did_you_mean, printable_lines
 
 
 class WorkbenchError(Exception):
     """The base of every error that this package raises on purpose."""
+
+    def __str__(self) -> str:
+        """Messages quote names from other people's files, which must not steer the terminal."""
+        return printable_lines(super().__str__())
 
 
 class ModelError(WorkbenchError):

@@ -11,6 +11,7 @@ _SCALES = {
     "ns": (" ns", " µs", " ms", " s"),
     "bytes": (" B", " kB", " MB", " GB"),
 }
+_JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # part of the spelling of Persian words, and of emoji
 
 
 def quantity(value: Any, unit: Unit) -> str:
@@ -26,6 +27,26 @@ def quantity(value: Any, unit: Unit) -> str:
         value, power = value / 1000, power + 1
     decimals = 0 if abs(value) >= 99.95 or (power == 0 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
     return f"{value:.{decimals}f}{suffixes[power]}"
+
+
+def printable(text: str) -> str:
+    """A name from someone else's file, as one line that a terminal, XML or a font takes for plain text.
+
+    A line break or a tab becomes a space. A mark takes the place of an escape or another control character, of a
+    change in the direction of writing, and of a byte of a file's name that is not UTF-8.
+    """
+    return text if text.isprintable() else "".join(map(_printable_character, text))
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, for a message or a report whose own line breaks are to stay."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character in _JOINERS:
+        return character
+    return " " if character.isspace() else "\N{REPLACEMENT CHARACTER}"
 
 
 def brief(name: str) -> str:

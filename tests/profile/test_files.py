@@ -64,7 +64,7 @@ def test_bad_paths_are_named(tmp_path):
         wb.Profile.load(tmp_path / "short.json")
     with pytest.raises(wb.InputError, match=r"absent\.json.*No such file"):
         wb.Profile.load(tmp_path / "absent.json")
-    with pytest.raises(wb.InputError, match="No such file"):
+    with pytest.raises(wb.InputError, match="there is no folder"):
         example().save(tmp_path / "absent" / "p.json")
     with pytest.raises(wb.InputError, match=r"\.trace\.json"):
         example().save(tmp_path / "p.xlsx")

@@ -13,8 +13,9 @@ import numpy as np
 
 from workbench.errors import InputError
 from workbench.runtime.callbacks import Callback, NodeCall
-from workbench.tensors.files import FilePath, write_tensor
+from workbench.tensors.files import write_tensor
 from workbench.tensors.types import Array, describe
+from workbench.writing import FilePath
 
 _LONGEST_STEM = 200  # file systems allow 255 bytes, and TFLite's names can be longer
 

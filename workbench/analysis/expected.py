@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from workbench.errors import InputError
 from workbench.runtime.feeds import check_names
-from workbench.tensors.files import ENDINGS, FilePath, is_raw, read_tensor
+from workbench.tensors.files import ENDINGS, is_raw, read_tensor
 from workbench.tensors.types import Array
+from workbench.writing import FilePath
 
 Expected: TypeAlias = ArrayLike | FilePath | Mapping[str, ArrayLike | FilePath]
 

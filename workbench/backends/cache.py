@@ -8,7 +8,6 @@ one only means compiling again.
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,8 @@ import numba
 import platformdirs
 
 from workbench.backends.actions import Code
+from workbench.errors import InputError
+from workbench.writing import write_file
 
 _CHECKSUM = hashlib.sha256().digest_size
 
@@ -43,11 +44,9 @@ def load(path: Path) -> bytes | None:
 
 def save(path: Path, payload: bytes) -> None:
     """Renaming a finished file into place lets several processes fill one cache."""
-    with suppress(OSError):
+    with suppress(OSError, InputError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            Path(scratch, path.name).write_bytes(_checksum(path, payload) + payload)
-            Path(scratch, path.name).replace(path)
+        write_file(path, _checksum(path, payload) + payload)
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """`workbench lab`: the user's own copy of the notebooks, open in JupyterLab."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from workbench.cli.terminal import say
 from workbench.errors import InputError
+from workbench.writing import write_file
 
 TOUR = "01-tour.ipynb"
 
@@ -51,7 +51,7 @@ def _copy_notebooks(folder: Path) -> tuple[list[str], list[str]]:
             if os.path.lexists(folder / original.name):
                 kept.append(original.name)
             else:
-                shutil.copyfile(original, folder / original.name)
+                write_file(folder / original.name, original.read_bytes())
                 copied.append(original.name)
     except OSError as problem:
         cause = "it is a file" if folder.is_file() else problem.strerror

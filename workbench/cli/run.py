@@ -19,6 +19,7 @@ from workbench.cli.arguments import (
 from workbench.cli.pipeline import COMPILING, takes_pipeline_options
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
+from workbench.writing import replacing
 
 if TYPE_CHECKING:
     from workbench.model import Model
@@ -111,9 +112,8 @@ def _save(prediction: "Prediction", path: Path) -> None:
     if not isinstance(prediction, Picture):
         show(prediction).save(path)
         return
-    try:
-        Image.fromarray(prediction.result).save(path)
-    except OSError as problem:
-        raise InputError(f"cannot write {str(path)!r}: {problem.strerror or problem}") from problem
-    except (ValueError, KeyError) as problem:  # an ending that Pillow does not know, or can only read
-        raise InputError(f"cannot save a picture as {path.name!r}; end the name with .png or .jpg") from problem
+    file_format = Image.registered_extensions().get(path.suffix.lower())
+    if file_format not in Image.SAVE:
+        raise InputError(f"cannot save a picture as {path.name!r}; end the name with .png or .jpg")
+    with replacing(path) as file:
+        Image.fromarray(prediction.result).save(file, file_format)

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from workbench.views.text import printable
+from workbench.wording import printable_lines
 
 
 def say(text: str, style: str = "") -> None:
@@ -32,4 +32,4 @@ def section(title: str, rows: Iterable[tuple[str, str]], style: str = "bold") ->
 
 
 def _plain(text: str, style: str = "") -> Text:
-    return Text("\n".join(map(printable, text.split("\n"))), style)
+    return Text(printable_lines(text), style)

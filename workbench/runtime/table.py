@@ -1,15 +1,16 @@
 """A small table of names and quantities, which prints as text, saves as CSV and shows as a sortable widget."""
 
 import csv
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from workbench.display import Displayable
-from workbench.errors import InputError, UnsupportedError
-from workbench.wording import Unit, quantity
+from workbench.errors import UnsupportedError
+from workbench.wording import Unit, printable, quantity
+from workbench.writing import write_file
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -62,19 +63,18 @@ class Table(Displayable):
         """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
         keys = [column.key for column in self.columns]
         lines: list[Sequence[Any]] = [keys, *([row.get(key) for key in keys] for row in self.rows)]
-        try:
-            with Path(path).expanduser().open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows(map(_inert, line) for line in lines)
-        except OSError as problem:
-            raise InputError(f"cannot write {str(path)!r}: {problem.strerror}") from problem
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_inert, line) for line in lines)
+        write_file(path, text.getvalue())
 
     def __repr__(self) -> str:
         lines = [[column.title for column in self.columns], *map(self.cells, filter(None, [*self.rows, self.total]))]
+        lines = [[printable(cell) for cell in line] for line in lines]
         lines = [[*map(_narrowed, line[:-1]), line[-1]] for line in lines]
         widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
         pads = [str.ljust if column.unit == "text" else str.rjust for column in self.columns]
         padded = ((pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)) for line in lines)
-        return "\n".join([self.title, *("  ".join(cells).rstrip() for cells in padded)])
+        return "\n".join([printable(self.title), *("  ".join(cells).rstrip() for cells in padded)])
 
 
 def _narrowed(cell: str) -> str:

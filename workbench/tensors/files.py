@@ -1,9 +1,7 @@
 """Reading and writing one tensor: NPY, PPM, PGM, ONNX `.pb` or raw data."""
 
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,8 +10,7 @@ from workbench.errors import InputError
 from workbench.tensors import encodings
 from workbench.tensors.requests import as_dtype, as_shape, native
 from workbench.tensors.types import FLOAT32, Array, DType, Shape, describe, fits
-
-FilePath: TypeAlias = str | PathLike[str]
+from workbench.writing import FilePath, write_file
 
 PICTURE_ENDINGS, RAW_ENDINGS = (".ppm", ".pgm"), (".bin", ".raw")
 ENDINGS = (".npy", ".pb", *RAW_ENDINGS, *PICTURE_ENDINGS)
@@ -91,9 +88,10 @@ def write_tensor(
         moved = array.transpose(_axes(array.ndim, layout, stored))
         if fortran and ending != ".npy":
             raise ValueError("only .npy can record Fortran order")
-        file.write_bytes(_encoded(np.asarray(moved, native(array.dtype), "F" if fortran else "C"), ending))
-    except (OSError, ValueError) as problem:
-        raise InputError(f"cannot write {str(file)!r}: {getattr(problem, 'strerror', None) or problem}") from problem
+        content = _encoded(np.asarray(moved, native(array.dtype), "F" if fortran else "C"), ending)
+    except ValueError as problem:
+        raise InputError(f"cannot write {str(file)!r}: {problem}") from problem
+    write_file(file, content)
 
 
 def is_raw(path: FilePath) -> bool:

@@ -24,8 +24,9 @@ from matplotlib.transforms import Affine2D, Bbox
 
 from workbench.views.scene import Circle, Figure, Group, Image, Line, Mark, Rect, Scene, Text
 from workbench.views.svg import BASELINE
-from workbench.views.text import MONO, SANS, printable, text_width
+from workbench.views.text import MONO, SANS, text_width
 from workbench.views.theme import palette
+from workbench.wording import printable
 
 MAX_SIDE, MAX_PIXELS = 32_000, 40e6
 

@@ -9,8 +9,9 @@ from io import BytesIO
 import PIL.Image
 
 from workbench.views.scene import Circle, Figure, Group, Image, Line, Mark, Rect, Scene, Text
-from workbench.views.text import MONO, SANS, printable
+from workbench.views.text import MONO, SANS
 from workbench.views.theme import palette
+from workbench.wording import printable
 
 BASELINE = 0.35  # from the middle of a line of text down to its baseline, as a fraction of the font size
 

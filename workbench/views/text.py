@@ -53,11 +53,6 @@ def wrap(text: str, width: float, size: float = 12) -> list[str]:
     return lines
 
 
-def printable(text: str) -> str:
-    """`text` with a mark in place of each control character, which XML forbids and fonts lack."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " if c.isspace() else "�" for c in text)
-
-
 def format_shape(shape: tuple[int | None, ...] | None) -> str:
     """The sizes with multiplication signs between them and "?" for an open one; "" if the rank is unknown."""
     return "" if shape is None else TIMES.join("?" if size is None else str(size) for size in shape) or "scalar"

@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -142,7 +143,8 @@ def test_all_that_cannot_be_saved_is_listed_and_the_old_file_stays(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("m.tflite", r"must end in \.onnx"), ("no/m.onnx", "No such"), ("folder.onnx", "directory")]
+    ("name", "message"),
+    [("m.tflite", r"must end in \.onnx"), ("no/m.onnx", "there is no folder"), ("folder.onnx", "directory")],
 )
 def test_bad_destinations(name, message, tmp_path):
     (tmp_path / "folder.onnx").mkdir()
@@ -161,18 +163,19 @@ def test_large_weights_go_in_a_second_file(path, monkeypatch):
     assert wb.diff(model, wb.load(path)).equal
 
 
-@pytest.mark.parametrize("failing", ["write_bytes", "replace"])
+@pytest.mark.parametrize("failing", ["fsync", "replace"])
 def test_a_full_disk_leaves_both_old_files(failing, path, monkeypatch):
     monkeypatch.setattr(write, "EXTERNAL_PAST", 1000)
     dense().save(path)
-    before, working = {each: each.read_bytes() for each in path.parent.iterdir()}, getattr(Path, failing)
+    before = {each: each.read_bytes() for each in path.parent.iterdir()}
+    rename = os.replace
 
-    def fail_on_the_model(self, argument):
-        if self.name == path.name:
+    def fail_on_the_model(source, target=path):
+        if Path(target) == path:
             raise OSError(28, "No space left on device")
-        return working(self, argument)
+        return rename(source, target)
 
-    monkeypatch.setattr(Path, failing, fail_on_the_model)
+    monkeypatch.setattr(os, failing, fail_on_the_model)
     with pytest.raises(wb.InputError, match="No space left"):
         dense(-WEIGHTS).save(path)
     assert {each: each.read_bytes() for each in path.parent.iterdir()} == before

@@ -19,7 +19,7 @@ from workbench.cli.mindspore.flags import BIND_MODES, DEVICES, HONOURED, parse_f
 from workbench.cli.tensors import read_inputs, sized_inputs
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError, UnsupportedError, WorkbenchError
-from workbench.views.text import printable
+from workbench.wording import printable
 
 if TYPE_CHECKING:
     from workbench.model import Model

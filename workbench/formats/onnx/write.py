@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
+import numpy as np
 import onnx
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from onnx.defs import onnx_opset_version
@@ -23,7 +24,8 @@ from workbench.graph.source import SourceTensor
 from workbench.ops.onnx_node import type_proto
 from workbench.passes.specialise import specialise
 from workbench.passes.transposes import cancel_transposes
-from workbench.tensors.types import Shape
+from workbench.tensors.types import Array, Shape
+from workbench.writing import replacing_together, write_file
 
 EXTERNAL_PAST = 2**31 - 2**27  # bytes of weights; a protobuf message must stay under 2 GB, nodes and all
 ALWAYS_INSIDE = 1024  # bytes; runtimes want to find shapes and axes in the model itself
@@ -44,14 +46,15 @@ def write(
         raise InputError(f"cannot save {str(target)!r}: models are saved as ONNX, so the name must end in .onnx")
     model, weights = translate(graph, name, declared or {})
     helper.set_model_props(model, metadata.to_properties())
-    try:
-        with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft, data = Path(folder, target.name), Path(folder, f"{target.name}.data")
-            _store_weights(model, weights, data)
-            draft.write_bytes(model.SerializeToString())
-            _move_in(draft, data, target)
-    except OSError as problem:
-        raise InputError(f"cannot save {str(target)!r}: {problem.strerror}") from problem
+    if sum(value.type.nbytes for value in weights.values()) <= EXTERNAL_PAST:
+        for tensor_name, value in weights.items():
+            model.graph.initializer.append(numpy_helper.from_array(_array_of(value), tensor_name))
+        write_file(target, model.SerializeToString())
+        return
+    beside = target.with_name(f"{target.name}.data")
+    with replacing_together([beside, target]) as (weights_file, model_file):
+        _store_externally(model, weights, weights_file, beside.name)
+        model_file.write(model.SerializeToString())
 
 
 def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -> tuple[ModelProto, dict[str, Value]]:
@@ -178,42 +181,25 @@ def _warn_of_unknown_ranks(ends: Iterable[ValueInfoProto]) -> None:
         warnings.warn(message, stacklevel=5)
 
 
-def _store_weights(model: ModelProto, weights: Mapping[str, Value], data: Path) -> None:
-    """In the model; or, if they are too many for one file, the larger ones in the file `data`."""
-    external = sum(value.type.nbytes for value in weights.values()) > EXTERNAL_PAST
+def _array_of(weight: Value) -> Array:
+    assert weight.constant is not None
+    return weight.constant.array()
+
+
+def _store_externally(model: ModelProto, weights: Mapping[str, Value], file: BinaryIO, location: str) -> None:
+    """Put the larger weights in `file`, which the model calls `location`, and the rest in the model."""
     for name, value in weights.items():
-        assert value.constant is not None
-        array = value.constant.array()
-        if not external or array.nbytes <= ALWAYS_INSIDE or array.dtype.hasobject:
+        array = _array_of(value)
+        if array.nbytes <= ALWAYS_INSIDE or array.dtype.hasobject:
             model.graph.initializer.append(numpy_helper.from_array(array, name))
             continue
         tensor = model.graph.initializer.add(name=name, dims=array.shape, data_location=TensorProto.EXTERNAL)
         tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-        with data.open("ab") as file:
-            file.write(bytes(-file.tell() % PAGE))
-            start = file.tell()
-            if array.dtype.kind == "V":  # some of these pack several elements in a byte
-                file.write(numpy_helper.from_array(array).raw_data)
-            else:
-                array.tofile(file)
-            for key, text in {"location": data.name, "offset": start, "length": file.tell() - start}.items():
-                tensor.external_data.add(key=key, value=str(text))
-
-
-def _move_in(draft: Path, data: Path, target: Path) -> None:
-    """Put the finished files in their places. If the model cannot follow its weights, the old weights return."""
-    if not data.exists():
-        draft.replace(target)
-        return
-    beside, former = target.with_name(data.name), draft.with_name("former")
-    if beside.is_file():
-        beside.replace(former)
-    try:
-        data.replace(beside)
-        draft.replace(target)
-    except BaseException:
-        if former.exists():
-            former.replace(beside)
-        elif not data.exists():
-            beside.unlink()
-        raise
+        file.write(bytes(-file.tell() % PAGE))
+        start = file.tell()
+        if array.dtype.kind == "V":  # some of these pack several elements in a byte
+            file.write(numpy_helper.from_array(array).raw_data)
+        else:
+            file.write(np.ascontiguousarray(array).data)
+        for key, text in {"location": location, "offset": start, "length": file.tell() - start}.items():
+            tensor.external_data.add(key=key, value=str(text))

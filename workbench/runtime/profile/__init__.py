@@ -14,6 +14,7 @@ from workbench.runtime.profile.timings import Timings
 from workbench.runtime.profile.trace_events import trace_of
 from workbench.runtime.table import Table
 from workbench.wording import quantity
+from workbench.writing import write_file
 
 
 class Text(str):
@@ -62,19 +63,16 @@ class Profile(Timings, Displayable):
         | `.txt` | `report()` |
         """
         file, name = Path(path), Path(path).name.lower()
-        try:
-            if name.endswith(".csv"):
-                self.by_node().to_csv(file)
-            elif name.endswith(".txt"):
-                file.write_text(self.report(), encoding="utf-8")
-            elif name.endswith(".json"):
-                document = trace_of(self) if name.endswith(".trace.json") else stored.document_of(self)
-                file.write_text(json.dumps(document, separators=(",", ":")) + "\n", encoding="utf-8")
-            else:
-                endings = ".json, .trace.json (for Perfetto), .csv or .txt; for a picture, use wb.show(profile).save"
-                raise InputError(f"cannot save a profile as {file.name!r}: end the name with {endings}")
-        except OSError as problem:
-            raise InputError(f"cannot save the profile as {str(file)!r}: {problem.strerror}") from problem
+        if name.endswith(".csv"):
+            self.by_node().to_csv(file)
+        elif name.endswith(".txt"):
+            write_file(file, self.report())
+        elif name.endswith(".json"):
+            document = trace_of(self) if name.endswith(".trace.json") else stored.document_of(self)
+            write_file(file, json.dumps(document, separators=(",", ":")) + "\n")
+        else:
+            endings = ".json, .trace.json (for Perfetto), .csv or .txt; for a picture, use wb.show(profile).save"
+            raise InputError(f"cannot save a profile as {file.name!r}: end the name with {endings}")
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
