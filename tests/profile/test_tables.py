@@ -111,5 +111,5 @@ def test_a_long_name_is_cut_in_print_and_kept_in_the_rows():
     model = b.build(b.relu(b.input("x", [4]), name=name))
     table = model.compile(backends=["reference"]).profile(np.ones(4, np.float32)).by_node()
     assert name in table.column("name")
-    assert "network/block_0/relu;network/block_1/relu;n…etwork/block_39/relu " in str(table)
+    assert "\nnetwork/block_0/relu " in str(table)
     assert max(map(len, str(table).splitlines())) < 200

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from workbench.display import Displayable
 from workbench.errors import UnsupportedError
-from workbench.wording import Unit, printable, quantity
+from workbench.wording import Unit, brief, printable, quantity
 from workbench.writing import write_file
 
 Row: TypeAlias = Mapping[str, Any]
@@ -49,7 +49,10 @@ class Table(Displayable):
         return {label: "total", **sums} if sums else {}
 
     def cells(self, row: Row) -> list[str]:
-        return [quantity(row.get(column.key), column.unit) for column in self.columns]
+        """The row as people read it. A node goes by the short name that it has in every view."""
+        if "nodes" in row and row.get("name"):
+            row = {**row, "name": brief(row["name"])}
+        return [printable(quantity(row.get(column.key), column.unit)) for column in self.columns]
 
     def to_pandas(self) -> Any:
         """A `DataFrame` with the column keys as its columns."""
@@ -68,8 +71,10 @@ class Table(Displayable):
         write_file(path, text.getvalue())
 
     def __repr__(self) -> str:
-        lines = [[column.title for column in self.columns], *map(self.cells, filter(None, [*self.rows, self.total]))]
-        lines = [[printable(cell) for cell in line] for line in lines]
+        lines = [
+            [printable(column.title) for column in self.columns],
+            *map(self.cells, filter(None, [*self.rows, self.total])),
+        ]
         lines = [[*map(_narrowed, line[:-1]), line[-1]] for line in lines]
         widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
         pads = [str.ljust if column.unit == "text" else str.rjust for column in self.columns]

@@ -2,33 +2,58 @@
 
 import io
 import os
-from contextlib import nullcontext
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from workbench.errors import InputError, ModelError
 from workbench.formats.impostors import explain_download
 from workbench.limits import reports_memory, require_memory
 from workbench.tensors.types import Array, describe
+from workbench.vision import bit_depth
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Array
 
 _BYTES_A_PIXEL = 16  # Pillow stores four, and a picture is copied as it is turned and converted
+# What brings the stored pixels upright, for each EXIF orientation but 1.
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "WMF"}  # Pillow names these but has no decoder
+_ENDINGS_THAT_NEED_A_PLUGIN = {".avif", ".heic", ".heif", ".jxl"}
+# Pillow's readers of the rarer formats meet damage with any of these.
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 
 
 @reports_memory
 def read_image(source: ImageSource) -> Array:
     """A new, upright H x W x 3 uint8 RGB array, from a path, a file's bytes, an open file, a PIL image or an array.
 
-    EXIF orientation is applied, 16-bit samples are scaled, and transparent pixels are laid over white. An array is
-    H x W or H x W x (1, 2, 3 or 4), and holds 0..255, or uint16, or floats of 0..1.
+    EXIF orientation is applied, samples of 10 to 16 bits are scaled, and transparent pixels are laid over white. An
+    array is H x W or H x W x (1, 2, 3 or 4), and holds 0..255, or uint16, or floats of 0..1.
     """
     if isinstance(source, np.ndarray):
         is_ready = source.dtype == np.uint8 and source.shape[2:] == (3,) and source.size
         return np.array(source, order="C") if is_ready else _to_rgb(_from_array(source))
+    with open_image(source) as image:
+        return _to_rgb(_with_8_bit_samples(image))
+
+
+@contextmanager
+def open_image(source: ImageSource) -> Iterator[Image.Image]:
+    """The picture as Pillow opens it, not yet decoded. Whatever is wrong with it, now or within, is an `InputError`."""
     if isinstance(source, bytes | bytearray | memoryview):
         source = io.BytesIO(source)
     if isinstance(source, str | os.PathLike):
@@ -39,12 +64,15 @@ def read_image(source: ImageSource) -> Array:
         raise InputError(f"an image is a path, bytes, a PIL image or an array, not {type(source).__name__}")
     try:
         if isinstance(source, Image.Image):
-            return _to_rgb(ImageOps.exif_transpose(source))
+            yield source
+            return
         with Image.open(source) as image:
             if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
                 raise InputError(f"{what} is PostScript; save it as PNG")
             require_memory(_BYTES_A_PIXEL * image.width * image.height, f"its {image.width} x {image.height} size")
-            return _to_rgb(ImageOps.exif_transpose(image))
+            if image.format == "TIFF":
+                _drop_side_metadata(image)
+            yield image
     except UnidentifiedImageError as problem:
         if cause := _impostor(source):
             raise InputError(f"cannot read {what}: {cause}") from problem
@@ -53,9 +81,34 @@ def read_image(source: ImageSource) -> Array:
         ) from problem
     except (Image.DecompressionBombError, ModelError) as problem:
         raise InputError(f"{what} has too many pixels; make it smaller. {problem}") from problem
-    except (OSError, ValueError, SyntaxError, EOFError) as problem:
+    except _DAMAGE as problem:
         cause = getattr(problem, "strerror", None) or f"it is damaged or cut short ({problem})"
         raise InputError(f"cannot read {what}: {cause}") from problem
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """The picture turned as its EXIF orientation says, with its samples as they are. It may be the same object."""
+    image.load()  # Pillow turns a TIFF as it loads it, and removes the tag
+    # Not ImageOps.exif_transpose: that writes the other tags back, and fails on any that has an odd type.
+    turn = _TO_UPRIGHT.get(exif_orientation(image))
+    return image if turn is None else image.transpose(turn)
+
+
+def exif_orientation(image: Image.Image) -> int:
+    """1 to 8, where 5 to 8 exchange width and height. It is 1 if the tag is missing or makes no sense."""
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except (*_DAMAGE, Warning):
+        image.load()  # a PNG is decoded in search of its EXIF, and damage to the pixels must not be hidden
+        return 1
+    return int(orientation or 1) if orientation in list(_TO_UPRIGHT) else 1
+
+
+@cache
+def picture_endings() -> frozenset[str]:
+    """The endings of pictures' file names, in lower case with the dot. A few, such as ".heic", need a plug-in."""
+    known = {ending for ending, kind in Image.registered_extensions().items() if kind not in _NOT_PICTURES}
+    return frozenset(known | _ENDINGS_THAT_NEED_A_PLUGIN)
 
 
 def luma(pixels: Array) -> Array:
@@ -81,19 +134,61 @@ def _impostor(source: Any) -> str | None:
     return explain_download(head)
 
 
+def _drop_side_metadata(tiff: Image.Image) -> None:
+    """Pillow parses a TIFF's camera settings, GPS data and XMP as it loads the pixels, and fails if they are odd."""
+    if not isinstance(tiff.info.get("xmp"), bytes):
+        tiff.info.pop("xmp", None)
+    exif = tiff.getexif()
+    for pointer in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo, ExifTags.IFD.Interop):
+        if pointer in exif:
+            del exif[pointer]
+
+
+def _with_8_bit_samples(image: Image.Image) -> Image.Image:
+    """The upright picture. Pillow's own conversion would clip deep samples at 255."""
+    is_deep_colour = bit_depth.is_deep_colour(image)
+    if not is_deep_colour and not image.mode.startswith(("I", "F")):
+        return upright(image)
+    white = bit_depth.stated_white(image)
+    if is_deep_colour:
+        return _from_deep_colour(image, white)
+    samples = np.asarray(upright(image))
+    if image.mode != "F" and 0 <= samples.min() <= samples.max() <= bit_depth.FULL_SCALE:
+        samples = samples.astype(np.uint16)
+    return _from_array(samples, white)
+
+
+def _from_deep_colour(image: Any, stated_white: int | None) -> Image.Image:
+    """Pillow has no mode for 16-bit colour, so the file is decoded once for each byte of a sample."""
+
+    def decoded(low_bytes: bool) -> Array:
+        with open_image(image.fp) as again:
+            again.seek(image.tell())
+            if low_bytes:
+                bit_depth.select_low_bytes(again)
+            return np.array(upright(again))
+
+    pixels = decoded(low_bytes=False)
+    high_bytes = pixels[..., :3]
+    if high_bytes.max() < 2**6 and stated_white != bit_depth.FULL_SCALE:  # 14 bits at the most
+        samples = high_bytes.astype(np.uint16) << 8 | decoded(low_bytes=True)[..., :3]
+        pixels[..., :3] = _narrowed(samples, stated_white)
+    return Image.fromarray(pixels)
+
+
+def _narrowed(samples: Array, stated_white: int | None) -> Array:
+    """uint16 samples as uint8."""
+    return to_bytes(samples * np.float32(255 / bit_depth.white_level(samples, stated_white)))
+
+
 def _to_rgb(image: Image.Image) -> Array:
-    # Pillow's own conversion clips deep samples at 255, and uncovers the colour under transparent pixels.
-    if image.mode.startswith("I"):
-        samples = np.asarray(image)
-        image = _from_array(samples.astype(np.uint16) if 0 <= samples.min() <= samples.max() < 2**16 else samples)
-    elif image.mode == "F":
-        image = _from_array(np.asarray(image))
+    # Pillow's own conversion uncovers the colour under transparent pixels.
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _from_array(array: Array) -> Image.Image:
+def _from_array(array: Array, stated_white: int | None = None) -> Image.Image:
     what = f"an image array of {describe(array.dtype, array.shape)}"
     if array.ndim == 3 and array.shape[0] in (1, 3) and array.shape[2] > 4:
         raise InputError(f"{what} seems to have its channels first; try image.transpose(1, 2, 0)")
@@ -101,7 +196,7 @@ def _from_array(array: Array) -> Image.Image:
         raise InputError(f"{what} is not one picture: that is H x W, or H x W x 3 or 4, of numbers")
     low, high = array.min(), array.max()
     if array.dtype.kind == "u" and array.itemsize == 2:
-        array = to_bytes(array / np.float32(257))
+        array = _narrowed(array, stated_white)
     elif array.dtype.kind in "bf" and 0 <= low <= high <= 1:
         array = to_bytes(array * np.float32(255))
     elif not 0 <= low <= high <= 255 or (array.dtype.kind == "f" and high < 2):  # the latter is 0..1 with overshoot
