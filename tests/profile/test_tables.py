@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.profile.example import DECLINED, ODD_NAME, example
+from tests.profile.example import DECLINED, ODD_NAME, example, one_run
 from workbench.runtime.profile.timings import Roofs
 from workbench.wording import quantity
 
@@ -113,3 +113,21 @@ def test_a_long_name_is_cut_in_print_and_kept_in_the_rows():
     assert name in table.column("name")
     assert "\nnetwork/block_0/relu " in str(table)
     assert max(map(len, str(table).splitlines())) < 200
+
+
+def test_one_disturbed_run_moves_no_rank_share_or_rate():
+    calm = example()
+    steps = calm.steps
+    events = [event for run in range(5) for event in one_run(steps, run, 1_000_000 * run, 1)]
+    # In the last run, the third step is held up for 500 µs, which would make its mean the greatest by far.
+    held_up = [event for event in events if event.run == 4 and (event.kind == "run" or event.step is steps[2])]
+    events = [
+        replace(event, duration_ns=event.duration_ns + 500_000) if event in held_up else event for event in events
+    ]
+    profile = replace(calm, events=tuple(events))
+    first = profile.by_node().rows[0]
+    assert (first["name"], first["median_ns"], first["share"]) == ("conv", 4000, 0.4)
+    assert first["flops"] == pytest.approx(200_000 / 4e-6)
+    assert profile.by_type().rows[0]["type"] == "CONV_2D"
+    assert "The slowest node is 'conv' (CONV_2D), at 4.00 µs or 40%" in profile.explain()
+    assert "running at 50.0 GFLOP/s" in profile.explain()

@@ -42,7 +42,7 @@ def test_side_by_side_compares_the_same_work_however_it_was_fused():
     assert len(a.steps) > len(b.steps)
     for types in (True, False):
         table = side_by_side(a, b, types=types)
-        assert table.total["a_ns"] == pytest.approx(np.mean(a.run_ns))
+        assert table.total["a_ns"] == pytest.approx(np.mean(a.run_ns))  # of two runs, the median is the mean
         assert table.total["b_ns"] == pytest.approx(np.mean(b.run_ns))
     fused = max(b.steps, key=lambda step: len(step.origin))
     (row,) = (row for row in table if not set(fused.origin).isdisjoint(row["nodes"]))

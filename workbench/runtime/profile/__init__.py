@@ -28,9 +28,9 @@ class Profile(Timings, Displayable):
     """The `events` of several runs of one plan. `session.profile(x)` makes one, and `wb.show` draws its timeline."""
 
     def by_node(self) -> Table:
-        """The mean time of each node, slowest first. With the copies and the time between steps, it is the whole.
+        """The median time of each node, slowest first. With the copies and the time between steps, it is the whole.
 
-        Nodes that were fused share a row, under the name of the first.
+        Nodes that were fused share a row, under the name of the one that does the main work.
         """
         return tables.by_node(self)
 

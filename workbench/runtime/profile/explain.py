@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import fmean, median
+from statistics import median
 
 from workbench.backends.base import Step
 from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings
@@ -26,11 +26,12 @@ class _Findings:
     """Each cause comes as (its part of the time, a sentence)."""
 
     def __init__(self, profile: Timings) -> None:
-        self.profile, self.wall_ns = profile, max(fmean(profile.run_ns), 1)
-        self.step_ns = {step: fmean(times) for step, times in profile.step_ns().items()}
+        self.profile = profile
+        self.total_ns = max(profile.total_ns, 1)
+        self.step_ns = profile.step_medians
 
     def part(self, steps: Iterable[Step]) -> float:
-        return sum(self.step_ns[step] for step in steps) / self.wall_ns
+        return sum(self.step_ns[step] for step in steps) / self.total_ns
 
     def worst(self, steps: Sequence[Step]) -> str:
         name = repr(brief(max(steps, key=self.step_ns.__getitem__).name))
@@ -43,16 +44,16 @@ class _Findings:
         gpu = "a GPU and " if profile.device_steps else ""
         yield f"{profile.name} takes {typical} on {gpu}{plural(profile.threads, 'thread')} ({spread})."
         if max(runs) > 1.5 * median(runs):
-            yield "The runs differ widely, so something else may have been using the machine; the shares are of means."
+            yield "The runs differ widely, so something else may have been using the machine; every time here is a median."
         if not profile.steps:
             return
         types = [share for share in profile.shares_by_type() if share.steps][:3]
-        types = [share for share in types if share.mean_ns >= types[0].mean_ns / 50]
-        parts = [f"{share.name} {_percent(share.mean_ns / self.wall_ns)}" for share in types]
-        slowest = max((share for share in profile.shares if share.steps), key=lambda share: share.mean_ns)
+        types = [share for share in types if share.median_ns >= types[0].median_ns / 50]
+        parts = [f"{share.name} {_percent(share.median_ns / self.total_ns)}" for share in types]
+        slowest = max((share for share in profile.shares if share.steps), key=lambda share: share.median_ns)
         yield (
             f"By operator type: {', '.join(parts)}. The slowest node is {brief(slowest.name)!r} ({slowest.op_type}), "
-            f"at {quantity(slowest.mean_ns, 'ns')} or {_percent(slowest.mean_ns / self.wall_ns)}."
+            f"at {quantity(slowest.median_ns, 'ns')} or {_percent(slowest.median_ns / self.total_ns)}."
         )
 
     def fallbacks(self) -> Iterator[tuple[float, str]]:
@@ -89,8 +90,8 @@ class _Findings:
             yield self.part(conversions), f"{cost}, in {plural(len(conversions), 'step')}{cause}."
         for name, what in (("(copy)", "copying inputs and outputs"), (BETWEEN_STEPS, "Python, between the steps")):
             if name in types:
-                part = types[name].mean_ns / self.wall_ns
-                yield part, f"{_percent(part)} ({quantity(types[name].mean_ns, 'ns')}) is spent in {what}."
+                part = types[name].median_ns / self.total_ns
+                yield part, f"{_percent(part)} ({quantity(types[name].median_ns, 'ns')}) is spent in {what}."
 
     def limits(self) -> Iterator[tuple[float, str]]:
         """Only the tuned kernels come near enough to the machine's limits for those to be the reason."""
@@ -103,7 +104,7 @@ class _Findings:
         ridge = f"{quantity(roofs.ridge, 'count')} FLOP a byte"
         if steps := [step for share in tuned if share.intensity < roofs.ridge for step in share.steps]:
             part = self.part(steps)
-            rate = 1e9 * sum(step.nbytes for step in steps) / max(part * self.wall_ns, 1)
+            rate = 1e9 * sum(step.nbytes for step in steps) / max(part * self.total_ns, 1)
             yield part, (
                 f"{_percent(part)} is in {plural(len(steps), 'memory-bound step')} (under {ridge}; "
                 f"{self.worst(steps)}), moving {quantity(rate, 'bytes')}/s where main memory gives "
@@ -111,7 +112,7 @@ class _Findings:
             )  # fmt: skip
         if steps := [step for share in tuned if share.intensity >= roofs.ridge for step in share.steps]:
             part = self.part(steps)
-            rate = 2e9 * sum(step.macs for step in steps) / max(part * self.wall_ns, 1)
+            rate = 2e9 * sum(step.macs for step in steps) / max(part * self.total_ns, 1)
             yield part, (
                 f"{_percent(part)} is in {plural(len(steps), 'compute-bound step')}, running at "
                 f"{quantity(rate, 'count')}FLOP/s, or {_percent(rate / roofs.flops)} of the machine's float32 peak."
@@ -121,7 +122,7 @@ class _Findings:
         idle, threads = self.profile.idle_ns, self.profile.threads
         if threads == 1 or not idle:
             return
-        part, most = sum(idle.values()) / self.wall_ns, max(idle, key=idle.__getitem__)
+        part, most = sum(idle.values()) / self.total_ns, max(idle, key=idle.__getitem__)
         helped = {event.step for event in self.profile.events if event.kind == "work" and event.lane > 0}
         alone = [step for step in self.profile.steps if step not in helped and step not in self.profile.device_steps]
         cause = f"{plural(len(alone), 'step')} ran on one thread"

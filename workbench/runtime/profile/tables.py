@@ -1,16 +1,15 @@
-"""A profile as tables. Times are means over the runs, since only means add up."""
+"""A profile as tables. Rows are ranked, and their shares and rates worked out, by their median time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import fmean, median
 
 from workbench.errors import InputError
 from workbench.runtime.profile.timings import Share, Timings
 from workbench.runtime.recorder import Event
 from workbench.runtime.table import Column, Row, Table
 
-_TIME = (Column("mean_ns", "Mean", "ns", adds_up=True), Column("share", "Share", "fraction", adds_up=True))
-_SPREAD = (Column("min_ns", "Min", "ns"), Column("median_ns", "Median", "ns"), Column("max_ns", "Max", "ns"))
+_TIME = (Column("median_ns", "Median", "ns", adds_up=True), Column("share", "Share", "fraction", adds_up=True))
+_SPREAD = (Column("min_ns", "Min", "ns"), Column("mean_ns", "Mean", "ns", adds_up=True), Column("max_ns", "Max", "ns"))
 _WORK = (
     Column("macs", "MACs", "count", adds_up=True),
     Column("flops", "FLOP/s", "count"),
@@ -36,7 +35,7 @@ def by_node(profile: Timings) -> Table:
             "fused": ", ".join(share.nodes[1:]),
             "notes": _joined((note for step in share.steps for note in step.notes), "; "),
         }
-        for share in sorted(profile.shares, key=lambda share: -share.mean_ns)
+        for share in sorted(profile.shares, key=lambda share: -share.median_ns)
     ]
     return Table("Time by node", (*columns, *words), rows)
 
@@ -76,7 +75,7 @@ def side_by_side(a: Timings, b: Timings, *, types: bool) -> Table:
     rows: list[Row] = []
     for group in _linked([(share.name,) if types else share.nodes or (share.name,) for _, share in shares]):
         members = [shares[at] for at in group]
-        before, after = (sum(share.mean_ns for side, share in members if side == which) for which in (0, 1))
+        before, after = (sum(share.median_ns for side, share in members if side == which) for which in (0, 1))
         nodes = tuple(dict.fromkeys(name for _, share in members for name in share.nodes))
         times = {"a_ns": before or None, "b_ns": after or None, "change_ns": after - before}
         ratio = after / before if before and after else None
@@ -114,14 +113,14 @@ def _measures(profile: Timings, share: Share) -> Row:
     return {
         "type": share.op_type,
         "mean_ns": share.mean_ns,
-        "share": share.mean_ns / max(fmean(profile.run_ns), 1),
-        "min_ns": min(share.run_ns),
-        "median_ns": median(share.run_ns),
-        "max_ns": max(share.run_ns),
+        "share": profile.part(share.median_ns),
+        "min_ns": share.min_ns,
+        "median_ns": share.median_ns,
+        "max_ns": share.max_ns,
         "macs": share.macs or None,
         "flops": share.flops or None,
         "bytes": share.nbytes or None,
-        "idle": waited / max(share.mean_ns, 1) if share.steps else None,
+        "idle": waited / max(share.median_ns, 1) if share.steps else None,
         **{name: sum(counts[step.index] for step in share.steps) or None for name, counts in profile.counters.items()},
         "nodes": share.nodes,
     }

@@ -1,10 +1,10 @@
 """What a profile holds, and the sums from which its tables, words and pictures are all made."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
 
 from workbench.backends.base import Step
@@ -64,16 +64,33 @@ def changes_layout(step: Step) -> bool:
 
 @dataclass(frozen=True)
 class Share:
-    """A part of every run's time: the steps that serve the same source nodes, a copy, or what lies between them all."""
+    """A part of every run's time: the steps that serve the same source nodes, a copy, or what lies between them all.
+
+    `series` has the time in every run of each step or copy in it. A statistic of the share is the sum of theirs, so
+    that a step counts for the same wherever it shows.
+    """
 
     name: str
     op_type: str
     steps: tuple[Step, ...]
-    run_ns: tuple[int, ...]
+    series: tuple[Sequence[int], ...]
+
+    @cached_property
+    def median_ns(self) -> float:
+        """What everything is ranked, coloured and explained by, since a disturbed run does not move it."""
+        return sum(map(median, self.series))
 
     @property
     def mean_ns(self) -> float:
-        return fmean(self.run_ns)
+        return sum(map(fmean, self.series))
+
+    @property
+    def min_ns(self) -> int:
+        return sum(map(min, self.series))
+
+    @property
+    def max_ns(self) -> int:
+        return sum(map(max, self.series))
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -94,7 +111,7 @@ class Share:
 
     @property
     def flops(self) -> float:
-        return 2e9 * self.macs / max(self.mean_ns, 1)
+        return 2e9 * self.macs / max(self.median_ns, 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,32 +178,48 @@ class Timings:
         return times
 
     @cached_property
+    def step_medians(self) -> dict[Step, float]:
+        """The median time of each step."""
+        return {step: median(times) for step, times in self.step_ns().items()}
+
+    @cached_property
+    def total_ns(self) -> float:
+        """The medians of all the shares together, which is close to the median run."""
+        return sum(share.median_ns for share in self.shares)
+
+    def part(self, median_ns: float) -> float:
+        """The fraction of the time that a step, or several, with this median time takes."""
+        return median_ns / max(self.total_ns, 1)
+
+    @cached_property
     def idle_ns(self) -> dict[Step, float]:
-        """How long the average thread waited in each step, in the average run."""
-        idle = dict.fromkeys(self.steps, 0.0)
+        """How long the average thread waited in each step: the median of the runs."""
+        idle = {step: [0.0] * len(self.runs) for step in self.steps}
         for event in self.events:
             if event.step is not None and event.lane != DEVICE_LANE:
                 weight = 1 if event.kind == "kernel" else -1 / self.threads
-                idle[event.step] += weight * event.duration_ns / len(self.runs)
-        return {step: max(waited, 0) for step, waited in idle.items()}
+                idle[event.step][event.run] += weight * event.duration_ns
+        return {step: max(median(waits), 0) for step, waits in idle.items()}
 
     @cached_property
     def shares(self) -> list[Share]:
         """In the order of the plan, then the copies. In each run they add up to its wall time exactly."""
-        step_ns, groups = self.step_ns(), defaultdict(list)
+        step_ns = self.step_ns()
+        groups = defaultdict(list)
         for step in self.steps:
             groups[step.origin or step.index, self.outline.op_type(step)].append(step)
         shares = [
-            Share(steps[0].name, op_type, tuple(steps), _summed(step_ns[step] for step in steps))
+            Share(steps[0].name, op_type, tuple(steps), tuple(step_ns[step] for step in steps))
             for (_, op_type), steps in groups.items()
         ]
         spans: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(self.runs))
         for event in self.events:
             if event.step is None and event.parent is not None and event.parent.kind == "run":
                 spans[event.name, event.kind][event.run] += event.duration_ns
-        shares += [Share(f"{kind} of {name}", f"({kind})", (), tuple(times)) for (name, kind), times in spans.items()]
-        rest = (wall - sum(share.run_ns[run] for share in shares) for run, wall in enumerate(self.run_ns))
-        return [*shares, Share(BETWEEN_STEPS, BETWEEN_STEPS, (), tuple(rest))]
+        shares += [Share(span_name(name, kind), f"({kind})", (), (times,)) for (name, kind), times in spans.items()]
+        series = [times for share in shares for times in share.series]
+        rest = [wall - sum(times[run] for times in series) for run, wall in enumerate(self.run_ns)]
+        return [*shares, Share(BETWEEN_STEPS, BETWEEN_STEPS, (), (rest,))]
 
     def shares_by_type(self) -> list[Share]:
         """The same time, gathered by operator type, longest first."""
@@ -195,11 +228,12 @@ class Timings:
             groups[share.op_type].append(share)
         gathered = []
         for op_type, shares in groups.items():
-            run_ns = _summed(share.run_ns for share in shares)
-            gathered.append(Share(op_type, op_type, tuple(step for share in shares for step in share.steps), run_ns))
-        return sorted(gathered, key=lambda share: -share.mean_ns)
+            steps = tuple(step for share in shares for step in share.steps)
+            series = tuple(times for share in shares for times in share.series)
+            gathered.append(Share(op_type, op_type, steps, series))
+        return sorted(gathered, key=lambda share: -share.median_ns)
 
 
-def _summed(times: Iterable[Sequence[int]]) -> tuple[int, ...]:
-    """Run by run."""
-    return tuple(map(sum, zip(*times, strict=True)))
+def span_name(tensor: str, kind: str) -> str:
+    """What a copy or a sync of an input or an output is called, which no node could be mistaken for."""
+    return f"{kind} of {tensor}"

@@ -72,7 +72,7 @@ class Colouring:
         for profile in profiles:
             for share in profile.shares:
                 for step in share.steps:
-                    totals[self._group(profile, step)] += round(share.mean_ns / len(share.steps))
+                    totals[self._group(profile, step)] += round(profile.step_medians[step])
         ranked = [name for name, _ in totals.most_common() if name != _MOVING]
         self.legend = dict(zip(ranked, _HUES, strict=False)) | ({_OTHER: "grey"} if len(ranked) > len(_HUES) else {})
         self.legend[_MOVING] = "red"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from workbench.backends.base import Step
@@ -45,10 +44,10 @@ def roofline_scene(
         where = " on the CPU" if any(profile.device_steps for profile in profiles) else ""
         words = f"No step{where} has a convolution or a matrix product."
         return Scene(width, 48, [Text(MARGIN, 24, words, fill="muted")])
-    found.sort(key=lambda each: -each[1].mean_ns)
+    found.sort(key=lambda each: -each[1].median_ns)
     dots, chosen = [], []
     for profile, share, hue in found:
-        radius = max(3, 15 * math.sqrt(share.mean_ns / max(found[0][1].mean_ns, 1)))
+        radius = max(3, 15 * math.sqrt(share.median_ns / max(found[0][1].median_ns, 1)))
         dots.append(Dot(share.intensity, share.flops, radius, hue, share.name, _tip(profile, share)))
         chosen += dots[-1:] * (selected in share.nodes)
     names = (f"{side}: {profile.name}" for side, profile in zip(sides(profiles), profiles, strict=True))
@@ -135,8 +134,8 @@ def _tip(profile: Profile, share: Share) -> str:
     limit = min(roofs.flops, share.intensity * roofs.bytes_per_second)
     bound = "memory" if share.intensity < roofs.ridge else "compute"
     return (
-        f"{brief(share.name)}\n{_main_step(share).kernel}: {quantity(share.mean_ns, 'ns')}, "
-        f"{share.mean_ns / max(fmean(profile.run_ns), 1):.1%} of a run\n"
+        f"{brief(share.name)}\n{_main_step(share).kernel}: {quantity(share.median_ns, 'ns')}, "
+        f"{profile.part(share.median_ns):.1%} of a run\n"
         f"{quantity(share.flops, 'count')}FLOP/s at {share.intensity:.3g} FLOP a byte\n"
         f"{bound}-bound, at {share.flops / limit:.0%} of the roof"
     )
