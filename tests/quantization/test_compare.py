@@ -4,6 +4,7 @@ from onnxruntime import quantization
 
 import workbench as wb
 from tests.quantization.networks import coarse, damaged, error, network, pictures, spoilt_comparison
+from workbench.wording import brief
 
 
 @pytest.fixture(scope="module")
@@ -199,3 +200,18 @@ def test_the_widget_draws_models_that_are_equal_or_give_nan(model, tmp_path):
     for given in (x, x * 0, x * np.nan):
         wb.show(comparison := wb.compare(model, model, given, effects=False)).save(tmp_path / "same.png")
         assert comparison.verdict() == "No layer differs."
+
+
+def test_a_name_as_it_is_shown_is_taken_back():
+    whole = "network/" + "block/" * 12 + "relu;network/norm;network/conv"
+    b = wb.Builder()
+    x = b.conv(b.input("x", [1, 3, 16, 16]), np.ones((4, 3, 3, 3), np.float32), name=whole)
+    model = b.build(b.conv(x, np.ones((2, 4, 1, 1), np.float32), name="last;conv"))
+    comparison = wb.compare(model, wb.quantize(model, pictures(2)), pictures(1))
+    for shown in (brief(whole), "…block/relu", "network/bl…network/conv"):
+        assert comparison[shown].name == whole
+    assert comparison.keep_in_float(["last"]).nodes == ("last;conv",)
+    kept = wb.quantize(model, pictures(2), keep_float=[brief(whole), "last"])
+    assert {node.op_type for node in kept.source.nodes} == {"Conv"}
+    with pytest.raises(wb.InputError, match="short for several names"):
+        comparison["…conv"]

@@ -13,6 +13,7 @@ from workbench.analysis.layers import A, B
 from workbench.analysis.pairing import Pairing
 from workbench.analysis.progress import Progress
 from workbench.display import Displayable
+from workbench.graph.names import whole_name
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.runtime.session import Session
@@ -126,11 +127,12 @@ class Comparison(Displayable):
         self._by_name |= {layer.name: layer for layer in reversed(self.layers)}
 
     def __getitem__(self, name: str) -> LayerError:
+        name = whole_name(name, self._by_name)
         check_names([name], self._by_name, "compared node or tensor")
         return self._by_name[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._by_name
+        return isinstance(name, str) and whole_name(name, self._by_name) in self._by_name
 
     @property
     def ranked(self) -> list[LayerError]:

@@ -17,6 +17,7 @@ from workbench.analysis.rounding import Rounding, choose_rounding, is_product, p
 from workbench.errors import InputError, ModelError, check_choice
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Node, Value
+from workbench.graph.names import whole_name
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.tensors.types import Array, Quant
@@ -57,6 +58,8 @@ def quantize(
     if weight_bits not in range(2, 9):
         raise InputError(f"weight_bits must be from 2 to 8, not {weight_bits!r}")
     range_of, kept = _method(method, percentile), [keep_float] if isinstance(keep_float, str) else list(keep_float)
+    node_names = {node.name for node in network.source.nodes}
+    kept = [whole_name(name, node_names) for name in kept]
     check_names(kept, (node.name for node in network.source.nodes), "node")
     is_ready = isinstance(inputs, Calibration)
     calibration = inputs if is_ready else calibrate(model, inputs, client=client, progress=progress)
