@@ -44,7 +44,7 @@ class _Findings:
         gpu = "a GPU and " if profile.device_steps else ""
         yield f"{profile.name} takes {typical} on {gpu}{plural(profile.threads, 'thread')} ({spread})."
         if max(runs) > 1.5 * median(runs):
-            yield "The runs differ widely, so something else may have been using the machine; every time here is a median."
+            yield "The runs differ widely, so something else may have been using the machine; the times are medians."
         if not profile.steps:
             return
         types = [share for share in profile.shares_by_type() if share.steps][:3]
