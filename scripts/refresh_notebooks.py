@@ -28,15 +28,16 @@ def refresh(path: Path) -> None:
     notebook.metadata.language_info = {"name": "python"}  # the rest describes this machine
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [_static(output) for output in cell.outputs if not _is_progress(output)]
+            cell.outputs = [_static(output) for output in cell.outputs if not _is_passing(output)]
     nbformat.write(notebook, path)
     print(f"{path}: {path.stat().st_size / 1000:.0f} kB")
 
 
-def _is_progress(output: nbformat.NotebookNode) -> bool:
-    """A download's bar, or the empty place of a note that has been taken away."""
+def _is_passing(output: nbformat.NotebookNode) -> bool:
+    """A live widget, a progress bar, or the empty place of a note that has been taken away."""
     data = output.get("data", {})
-    return output.get("name") == "stderr" or data == {"text/html": ""} or (WIDGET in data and "image/png" not in data)
+    is_bar = "<progress" in data.get("text/html", "")
+    return output.get("name") == "stderr" or data == {"text/html": ""} or WIDGET in data or is_bar
 
 
 def _static(output: nbformat.NotebookNode) -> nbformat.NotebookNode:

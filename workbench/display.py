@@ -9,5 +9,8 @@ class Displayable:
 
     show_hook: ClassVar[Callable[[Any], Any]]  # set by the package's __init__
 
+    def _ipython_display_(self) -> None:
+        Displayable.show_hook(self)._ipython_display_()
+
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return Displayable.show_hook(self)._repr_mimebundle_(**options)

@@ -94,6 +94,10 @@ class Tab:
             tools.send("Emulation.setCPUThrottlingRate", {"rate": 1})
             tools.detach()
 
+    def forgive(self, *texts):
+        """Forget the console errors that have one of these texts."""
+        self.problems[:] = [problem for problem in self.problems if not any(text in problem for text in texts)]
+
     def _note(self, message):
         if message.type == "error":
             self.problems.append(f"{message.text} ({message.location['url']})")
@@ -112,10 +116,28 @@ class Lab(Tab):
     def open(self, folder, url):
         self.folder = folder
         self.page.goto(url)
+        self._start()
+
+    def restart(self):
+        """Restart the kernel, leaving the page as it is."""
+        self.page.evaluate(f"{NOTEBOOK}.sessionContext.restartKernel()")
+
+    def reopen(self):
+        """Load the page again, with the notebook as it was last saved."""
+        self.page.once("dialog", lambda dialog: dialog.accept())
+        self.page.reload()
+        self._start()
+
+    def _start(self):
         ready = f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
         self.page.wait_for_function(ready)
-        self.page.evaluate("window.jupyterapp.restored")
+        self.page.evaluate("window.jupyterapp.restored.then(() => {})")
         self.execute(f"import sys, numpy as np, workbench as wb; sys.path.append({str(ROOT)!r})")
+
+    def scroll_to(self, index):
+        """Bring a cell into view, and give its locator."""
+        self.page.evaluate(f"index => {NOTEBOOK}.content.scrollToItem(index, 'start')", index)
+        return self.page.locator(f'.jp-Cell[data-windowed-list-index="{index}"]')
 
     def show(self, code):
         """Run `code` as the cell, and give the locator of the first widget that it displays."""
@@ -157,9 +179,8 @@ class Lab(Tab):
 
     def value(self, expression):
         """The value in the kernel of an expression, whose `repr` is a Python literal."""
-        result = self._request({"code": "", "user_expressions": {"it": f"repr({expression})"}})["user_expressions"][
-            "it"
-        ]
+        request = {"code": "", "silent": True, "user_expressions": {"it": f"repr({expression})"}}
+        result = self._request(request)["user_expressions"]["it"]
         assert result["status"] == "ok", "\n".join(result["traceback"])
         return literal_eval(literal_eval(result["data"]["text/plain"]))
 

@@ -30,7 +30,7 @@ def test_blocks_fold_and_the_selection_goes_both_ways(lab):
     lab.execute("graph.selected = '/blocks.11/add'")
     expect(box(widget, "/blocks.11/add")).to_have_class(re.compile("wb-selected"))
     expect(box(widget, "/blocks.11/add")).to_be_in_viewport(ratio=1)
-    assert [kind for kind in lab.outputs()[0]["data"] if kind.startswith("image")] == ["image/png"]
+    assert "image/png" in lab.outputs()[1]["data"]
 
 
 def test_a_large_graph_has_on_the_page_only_what_is_near_the_window(lab):

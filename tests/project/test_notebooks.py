@@ -85,7 +85,8 @@ def test_it_runs_offline_and_its_solutions_pass(path, tmp_path, monkeypatch):
             assert verdict.startswith("Right." if tagged(cell, "solved") else "Your turn."), cell.source
             solved += tagged(cell, "solved")
         elif cell.id in saved:
-            assert [WIDGET in data for data in pictures(cell)] == [True] * len(pictures(saved[cell.id])), cell.source
+            widgets = [out for out in cell.outputs if WIDGET in out.get("data", ())]
+            assert len(widgets) == len(pictures(cell)) == len(pictures(saved[cell.id])), cell.source
     assert solved >= 3
 
 

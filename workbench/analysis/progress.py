@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TypeAlias, TypeVar
 
-from tqdm.auto import tqdm
+from workbench.progress_bar import progress_bar
 
 # True shows a bar in a terminal or a notebook. A function hears `(done, total)`, where the total may be None.
 Progress: TypeAlias = bool | Callable[[int, int | None], object]
@@ -17,4 +17,4 @@ def counted(items: Iterable[T], label: str, progress: Progress) -> Iterator[T]:
             yield item
             progress(done, len(items) if isinstance(items, Sized) else None)
     else:
-        yield from tqdm(items, label, leave=False, disable=None) if progress else items
+        yield from progress_bar(items, label, leave=False, disable=None) if progress else items

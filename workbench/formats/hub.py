@@ -2,13 +2,16 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants, errors
 
 from workbench.errors import ModelError
+from workbench.progress_bar import progress_bar
 
 _NAME = re.compile(r"hf://(?P<repository>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/+(?P<path>.*?))?/*")
 # The client's HTTP library differs between its versions, so the base of that library's errors is reached through it.
@@ -32,8 +35,9 @@ class HubFolder:
     def find(self, name: str) -> Path | None:
         """Download the file, with a progress bar, unless it is in the cache. None if the repository lacks it."""
         path = self.prefix + name
+        bar: Any = partial(progress_bar, disable=huggingface_hub.utils.are_progress_bars_disabled() or None)
         try:
-            found = Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision))
+            found = Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision, tqdm_class=bar))
         except errors.RemoteEntryNotFoundError:
             return None
         except _FAILURES as problem:

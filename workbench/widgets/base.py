@@ -7,7 +7,6 @@ see `static/base.js`. When the script calls `view.send("pick", {row: 3})`, the m
 One widget holds another in an `anywidget.WidgetTrait().tag(sync=True)`, which its script draws with `view.embed`.
 """
 
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -15,19 +14,20 @@ from traceback import format_exception
 from typing import TYPE_CHECKING, Any
 
 import traitlets
-from anywidget import AnyWidget
 
 from workbench.errors import WorkbenchError
 from workbench.views.files import save
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
+from workbench.widgets.connection import Connected
+from workbench.widgets.notebook import notebook, picture_bundle
 from workbench.widgets.sources import script, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Widget(AnyWidget):
+class Widget(Connected):
     """A live view. `selected` is the name of a source node, or None; read it, set it, or `observe` it."""
 
     _css = style()
@@ -35,6 +35,7 @@ class Widget(AnyWidget):
     selected = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     _error = traitlets.Unicode().tag(sync=True)
     _progress = traitlets.Dict().tag(sync=True)
+    _changes = 0
 
     def __init__(self, **traits: Any) -> None:
         super().__init__(**traits)
@@ -57,6 +58,23 @@ class Widget(AnyWidget):
         from workbench.views.painter import draw
 
         return draw(self.scene(), ax, theme)
+
+    def parts(self) -> list["Widget"]:
+        """The widgets that this one shows within itself."""
+        return [value for value in self._trait_values.values() if isinstance(value, Widget)]
+
+    def revision(self) -> object:
+        """A value that differs after any change to the widget or its parts."""
+        return self._id, self._changes, [part.revision() for part in self.parts()]
+
+    def close(self) -> None:
+        """Take the widget and its parts off the page."""
+        for part in self.parts():
+            part.close()
+        super().close()
+
+    def __del__(self) -> None:
+        Connected.close(self)  # not its parts, which may still be in use
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
@@ -87,17 +105,33 @@ class Widget(AnyWidget):
         with self.reporting():
             super().set_state(sync_data)
 
+    def notify_change(self, change: Any) -> None:
+        if change["name"] not in ("_progress", "_error", "_property_lock"):
+            self._changes += 1
+        super().notify_change(change)
+
     def _dispatch(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
+        if message["event"] == "settled":  # no act of the user's, so an error on show stays
+            if cells := notebook():
+                cells.repaint()
+            return
         with self.reporting():
             getattr(self, f"on_{message['event']}")(**message["details"], **({"buffers": buffers} if buffers else {}))
 
-    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        from workbench.views.painter import to_png
+    def _ipython_display_(self) -> None:
+        data, _ = super()._repr_mimebundle_() or ({}, {})
+        if self._is_closed:
+            print(f"{self!r} has been closed")
+        elif cells := notebook():
+            cells.show(self, data)
 
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The widget and its picture as one output, for whatever cannot display two."""
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        scene = self.preview()
-        data["image/png"] = b64encode(to_png(scene, scale=1.5)).decode()
-        return data, {**metadata, "image/png": {"width": round(scene.width)}}
+        picture, size = picture_bundle(self.preview())
+        if cells := notebook():
+            cells.hold(self)
+        return data | picture, metadata | size
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}{'' if self.selected is None else f' at {self.selected!r}'}>"

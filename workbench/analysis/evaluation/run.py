@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tqdm.auto import tqdm
-
 from workbench.analysis.evaluation.data import Data, Place, find_data
 from workbench.analysis.evaluation.identity import identity_of
 from workbench.analysis.evaluation.report import Evaluation
@@ -23,6 +21,7 @@ from workbench.analysis.spread import MOST_COPIES, Workers, spread
 from workbench.errors import InputError, ModelError
 from workbench.machine import memory_limit
 from workbench.model import Model
+from workbench.progress_bar import progress_bar
 from workbench.runtime.table import Row
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
@@ -117,7 +116,7 @@ def _run(
         samples = (_Sample(name, label, truths.get(label)) for name, label in data.labels.items() if name not in done)
         rows = workers.map(partial(_row, task, data.folder), samples, BATCH)
         hidden = callable(progress) or not progress
-        bar = tqdm(rows, "Evaluating", len(names), initial=len(done), unit=" images", disable=hidden)
+        bar = progress_bar(rows, "Evaluating", len(names), initial=len(done), unit=" images", disable=hidden)
         for count, row in enumerate(bar, len(done) + 1):
             add(row)
             if callable(progress):

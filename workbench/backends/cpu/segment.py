@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from workbench.backends.base import Segment, Step
 from workbench.backends.cpu.jit import Kernel, Routine
@@ -13,6 +12,7 @@ from workbench.backends.cpu.kernels import loop
 from workbench.backends.cpu.team import Team
 from workbench.backends.memory import Frame, View
 from workbench.errors import InputError
+from workbench.progress_bar import progress_bar
 from workbench.tensors.layout import CACHE_LINE, address_of, aligned_empty
 from workbench.tensors.types import Array
 
@@ -138,7 +138,7 @@ class _Image:
 def _compile(kernels: Sequence[Kernel]) -> None:
     missing = [kernel for kernel in dict.fromkeys(kernels) if not kernel.is_ready()]
     if missing:
-        for kernel in tqdm(
+        for kernel in progress_bar(
             missing, "Compiling kernels for this machine", unit="kernel", leave=False, delay=1, disable=None
         ):
             _ = kernel.address

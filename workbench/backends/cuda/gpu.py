@@ -11,12 +11,12 @@ from functools import cache
 from typing import Any
 
 from cuda.bindings import driver
-from tqdm.auto import tqdm
 
 from workbench.backends.cuda.device import Device, Resource, UnavailableError, Work, bytes_at
 from workbench.backends.cuda.launch import SCALARS, Kernel, Launch, scalars
 from workbench.backends.memory import View
 from workbench.errors import InputError, WorkbenchError
+from workbench.progress_bar import progress_bar
 
 OLDEST_GPU, OLDEST_DRIVER = (7, 5), 13_000  # what CUDA 13 supports
 
@@ -112,7 +112,7 @@ class Gpu(Device):
         from workbench.backends.cuda.compiler import machine_code
 
         missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in _functions]
-        for kernel in tqdm(
+        for kernel in progress_bar(
             missing, "Compiling kernels for this GPU", unit="kernel", leave=False, delay=1, disable=None
         ):
             module = _check(driver.cuModuleLoadData(machine_code(kernel, self.capability)))

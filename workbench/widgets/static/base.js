@@ -1,7 +1,9 @@
 // What every widget's script starts with. Text from a model reaches the page only through `h`, which never reads it
 // as markup, or as SVG that Python has escaped.
 
+import { onKernelEnd, standInForPicture, survivesSlowStart } from "./kernel.js";
 import { keepKeys } from "./keys.js";
+import { keepInSight } from "./sight.js";
 
 /**
  * An element: h("button.primary", {onclick, title: "Run"}, "Run"). Children may be text, elements, arrays or null.
@@ -76,23 +78,18 @@ export class View {
     this.host = host;
     this.body = h(".wb-body");
     this.tooltip = h(".wb-tip", { hidden: true });
-    const progress = h(".wb-progress", { role: "status" });
-    const error = h(".wb-error", { role: "alert" });
-    this.root = h(".wb", { tabIndex: -1 }, error, this.body, progress, this.tooltip);
+    this.root = h(".wb", { tabIndex: -1 }, this.body, this.tooltip);
+    this.root.prepend(this.errorNotice());
+    this.root.append(this.progressNotice());
     el.append(this.root);
-    keepKeys(this.root, signal);
-    this.watch("_progress", ({ label, fraction }) => {
-      progress.hidden = !label;
-      // No animated bar: it could compete for a core with the very run that is being timed.
-      fill(progress, `${label}…`, fraction != null && h("progress", { value: fraction }));
-    });
-    this.watch("_error", (text) => {
-      const [summary, ...rest] = text.split("\n\n");
-      const dismiss = h("button.wb-icon", { title: "Dismiss", onclick: () => this.set("_error", "") }, "×");
-      const more = rest.length > 0 && h("details", {}, h("summary", {}, "Details"), h("pre", {}, rest.join("\n")));
-      error.hidden = !text;
-      fill(error, h("div", {}, summary, more), dismiss);
-    });
+    this.isLive = true;
+    this.isPart = el.classList.contains("wb-part");
+    onKernelEnd(model, signal, () => this.die());
+    this.listen("change", () => this.root.dispatchEvent(new Event("wb-change", { bubbles: true })));
+    if (!this.isPart) {
+      keepKeys(this.root, signal);
+      standInForPicture(this);
+    }
     this.root.addEventListener("pointermove", (event) => {
       const text = event.buttons ? null : closest(event, "[data-tip]")?.dataset.tip;
       if (closest(event, ".wb") === this.root && (text || this.tipIsOurs)) this.tip(event, text);
@@ -101,14 +98,57 @@ export class View {
     this.root.addEventListener("pointerleave", () => this.tip());
   }
 
+  progressNotice() {
+    const notice = h(".wb-progress", { role: "status" });
+    const follow = keepInSight(notice, this.root, this.signal);
+    this.watch("_progress", ({ label, fraction }) => {
+      notice.hidden = !label;
+      // No animated bar: it could compete for a core with the very run that is being timed.
+      fill(notice, `${label}…`, fraction != null && h("progress", { value: fraction }));
+      follow();
+    });
+    return notice;
+  }
+
+  errorNotice() {
+    const notice = h(".wb-error", { role: "alert" });
+    const follow = keepInSight(notice, this.root, this.signal);
+    this.watch("_error", (text) => {
+      const [summary, ...rest] = text.split("\n\n");
+      const dismiss = h("button.wb-icon", { title: "Dismiss", onclick: () => this.set("_error", "") }, "×");
+      const more = rest.length > 0 && h("details", {}, h("summary", {}, "Details"), h("pre", {}, rest.join("\n")));
+      notice.hidden = !text;
+      fill(notice, h("div", {}, summary, more), dismiss);
+      follow();
+    });
+    return notice;
+  }
+
+  /** Show that nothing answers any more. What works without Python, such as panning a graph, still does. */
+  die() {
+    if (!this.isLive) return;
+    this.isLive = false;
+    if (this.isPart) return;
+    if (this.root.contains(document.fullscreenElement)) document.exitFullscreen();
+    const notice = h(".wb-ended", { role: "status" }, "This view's kernel has stopped. Run the cell again to use it.");
+    this.root.classList.add("wb-dead");
+    this.root.prepend(notice);
+    keepInSight(notice, this.root, this.signal)();
+  }
+
   get(name) {
     return this.model.get(name);
   }
 
   /** Change a trait, here and in Python. */
   set(name, value) {
-    this.model.set(name, value);
-    this.model.save_changes();
+    this.update({ [name]: value });
+  }
+
+  /** Change several traits at once. */
+  update(values) {
+    this.model.set(values);
+    if (this.isLive) this.model.save_changes();
   }
 
   /** Call back with the values of some traits ("a b"), now and whenever one changes. */
@@ -120,7 +160,7 @@ export class View {
 
   /** Call the widget's method `on_<event>(**details)`. */
   send(event, details = {}, buffers = []) {
-    this.model.send({ event, details }, undefined, buffers);
+    if (this.isLive) this.model.send({ event, details }, undefined, buffers);
   }
 
   /** Listen to the model: "msg:custom" brings (message, buffers) from the widget's `send`. */
@@ -182,18 +222,34 @@ export class View {
 
   /** An element that shows whichever widget a `WidgetTrait` holds. */
   embed(name) {
+    const { slot, show } = this.slot();
+    this.watch(name, show);
+    return slot;
+  }
+
+  /** An empty element, and a function that puts in it the widget with some reference, or with null none. */
+  slot() {
     const slot = h(".wb-slot");
+    let current = null;
     let shown;
-    this.watch(name, async (reference) => {
+    const show = async (reference) => {
+      if (reference === current) return;
+      current = reference;
       shown?.abort();
       shown = new AbortController();
       const signal = AbortSignal.any([this.signal, shown.signal]);
-      const child = reference && (await this.host.getWidget(reference));
+      const child = reference && (await this.part(reference, signal));
       if (signal.aborted) return;
-      fill(slot, child && h("div"));
+      fill(slot, child && h(".wb-part"));
       await child?.render({ el: slot.firstChild, signal });
-    });
-    return slot;
+    };
+    return { slot, show };
+  }
+
+  /** anywidget waits ten seconds for a part's script, which a stalled browser can overrun; so it is asked twice. */
+  async part(reference, signal) {
+    const find = () => (signal.aborted ? null : this.host.getWidget(reference));
+    return find()?.catch(find);
   }
 }
 
@@ -202,5 +258,5 @@ export class View {
  * @param {(view: View) => unknown} render
  */
 export function widget(render) {
-  return { render: (context) => void render(new View(context)) };
+  return { initialize: survivesSlowStart, render: (context) => void render(new View(context)) };
 }

@@ -21,7 +21,7 @@ export function keepKeys(root, signal) {
   };
   window.addEventListener("keydown", route, { capture: true, signal });
   root.addEventListener("keydown", (event) => {
-    if (event.key !== "Escape" || event.defaultPrevented || root.parentElement.closest(".wb")) return;
+    if (event.key !== "Escape" || event.defaultPrevented) return;
     /** @type {HTMLElement} */ (root.closest(".jp-Cell"))?.focus({ preventScroll: true });
   });
 }
