@@ -36,7 +36,8 @@ class progress_bar(tqdm):  # type: ignore[type-arg]
         return True
 
     def _bundle(self) -> dict[str, str]:
-        before, _, after = self.format_meter(**self.format_dict | {"bar_format": "{l_bar}\n{r_bar}"}).rpartition("\n")
+        state: dict[str, Any] = {**self.format_dict, "bar_format": "{l_bar}\n{r_bar}"}
+        before, _, after = self.format_meter(**state).rpartition("\n")
         bar = f'<progress value="{self.n}" max="{self.total}"></progress>' if self.total else ""
         before = before.removesuffix("|")
         after = after.removeprefix("|")

@@ -11,13 +11,12 @@ from playwright.sync_api import expect
 from tests.browser.harness import NOTEBOOK
 from tests.browser.kinds import KINDS, SETUP
 
-# Makes the page busy for three seconds, as the next widget's script starts to load.
+# Makes the next widget's script take three seconds to start, as it does when the browser stalls.
 STALL = """() => {
     const create = URL.createObjectURL;
     URL.createObjectURL = (blob) => {
         URL.createObjectURL = create;
-        for (const end = performance.now() + 3000; performance.now() < end; );
-        return create(blob);
+        return create(new Blob(["await new Promise((go) => setTimeout(go, 3000));", blob], { type: blob.type }));
     };
 }"""
 
@@ -74,6 +73,7 @@ def test_a_widget_lives_on_after_the_browser_stalls_as_it_starts(lab):
     expect(widget.locator(".wb-panel")).to_contain_text("block1/conv")
     lab.execute("graph.selected = 'block3/conv'")
     expect(widget.locator(".wb-panel")).to_contain_text("block3/conv")
+    assert any("Failed to initialize model" in problem for problem in lab.problems)  # anywidget did give up
     lab.forgive("Failed to initialize model")
 
 

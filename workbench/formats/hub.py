@@ -9,6 +9,7 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants, errors
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled
 
 from workbench.errors import ModelError
 from workbench.progress_bar import progress_bar
@@ -35,7 +36,7 @@ class HubFolder:
     def find(self, name: str) -> Path | None:
         """Download the file, with a progress bar, unless it is in the cache. None if the repository lacks it."""
         path = self.prefix + name
-        bar: Any = partial(progress_bar, disable=huggingface_hub.utils.are_progress_bars_disabled() or None)
+        bar: Any = partial(progress_bar, disable=are_progress_bars_disabled() or None)
         try:
             found = Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision, tqdm_class=bar))
         except errors.RemoteEntryNotFoundError:

@@ -20,6 +20,7 @@ class Connected(AnyWidget):
 
     _id = traitlets.Unicode().tag(sync=True)  # by which static/kernel.js finds the widget's own model
 
+    comm: Any
     _is_closed = False
 
     def __init__(self, **traits: Any) -> None:

@@ -126,8 +126,8 @@ def _notebook_of(shell: Any) -> Notebook:
 
 def notebook() -> Notebook | None:
     """That of the running IPython, if there is one."""
-    shell = get_ipython()  # type: ignore[no-untyped-call]
-    return shell and _notebook_of(shell)
+    shell = get_ipython()
+    return None if shell is None else _notebook_of(shell)
 
 
 def _page(widget_id: str, png: str, width: int) -> str:
