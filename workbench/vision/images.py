@@ -18,7 +18,8 @@ from workbench.limits import reports_memory, require_memory
 from workbench.tensors.types import Array, describe
 from workbench.vision import bit_depth
 
-ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Array
+ImageFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image
+ImageSource: TypeAlias = ImageFile | Array
 
 _BYTES_A_PIXEL = 16  # Pillow stores four, and a picture is copied as it is turned and converted
 # What brings the stored pixels upright, for each EXIF orientation but 1.
@@ -52,7 +53,7 @@ def read_image(source: ImageSource) -> Array:
 
 
 @contextmanager
-def open_image(source: ImageSource) -> Iterator[Image.Image]:
+def open_image(source: ImageFile) -> Iterator[Image.Image]:
     """The picture as Pillow opens it, not yet decoded. Whatever is wrong with it, now or within, is an `InputError`."""
     if isinstance(source, bytes | bytearray | memoryview):
         source = io.BytesIO(source)
