@@ -1,10 +1,20 @@
 """The graph view in JupyterLab."""
 
 import re
+from itertools import product
 
+import numpy as np
+import pytest
 from playwright.sync_api import expect
 
+import workbench as wb
 from tests.browser.harness import box_of
+from tests.graph_view import models
+from workbench.views.graph.diagram import Block
+from workbench.views.graph.document import document
+from workbench.views.graph.subjects import ModelSubject
+from workbench.views.graph.view import GraphView
+from workbench.widgets.sources import script
 
 SETUP = "from tests.graph_view import models\n"
 
@@ -23,9 +33,10 @@ def test_blocks_fold_and_the_selection_goes_both_ways(lab):
     widget.locator(".wb-block").first.click()
     box(widget, "/blocks.0/conv1").click()
     expect(widget.locator(".wb-panel")).to_contain_text("[1, 1, 1, 1]")
-    assert lab.value("graph.selected") == "/blocks.0/conv1"
+    lab.wait_until("graph.selected == '/blocks.0/conv1'")
     widget.locator(".wb-handle").click()
     expect(widget.locator(".wb-block")).to_have_count(12)
+    lab.wait_until("not graph._view.unfolded")
 
     lab.execute("graph.selected = '/blocks.11/add'")
     expect(box(widget, "/blocks.11/add")).to_have_class(re.compile("wb-selected"))
@@ -76,7 +87,7 @@ def test_forms_colours_and_errors(lab):
     widget = lab.show(SETUP + "wb.show(models.residual(1))")
     widget.get_by_role("button", name="As executed").click()
     expect(widget.locator(".wb-canvas")).to_contain_text("cpu · float32")
-    widget.get_by_title("Colour").select_option(label="By time")
+    widget.get_by_title("Colour", exact=True).select_option(label="By time")
     expect(widget.locator(".wb-legend")).to_contain_text("Time")
 
     widget = lab.show("wb.show(models.residual(1, shape=(1, 4, 'h', 'w')))")
@@ -103,3 +114,77 @@ def test_a_diff_links_each_difference_to_its_node(lab):
     expect(widget.locator(".wb-box", has_text="changed")).to_have_count(2)
     widget.locator("button.wb-row").click()
     expect(widget.locator(".wb-box.wb-selected")).to_contain_text("Sigmoid")
+
+
+def test_enter_acts_on_the_search_as_typed_and_the_matches_are_counted(any_lab):
+    lab = any_lab
+    widget = lab.show(SETUP + "graph = wb.show(models.residual(40)); graph")
+    search, count = widget.get_by_label("Search"), widget.locator(".wb-count")
+    assert box_of(search)["width"] > 170
+    for text, words in [("BLOCKS.3/ conv", "2 found"), ("batchnorm", "40 found"), ("nothing", "0 found")]:
+        search.click(click_count=3)
+        lab.page.keyboard.type(text)
+        expect(count).to_have_text(words)
+    search.click(click_count=3)
+    lab.page.keyboard.type("blocks.21/add\n")
+    lab.wait_until("graph.selected == '/blocks.21/add'")
+    search.click(click_count=3)
+    lab.page.keyboard.type("conv\n")
+    lab.page.keyboard.press("ArrowUp")
+    expect(count).to_have_text("80 of 80")
+    lab.wait_until("graph.selected == '/blocks.39/conv2'")
+
+
+def test_folding_search_selection_and_colours_need_no_python(lab):
+    errors = {"/blocks.0/conv1": 1, "/blocks.0/conv2": 3, "/blocks.5/add": 8}
+    widget = lab.show(SETUP + f"graph = wb.show(models.residual(12), colour={errors}); graph")
+    lab.execute("graph.comm.on_msg(None)")  # it hears nothing more
+    widget.locator(".wb-block").first.click()
+    expect(widget.locator(".wb-scale")).to_have_text("value08")
+    fills = [box(widget, name).locator(".wb-edge") for name in ("/blocks.0/conv1", "/blocks.0/conv2")]
+    swatches = widget.locator(".wb-scale i")
+    for fill, level in zip(fills, (1, 3), strict=True):  # of eight levels, from 0 to 8
+        expect(fill).to_have_css("stroke", swatches.nth(level).evaluate("i => getComputedStyle(i).backgroundColor"))
+    lab.page.keyboard.type("/blocks.9/norm\n")
+    lab.page.keyboard.press("Escape")
+    lab.page.keyboard.press("ArrowDown")
+    expect(widget.locator(".wb-box.wb-selected")).to_have_attribute("data-tip", "/blocks.9/relu1")
+    expect(widget.locator(".wb-box.wb-selected")).to_be_in_viewport()
+    lab.page.keyboard.press("Backspace")
+    expect(widget.locator(".wb-block.wb-selected")).to_contain_text("blocks.9")
+    assert lab.value("graph.selected") is None
+
+
+def test_a_click_on_an_output_names_its_tensor(lab):
+    widget = lab.show(SETUP + "graph = wb.show(models.residual(1), selected='/blocks.0/add'); graph")
+    widget.locator(".wb-box[data-tip$=output]").click()
+    lab.wait_until("(graph.selected, graph.tensor) == (None, '/blocks.0/relu2')")
+    expect(widget.locator(".wb-panel .wb-title")).to_have_text("Output")
+
+
+ARRANGE = """async ([source, text, unfolded]) => {
+    const { arrange, Diagram } = await import(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
+    const { width, height, places, routes } = arrange(new Diagram(text), new Set(unfolded));
+    const boxes = [...places].flatMap(([item, at]) => [item.key, at.x, at.y, at.width, at.height]);
+    return [width, height, ...boxes, ...routes.flatMap((way) => [way.wire.key, +way.arrow, ...way.points.flat()])];
+}"""
+
+
+def test_the_browser_lays_a_graph_out_as_python_does(browser, corpus):
+    source = script("nesting.js") + script("diagram.js")
+    rng = np.random.default_rng(0)
+    tangles = [models.tangle(rng, 5 + 7 * size) for size in range(12)]
+    real = [wb.load(path) for path in sorted((corpus / "models" / "onnx").rglob("*.onnx"))[:4]]
+    with browser.new_page() as page:
+        for model, grouping in product([*tangles, *real], ["names", "structure", "none"]):
+            view = GraphView(ModelSubject(model), grouping=grouping)
+            view.unfolded = {item for item in view.items if isinstance(item, Block) and rng.random() < 0.7}
+            whole = view.picture("type").arrangement
+            expected = [whole.width, whole.height]
+            for item, at in whole.places.items():
+                expected += [view.keys[item], at.x, at.y, at.width, at.height]
+            for route in whole.routes:
+                expected += [view.keys[route.wire], int(route.arrow), *np.ravel(route.points)]
+            unfolded = [view.keys[block] for block in view.unfolded]
+            found = page.evaluate(ARRANGE, [source, document(view, "type"), unfolded])
+            assert found == pytest.approx(expected, abs=1e-6), (model.name, grouping)

@@ -4,10 +4,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from workbench.views.scene import Group, Line, Rect
+from workbench.views.scene import Group, Line, Rect, Scene
 
 STEPS = np.linspace(0, 1, 24)[:, None]
 BEZIER = np.hstack([(1 - STEPS) ** 3, 3 * STEPS * (1 - STEPS) ** 2, 3 * STEPS**2 * (1 - STEPS), STEPS**3])
+
+
+def scene_of(view):
+    """The graph alone, with no ground and no legend."""
+    picture = view.picture("type")
+    whole = picture.arrangement
+    return Scene(whole.width, whole.height, picture.drawing.marks(whole, 0, whole.height))
 
 
 def boxes(scene):

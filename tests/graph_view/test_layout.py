@@ -16,9 +16,9 @@ MODEL_FILES = {".onnx", ".tflite", ".xml", ".pdmodel", ".json", ".pb", ".ms"}
 
 
 def check(view):
-    scene = view.picture("type").bare()
+    scene = geometry.scene_of(view)
     assert geometry.faults(scene) == []
-    shown = {box: view.keys[view.shown_as(box)] for box in view.root.boxes}
+    shown = {box: str(view.keys[view.shown_as(box)]) for box in view.root.boxes}
     assert set(geometry.boxes(scene)) == set(shown.values())
     pairs = {(shown[source], shown[box]) for box in shown for source in box.sources}
     assert geometry.connections(scene) == {(a, b) for a, b in pairs if a != b}
@@ -50,7 +50,7 @@ def test_tangled_graphs_draw_cleanly_however_they_are_folded(seed, grouping):
 
 
 def test_the_checks_see_a_box_that_is_out_of_place():
-    scene = GraphView(ModelSubject(models.residual(1))).picture("type").bare()
+    scene = geometry.scene_of(GraphView(ModelSubject(models.residual(1))))
     *rest, last = scene.marks
     moved = Scene(scene.width, scene.height, [*rest, replace(last, y=last.y - 40)])
     assert {"overlap" in fault for fault in geometry.faults(moved)} == {True, False}
@@ -58,7 +58,7 @@ def test_the_checks_see_a_box_that_is_out_of_place():
 
 
 def test_the_main_path_of_a_residual_network_is_one_straight_line():
-    scene = GraphView(ModelSubject(models.residual(20)), grouping="none").picture("type").bare()
+    scene = geometry.scene_of(GraphView(ModelSubject(models.residual(20)), grouping="none"))
     assert len({round(left + right) for left, _, right, _ in geometry.boxes(scene).values()}) == 1
 
 

@@ -19,7 +19,7 @@ def texts(widget, tmp_path):
 
 
 def paints(widget):
-    return {getattr(item, "name", item.title): paint for item, paint in widget._drawn.drawing.paints.items()}
+    return {getattr(item, "name", item.title): paint for item, paint in widget._picture().drawing.paints.items()}
 
 
 def rows(widget, heading):
@@ -108,11 +108,15 @@ def test_a_model_that_cannot_run_shows_where_and_why(tmp_path):
     assert list(rows(graph, "Cannot run")) == ["acme.Sparkle"]
 
 
-def test_search_finds_nodes_by_name_operator_or_weight():
-    graph = wb.show(models.residual(8))
-    for text, count in [("BLOCKS.3 conv", 2), ("batchnorm", 8), ("nothing", 0), ("", 0)]:
-        graph.on_search(text)
-        assert graph._matches["count"] == count
+def test_a_node_is_coloured_by_the_medians_of_the_steps_that_the_tables_name_after_it():
+    model = models.residual(3)
+    profile = model.compile().profile(np.ones((1, 4, 8, 8), np.float32), runs=5)
+    graph = wb.show(model, profile=profile, blocks="none")
+    values = {box.name: ns for box, ns in graph.subject.colouring("time", graph._view.root.boxes).values.items()}
+    medians = {}
+    for step, times in profile.step_ns().items():
+        medians[step.name] = medians.get(step.name, 0) + np.median(times)
+    assert values == pytest.approx(medians)
 
 
 def test_a_diff_marks_the_nodes_that_differ(tmp_path):

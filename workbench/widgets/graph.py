@@ -13,14 +13,15 @@ from workbench.model import Model
 from workbench.runtime.profile import Profile
 from workbench.views.graph.blocks import GROUPINGS
 from workbench.views.graph.diagram import Block, Box, Item
+from workbench.views.graph.document import document
 from workbench.views.graph.subjects import DiffSubject, ModelSubject, Subject
-from workbench.views.graph.view import GraphView
+from workbench.views.graph.view import GraphView, Picture
 from workbench.views.scene import Scene
-from workbench.views.svg import to_svg
 from workbench.widgets.base import Widget
 from workbench.widgets.sources import script, style
 
-HEIGHT, PREVIEW_WIDTH, MOST_MATCHES = 560, 900, 50
+HEIGHT = 560
+PREVIEW_WIDTH = 900
 
 
 def show_model(
@@ -61,6 +62,9 @@ class GraphWidget(Widget):
     """`form`, `blocks`, `colour` and `selected` can be read, set and observed. A choice that fails is undone.
 
     `tensor` is the source tensor that was last clicked in the side panel, or that belongs to a clicked input or output.
+
+    The browser has the whole graph, as `_document`, and selects, searches and folds by itself. Python keeps the same
+    state, for the side panel and for static pictures.
     """
 
     _esm = script("graph.js")
@@ -75,9 +79,10 @@ class GraphWidget(Widget):
     has_panel = traitlets.Bool(True).tag(sync=True)  # a parent may show it elsewhere
 
     _choices = traitlets.Dict().tag(sync=True)
-    _picture = traitlets.Dict().tag(sync=True)
-    _focus = traitlets.Dict().tag(sync=True)
-    _matches = traitlets.Dict().tag(sync=True)
+    _document = traitlets.Unicode().tag(sync=True)
+    _unfolded = traitlets.List(traitlets.Int()).tag(sync=True)  # the keys of blocks
+    # The key of the box in focus. An input, an output or a copying step is no source node, so `selected` cannot say.
+    _box = traitlets.Int(None, allow_none=True).tag(sync=True)
 
     def __init__(
         self,
@@ -95,31 +100,33 @@ class GraphWidget(Widget):
         subject.check_node(selected)
         self.subject, self._views = subject, {(form, blocks): GraphView(subject, form, blocks)}
         self._view = self._views[form, blocks]
-        self._box: Box | None = None  # in focus; an input, an output or a copying step is no source node
+        self._drawn: tuple[object, Picture] | None = None  # the last picture, after what it is of
         super().__init__(form=form, blocks=blocks, colour=colour, height=height, has_panel=has_panel)
+        self._publish(self._view, None)
         self.observe(self._on_choice, ["form", "blocks", "colour"])
-        self.observe(self._on_selected, "selected")
-        self._redraw()
+        self.observe(self._on_unfolded, "_unfolded")
+        self.observe(self._describe, "_box")
         self.selected = selected
 
     def scene(self) -> Scene:
         """The whole graph, folded as it is now."""
-        return self._drawn.scene(self._shown())
+        return self._picture().scene(self._shown())
 
     def preview(self) -> Scene:
-        return self.window(PREVIEW_WIDTH, min(self.height, self._drawn.arrangement.height + 30))
+        return self.window(PREVIEW_WIDTH, min(self.height, self._picture().arrangement.height + 30))
 
     def window(self, width: float, height: float) -> Scene:
         """The part around the selection, or else the top."""
-        return self._drawn.scene(self._shown(), (width, height))
+        return self._picture().scene(self._shown(), (width, height))
 
     def unfold_all(self) -> None:
         """Show every node."""
-        self.on_unfold(True)
+        self._view.unfold_all()
+        self._unfolded = self._unfolded_keys()
 
     def fold_all(self) -> None:
         """Show only the outermost blocks."""
-        self.on_unfold(False)
+        self._unfolded = []
 
     def colour_by(self, values: Mapping[str, object], title: str = "value") -> None:
         """Colour by a number (such as an error) or a word for each node, given by its name or its result's."""
@@ -127,43 +134,16 @@ class GraphWidget(Widget):
             raise InputError("only a model's graph can be coloured by values")
         self.subject.add_colour(title, values)
         if self.colour == title:
-            self._redraw()
+            self._publish(self._view, self._focus())
         self.colour = title
 
     def set_subject(self, subject: Subject) -> None:
         """Show the same model with other sizes or times, keeping what the user has chosen and unfolded."""
-        old, view = self._view, GraphView(subject, self.form, self.blocks)
-        if len(view.keys) == len(old.keys):
-            view.unfolded = {item for block in old.unfolded if isinstance(item := view.items[old.keys[block]], Block)}
-        self.subject, self._view, self._views = subject, view, {(self.form, self.blocks): view}
-        self._box = view.box_of.get(self.selected or "")
-        self._redraw()
-
-    def on_click(self, key: str | None) -> None:
-        """Fold or unfold a block, or select a box, or with no key nothing."""
-        item = self._view.items.get(key or "")
-        if isinstance(item, Block):
-            self._view.unfolded ^= {item}
-            self._redraw(anchor=item)
-        else:
-            self._choose(item)
-
-    def on_unfold(self, unfolded: bool) -> None:
-        self._view.unfold_all(unfolded)
-        self._redraw(afresh=True)
-
-    def on_move(self, direction: str) -> None:
-        """Follow an arrow key; "out" folds the block around the selection."""
-        view, box = self._view, self._box
-        if direction != "out":
-            self._choose(view.root.boxes[0] if box is None else view.neighbour(box, direction))
-        elif box and (block := next(view.blocks_around(view.shown_as(box)), None)):
-            self.on_click(view.keys[block])
-
-    def on_search(self, text: str) -> None:
-        found = self._view.search(text)
-        rows = [{"key": self._view.keys[box], "title": box.title, "name": box.name} for box in found[:MOST_MATCHES]]
-        self._matches = {"text": text, "count": len(found), "rows": rows}
+        view = GraphView(subject, self.form, self.blocks)
+        if len(view.items) == len(self._view.items):
+            view.unfolded = _blocks(view, self._unfolded)
+        self.subject, self._views = subject, {(self.form, self.blocks): view}
+        self._publish(view, view.box_of.get(self.selected or ""))
 
     def on_row(self, node: str | None, tensor: str | None) -> None:
         """Follow a link in the side panel."""
@@ -171,75 +151,85 @@ class GraphWidget(Widget):
             self.selected = node
         self.tensor = tensor
 
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        super().set_state(sync_data)
+        if "_box" in sync_data:  # after `selected`, whose observers may choose a tensor too
+            box = self._focus()
+            self.tensor = box.name if box and box.kind in ("input", "output") else None
+
+    def notify_change(self, change: Any) -> None:
+        if change["name"] == "selected":
+            with self.hold_sync():  # before the observers, which may take long
+                if "_box" not in self._property_lock:  # or else the browser has found the box itself
+                    self._find_selected()
+                self._describe()
+        super().notify_change(change)
+
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> Any:
-        self.subject.check_node(proposal.value)
-        return proposal.value
+        return self.subject.check_node(proposal.value)
 
-    def _choose(self, box: Box | None) -> None:
-        self._box = box
-        name = box.name if box and box.nodes else None
-        if self.selected == name:
-            self._show_focus()
-        self.selected = name
-        self.tensor = box.name if box and box.kind in ("input", "output") else None
-
-    def _on_selected(self, _: object) -> None:
-        nodes = self._box.nodes if self._box else []
+    def _find_selected(self) -> None:
+        box = self._focus()
+        nodes = box.nodes if box else []
         if self.selected not in nodes and (nodes or self.selected is not None):
-            self._box = self._view.box_of.get(self.selected or "")
-        self._show_focus()
+            box = self._view.box_of.get(self.selected or "")
+        if box and self._view.reveal(box):
+            self._unfolded = self._unfolded_keys()
+        self._box = self._view.keys[box] if box else None
 
-    def _show_focus(self) -> None:
-        if self._box and self._view.reveal(self._box):
-            self._redraw(follow=True)
-        else:
-            self._describe(follow=True)
+    def _on_unfolded(self, _: object) -> None:
+        self._view.unfolded = _blocks(self._view, self._unfolded)
 
     def _on_choice(self, change: Any) -> None:
         try:
-            check_choice("colour", self.colour, self.subject.colours)
             with self.working("Preparing the graph"):
                 choice = self.form, self.blocks
-                self._view = self._views[choice] = self._views.get(choice) or GraphView(self.subject, *choice)
-                if change.name != "colour":
-                    self._box, self._matches = self._view.box_of.get(self.selected or ""), {}
-                    if self._box:
-                        self._view.reveal(self._box)
-                self._redraw(afresh=change.name != "colour")
+                view = self._views[choice] = self._views.get(choice) or GraphView(self.subject, *choice)
+                box = self._focus()
+                if view is not self._view and (box := view.box_of.get(self.selected or "")):
+                    view.reveal(box)
+                self._publish(view, box)
         except Exception:
             self.unobserve(self._on_choice, change.name)
             setattr(self, change.name, change.old)
             self.observe(self._on_choice, change.name)
             raise
 
-    def _shown(self) -> Item | None:
-        return self._box and self._view.shown_as(self._box)
-
     @collector_paused()
-    def _redraw(self, *, anchor: Item | None = None, afresh: bool = False, follow: bool = False) -> None:
-        """The browser keeps `anchor` where it is on the screen; `afresh`, it finds its place anew."""
-        view, drawn = self._view, self._view.picture(self.colour)
-        places = {
-            view.keys[item]: [round(at.x), round(at.y), round(at.width), round(at.height), drawn.drawing.tint(item)]
-            for item, at in drawn.arrangement.places.items()
-        }
-        self._drawn = drawn
+    def _publish(self, view: GraphView, box: Box | None) -> None:
+        """Send the browser a whole graph, with `box` in focus."""
+        text = document(view, self.colour)
+        self._view, self._drawn = view, None
         with self.hold_sync():
             self._choices = {"form": [*self.subject.forms], "blocks": GROUPINGS, "colour": [*self.subject.colours]}
-            self._picture = {
-                "svg": to_svg(drawn.bare(), None),
-                "legend": drawn.legend and to_svg(drawn.legend, None),
-                "size": [drawn.arrangement.width, drawn.arrangement.height],
-                "places": places,
-                "anchor": anchor and view.keys[anchor],
-                "afresh": afresh,
-            }
-            self._describe(follow=follow)
+            self._document = text
+            self._unfolded = self._unfolded_keys()
+            self._box = view.keys[box] if box else None
+            self._describe()
 
-    def _describe(self, *, follow: bool) -> None:
-        """With `follow`, the browser brings the box in focus into view."""
-        shown = self._shown()
-        with self.hold_sync():
-            self._focus = {"key": shown and self._view.keys[shown], "visits": self._focus.get("visits", 0) + follow}
-            self.panel = asdict(self.subject.panel(self._box, self.selected))
+    def _describe(self, _: object = None) -> None:
+        self.panel = asdict(self.subject.panel(self._focus(), self.selected))
+
+    def _unfolded_keys(self) -> list[int]:
+        return sorted(self._view.keys[block] for block in self._view.unfolded)
+
+    def _focus(self) -> Box | None:
+        items = self._view.items
+        item = items[self._box] if self._box is not None and self._box < len(items) else None
+        return item if isinstance(item, Box) else None
+
+    def _shown(self) -> Item | None:
+        box = self._focus()
+        return box and self._view.shown_as(box)
+
+    @collector_paused()
+    def _picture(self) -> Picture:
+        if self._drawn is None or self._drawn[0] != self._unfolded:
+            self._drawn = self._unfolded, self._view.picture(self.colour)
+        return self._drawn[1]
+
+
+def _blocks(view: GraphView, keys: Sequence[int]) -> set[Block]:
+    """The browser may send keys of a graph that has just been replaced, so any that are no block's are dropped."""
+    return {item for key in keys if key < len(view.items) and isinstance(item := view.items[key], Block)}

@@ -38,10 +38,14 @@ class Quantity:
     words: Callable[[float], str] = "{:.3g}".format
     adds_up: bool = True
 
+    def totals(self, items: Iterable[Item]) -> dict[Item, float]:
+        """The number of each item that has one."""
+        found = {item: [self.values[box] for box in item.boxes if box in self.values] for item in items}
+        return {item: sum(v) if self.adds_up else max(v, key=_nan_last) for item, v in found.items() if v}
+
     def paint(self, items: Iterable[Item]) -> Painting:
         """The scale runs from zero to the largest finite value that shows, and NaN or infinity is at its top."""
-        found = {item: [self.values[box] for box in item.boxes if box in self.values] for item in items}
-        totals = {item: sum(v) if self.adds_up else max(v, key=_nan_last) for item, v in found.items() if v}
+        totals = self.totals(items)
         finite = [0, *filter(math.isfinite, totals.values())]
         low, high = min(finite), max(finite)
         fractions = {item: (v - low) / (high - low or 1) if math.isfinite(v) else 1 for item, v in totals.items()}

@@ -31,6 +31,11 @@ class Box:
     problem: str = ""
 
     @property
+    def only_moves(self) -> bool:
+        """Whether it is a step that only moves data about for its node."""
+        return self.step is not None and not self.step.ops
+
+    @property
     def boxes(self) -> list["Box"]:
         return [self]
 

@@ -14,21 +14,8 @@ from workbench.views.graph.blocks import scope_of
 from workbench.views.graph.diagram import Box
 from workbench.views.graph.written import Written
 from workbench.views.text import format_shape
-from workbench.views.theme import FAMILIES
 
 _ANCHOR = np.zeros(1, np.uint8)
-
-
-def lead(written: Written, step: Step) -> str | None:
-    """The source node that does most of a step's work, into which the others count as fused."""
-    return min(step.origin, key=lambda name: list(FAMILIES).index(written.family(name)), default=None)
-
-
-def shares(written: Written, step: Step) -> dict[str, float]:
-    """Each source node's part of a step's time: layers share it by their MACs, or else the lead has it all."""
-    macs = {name: count for name in step.origin if (count := written.macs(name))}
-    macs = macs or dict.fromkeys(filter(None, [lead(written, step)]), 1)
-    return {name: count / sum(macs.values()) for name, count in macs.items()}
 
 
 def executed(written: Written, plan: Plan) -> list[Box]:
@@ -41,9 +28,9 @@ def executed(written: Written, plan: Plan) -> list[Box]:
             writers[view.buffer].append((view, box))
     # A value whose size depends on the data is in no buffer, so its way is found from the graph.
     unplaced: dict[Value, Box] = dict(zip(graph.inputs, boxes, strict=True))
-    nodes: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Node]] = defaultdict(list)
+    nodes: dict[tuple[frozenset[str], tuple[str, ...]], list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        nodes[node.origin, (node.op.name,)].append(node)
+        nodes[frozenset(node.origin), (node.op.name,)].append(node)
 
     def sources(view: View) -> list[Box]:
         found = writers[view.buffer]
@@ -52,7 +39,7 @@ def executed(written: Written, plan: Plan) -> list[Box]:
     for step in plan.steps:
         boxes.append(box := _box(written, step))
         found = [each for view in step.reads for each in sources(view)]
-        if alike := nodes[step.origin, step.ops]:
+        if alike := nodes[frozenset(step.origin), step.ops]:
             node = alike.pop(0)
             found += [unplaced[x] for x in node.inputs if x in unplaced and not is_placeable(x)]
             unplaced.update(dict.fromkeys(node.outputs, box))
@@ -69,10 +56,11 @@ def _box(written: Written, step: Step) -> Box:
     box = Box("step", step.name, step.kernel, "shape", step=step)
     box.shape = format_shape(step.writes[0].shape) if step.writes else ""
     box.lines = [f"{step.backend} · {step.precision} · {step.layout}"]
-    if (name := lead(written, step)) is None:
+    if not step.origin:
         return box
-    box.name, box.scope = name, scope_of(written.nodes[name])
-    box.nodes = [name, *(other for other in step.origin if other != name)]
+    name = step.name
+    box.scope = scope_of(written.nodes[name])
+    box.nodes = list(step.origin)
     if step.ops:  # otherwise it only moves data about for its node
         box.title, box.family = written.nodes[name].op_type, written.family(name)
         box.lines[:0] = [step.kernel] * (step.kernel != box.title)

@@ -8,10 +8,12 @@ import numpy as np
 
 from workbench.backends.base import Step
 from workbench.runtime.plan import Plan
+from workbench.runtime.profile import Profile
 from workbench.tensors.types import describe
 from workbench.views.graph.diagram import Box
 from workbench.views.graph.written import Written
 from workbench.views.text import format_bytes, format_count, format_ns
+from workbench.wording import brief
 
 LONGEST_VALUE, MOST_ROWS = 240, 40
 _FATES = {
@@ -33,10 +35,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Panel:
+    """`node` is the whole name of the source node that it describes, if it does."""
+
     title: str
     subtitle: str = ""
     warning: str = ""
     sections: dict[str, list[Row]] = field(default_factory=dict)
+    node: str | None = None
 
 
 def model_panel(written: Written, macs: int | None) -> Panel:
@@ -61,15 +66,13 @@ def model_panel(written: Written, macs: int | None) -> Panel:
     return Panel(model.name, source.format, sections=tidy(sections))
 
 
-def box_panel(
-    written: Written, box: Box | None, name: str | None, plan: Plan | None, times: Mapping[Step, float]
-) -> Panel:
+def box_panel(written: Written, box: Box | None, name: str | None, plan: Plan | None, profile: Profile | None) -> Panel:
     """For the source node `name` in `box`. Some boxes have no node, and as executed some nodes have no box."""
     box = box or Box("node", "", "")
     if box.kind in ("input", "output"):
         return Panel(box.kind.capitalize(), box.name, sections={"Tensor": _tensors(written, [box.name])})
     steps = [box.step] if box.step else [step for step in plan.steps if name in step.origin] if plan else []
-    ran = [row for step in steps for row in _step_rows(step, times)]
+    ran = [row for step in steps for row in _step_rows(step, profile)]
     if name is None:
         return Panel(box.title, sections={"Kernel": ran})
     node = written.nodes[name]
@@ -79,13 +82,13 @@ def box_panel(
     folded = [other for other in box.nodes if other != name and other not in fused]
     sections = {
         "Kernel": ran,
-        "Fused with": [Row(written.nodes[other].op_type, other, node=other) for other in fused],
+        "Fused with": [Row(written.nodes[other].op_type, brief(other), node=other) for other in fused],
         "Attributes": [Row(key, _words(value)) for key, value in node.attributes.items()],
         "Inputs": _tensors(written, node.inputs),
         "Outputs": _tensors(written, node.outputs),
-        "Folded in": [Row(written.nodes[other].op_type, other, node=other) for other in folded],
+        "Folded in": [Row(written.nodes[other].op_type, brief(other), node=other) for other in folded],
     }
-    return Panel(node.op_type, name, written.problem(name), tidy(sections))
+    return Panel(node.op_type, brief(name), written.problem(name), tidy(sections), name)
 
 
 def tidy(sections: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
@@ -97,12 +100,13 @@ def tidy(sections: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
     }
 
 
-def _step_rows(step: Step, times: Mapping[Step, float]) -> list[Row]:
+def _step_rows(step: Step, profile: Profile | None) -> list[Row]:
     rows = [Row("Kernel", step.kernel), Row("Backend", f"{step.backend} · {step.precision} · {step.layout}")]
-    if step in times:
-        rows.append(Row("Time", f"{format_ns(times[step])} · {times[step] / (sum(times.values()) or 1):.1%}"))
+    median_ns = profile.step_medians.get(step, 0) if profile else 0
+    if profile and median_ns:
+        rows.append(Row("Median time", f"{format_ns(median_ns)} · {profile.part(median_ns):.1%}"))
     if step.macs:
-        rate = f" · {2 * step.macs / times[step]:.3g} GFLOP/s" if times.get(step) else ""
+        rate = f" · {2 * step.macs / median_ns:.3g} GFLOP/s" if median_ns else ""
         rows.append(Row("MACs", format_count(step.macs) + rate))
     return rows + [Row("Note", note) for note in step.notes]
 

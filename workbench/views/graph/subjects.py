@@ -1,17 +1,16 @@
 """What a graph view is of: a model, or the difference between two."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from statistics import median
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from workbench.authoring.diff import Diff, Difference
-from workbench.backends.base import Step
 from workbench.errors import InputError
+from workbench.graph.names import whole_name
 from workbench.graph.source import SourceTensor
 from workbench.model import Model
 from workbench.runtime.feeds import check_names, shapes_of
@@ -21,7 +20,7 @@ from workbench.runtime.session import Session
 from workbench.views.graph.blocks import gather
 from workbench.views.graph.colouring import Categories, Quantity, from_mapping
 from workbench.views.graph.diagram import Block, Box
-from workbench.views.graph.executed import executed, shares
+from workbench.views.graph.executed import executed
 from workbench.views.graph.panel import Panel, Row, box_panel, model_panel, tidy
 from workbench.views.graph.written import Written
 from workbench.views.text import format_bytes, format_count, format_ns
@@ -42,8 +41,8 @@ class Subject(Protocol):
 
     def panel(self, box: Box | None, node: str | None) -> Panel: ...
 
-    def check_node(self, name: str | None) -> None:
-        """Raise `InputError` for a name that is no source node's."""
+    def check_node(self, name: str | None) -> str | None:
+        """The whole name of the source node that shows as `name`. Raise `InputError` if there is none."""
 
     def notable(self, box: Box) -> bool:
         """Whether the box should show from the start, not hidden in a block."""
@@ -67,7 +66,8 @@ class ModelSubject:
         self.written = Written(_sized(model, _usual_shapes(model) if shapes is None else shapes))
         self.colours = ["type", "time", "macs", "memory", "backend"]
         self._given: dict[str, Mapping[str, object]] = {}
-        self._plan, self._times = (profile.plan, _medians(profile)) if profile else (None, {})
+        self._profile = profile
+        self._plan = profile.plan if profile else None
 
     def add_colour(self, title: str, values: Mapping[str, object]) -> None:
         """Offer a colouring by the user's numbers or words, given by the name of a source node or of its result."""
@@ -101,10 +101,10 @@ class ModelSubject:
     def panel(self, box: Box | None, node: str | None) -> Panel:
         if box is None and node is None:
             return model_panel(self.written, None if self._open_inputs else sum(map(self._macs, self.written.boxes)))
-        return box_panel(self.written, box, node, self._plan, self._times)
+        return box_panel(self.written, box, node, self._plan, self._profile)
 
-    def check_node(self, name: str | None) -> None:
-        check_names([] if name is None else [name], self.written.nodes, "node")
+    def check_node(self, name: str | None) -> str | None:
+        return known_name(name, self.written.nodes)
 
     def notable(self, box: Box) -> bool:
         return bool(box.problem)
@@ -133,15 +133,16 @@ class ModelSubject:
         return self._plan
 
     def _time(self, boxes: Sequence[Box]) -> dict[Box, float]:
-        if not self._times:
+        """As in the profile's tables: medians, and a fused step's whole time at the node that gives it its name."""
+        if self._profile is None:
             session, inputs = self._session, self.written.model.graph.inputs
-            profile = session.profile({x.name: np.ones(x.sizes, x.dtype) for x in inputs}, runs=5)
-            self._plan, self._times = profile.plan, _medians(profile)
+            self._profile = session.profile({x.name: np.ones(x.sizes, x.dtype) for x in inputs}, runs=5)
+            self._plan = self._profile.plan
         homes = {box.step or name: box for box in boxes for name in box.nodes or [box.name]}
         totals: dict[Box, float] = defaultdict(float)
-        for step, duration_ns in self._times.items():
-            for part, share in ({step: 1} if step in homes else shares(self.written, step)).items():
-                totals[homes[part]] += share * duration_ns
+        for step, duration_ns in self._profile.step_medians.items():
+            if home := homes.get(step) or homes.get(step.name):
+                totals[home] += duration_ns
         return totals
 
     def _backends(self, boxes: Sequence[Box]) -> dict[Box, str]:
@@ -192,11 +193,11 @@ class DiffSubject:
             kinds = Counter(each.kind for each in self.diff.differences)
             summary = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or self.diff.message
             return Panel("Differences", summary, sections=tidy({"In order": _rows(self.diff.differences)}))
-        panel = box_panel(self._side[box], box, node, None, {})
+        panel = box_panel(self._side[box], box, node, None, None)
         return replace(panel, sections=tidy({"Differences": _rows(self._found.get(box, ()))}) | panel.sections)
 
-    def check_node(self, name: str | None) -> None:
-        check_names([] if name is None else [name], self.sides[0].nodes | self.sides[1].nodes, "node")
+    def check_node(self, name: str | None) -> str | None:
+        return known_name(name, self.sides[0].nodes | self.sides[1].nodes)
 
     def notable(self, box: Box) -> bool:
         return box in self._found
@@ -215,8 +216,12 @@ def _words(written: Written, box: Box) -> list[str]:
     return [box.name, box.title, *box.nodes, *(title for title, _ in box.tags), *tensors]
 
 
-def _medians(profile: Profile) -> dict[Step, float]:
-    return {step: median(times) for step, times in profile.step_ns().items() if times}
+def known_name(name: str | None, names: Collection[str], kind: str = "node") -> str | None:
+    """The one of `names` that `name` is, or is short for. Any other is an `InputError`."""
+    if name is not None:
+        name = whole_name(name, names)
+        check_names([name], names, kind)
+    return name
 
 
 def _usual_shapes(model: Model) -> dict[str, tuple[int, ...]]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from workbench.errors import check_choice
 from workbench.views.graph.blocks import GROUPINGS
-from workbench.views.graph.diagram import Block, Box, Item
+from workbench.views.graph.diagram import Block, Item
 from workbench.views.graph.drawing import Drawing
 from workbench.views.graph.nesting import Arrangement, arrange, showing
-from workbench.views.graph.subjects import Subject
+from workbench.views.graph.subjects import Colouring, Subject
 from workbench.views.scene import Group, Mark, Rect, Scene
 
 FIRST_SIGHT = 36  # the most items that show before the user unfolds anything, unless some must
@@ -21,11 +21,6 @@ class Picture:
     arrangement: Arrangement
     drawing: Drawing
     legend: Scene | None
-
-    def bare(self) -> Scene:
-        """The graph alone, with no ground and no legend."""
-        width, height = self.arrangement.width, self.arrangement.height
-        return Scene(width, height, self.drawing.marks(self.arrangement, 0, height))
 
     def scene(self, focus: Item | None = None, window: tuple[float, float] | None = None) -> Scene:
         """The whole graph; or what a `window` of that width and height sees around `focus`, else at the top."""
@@ -51,24 +46,28 @@ class Picture:
 
 
 class GraphView:
-    """One form of a subject's graph, in one grouping. `keys` gives each item a short name for the browser."""
+    """One form of a subject's graph, in one grouping. An item's key, for the browser, is its index in `items`."""
 
     def __init__(self, subject: Subject, form: str = "written", grouping: str = "auto") -> None:
         check_choice("form", form, subject.forms)
         check_choice("blocks", grouping, GROUPINGS)
-        self.subject, self.root = subject, subject.tree(form, grouping)
+        self.subject, self.form, self.grouping = subject, form, grouping
+        self.root = subject.tree(form, grouping)
         self.parents = {item: parent for parent, item in self.root.walk()}
-        self.keys = {item: str(index) for index, item in enumerate(self.parents)}
-        self.items = {key: item for item, key in self.keys.items()}
+        self.items = list(self.parents)
+        self.keys = {item: key for key, item in enumerate(self.items)}
         # A node that several steps serve is found at the one that does its arithmetic.
-        ranked = sorted(self.root.boxes, key=lambda box: box.step is None or bool(box.step.ops))
+        ranked = sorted(self.root.boxes, key=lambda box: not box.only_moves)
         self.box_of = {name: box for box in ranked for name in box.nodes}
         self.unfolded: set[Block] = set()
         self._unfold_at_first()
 
-    def picture(self, colour: str) -> Picture:
+    def colouring(self, colour: str) -> Colouring:
         check_choice("colour", colour, self.subject.colours)
-        colouring = self.subject.colouring(colour, self.root.boxes)
+        return self.subject.colouring(colour, self.root.boxes)
+
+    def picture(self, colour: str) -> Picture:
+        colouring = self.colouring(colour)
         painting = colouring and colouring.paint(showing(self.root, self.unfolded))
         drawing = Drawing(frozenset(self.unfolded), self.keys, painting.paints if painting else None)
         return Picture(arrange(self.root, self.unfolded, drawing.size), drawing, painting.legend if painting else None)
@@ -90,25 +89,6 @@ class GraphView:
 
     def unfold_all(self, unfolded: bool = True) -> None:
         self.unfolded = {item for item in self.parents if isinstance(item, Block) and unfolded}
-
-    def search(self, text: str) -> list[Box]:
-        """The boxes that have every word of `text` in their names, operators or tensors; exact matches first."""
-        wanted = text.casefold().split()
-        known = (
-            {box: [word.casefold() for word in self.subject.words(box)] for box in self.root.boxes} if wanted else {}
-        )
-        found = [box for box, words in known.items() if all(part in "\n".join(words) for part in wanted)]
-        return sorted(found, key=lambda box: " ".join(wanted) not in known[box][:2])
-
-    def neighbour(self, box: Box, direction: str) -> Box:
-        """The box "up" or "down" a wire, or to the "left" or "right" among those with the same source."""
-        boxes = self.root.boxes
-        if direction == "up":
-            return max(box.sources, key=boxes.index, default=box)
-        if direction == "down":
-            return next((each for each in boxes if box in each.sources), box)
-        fellows = [each for each in boxes if each is box or set(each.sources) & set(box.sources)]
-        return fellows[(fellows.index(box) + (1 if direction == "right" else -1)) % len(fellows)]
 
     def _unfold_at_first(self) -> None:
         """Level by level while all that shows is easily taken in; then whatever hides the first notable boxes."""

@@ -9,14 +9,13 @@ from workbench.graph.graph import Graph, Node, Value
 from workbench.model import Model
 from workbench.passes import PASSES
 from workbench.passes.specialise import specialise
-from workbench.runtime.feeds import check_names
 from workbench.views.graph.blocks import gather
 from workbench.views.graph.colouring import Categories
 from workbench.views.graph.diagram import Block, Box
 from workbench.views.graph.executed import executed
 from workbench.views.graph.families import family_of
 from workbench.views.graph.panel import Panel, Row, tidy
-from workbench.views.graph.subjects import Colouring, ModelSubject
+from workbench.views.graph.subjects import Colouring, ModelSubject, known_name
 from workbench.views.graph.written import Written, constant_lines
 from workbench.views.text import format_shape
 from workbench.wording import plural
@@ -84,8 +83,8 @@ class Stage:
         ]
         return Panel(self.name, sections=tidy({"Passed over": declined, **sections}))
 
-    def check_node(self, name: str | None) -> None:
-        check_names([] if name is None else [name], {node.name for node in self.model.source.nodes}, "node")
+    def check_node(self, name: str | None) -> str | None:
+        return known_name(name, {node.name for node in self.model.source.nodes})
 
     def notable(self, box: Box) -> bool:
         return box in self.changes

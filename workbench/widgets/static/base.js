@@ -21,7 +21,7 @@ export function h(spec, properties, ...children) {
     else if (name === "style") Object.assign(element.style, value);
     else element[name] = value;
   }
-  return fill(element, children);
+  return children.length ? fill(element, children) : element;
 }
 
 /**
@@ -32,6 +32,12 @@ export function h(spec, properties, ...children) {
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
+}
+
+/** A button that shows only an icon: an SVG path in a square of 14 pixels. */
+export function iconButton(title, path, onclick) {
+  const innerHTML = `<svg width="14" height="14"><path d="${path}"/></svg>`;
+  return h("button.wb-icon", { title, "aria-label": title, onclick, innerHTML });
 }
 
 /**

@@ -7,10 +7,11 @@ export class Minimap {
     this.camera = camera;
     this.canvas = h("canvas");
     this.window = h(".wb-minimap-window");
-    this.element = h(".wb-minimap", { title: "Overview" }, this.canvas, this.window);
+    this.marker = h(".wb-minimap-marker");
+    this.element = h(".wb-minimap", { title: "Overview" }, this.canvas, this.marker, this.window);
     const go = (event) => {
       const box = this.element.getBoundingClientRect();
-      const [width, height] = this.picture.size;
+      const { width, height } = this.size;
       const fits = width * camera.scale <= camera.element.clientWidth;
       const x = fits ? 0.5 : (event.clientX - box.left) / box.width;
       camera.centre(x * width, ((event.clientY - box.top) / box.height) * height);
@@ -23,28 +24,41 @@ export class Minimap {
     view.onRepaint(this.element, () => this.paint());
   }
 
-  paint(picture = this.picture, focus = this.focus) {
-    this.picture = picture;
-    this.focus = focus;
-    const [width, height] = [this.element.clientWidth, this.element.clientHeight].map((n) => n * devicePixelRatio);
-    Object.assign(this.canvas, { width, height });
-    const [pen, across, down] = [this.canvas.getContext("2d"), width / picture.size[0], height / picture.size[1]];
+  /** Take the graph's width and height, and its boxes' places, each with a `tint`. */
+  show(size, boxes) {
+    this.size = size;
+    this.boxes = boxes;
+    this.paint();
+  }
+
+  /** Draw a line through the selection's place, if there is one. */
+  mark(place) {
+    this.marker.hidden = !place;
+    if (place) this.marker.style.top = `${(100 * (place.y + place.height / 2)) / this.size.height}%`;
+  }
+
+  paint() {
+    const { canvas, element, size } = this;
+    canvas.width = element.clientWidth * devicePixelRatio;
+    canvas.height = element.clientHeight * devicePixelRatio;
+    if (!canvas.width) return;
+    const pen = canvas.getContext("2d");
+    const across = canvas.width / size.width;
+    const down = canvas.height / size.height;
     const colours = {};
-    for (const [x, y, wide, tall, tint] of Object.values(picture.places)) {
-      if (!tint) continue;
-      pen.fillStyle = colours[tint] ??= this.view.colour(tint);
+    for (const { x, y, width, height, tint } of this.boxes) {
+      colours[tint] ??= this.view.colour(tint);
+      pen.fillStyle = colours[tint];
       pen.globalAlpha = tint === "wire" ? 0.45 : 0.9;
-      pen.fillRect(x * across, y * down, Math.max(1, wide * across), Math.max(1, tall * down));
+      pen.fillRect(x * across, y * down, Math.max(1, width * across), Math.max(1, height * down));
     }
-    const place = picture.places[focus];
-    Object.assign(pen, { globalAlpha: 1, fillStyle: this.view.colour("accent") });
-    if (place) pen.fillRect(0, (place[1] + place[3] / 2) * down - devicePixelRatio, width, 2 * devicePixelRatio);
   }
 
   /** Mark what the camera sees. When that is everything, there is no call for an overview. */
   follow() {
     const { x, y, scale, element } = this.camera;
-    const [width, height] = this.picture.size.map((size) => size * scale);
+    const width = this.size.width * scale;
+    const height = this.size.height * scale;
     const edges = [
       -y / height,
       1 - (element.clientWidth - x) / width,

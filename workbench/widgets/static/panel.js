@@ -14,7 +14,7 @@ export function sidePanel(view, tensors = false) {
     const kind = `${isLink ? "button" : ""}.wb-row${tensor == null ? "" : ".wb-stacked"}`;
     const cells = [
       tensor == null ? h("span", {}, label) : path(label),
-      value === node ? path(value) : h("span", {}, value),
+      node != null && !value.includes(" ") ? path(value) : h("span", {}, value),
     ];
     return h(kind, isLink ? { onclick } : {}, cells);
   };
