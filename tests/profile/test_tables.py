@@ -7,6 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.profile.example import DECLINED, ODD_NAME, example, one_run
+from tests.quantization.networks import network, pictures
 from workbench.runtime.profile.timings import Roofs
 from workbench.wording import quantity
 
@@ -131,3 +132,11 @@ def test_one_disturbed_run_moves_no_rank_share_or_rate():
     assert profile.by_type().rows[0]["type"] == "CONV_2D"
     assert "The slowest node is 'conv' (CONV_2D), at 4.00 µs or 40%" in profile.explain()
     assert "running at 50.0 GFLOP/s" in profile.explain()
+
+
+def test_a_quantized_convolution_goes_by_its_own_name_and_type():
+    model, x = network(), pictures(1)[0]
+    profile = wb.quantize(model, [x], progress=False).compile(threads=1).profile(x, runs=1)
+    layers = [row for row in profile.by_node() if row["macs"]]
+    assert layers and {row["name"] for row in layers} <= {"stem", "depthwise", "project", "head", "scores"}
+    assert {row["type"] for row in layers} <= {"Conv", "MatMul"}

@@ -129,6 +129,10 @@ class Memory:
     def __setitem__(self, value: Value, view: View) -> None:
         self._views[value] = view
 
+    def activations(self) -> dict[Value, View]:
+        """The view of every value here that is not a constant."""
+        return {value: view for value, view in self._views.items() if value.constant is None}
+
     def allocate(self, shape: Sizes, dtype: DType, order: Order | None = None, name: str = "") -> View:
         """A new tensor in the arena, with no gaps."""
         buffer = Buffer(math.prod(shape) * dtype.itemsize, name, device=self.device)

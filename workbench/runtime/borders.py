@@ -55,6 +55,10 @@ class Borders:
             self._sides |= {value: [backend.device] for value in node.outputs}
         return self._host if backend.device == HOST else self._device
 
+    def activations(self) -> dict[Value, View]:
+        """Of a value that is on both sides, the host's view."""
+        return self._device.activations() | self._host.activations()
+
     def wanted_on_host(self, output: Value) -> bool:
         return output in self._for_host
 

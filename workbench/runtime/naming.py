@@ -20,7 +20,9 @@ class StepNamer:
 
     def put_main_node_first(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            step.origin = tuple(sorted(step.origin, key=self._rank_of))
+            if len(step.origin) > 1:
+                main = min(step.origin, key=self._rank_of)
+                step.origin = (main, *(name for name in step.origin if name != main))
 
     def _rank_of(self, name: str) -> int:
         return self._ranks.get(name, _HELPER)

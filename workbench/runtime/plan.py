@@ -10,7 +10,7 @@ from workbench.backends.base import Segment, Step
 from workbench.backends.device import DeviceMemory
 from workbench.backends.memory import HOST, Buffer, View
 from workbench.display import Displayable
-from workbench.graph.graph import Graph
+from workbench.graph.graph import Graph, Value
 from workbench.graph.source import SourceGraph
 
 # What became of a source node: a step does its work; it was computed ahead of time; it only renames or re-views
@@ -34,6 +34,7 @@ class Plan(Displayable):
 
     `graph` is the optimised graph that the steps compute. `inputs` and `outputs` have the view of each of its ends, or
     None for one that has no fixed size. The frame's slots are the arena, then the inputs, then the outputs.
+    `views` has every activation of `graph` that is in memory, which one that a kernel fuses away is not.
     """
 
     source: SourceGraph
@@ -46,6 +47,7 @@ class Plan(Displayable):
     arena_bytes: int
     fates: Mapping[str, Fate]
     compile_ns: int
+    views: Mapping[Value, View]
     device: DevicePart | None = None
 
     def writes_in_place(self, output: int) -> bool:

@@ -20,6 +20,7 @@ from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
 from workbench.runtime.arena import assign_offsets
 from workbench.runtime.borders import Borders, DeviceEnd
+from workbench.runtime.naming import StepNamer
 from workbench.runtime.plan import DevicePart, Fate, Plan
 from workbench.tensors.types import Array, Shape, describe
 from workbench.wording import some
@@ -35,6 +36,7 @@ class Planner:
     def __init__(self, source: SourceGraph, lowered: Graph, backends: Sequence[Backend], precision: str) -> None:
         self._named = {backend.name: backend for backend in backends}  # one of each, if a name is given twice
         self.source, self.lowered, self.backends, self.precision = source, lowered, [*self._named.values()], precision
+        self._namer = StepNamer(lowered)
         self._store = _STORES.setdefault(source, WeakValueDictionary())
         self._shrunk: WeakKeyDictionary[Graph, Graph | None] = WeakKeyDictionary()  # None, or it would hold its key
         self._absent = {each.name: reason for each in backends if (reason := each.unavailable())}
@@ -73,6 +75,7 @@ class Planner:
             borders = Borders(memory, self.device, ends, steps)
             inputs = tuple(borders.receive(at) or view for at, view in enumerate(inputs))
         outputs = self._emit(final, chosen, memory, borders, steps)
+        self._namer.put_main_node_first(steps)
         for slot, view in enumerate(outputs, 1 + len(inputs)):
             if (
                 view is not None
@@ -91,8 +94,20 @@ class Planner:
         _check_size(given + arena_bytes + sum(view.nbytes for view in outputs if view is not None))
         segments = tuple(self._named[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
         fates, took = self._fates(graph, final, steps), perf_counter_ns() - started
+        views = (borders or memory).activations()
         return Plan(
-            self.source, final, tuple(steps), segments, inputs, outputs, buffers, arena_bytes, fates, took, device
+            self.source,
+            final,
+            tuple(steps),
+            segments,
+            inputs,
+            outputs,
+            buffers,
+            arena_bytes,
+            fates,
+            took,
+            views,
+            device,
         )
 
     def one_by_one(self, plan: Plan) -> list[Segment]:
