@@ -9,6 +9,7 @@ from workbench import formats
 from workbench.backends import DEFAULT_BACKENDS
 from workbench.display import Displayable
 from workbench.errors import InputError, ModelError
+from workbench.formats.filters import with_filter_axes
 from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
 from workbench.graph.collector import collector_paused
@@ -30,7 +31,8 @@ class Model(Displayable):
     """
 
     def __init__(self, source: SourceGraph) -> None:
-        self.source, self.graph = source, lower(source, formats.dialect_named)
+        self.source = with_filter_axes(source)
+        self.graph = lower(self.source, formats.dialect_named)
         self.inputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.inputs)
         self.outputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.outputs)
         self._load_ns = 0

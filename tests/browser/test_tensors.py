@@ -14,8 +14,8 @@ def test_values_under_the_pointer_from_the_grid_to_one_element(lab):
     tiles.nth(3).click()
     expect(shown).to_contain_text("Channel 3 of 4")
     for channel in "13":
-        shown.get_by_label("Channel", exact=True).fill(channel)
-        lab.page.keyboard.press("Enter")
+        shown.get_by_label("Channel", exact=True).select_text()
+        lab.page.keyboard.type(f"{channel}\n")
         expect(shown).to_contain_text(f"Channel {channel} of 4")
     box, mouse = box_of(tiles), lab.page.mouse
     mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 0.1 * box["height"])
@@ -42,3 +42,38 @@ def test_pointing_at_an_element_shows_it_in_the_other_half(lab):
     lab.page.mouse.move(0, 0)
     shown.get_by_label("Layout").select_option("NCHW4c")
     expect(shown.locator(".wb-readout")).to_contain_text("byte 88")
+
+
+def test_an_index_is_typed_box_by_box_and_its_address_shows_in_the_window(any_lab):
+    lab, keyboard = any_lab, any_lab.page.keyboard
+    shown = lab.show("w = wb.show(np.zeros((1, 224, 224, 3), np.float32), axes='NHWC', layout='NHWC'); w")
+    cells, readout = lab.cells(), shown.locator(".wb-readout")
+    shown.get_by_label("H", exact=True).select_text()
+    for keys in ("10", "20", "2"):
+        keyboard.type(keys, delay=60)  # slowly enough for Python's answer to the last box to come meanwhile
+        keyboard.press("Tab")
+    expect(readout).to_contain_text("H=10 W=20 C=2 holds 0.0 and is at byte 27,128")
+    expect(readout).to_be_in_viewport(ratio=1)
+    shown.get_by_label("Layout").focus()
+    keyboard.press("ArrowUp")
+    lab.wait_until("w.layout_name == 'NCHW' and w.index == [0, 10, 20, 2]")
+    assert lab.cells() == cells
+
+
+def test_every_control_of_the_values_takes_keys(any_lab):
+    lab, keyboard = any_lab, any_lab.page.keyboard
+    shown = lab.show("w = wb.show(np.ones((2, 3000, 8, 8)), axes='NCHW', image=wb.samples.photo()); w")
+    cells = lab.cells()
+    shown.get_by_label("Page", exact=True).select_text()
+    keyboard.type("17\n")
+    lab.wait_until("w.page == 16")
+    shown.get_by_role("button", name="One channel").press("Enter")
+    for label, key in (("Item", "ArrowUp"), ("Channel", "ArrowUp"), ("Overlay", "ArrowRight")):
+        shown.get_by_label(label, exact=True).focus()
+        for _ in range(3):
+            keyboard.press(key)
+    lab.wait_until("(w.item, w.channel, w.opacity) == (1, 3, 0.65)")
+    shown.get_by_label("Axes").focus()
+    keyboard.press("ArrowDown")
+    lab.wait_until("w.axes == 'NHWC'")
+    assert lab.cells() == cells

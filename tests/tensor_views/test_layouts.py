@@ -100,3 +100,12 @@ def test_bad_layouts_and_indices_are_refused():
         wb.show(np.zeros((2, 2)), layout=True, axes="HH")
     with pytest.raises(wb.InputError, match="no element"):
         wb.show(np.zeros((2, 2)), layout=True).index = [2, 0]
+
+
+def test_a_tensor_of_the_same_shape_keeps_the_index_and_the_layout():
+    widget = wb.show(np.zeros((1, 8, 5, 5), FLOAT), axes="NCHW", layout=True)
+    widget.index, widget.layout_name = [0, 3, 2, 1], "NCHW4c"
+    widget.set_tensor(np.ones((1, 8, 5, 5), FLOAT), axes="NCHW")
+    assert (widget.index, widget.layout_name) == ([0, 3, 2, 1], "NCHW4c")
+    widget.set_tensor(np.ones((2, 2), FLOAT))
+    assert (widget.index, widget.layout_name) == ([0, 0], None)

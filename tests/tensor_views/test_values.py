@@ -25,19 +25,18 @@ def sent(widget):
 
 
 @pytest.mark.parametrize(
-    ("shape", "weights", "axes"),
+    ("shape", "axes"),
     [
-        ((1, 64, 56, 56), False, "NCHW"),
-        ((1, 3, 480, 640), False, "NCHW"),
-        ((1, 56, 56, 64), False, "NHWC"),
-        ((480, 640, 3), False, "HWC"),
-        ((64, 3, 7, 7), False, "OIHW"),
-        ((32, 3, 3, 16), True, "OHWI"),
-        ((3, 3, 16, 32), True, "HWIO"),
+        ((1, 64, 56, 56), "NCHW"),
+        ((1, 3, 480, 640), "NCHW"),
+        ((1, 56, 56, 64), "NHWC"),
+        ((480, 640, 3), "HWC"),
+        ((64, 3, 7, 7), "OIHW"),
+        ((32, 3, 3, 16), "OHWI"),
     ],
 )
-def test_axes_are_guessed_from_the_shape(shape, weights, axes):
-    assert axes_for(shape, weights=weights) == axes
+def test_axes_are_guessed_from_the_shape(shape, axes):
+    assert axes_for(shape) == axes
 
 
 def test_either_layout_gives_the_same_feature_maps(rng):
@@ -161,3 +160,26 @@ def test_another_array_starts_afresh_and_draws_on_axes():
     widget.set_array(np.full((1, 2, 6, 6), 7.0), name="next")
     assert (widget.mode, widget.channel, len(tiles(widget)), set(sent(widget)[1])) == ("grid", 0, 2, {7})
     assert len(widget.draw(Figure().add_subplot()).artists) == 1
+
+
+def test_an_array_of_the_same_shape_shows_in_the_same_way():
+    widget = wb.show(np.ones((1, 9, 5, 5)), axes="NCHW", channel=8)
+    widget.window = (1, 3, 1, 4)
+    widget.set_array(np.zeros((1, 9, 5, 5)), axes="NCHW")
+    assert (widget.mode, widget.channel, widget.window, set(sent(widget)[1])) == ("channel", 8, [1, 3, 1, 4], {0})
+
+
+def test_the_picture_goes_when_the_axes_are_read_another_way():
+    widget = wb.show(np.ones((4, 4, 4)), axes="CHW", channel=1, image=np.zeros((8, 8, 3), np.uint8))
+    assert len(list(marks(widget.scene(), Image))) == 2
+    widget.axes, widget.mode = "HWC", "channel"
+    assert len(list(marks(widget.scene(), Image))) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"channel": 2}, {"layout": True}])
+def test_in_a_small_pane_the_planes_fit_and_nothing_is_scaled(options):
+    widget = wb.show(np.ones((1, 64, 56, 56), np.float32), **options)
+    widget._width, widget._height = 330, 220
+    assert widget.scene().width == 330
+    assert all(tile.y + tile.height <= 220 - 52 for tile in marks(widget.scene(), Image))
+    assert "layout" not in options or widget._picture().height <= 220

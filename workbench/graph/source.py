@@ -18,12 +18,14 @@ _AGAIN = "export it again"
 class SourceTensor:
     """What the file says of one tensor. Weights have `data`, which nobody writes to.
 
-    If the file names any open size, such as "batch", `size_names` has a name or "" for each axis.
+    If the file names any open size, such as "batch", `size_names` has a name or "" for each axis. A convolution's
+    filters have `axes`, such as "OHWI".
     """
 
     type: TensorType
     data: Array | None = None
     size_names: tuple[str, ...] = ()
+    axes: str = ""
 
     @classmethod
     def weight(cls, data: Array) -> "SourceTensor":

@@ -1,10 +1,10 @@
-"""The parts that charts share: round numbers for an axis, and a legend."""
+"""The parts that charts share: round numbers for an axis, a legend, and a note."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from workbench.views.scene import Mark, Rect, Scene, Text
-from workbench.views.text import shorten, text_width
+from workbench.views.text import shorten, text_width, wrap
 
 MARGIN = 14  # between a chart and the edge of its picture
 
@@ -29,3 +29,10 @@ def legend(colours: Mapping[str, str], width: float, left: float = MARGIN) -> Sc
         marks += [Rect(x, y - 5, 10, 10, 2, fill=colour), Text(x + 15, y, label, size=11, fill="muted")]
         x += room + 16
     return Scene(width, y + 14, marks)
+
+
+def note_scene(sentences: Sequence[str], width: float, lines: int = 0) -> Scene:
+    """With room for at least `lines`, so that what follows does not jump."""
+    texts = [line for sentence in sentences for line in wrap(sentence, width - 2 * MARGIN)]
+    marks = [Text(MARGIN, 12 + 17 * at, text) for at, text in enumerate(texts)]
+    return Scene(width, 8 + 17 * max(len(texts), lines), marks)

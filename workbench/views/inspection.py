@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, takewhile
 
-from workbench.backends.memory import View
+import numpy as np
+import PIL.Image
+
+from workbench.analysis.axes import AxisMap, Stretch
+from workbench.formats.filters import filter_axes
 from workbench.graph.source import SourceNode
 from workbench.model import Model
-from workbench.passes.image_layout import image_layout
 from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
+from workbench.tensors.layout import dense_strides
 from workbench.tensors.types import Array, Quant
 from workbench.views.layout.placement import Placement
-from workbench.views.tensor.planes import axes_for
+from workbench.views.layout.storage import Storage, Stored
+from workbench.views.tensor.planes import plain_axes, plane_axes
 
 PROFILE_NS, MOST_RUNS = 500_000_000, 10
 HELD_BYTES = 160_000_000  # of activations; enough for all of ResNet-50's
@@ -29,10 +35,16 @@ class Run:
     """The activations of `model`, whose inputs have the shapes of `feeds`.
 
     Each trace needs a plan of its own, which takes longer than a click should. So it takes in the neighbours of the
-    wanted tensor too, as many as `HELD_BYTES` allows.
+    wanted tensor too, as many as `HELD_BYTES` allows. `layout` is that of a picture as it is fed, if one is.
     """
 
-    def __init__(self, model: Model, session: Session, feeds: Mapping[str, Array], profile: Profile) -> None:
+    def __init__(
+        self, model: Model, session: Session, feeds: Mapping[str, Array], profile: Profile, layout: str | None = None
+    ) -> None:
+        self._model = model
+        self._pictures = {info.name: info.layout for info in model.inputs if info.layout}
+        if layout is not None:
+            self._pictures |= {name: layout for name, array in feeds.items() if array.ndim == len(layout)}
         self.session, self.feeds, self.profile = session, feeds, profile
         self.plan = profile.plan or session.plan
         live = (node for node in model.source.nodes if self.plan.fates[node.name] in ("step", "aliased"))
@@ -46,6 +58,14 @@ class Run:
         self._held: dict[str, Array] = {}
         for name in list(self._bytes)[:1]:
             self.activation(name)
+
+    @cached_property
+    def axes(self) -> AxisMap:
+        return AxisMap(self._model.graph, self._pictures)
+
+    @cached_property
+    def storage(self) -> Storage:
+        return Storage(self._model, self.axes, self.plan, AxisMap(self.plan.graph, self._pictures))
 
     def holds(self, name: str | None) -> bool:
         """Whether the tensor is at hand, with no need of a trace."""
@@ -70,30 +90,67 @@ class Run:
 
 @dataclass(frozen=True)
 class Inspected:
-    """A source tensor in the author's layout. `place` is how a kernel really keeps it, or what it was fused into."""
+    """A source tensor in the author's layout. `letters` names each of its axes.
+
+    `ground` is what its rows and columns cover of the picture, if its cells are places in that.
+    """
 
     name: str
     array: Array
-    axes: str | None
+    letters: str
     quant: Quant | None
     is_weight: bool
-    place: View | Placement | None = None
+    ground: tuple[Stretch, Stretch] | None = None
+    run: Run | None = None
+    reader: str | None = None
+
+    @property
+    def axes(self) -> str:
+        """As `TensorWidget` takes them."""
+        return plane_axes(self.letters)
+
+    @cached_property
+    def stored(self) -> Stored:
+        """Where the kernels really keep it. If they do not, this is the array itself, with a note that says so."""
+        shape, dtype = self.array.shape, self.array.dtype
+        own = Placement.strided(shape, dense_strides(shape, dtype.itemsize), dtype, self.letters)
+        if self.run is None:
+            return Stored(own, "in the file")
+        if self.is_weight:
+            return self.run.storage.of_weight(self.name, own, self.reader)
+        return self.run.storage.of_activation(self.name, own)
+
+    def under(self, photo: Array | None) -> Array | None:
+        """The part of the model's input picture that lies under a plane of this tensor, or None if none does."""
+        if photo is None or self.ground is None:
+            return None
+        rows, columns = (
+            _snapped(stretch, self.array.shape[self.letters.index(axis)])
+            for axis, stretch in zip("HW", self.ground, strict=True)
+        )
+        height, width = photo.shape[:2]
+        top, bottom = sorted(round(height * end) for end in rows)
+        left, right = sorted(round(width * end) for end in columns)
+        part = np.asarray(PIL.Image.fromarray(photo).crop((left, top, max(right, left + 1), max(bottom, top + 1))))
+        return part[:: 1 if rows.start < rows.end else -1, :: 1 if columns.start < columns.end else -1]
+
+
+def _snapped(stretch: Stretch, cells: int) -> Stretch:
+    """The whole side, if it misses that by less than a cell, as strides that do not divide a size make it."""
+    cell = abs(stretch.end - stretch.start) / cells
+    return Stretch(0, 1) if max(abs(stretch.start), abs(stretch.end - 1)) < 0.75 * cell else stretch
 
 
 def inspect(model: Model, run: Run | None, name: str, node: SourceNode | None) -> Inspected | None:
     """The tensor `name`, which `node` reads or writes. Without a run, only constants have values."""
     value = model.graph.tensors[name]
-    steps = [step for step in run.plan.steps if node.name in step.origin and step.ops] if run and node else []
     if (data := value.data) is not None:
-        axes = axes_for(data.shape, weights=True) if data.ndim == 4 else None
-        packed = axes and Placement.among([view for step in steps for view in step.reads], data.shape, axes)
-        return Inspected(name, data, axes, value.type.quant, True, packed or None)
+        letters = filter_axes(model.source).get(name, "")
+        letters = letters if len(letters) == data.ndim else plain_axes(data.ndim)
+        reader = node.name if node and name in node.inputs else None
+        return Inspected(name, data, letters, value.type.quant, True, run=run, reader=reader)
     if run is None:
         return None
-    plan, array = run.plan, run.activation(name)
-    views = [view for x, view in zip(model.source.inputs, plan.inputs, strict=True) if view and x == name]
-    views += [view for step in plan.steps for view in step.writes if view.buffer.name == name]
-    views += [view for step in steps[-1:] for view in step.writes] if node and name in node.outputs else []
-    place = next((view for view in views if view.size == array.size), None)
-    axes = image_layout(model.graph, value) if array.ndim == 4 else None
-    return Inspected(name, array, axes, value.type.quant, False, place)
+    array = run.activation(name)
+    letters, ground = run.axes.meaning(value) or (plain_axes(np.ndim(array)), None)
+    return Inspected(name, array, letters, value.type.quant, False, ground, run)

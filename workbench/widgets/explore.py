@@ -244,7 +244,7 @@ class Explorer(Widget):
             self._absent = str(problem)
 
     def _display_values(self, found: Inspected) -> None:
-        image = self._under if self.inference and not found.is_weight else None
+        image = found.under(self._under if self.inference else None)
         values = {"name": found.name, "axes": found.axes, "quant": found.quant, "image": image}
         if self.tensors is None:
             self.tensors = TensorWidget(found.array, **values)
@@ -253,11 +253,10 @@ class Explorer(Widget):
         self.tensors.selected = self.selected
 
     def _display_layout(self, found: Inspected) -> None:
-        place, axes = (found.place, None) if found.place else (found.array, found.axes)
         if self.memory is None:
-            self.memory = LayoutWidget(place, name=found.name, axes=axes)
+            self.memory = LayoutWidget(found)
         else:
-            self.memory.set_tensor(place, name=found.name, axes=axes)
+            self.memory.set_tensor(found)
         self.memory.selected = self.selected
 
     def _close_parts(self) -> None:

@@ -12,7 +12,7 @@ from workbench.tensors.types import Array, Quant
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.views.tensor.picture import Look, TensorPicture
-from workbench.views.tensor.planes import AXES, Planes, axes_for
+from workbench.views.tensor.planes import AXES, Planes, axes_for, plain_axes, plane_axes
 from workbench.views.tensor.statistics import Statistics
 from workbench.vision.images import read_image
 from workbench.widgets.base import Widget
@@ -34,7 +34,7 @@ def show_tensor(
     """The values of an array or a model's weight; or, with `layout`, its place in memory.
 
     Args:
-        axes: what its axes are, such as "NCHW", "HWC" or "OIHW"; by default, a guess.
+        axes: what its axes are, such as "NCHW", "HWC" or "OIHW"; by default, a filter's own, or else a guess.
         quant: how its integers stand for real numbers.
         image: a picture to lay a channel over, which covers the same ground as the tensor.
         channel: the one to show; by default, all of them.
@@ -43,8 +43,11 @@ def show_tensor(
     if isinstance(tensor, SourceTensor):
         if tensor.data is None:
             raise InputError("this tensor is not a weight, so it has no values until a run; see session.trace")
-        quant, tensor = quant or tensor.type.quant, tensor.data
-        axes = axes_for(tensor.shape, weights=True) if axes is None and tensor.ndim == 4 else axes
+        if axes is None:
+            letters = tensor.axes or plain_axes(tensor.data.ndim)
+            axes = letters if layout else plane_axes(letters)
+        quant = quant or tensor.type.quant
+        tensor = tensor.data
     if layout:
         return LayoutWidget(tensor, name=name, axes=axes, layout=None if layout is True else layout)
     return TensorWidget(tensor, name=name, axes=axes, quant=quant, image=image, channel=channel)
@@ -73,6 +76,7 @@ class TensorWidget(RedrawnWidget):
     def __init__(self, array: Array, **options: Any) -> None:
         """The options are those of `set_array`."""
         super().__init__()
+        self._kind: object = None
         self.set_array(array, **options)
 
     def set_array(
@@ -85,23 +89,37 @@ class TensorWidget(RedrawnWidget):
         image: Any = None,
         channel: int | None = None,
     ) -> None:
-        """Show another array, which is not copied. The options are as in `show_tensor`."""
+        """Show another array, which is not copied. The options are as in `show_tensor`.
+
+        If its shape and `axes` are those of the last one, the same part of it shows, in the same way.
+        """
         array = np.asarray(array)
-        planes = Planes.of(array, axes_for(array.shape, axes), quant)
+        is_alike = self._kind == (array.shape, axes)
+        planes = Planes.of(array, self.axes if is_alike else axes_for(array.shape, axes), quant)
         if channel is not None and channel not in range(len(planes.channels)):
             raise InputError(f"there is no channel {channel}: with axes {planes.axes}, it has {len(planes.channels)}")
         under = None if image is None else read_image(image)
         with self.changing():
-            self.name, self._image = name, under
+            self.name = name
+            self._image = under
+            self._kind = array.shape, axes
+            self._known_axes = axes and axes.upper()
             self._take(planes)
+            if not is_alike:
+                self._start_afresh()
             if channel is not None:
                 self.mode, self.channel = "channel", channel
 
     def _take(self, planes: Planes) -> None:
-        self._planes, self._statistics = planes, dict[bool, Statistics]()
-        self.axes, self.item, self.channel, self.page, self.window = planes.axes, 0, 0, 0, None
-        modes = _modes(planes)
-        self.mode = "picture" if "picture" in modes and not planes.are_filters else modes[0]
+        self._planes = planes
+        self._statistics: dict[bool, Statistics] = {}
+        self.axes = planes.axes
+
+    def _start_afresh(self) -> None:
+        self.item = self.channel = self.page = 0
+        self.window = None
+        modes = _modes(self._planes)
+        self.mode = "picture" if "picture" in modes and not self._planes.are_filters else modes[0]
 
     @traitlets.validate("axes")
     def _check_axes(self, proposal: dict[str, Any]) -> str:
@@ -120,24 +138,36 @@ class TensorWidget(RedrawnWidget):
         if self.axes != self._planes.axes:
             with self.changing():
                 self._take(Planes.of(self._planes.array, self.axes, self._planes.quant))
+                self._start_afresh()
             return
         planes = self._planes
         if self.real not in self._statistics:
             self._statistics[self.real] = Statistics.of(planes.real if self.real else planes.stored)
         look = self._look()
-        self._picture = picture = TensorPicture(planes, self._statistics[self.real], look, self.name, self._width)
+        picture = TensorPicture(planes, self._statistics[self.real], look, self.name, self._width, self._height)
+        self._picture = picture
         self._svg, self._slice = to_svg(picture.scene, None), _visible_slice(picture)
         single, filters = look.mode != "grid", planes.are_filters
         self._offers = {
-            "axes": list(dict.fromkeys([*AXES[len(planes.axes)], planes.axes])),
+            "axes": self._axes_offered(),
             "modes": _modes(planes),
             "filters": filters,
+            "matrices": planes.are_matrices,
             "item": len(planes.items) if single or not filters else 1,
             "channel": len(planes.channels) if look.mode == "channel" else 1,
             "page": picture.pages,
             "quantized": planes.quant is not None,
-            "overlay": self._image is not None and look.mode == "channel" and len(planes.rows) > 1,
+            "overlay": look.image is not None and look.mode == "channel" and len(planes.rows) > 1,
         }
+
+    def _axes_offered(self) -> list[tuple[str, str]]:
+        """Each with its title. A vector or a matrix can be read in only one way."""
+        rank = len(self.axes)
+        if rank < 3:
+            return []
+        plain, guess = plain_axes(rank), None if self._known_axes else axes_for(self._planes.array.shape)
+        titles = {axes: axes for axes in (*AXES[rank], self._known_axes or self.axes, self.axes)} | {plain: "matrices"}
+        return [(axes, f"{title} (a guess)" if axes == guess else title) for axes, title in titles.items()]
 
     def _look(self) -> Look:
         """The traits, each brought within what this tensor has."""
@@ -148,7 +178,8 @@ class TensorWidget(RedrawnWidget):
             window = (rows.start, rows.stop, columns.start, columns.stop) if rows and columns else None
         mode = self.mode if self.mode in _modes(planes) else "channel"
         item, channel = min(self.item, len(planes.items) - 1), min(self.channel, len(planes.channels) - 1)
-        return Look(mode, item, channel, self.page, window, self.scale_each, self.real, self._image, self.opacity)
+        image = self._image if self._known_axes in (None, self.axes) else None  # by other axes, cells are no places
+        return Look(mode, item, channel, self.page, window, self.scale_each, self.real, image, self.opacity)
 
     def on_open(self, tile: int) -> None:
         item, channel, positions = self._picture.tiles[tile]
@@ -170,7 +201,8 @@ class TensorWidget(RedrawnWidget):
 
 def _modes(planes: Planes) -> list[str]:
     count = len(planes.channels) * (len(planes.items) if planes.are_filters else 1)
-    return ["grid"] * (count > 1) + ["channel"] + ["picture"] * (len(planes.channels) == 3)
+    modes = ["grid", "channel"] if count > 1 else ["channel"]
+    return [*modes, "picture"] if len(planes.channels) == 3 and not planes.are_matrices else modes
 
 
 def _visible_slice(picture: TensorPicture) -> dict[str, Any]:

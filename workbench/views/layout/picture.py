@@ -11,22 +11,40 @@ from workbench.views.layout.placement import Placement
 from workbench.views.scene import Group, Line, Mark, Point, Rect, Scene, Text
 from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import SERIES
-from workbench.wording import plural, quantity
+from workbench.wording import brief, plural, quantity
 
 _CELL, _ROW, _BREAK, _CAPTION, _GAP = 28, 19, 13, 15, 10
-_TOP, _HEIGHT, _OFFSETS = 118, 400, 56  # of the two halves, and the room for the addresses
+_TOP, _HEIGHT, _OFFSETS = 96, 360, 56  # of the two halves, and the room for the addresses
+_LEAST_HEIGHT = 90
 
 
-def layout_scene(placement: Placement, focus: Sizes, width: float, name: str = "", array: Array | None = None) -> Scene:
-    """The part shown is around the element `focus`. With the `array`, each element's tip gives its value."""
+def layout_scene(
+    placement: Placement, focus: Sizes, width: float, height: float = 0, name: str = "", array: Array | None = None
+) -> Scene:
+    """The part shown is around the element `focus`, and fits in `height` unless that is 0.
+
+    With the `array`, each element's tip gives its value.
+    """
     if 0 in placement.shape:
         return Scene(width, 40, [Text(MARGIN, 20, "It has no elements.", fill="muted")])
-    return _Picture(placement, focus, width, array).scene(name)
+    tallest = max(height - _TOP - 6, _LEAST_HEIGHT) if height else _HEIGHT
+    return _Picture(placement, focus, width, tallest, array).scene(name)
+
+
+def address_line(placement: Placement, index: Sizes, array: Array | None = None) -> str:
+    """Where an element is, with the sum that gives its address."""
+    address = placement.address(index)
+    steps = [f"{term.digit(index)}{TIMES}{term.stride:,}" for term in placement.terms]
+    total = " + ".join([f"{placement.origin:,}", *steps] if placement.origin else steps) or "0"
+    names = "  ".join(f"{axis}={at}" for axis, at in zip(placement.axes, index, strict=True))
+    value = "" if array is None else f" holds {array[index]!s} and"
+    return f"{names or 'The element'}{value} is at byte {address:,} = {total}, in line {address // CACHE_LINE:,}"
 
 
 class _Picture:
-    def __init__(self, placement: Placement, focus: Sizes, width: float, array: Array | None) -> None:
-        self.placement, self.focus, self.width, self.array = placement, focus, width, array
+    def __init__(self, placement: Placement, focus: Sizes, width: float, tallest: float, array: Array | None) -> None:
+        self.placement, self.focus, self.array = placement, focus, array
+        self.width, self.tallest = width, tallest
         axes, rank = placement.axes, len(placement.shape)
         # The two axes of each little grid; the others pick the grid.
         self.flat = [axes.index("H"), axes.index("W")] if {"H", "W"} <= set(axes) else list(range(rank))[-2:]
@@ -50,18 +68,18 @@ class _Picture:
         link = Line(points, curved=True, stroke="ink", stroke_width=1.5)
         whole = all(len(part) == size for part, size in zip(self.window, self.placement.shape, strict=True))
         hue = "" if self.hue_axis is None else f", coloured by {self.placement.axes[self.hue_axis]}"
+        part = f"{'The' if whole else 'Part of the'} tensor"
+        lines = f"Memory, one cache line of {CACHE_LINE} bytes a row"
         marks = [
             *self._heading(name),
-            Text(MARGIN, _TOP - 14, f"{'The' if whole else 'Part of the'} tensor{hue}", bold=True),
-            Text(self.memory_x - 8, _TOP - 14, "byte", size=11, fill="muted", anchor="end"),
-            Text(self.memory_x, _TOP - 14, f"Memory, one cache line of {CACHE_LINE} bytes a row", bold=True),
+            Text(MARGIN, _TOP - 12, _fitting(self.room, part + hue, part, "Tensor"), bold=True),
+            Text(self.memory_x - 8, _TOP - 12, "byte", size=11, fill="muted", anchor="end"),
+            Text(self.memory_x, _TOP - 12, _fitting(self.line_width, lines, "Cache lines"), bold=True),
             Group(tensor.marks, MARGIN, _TOP, role="wb-logical"),
             Group(memory.marks, self.memory_x, _TOP, role="wb-memory"),
             Group([link], role="wb-inert wb-focus"),
         ]
-        bottom = _TOP + max(tensor.height, memory.height) + 16
-        words = shorten(self._facts(self.focus), self.width - 2 * MARGIN)
-        return Scene(self.width, bottom + 16, [*marks, Text(MARGIN, bottom, words, role="wb-readout")])
+        return Scene(self.width, _TOP + max(tensor.height, memory.height) + 6, marks)
 
     def _heading(self, name: str) -> list[Mark]:
         placement = self.placement
@@ -71,7 +89,8 @@ class _Picture:
         summary += (
             f", of which {1 - size / span:.0%} {extra}" if span > size else ", shared by its elements" * (span < size)
         )
-        name = shorten(name, max(self.width - 2 * MARGIN - text_width(summary) - 10, 100), bold=True, keep_end=True)
+        spare = self.width - 2 * MARGIN - text_width(summary) - 10
+        name = shorten(brief(name), spare, bold=True, keep_end=True) if spare > 50 else ""
         left = MARGIN + (text_width(name, bold=True) + 8 if name else 0)
         marks: list[Mark] = [
             Text(MARGIN, 17, name, bold=True),
@@ -80,11 +99,12 @@ class _Picture:
         pitch = min(132, (self.width - 2 * MARGIN + 6) / max(len(placement.terms), 1))
         for at, term in enumerate(placement.terms):
             x, title = MARGIN + at * pitch, placement.term_name(term)
+            stride = _fitting(pitch - 8, f"stride {term.stride:,} B", f"{term.stride:,} B", f"{term.stride:,}")
             marks += [
-                Rect(x, 36, pitch - 6, 44, 6, fill="panel", stroke="border"),
-                Text(x + 8, 49, title, bold=True),
-                Text(x + pitch - 14, 49, f"{TIMES} {term.size:,}", size=11, fill="muted", anchor="end"),
-                Text(x + 8, 67, shorten(f"stride {term.stride:,} B", pitch - 18, 11), size=11),
+                Rect(x, 31, pitch - 6, 38, 6, fill="panel", stroke="border", tip=f"stride {term.stride:,} bytes"),
+                Text(x + 6, 42, title, bold=True),
+                Text(x + pitch - 12, 42, f"{TIMES}{term.size:,}", size=11, fill="muted", anchor="end"),
+                Text(x + 6, 59, shorten(stride, pitch - 12, 11), size=11),
             ]
         return marks
 
@@ -112,9 +132,9 @@ class _Picture:
     def _fits(self, window: Sequence[range]) -> bool:
         across, grid_width, grid_height = self._grids(window)
         count = math.prod(len(window[axis]) for axis in self.outer)
-        if grid_width > self.room or math.ceil(count / across) * (grid_height + _GAP) > _HEIGHT + _GAP:
+        if grid_width > self.room or math.ceil(count / across) * (grid_height + _GAP) > self.tallest + _GAP:
             return False
-        return max(self._line_tops(window).values()) + _ROW <= _HEIGHT
+        return max(self._line_tops(window).values()) + _ROW <= self.tallest
 
     def _grids(self, window: Sequence[range]) -> tuple[int, float, float]:
         """How many of the little grids go in a row, and the size of each with its caption."""
@@ -131,7 +151,7 @@ class _Picture:
         """The cache lines to show, each with its height on the page: all if they fit, else those of the window."""
         placement = self.placement
         lines: Sequence[int] = range(placement.span[-1] // CACHE_LINE + 1)
-        if len(lines) * _ROW > _HEIGHT:
+        if len(lines) * _ROW > self.tallest:
             addresses = [placement.address(index) for index in product(*window)]
             if placement.bias_row:
                 addresses += [at - at % placement.terms[0].stride + at % placement.bias_row for at in addresses]
@@ -207,7 +227,7 @@ class _Picture:
         """Pale, if it is outside the window."""
         hue = _hue(0 if self.hue_axis is None else index[self.hue_axis])
         inside = all(at in part for at, part in zip(index, self.window, strict=True))
-        key, tip = str(self.placement.address(index)), self._facts(index)
+        key, tip = str(self.placement.address(index)), address_line(self.placement, index, self.array)
         edge = "ink" if index == self.focus else None
         cell = Rect(
             x,
@@ -225,13 +245,10 @@ class _Picture:
         words = ",".join(str(index[axis]) for axis in self.flat)
         return [cell, *_label(words if inside else "", x, y, width, f"on-{hue}")]
 
-    def _facts(self, index: Sizes) -> str:
-        placement, address = self.placement, self.placement.address(index)
-        steps = [f"{term.digit(index)}{TIMES}{term.stride:,}" for term in placement.terms]
-        total = " + ".join([f"{placement.origin:,}"] * bool(placement.origin) + steps) or "0"
-        names = "  ".join(f"{axis}={at}" for axis, at in zip(placement.axes, index, strict=True))
-        value = "" if self.array is None else f" holds {self.array[index]!s} and"
-        return f"{names or 'The element'}{value} is at byte {address:,} = {total}, in line {address // CACHE_LINE:,}"
+
+def _fitting(room: float, *wordings: str) -> str:
+    """The first that fits, or else the last."""
+    return next((words for words in wordings if text_width(words, bold=True) <= room), wordings[-1])
 
 
 def _hue(number: int) -> str:

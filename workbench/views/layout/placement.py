@@ -49,7 +49,7 @@ class Placement:
         order = layout.order_of(shape, strides)
         if layout.is_dense(shape, strides, dtype.itemsize):
             order = tuple(range(len(shape)))
-        elif len(shape) == 4 and layout.is_dense(shape, strides, dtype.itemsize, layout.channels_last(4)):
+        elif axes == "NCHW" and layout.is_dense(shape, strides, dtype.itemsize, layout.channels_last(4)):
             order = layout.channels_last(4)
         title = "".join(axes[axis] for axis in order) or "scalar"
         title += "" if layout.is_dense(shape, strides, dtype.itemsize, order) else ", strided"
@@ -87,12 +87,17 @@ class Placement:
     def among(cls, views: Iterable[View], shape: Sizes, axes: str) -> "Placement | None":
         """Where a bank of filters lies, if one of `views` (a step's `reads`, say) has the shape of its panels."""
         filters = shape[axes.index("O")] if "O" in axes and len(axes) == len(shape) else 0
-        for view in views:
-            if view.buffer.role == "constant" and len(view.shape) == 3 and filters:
-                width = view.shape[-1]
-                if view.shape[:2] == (math.ceil(filters / width), 1 + math.prod(shape) // filters):
-                    return cls.packed(shape, view.dtype, axes, width)
-        return None
+        found = {
+            cls.packed(shape, view.dtype, axes, view.shape[-1])
+            for view in views
+            if view.buffer.role == "constant" and len(view.shape) == 3 and filters
+            if view.shape[:2] == (math.ceil(filters / view.shape[-1]), 1 + math.prod(shape) // filters)
+        }
+        return found.pop() if len(found) == 1 else None
+
+    @classmethod
+    def of_view(cls, view: View, axes: str) -> "Placement":
+        return cls.strided(view.shape, view.strides, view.dtype, axes, view.buffer.offset + view.offset)
 
     @cached_property
     def span(self) -> range:

@@ -15,8 +15,11 @@ from workbench.views.tensor.planes import Planes
 from workbench.views.tensor.statistics import BINS, INFINITY_COLOUR, NAN_COLOUR, Scale, Statistics, flagged, fractions
 from workbench.views.text import shorten, text_width
 from workbench.views.theme import readable_on
+from workbench.wording import brief
 
 _TOP, _HEIGHT, _SIDE = 52, 380, 190  # of the planes' area, and the width of the statistics
+_LEAST_HEIGHT = 120
+_NARROW = 480  # below this width, the statistics go under the planes
 _GAP, _CAPTION, _LEAST_TILE = 5, 13, 44
 
 
@@ -49,31 +52,32 @@ class Tile(NamedTuple):
 
 @dataclass
 class TensorPicture:
-    """The mark of each of the `tiles` has its number as its key."""
+    """The mark of each of the `tiles` has its number as its key. The planes fit in `height`, unless that is 0."""
 
     planes: Planes
     statistics: Statistics
     look: Look
     name: str
     width: float
+    height: float = 0
     pages: int = 1
     tiles: list[Tile] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._values = self.planes.real if self.look.real else self.planes.stored
-        self._room = self.width - _SIDE - 3 * MARGIN - 6
+        is_narrow = self.width < _NARROW
+        self._room = self.width - 2 * MARGIN - (0 if is_narrow else _SIDE + MARGIN + 6)
+        self._tallest = max(self.height - _TOP - MARGIN, _LEAST_HEIGHT) if self.height else _HEIGHT
         self._marks: list[Mark] = []
         if not self._values.size:
             self.scene = Scene(self.width, 58, self._heading("It has no elements."))
             return
         caption, height, described = self._grid() if self.look.mode == "grid" else self._single()
         side = self._side(described)
-        marks = [
-            *self._heading(caption),
-            Group(self._marks, MARGIN, _TOP),
-            side.placed(self.width - MARGIN - _SIDE, _TOP),
-        ]
-        self.scene = Scene(self.width, _TOP + max(height, side.height) + MARGIN, marks)
+        left = MARGIN if is_narrow else self.width - MARGIN - _SIDE
+        top = _TOP + height + MARGIN if is_narrow else _TOP
+        marks = [*self._heading(caption), Group(self._marks, MARGIN, _TOP), side.placed(left, top)]
+        self.scene = Scene(self.width, max(_TOP + height, top + side.height) + MARGIN, marks)
 
     def _heading(self, caption: str) -> list[Mark]:
         planes, stats, right = self.planes, self.statistics, self.width - MARGIN
@@ -87,7 +91,7 @@ class TensorPicture:
             marks.append(Text(right - room / 2, 17, warning, size=11, bold=True, fill="danger", anchor="middle"))
             right -= room + 8
         kind = " ".join(filter(None, (describe(planes.array.dtype, planes.array.shape), str(planes.quant or ""))))
-        name = shorten(self.name, max(right - MARGIN - text_width(kind) - 10, 120), bold=True, keep_end=True)
+        name = shorten(brief(self.name), max(right - MARGIN - text_width(kind) - 10, 120), bold=True, keep_end=True)
         left = MARGIN + (text_width(name, bold=True) + 8 if name else 0)
         return [*marks, Text(MARGIN, 17, name, bold=True), Text(left, 17, shorten(kind, right - left), fill="muted")]
 
@@ -113,7 +117,9 @@ class TensorPicture:
                 Image(x, y + _CAPTION - 1, width, height, _pixels(values, scale), key=str(at), role="wb-tile"),
                 Rect(x, y + _CAPTION - 1, width, height, stroke="danger" if broken else "border", role="wb-inert"),
             ]
-        what = "Channels" if not planes.are_filters else "Filters" if each in (1, count) else "Kernels (filter, input)"
+        what = "Matrices" if planes.are_matrices else "Channels"
+        if planes.are_filters:
+            what = "Filters" if each in (1, count) else "Kernels (filter, input)"
         caption = f"{what} {shown[0]:,} to {shown[-1]:,} of {count:,}"
         caption += ", with their three inputs as colours" * coloured
         caption += ", each on its own scale" * (look.scale_each or coloured)
@@ -124,10 +130,10 @@ class TensorPicture:
         most = int((self._room + _GAP) // (_LEAST_TILE + _GAP))
         for across in range(1, most + 1):
             width = min((self._room + _GAP) // across - _GAP, 200)
-            down = int((_HEIGHT + _GAP) // (width * aspect + _CAPTION + _GAP))
+            down = int((self._tallest + _GAP) // (width * aspect + _CAPTION + _GAP))
             if across * down >= count:
                 break
-        return across, down, width
+        return across, max(down, 1), width
 
     def _single(self) -> tuple[str, float, Statistics]:
         planes, look, coloured = self.planes, self.look, self.look.mode == "picture"
@@ -139,14 +145,14 @@ class TensorPicture:
         if coloured:
             caption.append("three channels as red, green and blue")
         elif len(planes.items) * len(planes.channels) > 1:
-            caption.append(f"channel {channel} of {len(planes.channels)}")
+            caption.append(f"{'matrix' if planes.are_matrices else 'channel'} {channel} of {len(planes.channels)}")
             start = planes.items[look.item] + planes.channels[channel]
             stats = Statistics.of(self._values[start + np.add.outer(planes.rows, planes.columns)].ravel())
         if look.window:
             caption.append(f"rows {top} to {bottom - 1}, columns {left} to {right - 1}")
         if len(planes.rows) == 1 and not coloured:
             return ", ".join(caption).capitalize(), self._bars(channel, columns, left, stats), stats
-        cell = min(self._room / len(columns), _HEIGHT / len(rows), 72)
+        cell = min(self._room / len(columns), self._tallest / len(rows), 72)
         # A long, thin plane is stretched across, or it would be a line.
         width, height = (max(len(part) * cell, min(len(part) * 24, 160)) for part in (columns, rows))
         values = self._tile(look.item, channel, coloured, rows, columns, (height, width))
@@ -175,7 +181,8 @@ class TensorPicture:
 
     def _bars(self, channel: int, columns: range, first: int, stats: Statistics) -> float:
         """A vector, as bars. Where several elements share a bar, it is that of the farthest from the mean."""
-        left, height = 52, 220
+        left = 52
+        height = min(220, self._tallest - 16)
         room = min(self._room - left, 48 * len(columns))
         start = self.planes.items[self.look.item] + self.planes.channels[channel]
         everything = start + np.arange(columns.start, columns.stop, columns.step)
@@ -212,7 +219,8 @@ class TensorPicture:
         return np.asarray(self._values[positions])
 
     def _side(self, stats: Statistics) -> Scene:
-        title = "Whole tensor" if stats is self.statistics else "This channel"
+        part = "This matrix" if self.planes.are_matrices else "This channel"
+        title = "Whole tensor" if stats is self.statistics else part
         if self.planes.quant:
             title += ", real values" if self.look.real else ", as stored"
         facts = {"elements": f"{stats.count:,}"}

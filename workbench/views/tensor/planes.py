@@ -11,25 +11,47 @@ from workbench.tensors.layout import Sizes, dense_strides
 from workbench.tensors.types import Array, Quant, describe, is_float
 
 # The usual names of the axes, by rank. O and I are a filter bank's outputs and inputs.
-AXES = {0: [""], 1: ["W"], 2: ["HW"], 3: ["CHW", "HWC"], 4: ["NCHW", "NHWC", "OIHW", "OHWI", "HWIO", "IOHW"]}
+AXES = {
+    0: [""],
+    1: ["W"],
+    2: ["HW"],
+    3: ["CHW", "HWC"],
+    4: ["NCHW", "NHWC", "OIHW", "OHWI", "HWIO", "IOHW", "IHWO", "HWOI"],
+}
+_PLAIN = "JKLMPQRSTUVXYZ"  # letters that stand for nothing
 
 
-def axes_for(shape: Sizes, given: str | None = None, *, weights: bool = False) -> str:
+def plain_axes(rank: int) -> str:
+    """For a tensor with no rows and columns of pixels, such as attention's weights: a stack of matrices."""
+    return _PLAIN.rjust(rank, "_")[-rank:] if rank else ""
+
+
+def plane_axes(letters: str) -> str:
+    """The axes by which to draw a tensor that has a letter for each axis, and may have more than four."""
+    if len(letters) > 4 and {"H", "W"}.issubset(letters[-3:]):
+        letters = letters[-4:]
+    letters = letters if len(letters) != 3 else letters.replace("N", "C")
+    usual = AXES[min(len(letters), 4)]
+    return letters if any(sorted(letters) == sorted(axes) for axes in usual) else plain_axes(min(len(letters), 4))
+
+
+def axes_for(shape: Sizes, given: str | None = None) -> str:
     """`given`, checked; else a guess, from pictures being square or having few channels, and filters being small.
 
     Of more than four axes, the leading ones count as one.
     """
     usual = AXES[min(len(shape), 4)]
     if given is not None:
-        if not any(sorted(str(given).upper()) == sorted(axes) for axes in usual):
+        is_plain = str(given).upper() == plain_axes(len(usual[0]))
+        if not is_plain and not any(sorted(str(given).upper()) == sorted(axes) for axes in usual):
             raise InputError(f"axes {given!r} do not name those of shape {shape}; try {' or '.join(map(repr, usual))}")
         return given.upper()
     if len(shape) < 3:
         return usual[0]
     first, middle, last = shape[-3:]
     channels_last = first == middle != last or (last in (1, 3, 4) and first > 4 and middle != last)
-    if len(shape) == 4 and (weights or (shape[0] > 7 and middle <= 7)):
-        return "HWIO" if shape[0] == first <= 11 and middle > first else "OHWI" if channels_last else "OIHW"
+    if len(shape) == 4 and shape[0] > 7 and middle <= 7:
+        return "OHWI" if channels_last else "OIHW"
     return usual[channels_last]
 
 
@@ -56,9 +78,9 @@ class Planes:
         if quant and quant.axis is not None and array.shape[quant.axis :][:1] != (len(quant.scale),):
             raise InputError(f"{quant} does not fit {describe(array.dtype, array.shape)}")
         shape = array.shape if array.ndim <= 4 else (math.prod(array.shape[:-3]), *array.shape[-3:])
-        along = {
-            axis: range(0, n * step, step) for axis, n, step in zip(axes, shape, dense_strides(shape, 1), strict=True)
-        }
+        letters = AXES[len(axes)][0] if axes == plain_axes(len(axes)) else axes
+        strides = dense_strides(shape, 1)
+        along = {axis: range(0, n * step, step) for axis, n, step in zip(letters, shape, strides, strict=True)}
         items, channels, rows, columns = (along.get(a, range(1)) for a in ("OIHW" if "O" in axes else "NCHW"))
         if len(rows) == len(columns) == 1:
             items, channels, rows, columns = rows, columns, items, channels
@@ -69,6 +91,10 @@ class Planes:
     @property
     def are_filters(self) -> bool:
         return "O" in self.axes
+
+    @property
+    def are_matrices(self) -> bool:
+        return self.axes == plain_axes(len(self.axes))
 
     @cached_property
     def stored(self) -> Array:

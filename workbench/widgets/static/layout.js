@@ -1,25 +1,27 @@
 import { all, fill, h, widget } from "./base.js";
-import { dropDown, picture, rebuild, reportWidth, stepper } from "./redrawn.js";
+import { dropDown, picture, rebuild, reportSize, stepper } from "./redrawn.js";
 
 export default widget((view) => {
   const scene = picture(view, "_svg", (key) => view.send("focus", { address: Number(key) }));
-  const toolbar = rebuild(
-    view,
-    h(".wb-toolbar"),
-    "_offers layout_name index",
-    ({ own, layouts, axes, shape }, name, index) => [
-      dropDown("Layout", name, [[null, `as stored: ${own}`], ...layouts.map((each) => [each, each])], (to) =>
-        view.set("layout_name", to),
-      ),
+  const toolbar = rebuild(view, h(".wb-toolbar"), "_offers layout_name index", (offers, name, index) => {
+    const layouts = [[null, offers.own], ...offers.layouts.map((each) => [each, each])];
+    const move = (axis) => (to) => view.set("index", view.get("index").with(axis, to));
+    const boxes = offers.shape.map(
+      (size, axis) => size > 1 && stepper(offers.axes[axis], index[axis], size, move(axis)),
+    );
+    return [
+      dropDown("Layout", name, layouts, (to) => view.set("layout_name", to)),
       h(".wb-spacer"),
-      shape.map(
-        (size, axis) =>
-          size > 1 && stepper(axes[axis], index[axis], size, (to) => view.set("index", index.with(axis, to))),
-      ),
-    ],
-  );
-  fill(view.body, toolbar, scene).classList.add("wb-layout");
-  reportWidth(view, 560);
+      h(".wb-index", {}, boxes),
+    ];
+  });
+  const readout = h(".wb-readout", { role: "status" });
+  const note = h(".wb-note");
+  view.watch("_address", (line) => fill(readout, line));
+  view.watch("_offers", (offers) => (fill(note, offers.note).hidden = !offers.note));
+  fill(view.body, toolbar, readout, note, scene).classList.add("wb-layout");
+  scene.classList.add("wb-scroll");
+  reportSize(view, scene, 280);
 
   /** Outline the element under the pointer wherever it is drawn, and join the tensor's cell to memory's, the last. */
   function link(key) {
@@ -47,12 +49,9 @@ export default widget((view) => {
     path.classList.add("wb-link", "wb-inert");
   }
 
-  /** A cell's tip goes in the line at the foot, where it covers neither half. */
+  /** A cell's tip goes in the line above, where it covers neither half. */
   function point({ key = undefined, tip = undefined }) {
-    const readout = all(scene, ".wb-readout")[0];
-    if (!readout) return;
-    readout.dataset.focus ??= readout.textContent;
-    readout.textContent = tip ?? readout.dataset.focus;
+    fill(readout, tip ?? view.get("_address"));
     link(key);
   }
   scene.onpointerover = (event) => point(/** @type {HTMLElement} */ (event.target).dataset);

@@ -1,15 +1,27 @@
-// The script's side of redrawn.py.
+// The script's side of redrawn.py, and the controls that its widgets share.
 
-import { all, closest, fill, h, onEnter } from "./base.js";
+import { closest, fill, h } from "./base.js";
 
 /** Tell Python how wide the widget is, so that it lays its pictures out to fit. A narrower page scales them down. */
 export function reportWidth(view, least = 600) {
+  reportSize(view, view.body, least, () => 0);
+}
+
+/** The same of `element`, and its height too if the widget has to fit in a pane. */
+export function reportSize(view, element, least, height = () => (isFitted(view) ? element.clientHeight : 0)) {
   let timer;
-  view.onRepaint(view.body, () => {
+  const report = () => {
+    if (view.signal.aborted || !element.clientWidth) return;
+    view.update({ _width: Math.max(least, element.clientWidth), _height: height() });
+  };
+  view.onRepaint(element, () => {
     clearTimeout(timer);
-    const width = view.body.clientWidth;
-    if (width) timer = setTimeout(() => view.signal.aborted || view.set("_width", Math.max(least, width)), 60);
+    timer = setTimeout(report, 60);
   });
+}
+
+function isFitted(view) {
+  return view.root.matches(".wb-fitted > * > .wb");
 }
 
 /** An element that shows the SVG in a trait. A click on a mark that has a key calls `pick(key)`. */
@@ -23,36 +35,113 @@ export function picture(view, name, pick) {
   return element;
 }
 
-/** A labelled box for a whole number below `count`. It calls `changed(number)`. */
-export function stepper(label, value, count, changed) {
-  const input = h("input", { type: "number", min: 0, max: count - 1, value, "aria-label": label });
-  input.onchange = () => {
-    input.valueAsNumber = Math.min(Math.max(Math.round(Number(input.value)), 0), count - 1);
-    changed(input.valueAsNumber);
+/** A box for a whole number from `min` to `max`. It calls `changed(number)`. */
+function numberBox(label, value, min, max, changed) {
+  const commit = ({ target }) => {
+    const wanted = Number.isNaN(target.valueAsNumber) ? value : Math.round(target.valueAsNumber);
+    target.valueAsNumber = Math.min(Math.max(wanted, min), max);
+    target.toggleAttribute("data-typing", false);
+    changed(target.valueAsNumber);
   };
-  return h("label", {}, label, onEnter(input, input.onchange));
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey) return;
+    event.preventDefault();
+    commit(event);
+  };
+  const oninput = ({ target }) => target.toggleAttribute("data-typing", true);
+  const style = { width: `calc(${Math.max(String(max).length, 2)}ch + 28px)` };
+  const title = `${min} to ${max}`;
+  return h("input", {
+    type: "number",
+    min,
+    max,
+    value,
+    title,
+    style,
+    "aria-label": label,
+    oninput,
+    onkeydown,
+    onchange: commit,
+  });
 }
 
-/** Make `toolbar` anew from `controls(...values)` when the traits change, and keep the keyboard's focus in it. */
-export function rebuild(view, toolbar, names, controls) {
-  view.watch(names, (...values) => {
-    const focused = toolbar.contains(document.activeElement) && document.activeElement.ariaLabel;
-    fill(toolbar, controls(...values));
-    if (focused)
-      all(toolbar, "[aria-label]")
-        .find(({ ariaLabel }) => ariaLabel === focused)
-        ?.focus();
-  });
-  return toolbar;
+/** A labelled box for an index below `count`. It calls `changed(index)`. */
+export function stepper(label, value, count, changed) {
+  return h("label", {}, label, numberBox(label, value, 0, count - 1, changed));
+}
+
+/** Buttons for the page before and the page after, and a box to go to any. `page` counts from 0, and shows from 1. */
+export function pager(page, count, changed, noun = "Page") {
+  const turn = (text, label, to) => {
+    const exists = to >= 0 && to < count;
+    const onclick = () => void (exists && changed(to));
+    return h("button.wb-icon", { "aria-label": label, "aria-disabled": !exists, onclick }, text);
+  };
+  const box = numberBox(noun, page + 1, 1, count, (number) => changed(number - 1));
+  const total = h("span.wb-muted", {}, `of ${count.toLocaleString("en")}`);
+  return h(
+    ".wb-pager",
+    {},
+    turn("‹", `Previous ${noun.toLowerCase()}`, page - 1),
+    box,
+    total,
+    turn("›", `Next ${noun.toLowerCase()}`, page + 1),
+  );
 }
 
 /** A drop-down list of [value, text] pairs, for `rebuild`. */
 export function dropDown(label, value, options, changed) {
-  const list = h(
-    "select",
-    { "aria-label": label },
-    options.map(([each, text]) => h("option", { selected: each === value }, text)),
-  );
-  list.onchange = () => changed(options[list.selectedIndex][0]);
-  return h("label", {}, label, list);
+  const onchange = ({ target }) => changed(options[target.selectedIndex][0]);
+  const items = options.map(([each, text]) => h("option", { selected: each === value }, text));
+  return h("label", {}, label, h("select", { "aria-label": label, onchange }, items));
+}
+
+/**
+ * Keep `toolbar` as `controls(...values)` makes it, whenever the traits change. A control that is there both before and
+ * after stays the same element, so it keeps the focus, what is being typed in it and a drag that has begun. Handlers
+ * must therefore find their control as `event.target`.
+ */
+export function rebuild(view, toolbar, names, controls) {
+  view.watch(names, (...values) => updateChildren(toolbar, fill(h("div"), controls(...values))));
+  return toolbar;
+}
+
+function updateChildren(parent, wanted) {
+  const identity = (node) => {
+    const named = node.ariaLabel ?? (node.nodeName === "LABEL" ? node.querySelector("[aria-label]")?.ariaLabel : "");
+    return `${node.nodeName} ${node.className} ${named}`;
+  };
+  const old = [...parent.childNodes];
+  for (const fresh of [...wanted.childNodes]) {
+    const at = old.findIndex((node) => identity(node) === identity(fresh));
+    if (at < 0) {
+      parent.insertBefore(fresh, old[0] ?? null);
+      continue;
+    }
+    for (const passed of old.splice(0, at)) passed.remove();
+    update(old.shift(), fresh);
+  }
+  for (const left of old) left.remove();
+}
+
+function update(node, fresh) {
+  if (node.nodeType === Node.TEXT_NODE) {
+    node.data = fresh.data;
+    return;
+  }
+  const isTyping = node.hasAttribute("data-typing") && node === document.activeElement;
+  const { value, checked, selectedIndex } = fresh;
+  for (const { name } of [...node.attributes]) {
+    if (!fresh.hasAttribute(name) && !name.startsWith("data-")) node.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
+  for (const handler of ["onclick", "onchange", "oninput", "onkeydown"]) node[handler] = fresh[handler];
+  if (node.nodeName !== "SELECT") updateChildren(node, fresh);
+  else {
+    if (node.innerHTML !== fresh.innerHTML) fill(node, [...fresh.childNodes]);
+    node.selectedIndex = selectedIndex;
+  }
+  if (node.nodeName !== "INPUT") return;
+  node.checked = checked;
+  if (!isTyping && node.value !== value) node.value = value; // setting the same text would drop its selection
 }

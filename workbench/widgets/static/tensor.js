@@ -1,5 +1,5 @@
 import { closest, fill, h, typed, widget } from "./base.js";
-import { dropDown, picture, rebuild, reportWidth, stepper } from "./redrawn.js";
+import { dropDown, pager, picture, rebuild, reportSize, stepper } from "./redrawn.js";
 
 /** The shortest digits that tell a float32 from its neighbours. */
 function digits(value, wide) {
@@ -14,77 +14,45 @@ function within(element, event) {
 }
 
 function controls(view, offers) {
-  const [mode, set] = [view.get("mode"), (name) => (value) => view.set(name, value)];
-  const names = { grid: offers.filters ? "Filters" : "All channels", channel: "One channel", picture: "Picture" };
-  const modes = offers.modes.map((each) =>
-    h(
-      "button",
-      { "aria-pressed": each === mode, "aria-label": names[each], onclick: () => view.set("mode", each) },
-      names[each],
-    ),
-  );
+  const mode = view.get("mode");
+  const set = (name) => (value) => view.set(name, value);
+  const plane = offers.matrices ? "Matrix" : "Channel";
+  const names = { grid: offers.filters ? "Filters" : "All", channel: `One ${plane.toLowerCase()}`, picture: "Picture" };
+  const modes = offers.modes.map((each) => {
+    const onclick = () => view.set("mode", each);
+    return h("button", { "aria-pressed": each === mode, "aria-label": names[each], onclick }, names[each]);
+  });
   const number = (name, label) => offers[name] > 1 && stepper(label, view.get(name), offers[name], set(name));
   const tick = (name, label) => {
     const onchange = ({ target }) => view.set(name, target.checked);
-    return h(
-      "label",
-      {},
-      h("input", { type: "checkbox", checked: view.get(name), "aria-label": label, onchange }),
-      label,
-    );
+    const box = h("input", { type: "checkbox", checked: view.get(name), "aria-label": label, onchange });
+    return h("label", {}, box, label);
   };
-  const page = Math.min(view.get("page"), offers.page - 1);
-  const turn = (text, label, to) =>
-    h(
-      "button.wb-icon",
-      { "aria-label": label, disabled: to < 0 || to >= offers.page, onclick: () => view.set("page", to) },
-      text,
-    );
-  const onchange = ({ target }) => view.set("opacity", Number(target.value));
-  const slider = h("input", {
-    type: "range",
-    min: 0,
-    max: 1,
-    step: 0.05,
-    value: view.get("opacity"),
-    "aria-label": "Overlay",
-    onchange,
-  });
+  const oninput = ({ target }) => view.set("opacity", target.valueAsNumber);
+  const range = { type: "range", min: 0, max: 1, step: 0.05, value: view.get("opacity") };
+  const zoomOut = h("button", { onclick: () => view.set("window", null) }, "Zoom out");
   return [
     modes.length > 1 && h(".wb-switch", {}, modes),
     number("item", offers.filters ? "Filter" : "Item"),
-    number("channel", "Channel"),
-    offers.page > 1 && [
-      turn("‹", "Previous page", page - 1),
-      `${page + 1} / ${offers.page}`,
-      turn("›", "Next page", page + 1),
-    ],
+    number("channel", plane),
+    offers.page > 1 && pager(Math.min(view.get("page"), offers.page - 1), offers.page, set("page")),
     mode === "grid" && tick("scale_each", "Scale each"),
-    offers.overlay && h("label", {}, "Overlay", slider),
+    offers.overlay && h("label", {}, "Overlay", h("input", { ...range, "aria-label": "Overlay", oninput })),
     offers.quantized && tick("real", "Real values"),
-    mode !== "grid" &&
-      (view.get("window")
-        ? h("button", { onclick: () => view.set("window", null) }, "Zoom out")
-        : h("span.wb-muted", {}, "Drag to zoom")),
+    mode !== "grid" && (view.get("window") ? zoomOut : h("span.wb-muted.wb-hint", {}, "Drag to zoom")),
     h(".wb-spacer"),
-    offers.axes.length > 1 &&
-      dropDown(
-        "Axes",
-        view.get("axes"),
-        offers.axes.map((axes) => [axes, axes]),
-        set("axes"),
-      ),
+    offers.axes.length > 1 && dropDown("Axes", view.get("axes"), offers.axes, set("axes")),
   ];
 }
 
 export default widget((view) => {
   const scene = picture(view, "_svg", (key) => view.get("mode") === "grid" && view.send("open", { tile: Number(key) }));
-  const toolbar = rebuild(view, h(".wb-toolbar"), "_offers axes mode item channel page window", (offers) =>
-    controls(view, offers),
-  );
+  const traits = "_offers axes mode item channel page window scale_each real opacity";
+  const toolbar = rebuild(view, h(".wb-toolbar"), traits, (offers) => controls(view, offers));
   const band = h(".wb-band", { hidden: true });
   fill(view.body, toolbar, scene, band).classList.add("wb-tensor");
-  reportWidth(view, 520);
+  scene.classList.add("wb-scroll");
+  reportSize(view, scene, 280);
 
   let slice, start;
   view.watch("_slice", ({ positions, stored, real, ...rest }) => {
