@@ -1,7 +1,9 @@
+from contextlib import contextmanager
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import box_of
+from tests.browser.harness import NOTEBOOK, box_of
 from tests.profile.example import ODD_NAME, example
 
 
@@ -9,6 +11,18 @@ from tests.profile.example import ODD_NAME, example
 def shown(lab):
     example().save(lab.folder / "example.json")
     return lab.show("w = wb.show(wb.Profile.load('example.json'), run=0); w")
+
+
+@contextmanager
+def kernel_busy(lab):
+    """Python answers nothing until the block ends."""
+    flag = lab.folder / "go on"
+    code = f"import os, time\nwhile not os.path.exists({str(flag)!r}): time.sleep(0.02)\nos.remove({str(flag)!r})"
+    lab.page.evaluate(f"code => void {NOTEBOOK}.sessionContext.session.kernel.requestExecute({{ code }})", code)
+    try:
+        yield
+    finally:
+        flag.touch()
 
 
 def place(canvas, time_ns, y):
@@ -22,7 +36,7 @@ def test_a_bar_and_its_node_select_each_other(lab, shown):
     expect(shown.locator(".wb-tip")).to_contain_text("thread 1 waited for 1.00 µs")
     canvas.click(position=place(canvas, 8000, 45))
     lab.wait_until(f"w.selected == {ODD_NAME!r}")
-    expect(shown.locator(".wb-detail > b")).to_have_text(ODD_NAME)
+    expect(shown.locator(".wb-detail b")).to_have_text(ODD_NAME)
     lab.execute("w.window = (8000, 10000); w.selected = 'relu'")  # out of view, so the view must come to it
     lab.wait_until("w.window[0] < 3100 < w.window[1]")
 
@@ -40,7 +54,7 @@ def test_zooming_to_one_kernel_and_choosing_a_run(lab, shown):
 def test_tables_sort_and_the_roofline_selects(lab, shown):
     expect(shown.locator(".wb-summary")).to_contain_text("fell back to reference")
     shown.get_by_role("button", name="By node").click()
-    names = shown.locator(".wb-rows .wb-name")
+    names = shown.locator(".wb-rows .wb-name bdi")
     expect(names.first).to_have_text("conv")
     for _ in range(2):
         shown.get_by_role("columnheader", name="Mean").click()
@@ -57,10 +71,10 @@ def test_the_arena_and_the_steps_select_each_other(lab):
     box = shown.locator("rect[data-key]").nth(2)
     name = box.get_attribute("data-key")
     box.click()
-    expect(shown.locator('[aria-selected="true"] .wb-name').first).to_have_text(name)
+    expect(shown.locator('[aria-selected="true"] .wb-name bdi').first).to_have_text(name)
     shown.locator(".wb-rows > div").first.click()
     lab.wait_until("w.selected == w.plan.steps[0].name")
-    expect(shown.locator("rect[data-key]").first).to_have_attribute("fill", "var(--wb-green)")
+    expect(shown.locator("rect[data-key]").first).to_have_class("wb-buffer wb-written")
 
 
 def test_the_canvas_follows_a_change_of_theme(lab, shown):
@@ -72,3 +86,62 @@ def test_the_canvas_follows_a_change_of_theme(lab, shown):
         lab.page.wait_for_function(f"c => ![{light!r}, '0,0,0,0'].includes(({middle})(c))", arg=canvas, timeout=15_000)
     finally:
         lab.set_theme("Light")
+
+
+def test_the_search_takes_keys_counts_its_matches_and_needs_no_python(any_lab):
+    lab, keyboard = any_lab, any_lab.page.keyboard
+    lab.execute("from tests.profile.example import example")
+    shown = lab.show("w = wb.show(example(), run=0); w")
+    cells, count = lab.cells(), shown.locator(".wb-matches")
+    shown.get_by_label("Find").click()
+    with kernel_busy(lab):
+        keyboard.type("xdd")
+        expect(count).to_have_text("No matches")
+        keyboard.press("Escape")
+        keyboard.type("relu")
+        expect(count).to_have_text("2 matches")
+        keyboard.press("Control+A")
+        keyboard.type("erf\n")
+        expect(count).to_have_text("1 of 1")
+        expect(shown.locator(".wb-detail b")).to_have_text(ODD_NAME)
+    shown.get_by_title("Colour by").focus()
+    keyboard.press("ArrowDown")
+    lab.wait_until(f"w.colour == 'type' and w.selected == {ODD_NAME!r}")
+    assert lab.cells() == cells
+
+
+def test_a_table_takes_keys_and_copies_the_whole_of_a_short_name(any_lab):
+    lab, keyboard = any_lab, any_lab.page.keyboard
+    lab.execute(
+        "b = wb.Builder(); y = b.input('x', [4])\n"
+        "for at in range(30): y = b.softmax(y, name=f'block{at}/relu;block{at}/conv')\n"
+        "p = b.build(b.softmax(y, name='y')).compile(backends=['reference']).profile(np.ones(4, 'float32'), 1)"
+    )
+    shown = lab.show("w = wb.show(p.by_node(), order='name'); w")
+    cells, chosen = lab.cells(), shown.locator('[aria-selected="true"] .wb-name bdi')
+    shown.get_by_label("Find").click()
+    with kernel_busy(lab):
+        keyboard.type("block2\n")
+        expect(shown.locator(".wb-toolbar").get_by_role("status")).to_have_text("1 of 11")
+        keyboard.press("Tab")
+        keyboard.press("End")
+        keyboard.press("ArrowUp")
+        expect(chosen).to_have_text("block28/relu")
+    keyboard.press("Control+c")
+    shown.get_by_label("Find").click(click_count=3)
+    keyboard.press("Control+v")
+    expect(shown.get_by_label("Find")).to_have_value("block28/relu;block28/conv")
+    assert lab.cells() == cells
+    assert lab.value("setattr(w, 'selected', 'block3/relu') or w.selected") == "block3/relu;block3/conv"
+
+
+def test_each_of_two_profiles_has_its_own_figures(lab):
+    lab.execute("from tests.profile.example import example")
+    shown = lab.show("w = wb.show(example(), against=example(scale=4), run=0); w")
+    canvas = shown.locator("canvas")
+    canvas.hover(position=place(canvas, 3000 / 4, 45))
+    expect(shown.locator(".wb-tip")).to_contain_text("4.00 µs (40.0% of this run)")
+    canvas.click(position=place(canvas, 3000, 140))
+    lines = shown.locator(".wb-detail > div")
+    expect(lines).to_contain_text(["median 6.00 µs (40.0%)", "median 24.0 µs (40.0%)"])
+    expect(lines.locator(".wb-which")).to_have_text(["A", "B"])

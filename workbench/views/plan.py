@@ -1,9 +1,10 @@
 """A plan: its steps as a table, and its arena as a map of offset against lifetime."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.backends.base import Step
-from workbench.backends.memory import Buffer
+from workbench.backends.memory import Buffer, View
 from workbench.runtime.plan import Plan
 from workbench.runtime.table import Column, Table
 from workbench.views.chart import MARGIN, legend, ticks
@@ -25,7 +26,7 @@ _COLUMNS = (
     Column("fused", "Fused"),
     Column("notes", "Notes"),
 )
-_LEFT, _TOP, _HEIGHT = 72, 58, 220
+_LEFT, _TOP, _HEIGHT = 72, 58, 170
 _LEGEND = {"buffer": "sky", "alive at the peak": "blue"}
 _SELECTION = {"read by the selected node": "orange", "written by it": "green"}
 
@@ -43,13 +44,23 @@ def steps_table(plan: Plan) -> Table:
             "precision": step.precision,
             "macs": step.macs or None,
             "bytes": step.nbytes,
-            "fused": ", ".join(step.origin[1:]),
+            "fused": ", ".join(map(brief, step.origin[1:])),
             "notes": "; ".join(step.notes),
             "nodes": step.origin,
         }
         for step in plan.steps
     ]
     return Table(f"Steps of {plan.source.name}", _COLUMNS, rows)
+
+
+def buffers_used(plan: Plan) -> list[tuple[tuple[str, ...], list[int], list[int]]]:
+    """Each step's nodes, and the buffers that it reads and writes, by the order of their boxes in `arena_scene`."""
+    numbers = {buffer: at for at, buffer in enumerate((*(plan.device.buffers if plan.device else ()), *plan.buffers))}
+
+    def numbered(views: Sequence[View]) -> list[int]:
+        return [numbers[view.buffer] for view in views if view.buffer in numbers]
+
+    return [(step.origin, numbered(step.reads), numbered(step.writes)) for step in plan.steps]
 
 
 def arena_scene(plan: Plan, width: float, selected: str | None = None) -> Scene:
@@ -62,9 +73,8 @@ def arena_scene(plan: Plan, width: float, selected: str | None = None) -> Scene:
 
 
 def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
-    heading: list[Mark] = [
-        Text(MARGIN, 18, shorten(f"Arena of {plan.source.name}{where}", width - 2 * MARGIN, bold=True), bold=True)
-    ]
+    title = shorten(f"Arena of {plan.source.name}{where}", 0.4 * width, bold=True)
+    heading: list[Mark] = [Text(MARGIN, 18, title, bold=True)]
     if not plan.arena_bytes or not plan.steps:
         empty = Text(MARGIN, 36, "Empty: the steps use only the inputs, outputs and weights.", fill="muted")
         return Scene(width, 54, [*heading, empty])
@@ -72,6 +82,7 @@ def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
     peak = live.index(max(live))
     total = quantity(sum(buffer.nbytes for buffer in plan.buffers), "bytes")
     summary = f"{quantity(plan.arena_bytes, 'bytes')} holds {len(plan.buffers):,} buffers that would take {total} apart"
+    summary = shorten(summary, right - MARGIN - text_width(title, bold=True) - 12)
     marks = [*heading, Text(right, 18, summary, fill="muted", anchor="end")]
 
     def x(step: float) -> float:
@@ -100,7 +111,8 @@ def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
         fill = colours.get(buffer, "blue" if buffer.first_step <= peak <= buffer.last_step else "sky")
         writer = plan.steps[min(buffer.first_step, len(live) - 1)]
         edge = "paper" if min(size) > 2.5 else None
-        marks.append(Rect(left, top, *size, 1.5, fill=fill, stroke=edge, key=writer.name, tip=_tip(buffer, writer)))
+        tip = _tip(buffer, writer)
+        marks.append(Rect(left, top, *size, 1.5, fill=fill, stroke=edge, key=writer.name, tip=tip, role="wb-buffer"))
         if size[0] > 46 and size[1] > 15:
             name = quantity(buffer.nbytes, "bytes")
             marks.append(Text(left + 4, top + size[1] / 2, name, size=10, fill=f"on-{fill}", role="wb-inert"))
@@ -113,7 +125,7 @@ def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
     start = max(_LEFT, min(at - 6, right - text_width(words, 11)))
     marks.append(Line([(at, _TOP - 8), (at, bottom)], stroke="red", stroke_width=1.5, dashed=True, role="wb-inert"))
     marks.append(Text(start, _TOP - 16, words, size=11, fill="danger"))
-    entries = _LEGEND | (_SELECTION if chosen else {}) | {"line: bytes alive": "ink"}
+    entries = _LEGEND | _SELECTION | {"line: bytes alive": "ink"}
     return column([Scene(width, bottom + 22, marks), legend(entries, width, _LEFT)])
 
 

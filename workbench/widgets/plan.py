@@ -1,9 +1,12 @@
 """A plan: the map of its arena over the table of its steps."""
 
+from typing import Any
+
 import traitlets
 
+from workbench.graph.names import whole_name
 from workbench.runtime.plan import Plan
-from workbench.views.plan import arena_scene, steps_table
+from workbench.views.plan import arena_scene, buffers_used, steps_table
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.views.table import table_scene
@@ -16,12 +19,12 @@ class PlanWidget(RedrawnWidget):
     """Selecting a node marks its steps, and the buffers that they read and write."""
 
     _esm = script("plan.js")
-    _css = style("redrawn.css", "table.css")
-    controls = ("selected",)
+    _css = style("redrawn.css", "copy.css", "table.css", "plan.css")
 
     order = traitlets.Unicode().tag(sync=True)
     _arena = traitlets.Unicode().tag(sync=True)
     _table = traitlets.Dict().tag(sync=True)
+    _buffers = traitlets.Any().tag(sync=True)
 
     def __init__(self, plan: Plan) -> None:
         super().__init__()
@@ -31,9 +34,14 @@ class PlanWidget(RedrawnWidget):
         with self.changing():
             self.plan, self.table = plan, steps_table(plan)
             self._table = table_state(self.table)
+            self._buffers = buffers_used(plan)
+
+    @traitlets.validate("selected")
+    def _name_in_full(self, proposal: Any) -> Any:
+        return proposal.value and whole_name(proposal.value, self.plan.fates)
 
     def redraw(self) -> None:
-        self._arena = to_svg(arena_scene(self.plan, self._width, self.selected), None)
+        self._arena = to_svg(arena_scene(self.plan, self._width), None)  # the script marks the selection
 
     def scene(self) -> Scene:
         arena = arena_scene(self.plan, self._width, self.selected)

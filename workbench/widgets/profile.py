@@ -6,11 +6,12 @@ import numpy as np
 import traitlets
 
 from workbench.errors import InputError
+from workbench.graph.names import whole_name
 from workbench.runtime.profile import Profile
 from workbench.runtime.profile.tables import side_by_side
 from workbench.runtime.table import Table
-from workbench.views.chart import MARGIN, legend
-from workbench.views.profile.lanes import AXIS, COLOUR_BY, GUTTER, lanes_scene, run_shown, sides, timeline_of
+from workbench.views.chart import legend
+from workbench.views.profile.lanes import COLOUR_BY, GEOMETRY, lanes_scene, run_shown, sides, timeline_of
 from workbench.views.profile.overview import explanation_scene, overview_scene
 from workbench.views.profile.roofline import roofline_scene
 from workbench.views.scene import Scene, column
@@ -34,8 +35,8 @@ class ProfileWidget(RedrawnWidget):
     """
 
     _esm = script("profile.js")
-    _css = style("redrawn.css", "table.css", "profile.css")
-    controls = ("run", "colour", "tab", "selected")
+    _css = style("redrawn.css", "copy.css", "table.css", "profile.css")
+    controls = ("run", "colour", "tab")
 
     run = traitlets.Int(None, allow_none=True).tag(sync=True)
     window = traitlets.Any(None).tag(sync=True)
@@ -45,10 +46,10 @@ class ProfileWidget(RedrawnWidget):
     order = traitlets.Unicode().tag(sync=True)
     _lanes = traitlets.Dict().tag(sync=True)
     _overview = traitlets.Unicode().tag(sync=True)
-    _legend = traitlets.Unicode().tag(sync=True)
     _summary = traitlets.List(traitlets.List(traitlets.Unicode())).tag(sync=True)
     _table = traitlets.Dict().tag(sync=True)
     _roofline = traitlets.Unicode().tag(sync=True)
+    _is_strip = traitlets.Bool(False).tag(sync=True)
 
     def __init__(
         self,
@@ -76,8 +77,13 @@ class ProfileWidget(RedrawnWidget):
         if not isinstance(against, Profile | None):
             raise InputError(f"against must be a second profile, not a {type(against).__name__}")
         self.profiles = [profile] if against is None else [profile, against]
+        self._nodes = {name for each in self.profiles for name in each.outline.op_types}
         self._lanes_for: object = None
         self._tab_for: object = None
+
+    @traitlets.validate("selected")
+    def _name_in_full(self, proposal: Any) -> Any:
+        return proposal.value and whole_name(proposal.value, self._nodes)
 
     @traitlets.validate("run")
     def _check_run(self, proposal: dict[str, Any]) -> Any:
@@ -100,16 +106,18 @@ class ProfileWidget(RedrawnWidget):
             self._lanes_for = self.run, self.colour
             self._timeline = timeline = timeline_of(self.profiles, self.run, self.colour)
             lanes = [lane._asdict() | {"slices": np.array(lane.slices, "<f8").tobytes()} for lane in timeline.lanes]
-            frame = {"gutter": GUTTER, "margin": MARGIN, "axis": AXIS, "height": timeline.height}
             self._lanes = {
-                **frame,
+                **GEOMETRY._asdict(),
+                "height": timeline.height,
                 "lanes": lanes,
                 "items": [i._asdict() for i in timeline.items],
                 "end": timeline.end_ns,
+                "legend": list(timeline.legend.items()),
             }
-        self._overview = to_svg(self._overview_scene(), None)
-        self._legend = to_svg(legend(self._timeline.legend, self._width), None)
-        self._roofline = to_svg(self._tab_scene(), None) if self.tab == "roofline" else ""
+        self._overview = "" if self._is_strip else to_svg(self._overview_scene(), None)
+        self._roofline = ""
+        if self.tab == "roofline":  # with no selection, which the script marks
+            self._roofline = to_svg(roofline_scene(self.profiles, self._width, None, self.colour, self._height), None)
         if self._tab_for != self.tab:
             self._tab_for, self.order = self.tab, ""
             self._table = table_state(self._tab_table()) if self.tab in ("nodes", "types") else {}
@@ -139,3 +147,18 @@ class ProfileWidget(RedrawnWidget):
         if others:
             return side_by_side(first, others[0], types=self.tab == "types")
         return first.by_type() if self.tab == "types" else first.by_node()
+
+
+class ProfileStrip(ProfileWidget):
+    """A profile in a low pane: one toolbar, over either the lanes or a tab."""
+
+    _is_strip = traitlets.Bool(True).tag(sync=True)
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile, tab=None)
+
+    def scene(self) -> Scene:
+        if self.tab is not None:
+            return self._tab_scene()
+        lanes = lanes_scene(self._timeline, self._width, self.window, self.selected)
+        return column([lanes, legend(self._timeline.legend, self._width)])

@@ -1,10 +1,13 @@
 """A table that sorts at a click. Other widgets show one with `table_state` and static/table.js."""
 
+import math
+import sys
 from typing import Any
 
 import traitlets
 
-from workbench.runtime.table import Table
+from workbench.graph.names import whole_name
+from workbench.runtime.table import Column, Row, Table
 from workbench.views.scene import Scene
 from workbench.views.table import column_widths, sorted_rows, table_scene
 from workbench.widgets.base import Widget
@@ -20,19 +23,26 @@ def table_state(table: Table) -> dict[str, Any]:
             for column, width in zip(table.columns, widths, strict=True)
         ],
         "rows": [
-            # Words sort by their text, so only numbers are sent twice.
-            [texts, [None if c.unit == "text" else row.get(c.key) for c in table.columns], row.get("nodes", ())]
+            [texts, [_value(row, column) for column in table.columns], row.get("nodes", ())]
             for row, texts in zip(table, cells, strict=True)
         ],
         "total": total,
     }
 
 
+def _value(row: Row, column: Column) -> Any:
+    """Words sort by their text, so only numbers are sent twice, as far as JSON can hold them."""
+    value = None if column.unit == "text" else row.get(column.key)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else math.copysign(sys.float_info.max, value)
+    return value
+
+
 class TableWidget(Widget):
     """`order` is the key of the column to sort by, with "-" in front for the largest first."""
 
     _esm = script("table_widget.js")
-    _css = style("table.css")
+    _css = style("copy.css", "table.css")
 
     order = traitlets.Unicode().tag(sync=True)
     _table = traitlets.Dict().tag(sync=True)
@@ -41,6 +51,10 @@ class TableWidget(Widget):
         sorted_rows(table, order)  # refuses a column that is not there
         super().__init__(order=order, _table=table_state(table))
         self.table = table
+
+    @traitlets.validate("selected")
+    def _name_in_full(self, proposal: Any) -> Any:
+        return proposal.value and whole_name(proposal.value, {n for row in self.table for n in row.get("nodes", ())})
 
     def scene(self) -> Scene:
         return self._scene(len(self.table))

@@ -78,7 +78,7 @@ class Share:
     @cached_property
     def median_ns(self) -> float:
         """What everything is ranked, coloured and explained by, since a disturbed run does not move it."""
-        return sum(map(median, self.series))
+        return sum(median(times) for times in self.series)
 
     @property
     def mean_ns(self) -> float:

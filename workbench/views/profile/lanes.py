@@ -3,19 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import changes_layout
+from workbench.runtime.profile.timings import changes_layout, span_name
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import format_shape, shorten
 from workbench.wording import brief, quantity
 
-GUTTER, AXIS = 84, 24  # the room for the lanes' titles, and for the times
 COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
     "kernel": lambda _, step: step.kernel,
     "type": lambda profile, step: profile.outline.op_type(step),
@@ -25,14 +23,43 @@ _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
 _MOVING, _OTHER = "copy, sync or layout change", "other"
 
 
+class Geometry(NamedTuple):
+    """The timeline's measures, in pixels. static/timeline.js is sent them, so that it draws what `lanes_scene` does."""
+
+    gutter: int = 84  # for the lanes' titles
+    margin: int = MARGIN
+    axis: int = 24
+    font: int = 11
+    tick_pitch: int = 90  # at the least
+    tick_height: int = 16
+    tick_label: int = 56  # the room that a time needs
+    padding: int = 4  # between the edge of a bar and its words
+    lines: tuple[int, int] = (11, 25)  # from the top of a step's bar to its two lines of words
+    least_bar: float = 0.6
+    least_gapped: int = 3  # a narrower bar touches the next
+    least_rounded: int = 6
+    least_labelled: int = 34
+    least_wait: float = 0.3
+    wait_height: int = 4
+
+
+GEOMETRY = Geometry()
+
+
 class Item(NamedTuple):
-    """What a slice belongs to: a step, a copy or a sync."""
+    """What a slice belongs to: a step, a copy or a sync. `side` is "A" or "B" if there are two profiles.
+
+    `figures` are those of the tables, and a search looks in `words`.
+    """
 
     label: str
     kind: str
     colour: str
     nodes: tuple[str, ...]
+    side: str
+    figures: str
     facts: str
+    words: str
 
 
 class Slice(NamedTuple):
@@ -43,13 +70,17 @@ class Slice(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """`slices` are in order and do not overlap. Only the lanes of steps are `labelled`."""
+    """`slices` are in order and do not overlap. Only the lanes of steps are `labelled`.
+
+    `run_ns` is the length of the run that the lane belongs to.
+    """
 
     title: str
     top: int
     height: int
     labelled: bool
     slices: list[Slice]
+    run_ns: int
 
 
 @dataclass(frozen=True)
@@ -89,9 +120,10 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
     colouring = Colouring(profiles, colour)
     lanes: list[Lane] = []
     items: list[Item] = []
-    top, end_ns = AXIS + 6, 1
+    top, end_ns = GEOMETRY.axis + 6, 1
     for profile, side in zip(profiles, sides(profiles), strict=True):
-        root, times = profile.runs[run_shown(profile, run)], profile.step_ns()
+        root = profile.runs[run_shown(profile, run)]
+        describe = _Describer(profile, side, colouring)
         children = defaultdict(list)
         for event in profile.events:
             if event.run == root.run:
@@ -105,18 +137,14 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             device += steps[-1:] * (event.lane == DEVICE_LANE)
             for lane, slices in enumerate(threads):
                 slices += _thread_slices(steps[-1], [w for w in work if w.lane == lane], root.start_ns)
-            facts = _facts(event.step, times[event.step]) if event.step else _SPAN_FACTS.get(event.kind, "")
-            nodes = event.step.origin if event.step else ()
-            kind = " + ".join(profile.outline.op_types.get(name, name) for name in nodes) or event.kind
-            kind = "layout change" if event.step and changes_layout(event.step) else kind
-            items.append(Item(brief(event.name), kind, colouring(profile, event.step), nodes, facts))
-        lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps))
+            items.append(describe(event))
+        lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps, root.duration_ns))
         top, height = top + 40, 18 if profile.threads <= 8 else 11
         for lane, slices in enumerate(threads):
-            lanes.append(Lane(f"thread {lane}", top, height, False, slices))
+            lanes.append(Lane(f"thread {lane}", top, height, False, slices, root.duration_ns))
             top += height + 3
         if device:
-            lanes.append(Lane("GPU", top, height, False, device))
+            lanes.append(Lane("GPU", top, height, False, device, root.duration_ns))
             top += height + 3
         top, end_ns = top + 12, max(end_ns, root.duration_ns)
     return Timeline(lanes, items, colouring.legend | {"waiting": "border"}, end_ns)
@@ -148,34 +176,59 @@ def _thread_slices(whole: Slice, work: Sequence[Event], zero_ns: int) -> Iterato
 _SPAN_FACTS = {"copy": "copied to or from the caller's array", "sync": "an output written in place, handed over"}
 
 
-def _facts(step: Step, times: Sequence[int]) -> str:
-    typical = max(median(times), 1)
-    result = ", ".join(format_shape(view.shape) for view in step.writes)
-    rates = [f"{quantity(2e9 * step.macs / typical, 'count')}FLOP/s"] if step.macs else []
-    rates.append(f"{quantity(1e9 * step.nbytes / typical, 'bytes')}/s")
-    low, middle, high = (quantity(time, "ns") for time in (min(times), typical, max(times)))
-    lines = [
-        f"{step.backend} {step.kernel}",
-        f"median {middle}, from {low} to {high}",
-        " and ".join(rates),
-        f"writes {result} {step.precision} {step.layout}",
-    ]
-    return "\n".join([*lines, *step.notes])
+class _Describer:
+    """Makes the `Item` of an event."""
+
+    def __init__(self, profile: Profile, side: str, colouring: Colouring) -> None:
+        self._profile, self._side, self._colouring = profile, side, colouring
+        self._step_ns = profile.step_ns()
+        self._span_ns = {share.name: share.median_ns for share in profile.shares if not share.steps}
+
+    def __call__(self, event: Event) -> Item:
+        profile, step = self._profile, event.step
+        colour = self._colouring(profile, step)
+        if step is None:
+            name = span_name(event.name, event.kind)
+            time = self._time(self._span_ns[name])
+            return Item(brief(name), event.kind, colour, (), self._side, time, _SPAN_FACTS.get(event.kind, ""), name)
+        kind = " + ".join(profile.outline.op_types.get(name, name) for name in step.origin) or event.kind
+        kind = "layout change" if changes_layout(step) else kind
+        typical, times = max(profile.step_medians[step], 1), self._step_ns[step]
+        figures = [self._time(typical)]
+        if step.macs:
+            figures.append(f"{quantity(2e9 * step.macs / typical, 'count')}FLOP/s")
+        figures.append(f"{quantity(1e9 * step.nbytes / typical, 'bytes')}/s")
+        kernel = f"{step.backend} {step.kernel}"
+        facts = [
+            kernel,
+            f"from {quantity(min(times), 'ns')} to {quantity(max(times), 'ns')}",
+            f"writes {', '.join(format_shape(view.shape) for view in step.writes)} {step.precision} {step.layout}",
+            *step.notes,
+        ]
+        words = "\n".join([brief(step.name), kind, kernel, *step.notes])
+        return Item(
+            brief(step.name), kind, colour, step.origin, self._side, " · ".join(figures), "\n".join(facts), words
+        )
+
+    def _time(self, median_ns: float) -> str:
+        return f"median {quantity(median_ns, 'ns')} ({self._profile.part(median_ns):.1%})"
 
 
 def lanes_scene(
     timeline: Timeline, width: float, window: Sequence[float] | None = None, selected: str | None = None
 ) -> Scene:
     """`window` is the stretch of the run to show, in nanoseconds. static/timeline.js draws the same on a canvas."""
+    g = GEOMETRY
     low, high = window or (0, timeline.end_ns)
-    room = width - GUTTER - MARGIN
-    scale, times = room / (high - low), ticks(low, high, room / 90)
+    room = width - g.gutter - g.margin
+    scale = room / (high - low)
     marks: list[Mark] = []
-    for time in times:
-        x = (time - low) * scale
-        marks.append(Rect(x, AXIS - 16, 1, timeline.height - AXIS + 16, fill="grid"))
-        if x < room - 56:
-            marks.append(Text(x + 5, AXIS - 8, _tick_label(time, high), size=11, fill="muted"))
+    for time in ticks(low, high, room / g.tick_pitch):
+        x, top = (time - low) * scale, g.axis - g.tick_height
+        marks.append(Rect(x, top, 1, timeline.height - top, fill="grid"))
+        if x < room - g.tick_label:
+            label = _tick_label(time, high)
+            marks.append(Text(x + g.padding, top + g.tick_height / 2, label, size=g.font, fill="muted"))
     outlines: list[Mark] = []
     for lane in timeline.lanes:
         drawn = -1.0
@@ -184,25 +237,32 @@ def lanes_scene(
             if right <= 0 or left >= room:
                 continue
             left, right = max(left, 0), min(right, room)
-            span = max(right - left - (right - left > 3), 0.6)
+            span = max(right - left - (right - left > g.least_gapped), g.least_bar)
             if selected in item.nodes and lane.labelled:
-                outlines.append(
-                    Rect(left - 1, lane.top - 1, span + 2, lane.height + 2, 3, stroke="ink", stroke_width=2)
-                )
-            if waiting and right - left > 0.3:
-                marks.append(Rect(left, lane.top + lane.height / 2 - 2, span, 4, fill="border"))
+                outline = Rect(left - 1, lane.top - 1, span + 2, lane.height + 2, 3, stroke="ink", stroke_width=2)
+                outlines.append(outline)
+            if waiting and right - left > g.least_wait:
+                top = lane.top + (lane.height - g.wait_height) // 2
+                marks.append(Rect(left, top, span, g.wait_height, fill="border"))
             elif not waiting and right > drawn:  # many slices may share a pixel
-                marks.append(Rect(left, lane.top, span, lane.height, 2 * (span > 6), fill=item.colour))
+                marks.append(Rect(left, lane.top, span, lane.height, 2 * (span > g.least_rounded), fill=item.colour))
                 drawn = left + span
-                if lane.labelled and span > 34:
-                    name, ink = shorten(item.label, span - 8, 11, keep_end=True), f"on-{item.colour}"
-                    marks.append(Text(left + 4, lane.top + 11, shorten(item.kind, span - 8, 11), size=11, fill=ink))
-                    marks.append(Text(left + 4, lane.top + 25, name, size=11, fill=ink, opacity=0.8))
+                if lane.labelled and span > g.least_labelled:
+                    marks += _bar_words(item, left, lane.top, span)
     titles = [
-        Text(MARGIN, lane.top + lane.height / 2, lane.title, size=11, bold=lane.labelled, fill="muted")
+        Text(g.margin, lane.top + lane.height / 2, lane.title, size=g.font, bold=lane.labelled, fill="muted")
         for lane in timeline.lanes
     ]
-    return Scene(width, timeline.height, [*titles, Group([*marks, *outlines], GUTTER)])
+    return Scene(width, timeline.height, [*titles, Group([*marks, *outlines], g.gutter)])
+
+
+def _bar_words(item: Item, left: float, top: float, span: float) -> list[Mark]:
+    g = GEOMETRY
+    x, room, ink = left + g.padding, span - 2 * g.padding, f"on-{item.colour}"
+    return [
+        Text(x, top + g.lines[0], shorten(item.kind, room, g.font), size=g.font, fill=ink),
+        Text(x, top + g.lines[1], shorten(item.label, room, g.font, keep_end=True), size=g.font, fill=ink, opacity=0.8),
+    ]
 
 
 def _tick_label(time_ns: float, high_ns: float) -> str:

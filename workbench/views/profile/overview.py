@@ -4,7 +4,7 @@ from statistics import median
 
 from workbench.runtime.profile import Profile
 from workbench.views.chart import MARGIN
-from workbench.views.profile.lanes import GUTTER
+from workbench.views.profile.lanes import GEOMETRY
 from workbench.views.scene import Group, Line, Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width, wrap
 from workbench.wording import plural, quantity
@@ -22,7 +22,7 @@ def overview_scene(profile: Profile, width: float, run: int, side: str = "") -> 
     marks: list[Mark] = [
         Text(MARGIN, 16, title, bold=True),
         Text(MARGIN + text_width(title, bold=True) + 8, 16, setting, size=11, fill="muted"),
-        *_phases(profile, split - GUTTER - 80),
+        *_phases(profile, split - GEOMETRY.gutter - 80),
         Group(_runs(profile, width - split - MARGIN, run), split),
     ]
     return Scene(width, 84, marks)
@@ -46,8 +46,8 @@ def _phases(profile: Profile, room: float) -> list[Mark]:
         y, length = 36 + 16 * at, max(room * duration / max(*phases.values(), 1), 1.5)
         marks += [
             Text(MARGIN, y, name, size=11, fill="muted"),
-            Rect(GUTTER, y - 5, length, 10, 2, fill="accent" if name == "one run" else "wire"),
-            Text(GUTTER + length + 6, y, quantity(duration, "ns") if duration else "not from a file", size=11),
+            Rect(GEOMETRY.gutter, y - 5, length, 10, 2, fill="accent" if name == "one run" else "wire"),
+            Text(GEOMETRY.gutter + length + 6, y, quantity(duration, "ns") if duration else "not from a file", size=11),
         ]
     return marks
 
@@ -56,7 +56,7 @@ def _runs(profile: Profile, room: float, shown: int) -> list[Mark]:
     times, bottom = profile.run_ns, 30 + _BARS
     low, middle, high = (quantity(pick(times), "ns") for pick in (min, median, max))
     heading = plural(len(times), "run")
-    spread = shorten(f"min {low} · median {middle} · max {high} · showing run {shown}", room - 70, 11)
+    spread = shorten(f"showing run {shown} · median {middle} · from {low} to {high}", room - 70, 11)
     marks: list[Mark] = [
         Text(0, 16, heading, bold=True),
         Text(text_width(heading, bold=True) + 8, 16, spread, size=11, fill="muted"),

@@ -14,7 +14,7 @@ from workbench.views.text import shorten
 from workbench.views.theme import SERIES
 from workbench.wording import brief, quantity
 
-_LEFT, _TOP, _HEIGHT = 84, 16, 270
+_LEFT, _TOP, _FOOT, _HEIGHT = 84, 16, 38, 240
 
 
 class Dot(NamedTuple):
@@ -30,9 +30,12 @@ class Dot(NamedTuple):
 
 
 def roofline_scene(
-    profiles: Sequence[Profile], width: float, selected: str | None = None, colour: str = "kernel"
+    profiles: Sequence[Profile], width: float, selected: str | None = None, colour: str = "kernel", height: float = 0
 ) -> Scene:
-    """A dot for each node that multiplies and accumulates, with an area in proportion to its time."""
+    """A dot for each node that multiplies and accumulates, with an area in proportion to its time.
+
+    It fits in `height` as far as it can, unless that is 0.
+    """
     colouring, alone = Colouring(profiles, colour), len(profiles) == 1
     found = [
         (profile, share, colouring(profile, _main_step(share)) if alone else hue)
@@ -55,32 +58,42 @@ def roofline_scene(
     colours = {name: hue for name, hue in entries.items() if any(hue == dot.colour for dot in dots)}
     roofs = list(dict.fromkeys(profile.roofs for profile in profiles))
     titled = dict(zip(sides(profiles) if len(roofs) > 1 else ["Measured"], roofs, strict=False))
-    return column([roofline_chart(dots, titled, width, chosen, selected or ""), legend(colours, width, _LEFT)])
+    key = legend(colours, width, _LEFT)
+    tall = max(height - key.height - _TOP - _FOOT, 90) if height else _HEIGHT
+    return column([roofline_chart(dots, titled, width, chosen, selected or "", tall), key])
 
 
 def roofline_chart(
-    dots: Sequence[Dot], roofs: Mapping[str, Roofs], width: float, chosen: Sequence[Dot] = (), name: str = ""
+    dots: Sequence[Dot],
+    roofs: Mapping[str, Roofs],
+    width: float,
+    chosen: Sequence[Dot] = (),
+    name: str = "",
+    tall: float = _HEIGHT,
 ) -> Scene:
-    """Dots under roofs, which are given by title. The `chosen` dots get a ring, which is explained as `name`."""
+    """Dots under roofs, which are given by title. The `chosen` dots get a ring, which is explained as `name`.
+
+    `tall` is the height between the axes.
+    """
     across = _powers([*(dot.intensity for dot in dots), *(r.ridge * k for r in roofs.values() for k in (0.2, 3))])
     speeds = [*(dot.flops for dot in dots), *(r.flops * k for r in roofs.values() for k in (0.1, 1.2))]
     up = _powers([*speeds, 0.6 * min(speeds)])  # with room at the foot for the peaks in words
-    right, bottom = width - MARGIN - 10, _TOP + _HEIGHT
+    right, bottom = width - MARGIN - 10, _TOP + tall
 
     def x(intensity: float) -> float:
         return _LEFT + (right - _LEFT) * (math.log10(intensity) - across[0]) / (across[1] - across[0])
 
     def y(flops: float) -> float:
-        return bottom - _HEIGHT * (math.log10(flops) - up[0]) / (up[1] - up[0])
+        return bottom - tall * (math.log10(flops) - up[0]) / (up[1] - up[0])
 
     marks: list[Mark] = [
         Text((_LEFT + right) / 2, bottom + 28, "FLOP for each byte read or written", fill="muted", anchor="middle"),
-        Text(MARGIN + 6, _TOP + _HEIGHT / 2, "FLOP/s", fill="muted", anchor="middle", angle=90),
+        Text(MARGIN + 6, _TOP + tall / 2, "FLOP/s", fill="muted", anchor="middle", angle=90),
     ]
     for value in _round_values(*across):
         label = Text(x(value), bottom + 11, f"{value:g}", size=11, fill="muted", anchor="middle")
-        marks += [Rect(x(value), _TOP, 1, _HEIGHT, fill="grid"), label]
-    for value in _round_values(*up):
+        marks += [Rect(x(value), _TOP, 1, tall, fill="grid"), label]
+    for value in _round_values(*up, is_roomy=tall > 150):
         label = Text(_LEFT - 8, y(value), quantity(value, "count"), size=11, fill="muted", anchor="end")
         marks += [Rect(_LEFT, y(value), right - _LEFT, 1, fill="grid"), label]
     for at, (title, roof) in enumerate(roofs.items()):
@@ -111,7 +124,7 @@ def roofline_chart(
             Circle(_LEFT + 14, _TOP + 8, 5, stroke="ink", stroke_width=2),
             Text(_LEFT + 25, _TOP + 8, shorten(brief(name), (right - _LEFT) / 2, 11, keep_end=True), size=11),
         ]
-    return Scene(width, bottom + 38, marks)
+    return Scene(width, bottom + _FOOT, marks)
 
 
 def _main_step(share: Share) -> Step:
@@ -123,8 +136,8 @@ def _powers(values: Sequence[float]) -> tuple[float, float]:
     return math.log10(min(values)) - 0.2, math.log10(max(values)) + 0.2
 
 
-def _round_values(low: float, high: float) -> list[float]:
-    factors = (1, 2, 5) if high - low < 3 else (1,)
+def _round_values(low: float, high: float, is_roomy: bool = True) -> list[float]:
+    factors = (1, 2, 5) if high - low < (3 if is_roomy else 1.2) else (1,)
     values = (factor * 10.0**power for power in range(math.floor(low), math.ceil(high) + 1) for factor in factors)
     return [value for value in values if low <= math.log10(value) <= high]
 

@@ -1,4 +1,7 @@
 import { fill, widget } from "./base.js";
-import { sortableTable } from "./table.js";
+import { SortableTable } from "./table.js";
 
-export default widget((view) => fill(view.body, sortableTable(view, 16)));
+export default widget((view) => {
+  const table = new SortableTable(view, { visibleRows: 16 });
+  fill(view.body, view.get("_table").rows.length > 16 && table.toolbar(), table.element);
+});

@@ -1,6 +1,7 @@
 import { h, typed } from "./base.js";
+import { neighbour } from "./search.js";
 
-/** Three figures and a unit, as `quantity` in runtime/table.py. */
+/** Three figures and a unit, as `quantity` in wording.py. */
 function duration(ns) {
   const [unit, name] = timeUnit(ns / 0.9995);
   return `${unit === 1 ? Math.round(ns) : (ns / unit).toPrecision(3)} ${name}`;
@@ -24,13 +25,17 @@ export class Timeline {
     this.canvas = h("canvas.wb-timeline", { tabIndex: 0, role: "application", "aria-label": help });
     this.view = view;
     this.query = "";
+    this.picked = null; // the item that was last clicked, which says which of a node's steps is meant
+    this.onChange = () => {};
     this.low = 0;
     this.high = 1;
     view.watch("_lanes", (data) => {
       this.data = data;
+      this.picked = null;
       this.lanes = data.lanes.map((lane) => ({ ...lane, slices: this.unpack(typed(lane.slices, Float64Array)) }));
       this.steps = this.lanes.filter((lane) => lane.labelled).flatMap((lane) => lane.slices);
       this.canvas.style.height = `${data.height}px`;
+      this.search(this.query);
     });
     view.watch("_lanes window", (data, window) => {
       [this.low, this.high] = window ?? [0, data.end];
@@ -63,8 +68,27 @@ export class Timeline {
     return this.steps.filter(({ item }) => item.nodes.includes(this.view.get("selected")));
   }
 
-  matches({ item }) {
-    return [item.label, item.kind, item.facts, ...item.nodes].some((text) => text.toLowerCase().includes(this.query));
+  /** The items to describe: the one that was clicked, or else the selection's longest in each profile. */
+  get described() {
+    const chosen = this.selection.toSorted((a, b) => b.end - b.start - (a.end - a.start)).map(({ item }) => item);
+    const { picked } = this;
+    const isCurrent = picked && (chosen.includes(picked) || (!picked.nodes.length && !chosen.length));
+    const items = isCurrent ? [picked, ...chosen] : chosen;
+    const sides = [...new Set(items.map(({ side }) => side))].sort();
+    return sides.map((side) => items.find((item) => item.side === side));
+  }
+
+  /** Where the selection is among the matches of the search, or -1. */
+  get position() {
+    const { described } = this;
+    const picked = described.includes(this.picked) ? this.matches.indexOf(this.picked) : -1;
+    return picked >= 0 ? picked : this.matches.findIndex((item) => described.includes(item));
+  }
+
+  pick(item) {
+    this.picked = item;
+    this.view.set("selected", item?.nodes[0] ?? null);
+    this.reveal();
   }
 
   timeAt(event) {
@@ -109,25 +133,28 @@ export class Timeline {
   }
 
   reveal() {
-    const chosen = this.selection;
+    const items = this.described;
+    const wanted = items.includes(this.picked) ? [this.picked] : items;
+    const chosen = this.steps.filter(({ item }) => wanted.includes(item));
     if (chosen.length && !chosen.some(({ start, end }) => end > this.low && start < this.high)) {
       this.pan((chosen[0].start + chosen[0].end - this.low - this.high) / 2 / (this.high - this.low));
     }
     this.repaint();
+    this.onChange();
   }
 
   /** Select the next step that matches the search, or the one before. */
   step(direction) {
-    const steps = this.steps.filter((slice) => slice.item.nodes.length && this.matches(slice));
-    const names = [...new Set(steps.map(({ item }) => item.nodes[0]))];
-    const now = names.indexOf(this.selection[0]?.item.nodes[0]);
-    if (names.length)
-      this.view.set("selected", names.at(now < 0 ? Math.min(direction, 0) : (now + direction) % names.length));
+    if (this.matches.length) this.pick(this.matches[neighbour(this.position, direction, this.matches.length)]);
   }
 
   search(query) {
-    this.query = query.trim().toLowerCase();
+    const holds = (text) => text.toLowerCase().includes(query);
+    this.query = query;
+    this.matches = this.data.items.filter(({ words, nodes }) => holds(words) || nodes.some(holds));
+    this.matching = new Set(this.matches);
     this.repaint();
+    this.onChange();
   }
 
   key(event) {
@@ -139,7 +166,7 @@ export class Timeline {
       d: () => this.pan(0.15),
       f: () => this.frame(this.selection),
       0: () => this.frame([]),
-      escape: () => this.view.set("selected", null),
+      escape: this.described.length > 0 && (() => this.pick(null)),
       arrowleft: () => this.step(-1),
       arrowright: () => this.step(1),
     }[event.key.toLowerCase()];
@@ -180,7 +207,7 @@ export class Timeline {
     const { pressed } = this;
     this.pressed = null;
     if (pressed?.range) this.show(...pressed.range);
-    else if (pressed && !pressed.moved) this.view.set("selected", this.at(event)?.slice.item.nodes[0] ?? null);
+    else if (pressed && !pressed.moved) this.pick(this.at(event)?.slice.item ?? null);
   }
 
   hover(event) {
@@ -189,9 +216,13 @@ export class Timeline {
     this.canvas.style.cursor = slice ? "pointer" : event?.offsetY < this.data.axis ? "col-resize" : "grab";
     if (slice) {
       const doing = lane.labelled ? "" : `${lane.title} ${slice.waiting ? "waited" : "worked"} for `;
-      const share = `${((100 * (slice.end - slice.start)) / this.data.end).toFixed(1)}%`;
-      const { label, kind, facts } = slice.item;
-      this.view.tip(event, [label, kind, `${doing}${duration(slice.end - slice.start)} (${share})`, facts].join("\n"));
+      const share = `${((100 * (slice.end - slice.start)) / lane.run_ns).toFixed(1)}% of this run`;
+      const { label, kind, side, figures, facts } = slice.item;
+      const title = side ? `${side}: ${label}` : label;
+      this.view.tip(
+        event,
+        [title, kind, `${doing}${duration(slice.end - slice.start)} (${share})`, figures, facts].join("\n"),
+      );
     } else this.view.tip();
     if (this.hovered !== slice?.item) this.repaint();
     this.hovered = slice?.item;
@@ -209,7 +240,7 @@ export class Timeline {
     const pen = canvas.getContext("2d");
     const colours = {};
     const colour = (name) => (colours[name] ??= this.view.colour(name));
-    const font = (weight) => `${weight} 11px ${getComputedStyle(canvas).fontFamily}`;
+    const font = (weight) => `${weight} ${data.font}px ${getComputedStyle(canvas).fontFamily}`;
     const x = (time) => Math.min(Math.max(((time - low) / (high - low)) * room, 0), room);
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { textBaseline: "middle", fillStyle: colour("muted") });
@@ -230,16 +261,18 @@ export class Timeline {
 
   paintAxis(pen, x, colour) {
     const { data, room, low, high } = this;
-    const rough = Math.max(((high - low) * 90) / room, 1);
+    const rough = Math.max(((high - low) * data.tick_pitch) / room, 1);
     const step = [1, 2, 5, 10]
       .map((factor) => factor * 10 ** Math.floor(Math.log10(rough)))
       .find((size) => size >= rough);
     const [unit, name] = timeUnit(high);
     for (let time = Math.ceil(low / step) * step; time <= high; time += step) {
       pen.fillStyle = colour("grid");
-      pen.fillRect(Math.round(x(time)), data.axis - 16, 1, data.height);
+      pen.fillRect(Math.round(x(time)), data.axis - data.tick_height, 1, data.height);
       pen.fillStyle = colour("muted");
-      if (x(time) < room - 56) pen.fillText(`${+(time / unit).toPrecision(10)} ${name}`, x(time) + 5, data.axis - 8);
+      const label = `${+(time / unit).toPrecision(10)} ${name}`;
+      if (x(time) < room - data.tick_label)
+        pen.fillText(label, x(time) + data.padding, data.axis - data.tick_height / 2);
     }
     if (high - low >= data.end) return;
     pen.fillStyle = colour("grid"); // where the view lies in the whole run
@@ -250,38 +283,37 @@ export class Timeline {
 
   paintLane(pen, { slices, top, height, labelled }, x, colour) {
     const [selected, outlined] = [this.view.get("selected"), []];
+    const g = this.data;
     let drawn = -1;
     for (const slice of slices) {
       if (slice.end <= this.low || slice.start >= this.high) continue;
       const { item } = slice;
       const [left, right] = [x(slice.start), x(slice.end)];
-      const span = Math.max(right - left - Number(right - left > 3), 0.6);
-      if (labelled && item.nodes.includes(selected)) outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
-      if (slice.waiting ? right - left < 0.3 : right <= drawn) continue; // many slices may share a pixel
-      pen.globalAlpha = this.query && !this.matches(slice) ? 0.18 : item === this.hovered ? 0.75 : 1;
+      const span = Math.max(right - left - Number(right - left > g.least_gapped), g.least_bar);
+      if (labelled && (item.nodes.includes(selected) || (item === this.picked && !item.nodes.length && !selected)))
+        outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
+      if (slice.waiting ? right - left < g.least_wait : right <= drawn) continue; // many slices may share a pixel
+      pen.globalAlpha = this.query && !this.matching.has(item) ? 0.18 : item === this.hovered ? 0.75 : 1;
       pen.fillStyle = colour(slice.waiting ? "border" : item.colour);
       if (slice.waiting) {
-        pen.fillRect(left, top + height / 2 - 2, span, 4);
+        pen.fillRect(left, top + (height - g.wait_height) / 2, span, g.wait_height);
         continue;
       }
       pen.beginPath();
-      pen.roundRect(left, top, span, height, span > 6 ? 2 : 0);
+      pen.roundRect(left, top, span, height, span > g.least_rounded ? 2 : 0);
       pen.fill();
       drawn = left + span;
       pen.fillStyle = colour(`on-${item.colour}`);
-      if (labelled && span > 34) {
-        pen.fillText(
-          this.shorten(pen, item.kind, span - 8, (keep) => `${item.kind.slice(0, keep)}…`),
-          left + 4,
-          top + 11,
-        );
+      const [start, room] = [left + g.padding, span - 2 * g.padding];
+      if (labelled && span > g.least_labelled) {
+        const kind = this.shorten(pen, item.kind, room, (keep) => `${item.kind.slice(0, keep)}…`);
+        const name = this.shorten(pen, item.label, room, (keep) => `…${item.label.slice(-keep)}`);
+        pen.fillText(kind, start, top + g.lines[0]);
         pen.globalAlpha *= 0.8;
-        pen.fillText(
-          this.shorten(pen, item.label, span - 8, (keep) => `…${item.label.slice(-keep)}`),
-          left + 4,
-          top + 25,
-        );
-      } else if (span > 56 && height > 12) pen.fillText(duration(slice.end - slice.start), left + 4, top + height / 2);
+        pen.fillText(name, start, top + g.lines[1]);
+      } else if (span > g.tick_label && height > g.font + 1) {
+        pen.fillText(duration(slice.end - slice.start), start, top + height / 2);
+      }
     }
     Object.assign(pen, { globalAlpha: 1, strokeStyle: colour("ink"), lineWidth: 2 });
     pen.beginPath();
