@@ -186,13 +186,28 @@ def test_bad_arguments(model, int8, spoilt):
 def test_the_widget_links_its_parts_and_keeps_a_layer_in_float(spoilt, tmp_path):
     widget = wb.show(spoilt)
     assert widget.selected == widget.graph.selected == "project"
-    widget.on_toggle()
+    for _ in range(2):  # as a double click would
+        widget.on_keep("project", in_float=True)
     assert widget.advice.nodes == ("project", "sum") and widget.advice.error < spoilt.error / 3
     widget.save(tmp_path / "kept.svg")
     assert all(words in (tmp_path / "kept.svg").read_text() for words in ("Kept in float", "Clipped", "A run takes"))
-    widget.on_toggle()
+    widget.on_keep("project", in_float=False)
     widget.graph.selected = "norm"
-    assert widget.advice is None and widget.selected == "norm" and ">stem<" in widget._layer
+    assert widget.advice is None and widget.selected == "norm" and widget._state["layer"]["name"] == "stem"
+
+
+def test_the_widget_saves_only_new_files_in_its_folder_and_speaks_in_percent(spoilt, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    widget = wb.show(spoilt)
+    widget.keep_in_float(["project"])
+    widget.on_save("mended")
+    assert wb.diff(wb.load("mended.onnx"), widget.advice.model).equal
+    for name, message in (("mended.onnx", "already a file"), ("../out.onnx", "within the notebook's folder")):
+        with pytest.raises(wb.InputError, match=message):
+            widget.on_save(name)
+    with pytest.raises(wb.InputError, match="in percent"):
+        widget.on_advise(0)
 
 
 def test_the_widget_draws_models_that_are_equal_or_give_nan(model, tmp_path):

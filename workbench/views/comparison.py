@@ -1,15 +1,16 @@
 """Pictures of a comparison: error over depth, one layer's values against its 8-bit range, and the worst layers."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from workbench.analysis.compare import Comparison, LayerError
 from workbench.analysis.distance import format_error
-from workbench.views.chart import MARGIN, legend, ticks
+from workbench.views.chart import MARGIN, legend, note_scene, ticks
 from workbench.views.scene import Circle, Line, Mark, Rect, Scene, Text, column
-from workbench.views.text import shorten, text_width, wrap
+from workbench.views.text import shorten, text_width
+from workbench.wording import brief
 
 # Attribute of a layer: its title and its colour.
 ERRORS = {
@@ -17,7 +18,7 @@ ERRORS = {
     "added": ("Added by the layer", "orange"),
     "effect": ("Effect on the output", "green"),
 }
-LEFT, CURVE_HEIGHT, HISTOGRAM_HEIGHT, ROW_HEIGHT = 58, 150, 104, 21
+LEFT, CURVE_HEIGHT, HISTOGRAM_HEIGHT, ROW_HEIGHT = 58, 112, 84, 21
 DECADES, BINS = 6, 72
 
 
@@ -59,7 +60,7 @@ def depth_scene(comparison: Comparison, width: float, focus: LayerError | None, 
             marks.append(Rect(x - room / 2, 6, room, CURVE_HEIGHT + 6, 3, stroke="accent", stroke_width=1.5))
         marks.append(_target(layer, x - pitch / 2, 10, pitch, CURVE_HEIGHT))
     colours = {title: colour for key, (title, colour) in ERRORS.items() if key in measured(comparison)}
-    key = legend(colours | ({"Kept in float": "purple"} if kept else {}), width, LEFT)
+    key = legend(colours | ({"Kept in float": "purple"} if kept else {}), width, LEFT if width > 560 else MARGIN)
     return column([key, Scene(width, floor + 26, marks)])
 
 
@@ -68,24 +69,28 @@ def measured(comparison: Comparison) -> list[str]:
     return [key for key in ERRORS if all(getattr(layer, key) is not None for layer in comparison.layers)]
 
 
-def layer_scene(layer: LayerError, width: float) -> Scene:
-    """A layer's errors, the values of its result in both models, and what most of its error comes from."""
+def layer_title(layer: LayerError, width: float) -> Scene:
     inner = width - 2 * MARGIN
     kind = shorten(layer.op_type, inner / 2, 13, bold=True)
     indent = text_width(kind, 13, bold=True) + 8
-    marks: list[Mark] = [
-        Text(MARGIN, 18, kind, size=13, bold=True),
-        Text(MARGIN + indent, 18, shorten(layer.name, inner - indent, keep_end=True), fill="muted", tip=layer.name),
-    ]
+    name = shorten(brief(layer.name), inner - indent, keep_end=True)
+    return Scene(width, 30, [Text(MARGIN, 18, kind, size=13, bold=True), Text(MARGIN + indent, 18, name, fill="muted")])
+
+
+def layer_scene(layer: LayerError, width: float) -> Scene:
+    """A layer's errors, the values of its result in both models, and what most of its error comes from."""
+    inner = width - 2 * MARGIN
+    marks: list[Mark] = []
     for at, key in enumerate(("added", "built_up", "effect")):
         if (error := getattr(layer, key)) is not None:
             x, (title, colour) = MARGIN + inner * (0, 0.37, 0.62)[at], ERRORS[key]
+            title = title if inner > 340 else key.replace("_", " ").capitalize()
             marks += [
-                Rect(x, 36, 3, 34, 1.5, fill=colour),
-                Text(x + 10, 46, format_error(error), size=16, bold=True),
-                Text(x + 10, 63, title, size=11, fill="muted"),
+                Rect(x, 6, 3, 34, 1.5, fill=colour),
+                Text(x + 10, 16, format_error(error), size=16, bold=True),
+                Text(x + 10, 33, title, size=11, fill="muted"),
             ]
-    return column([Scene(width, 78, marks), _histogram(layer, width), note_scene([_cause(layer)], width, lines=2)])
+    return column([Scene(width, 44, marks), _histogram(layer, width), note_scene([_cause(layer)], width, lines=2)])
 
 
 def ranking_scene(comparison: Comparison, width: float, focus: LayerError | None, rows: int) -> Scene:
@@ -94,26 +99,19 @@ def ranking_scene(comparison: Comparison, width: float, focus: LayerError | None
     title, colour = ERRORS["effect" if "effect" in measured(comparison) else "added"]
     longest = max((layer.harm for layer in ranked if math.isfinite(layer.harm)), default=1)
     bars, room = width * 0.62, width * 0.38 - MARGIN - 46
-    marks: list[Mark] = [Rect(0, 0, width, 1, fill="border"), Text(MARGIN, 17, "Worst layers", bold=True)]
+    marks: list[Mark] = [Text(MARGIN, 17, "Worst layers", bold=True)]
     marks.append(Text(width - MARGIN, 17, title.lower(), size=11, fill="muted", anchor="end"))
     for at, layer in enumerate(ranked):
         y = 30 + ROW_HEIGHT * at
         middle = y + ROW_HEIGHT / 2
         marks += [Rect(0, y, width, ROW_HEIGHT, fill="accent-soft")] * (layer is focus)
         marks += [
-            Text(MARGIN, middle, shorten(layer.name, bars - MARGIN - 10, keep_end=True)),
+            Text(MARGIN, middle, shorten(brief(layer.name), bars - MARGIN - 10, keep_end=True)),
             Rect(bars, middle - 5, max(room * min(layer.harm / longest, 1), 1), 10, 2, fill=colour, opacity=0.7),
             Text(width - MARGIN, middle, format_error(layer.harm), anchor="end"),
             _target(layer, 0, y, width, ROW_HEIGHT),
         ]
     return Scene(width, 34 + ROW_HEIGHT * len(ranked), marks)
-
-
-def note_scene(sentences: Sequence[str], width: float, lines: int = 0) -> Scene:
-    """With room for at least `lines`, so that what follows does not jump."""
-    texts = [line for sentence in sentences for line in wrap(sentence, width - 2 * MARGIN)]
-    marks = [Text(MARGIN, 12 + 17 * at, text) for at, text in enumerate(texts)]
-    return Scene(width, 8 + 17 * max(len(texts), lines), marks)
 
 
 def _histogram(layer: LayerError, width: float) -> Scene:
@@ -139,7 +137,7 @@ def _histogram(layer: LayerError, width: float) -> Scene:
         for each in heights
     )
     marks: list[Mark] = []
-    colours = {"First model": "grey", "Second model": "blue"}
+    colours = {"First model": "grey", "Second model": "blue"} if width > 340 else {"First": "grey", "Second": "blue"}
     if layer.limits:
         colours["Clipped"] = "danger"
         for edge, limit in zip((low, high), layer.limits, strict=True):
@@ -177,5 +175,5 @@ def _target(layer: LayerError, x: float, y: float, width: float, height: float) 
     """What the pointer finds."""
     errors = {title: getattr(layer, key) for key, (title, _) in ERRORS.items()}
     lines = [f"{title}: {format_error(error)}" for title, error in errors.items() if error is not None]
-    tip = "\n".join([f"{layer.name} ({layer.op_type})", *lines])
+    tip = "\n".join([f"{brief(layer.name)} ({layer.op_type})", *lines])
     return Rect(x, y, width, height, fill="accent", opacity=0, key=layer.name, tip=tip, role="wb-target")

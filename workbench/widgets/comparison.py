@@ -1,6 +1,9 @@
 """A comparison: the curve over depth, the coloured graph and a layer's histogram, with one selection."""
 
+import re
 from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import traitlets
@@ -9,8 +12,10 @@ from anywidget import WidgetTrait
 from workbench.analysis.advice import Advice
 from workbench.analysis.compare import Comparison, LayerError
 from workbench.analysis.distance import format_error
-from workbench.views.chart import MARGIN
-from workbench.views.comparison import ERRORS, depth_scene, layer_scene, measured, note_scene, ranking_scene
+from workbench.errors import InputError
+from workbench.graph.names import whole_name
+from workbench.views.chart import MARGIN, note_scene
+from workbench.views.comparison import ERRORS, depth_scene, layer_scene, layer_title, measured, ranking_scene
 from workbench.views.graph.subjects import ModelSubject
 from workbench.views.scene import Rect, Scene, Text, column, row
 from workbench.views.svg import to_svg
@@ -18,15 +23,16 @@ from workbench.views.text import shorten
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.sources import script, style
+from workbench.wording import brief
 
-HEIGHT, SIDE_WIDTH, RANKED = 480, 400, 5
+GRAPH_HEIGHT, WIDEST_SIDE, RANKED = 320, 400, 6
 
 
 class ComparisonWidget(RedrawnWidget):
     """Starts at the worst layer. `advice` is None until nodes are kept in float; then its `model` is the mended one."""
 
     _esm = script("comparison.js")
-    _css = style("redrawn.css", "comparison.css")
+    _css = style("redrawn.css", "copy.css", "comparison.css")
     controls = ("selected", "advice")
 
     graph = WidgetTrait().tag(sync=True)
@@ -36,6 +42,7 @@ class ComparisonWidget(RedrawnWidget):
     _curve = traitlets.Unicode().tag(sync=True)
     _layer = traitlets.Unicode().tag(sync=True)
     _ranking = traitlets.Unicode().tag(sync=True)
+    _saved = traitlets.Unicode().tag(sync=True)  # where the mended model on show was saved
 
     def __init__(self, comparison: Comparison, *, selected: str | None = None) -> None:
         subject = ModelSubject(comparison.a, comparison.shapes)
@@ -43,13 +50,15 @@ class ComparisonWidget(RedrawnWidget):
         for key, title in titles.items():
             subject.add_colour(title, {name: 100 * getattr(x, key) for x in comparison.layers for name in x.nodes})
         subject.colours = [*reversed(titles.values()), "type"]
+        selected = selected and whole_name(selected, subject.written.nodes)
         subject.check_node(selected)
         super().__init__()
         self.comparison = comparison
-        self.graph = GraphWidget(subject, colour=subject.colours[0], height=HEIGHT)
+        self.graph = GraphWidget(subject, colour=subject.colours[0], height=GRAPH_HEIGHT)
         self.graph.has_panel = False
         with self.changing():
             self.selected = selected or next((layer.name for layer in comparison.ranked), None)
+        self.observe(self._forget_saving, "advice")
         traitlets.link((self, "selected"), (self.graph, "selected"))
 
     def keep_in_float(self, nodes: Iterable[str]) -> None:
@@ -58,45 +67,74 @@ class ComparisonWidget(RedrawnWidget):
         with self.working("Running the changed model"):
             self.advice = self.comparison.keep_in_float(names) if names else None
 
-    def on_toggle(self) -> None:
-        """Keep the selected layer in float, with its readers if they would round its result again; or undo that."""
-        if (layer := self._focus) is not None:
-            kept = {*self._kept}
-            self.keep_in_float(kept - {*layer.cure} if layer.name in kept else kept | {*layer.cure})
+    def on_keep(self, name: str, in_float: bool) -> None:
+        """Keep a layer in float, with its readers if they would round its result again; or return it to integers."""
+        layer, kept = self.comparison[name], {*self._kept}
+        if in_float != (layer.name in kept):
+            self.keep_in_float(kept | {*layer.cure} if in_float else kept - {*layer.cure})
 
     def on_advise(self, percent: float | None) -> None:
+        if percent is None or not percent > 0:
+            raise InputError(
+                "The budget is the error that you can accept, in percent. Type a number above 0, such as 5."
+            )
+
+        def tried(done: int, _: object) -> None:
+            self._progress = {"label": f"Trying nodes in float: {done} tried"}
+
         with self.working("Trying nodes in float"):
-            self.advice = self.comparison.advise((percent or 0) / 100, progress=False)
+            self.advice = self.comparison.advise(percent / 100, progress=tried)
 
     def on_reset(self) -> None:
         self.advice = None
 
+    def on_save(self, name: str) -> None:
+        """A visitor to a served page may press this too, so it adds a file within the folder, and replaces none."""
+        if self.advice is None:
+            return
+        name = name.strip() or self._free_file_name()
+        name += "" if name.lower().endswith(".onnx") else ".onnx"
+        path = Path(name).expanduser().resolve()
+        if not path.is_relative_to(Path.cwd().resolve()):
+            raise InputError(f"The model can be saved only within the notebook's folder, which {name!r} is not.")
+        if path.exists():
+            raise InputError(f"There is already a file {name!r}. Type another name.")
+        with self.working("Saving the model"):
+            self.advice.model.save(path)
+        self._saved = name
+
     def redraw(self) -> None:
-        comparison, layer = self.comparison, self._focus
+        comparison, layer, advice = self.comparison, self._focus, self.advice
         self._state = {
             "heading": self._heading(),
+            "side": self._side_width,
             "verdict": comparison.verdict(),
-            "advice": self.advice.lines() if self.advice else [],
             "budget": float(f"{min(comparison.error, 1) * 50:.1g}") if comparison.can_advise else None,
-            "toggle": self._toggle_label(layer) if layer and comparison.can_advise else None,
+            "layer": layer and self._layer_state(layer),
+            "advice": advice.lines() if advice else [],
+            "option": f"keep_float={list(self._kept)!r}" if self._kept else None,
+            "file": self._free_file_name() if self._kept else None,
         }
-        self._curve = to_svg(depth_scene(comparison, self._width, layer, self._kept), None)
+        self._curve = to_svg(self._depth_scene(), None)
         self._layer = to_svg(self._layer_scene(), None)
-        self._ranking = to_svg(ranking_scene(comparison, SIDE_WIDTH, layer, RANKED), None)
+        self._ranking = to_svg(ranking_scene(comparison, self._side_width, layer, RANKED), None)
 
     def scene(self) -> Scene:
-        comparison, width = self.comparison, self._width
+        comparison, width, side_width = self.comparison, self._width, self._side_width
         title, subtitle = self._heading()
         heading = [
             Text(MARGIN, 18, title, size=14, bold=True),
             Text(width - MARGIN, 18, shorten(subtitle, width - 260), fill="muted", anchor="end"),
         ]
         notes = note_scene([comparison.verdict(), *(self.advice.lines() if self.advice else ())], width)
-        side = column([self._layer_scene(), ranking_scene(comparison, SIDE_WIDTH, self._focus, RANKED + 2)])
-        below = row([self.graph.window(width - SIDE_WIDTH, max(side.height, HEIGHT - 40)), side])
+        above = row([self._depth_scene(), ranking_scene(comparison, side_width, self._focus, RANKED)])
+        titles = [layer_title(self._focus, side_width)] if self._focus else []
+        below = row([self.graph.window(width - side_width, GRAPH_HEIGHT), column([*titles, self._layer_scene()])])
         rule = Scene(width, 1, [Rect(0, 0, width, 1, fill="border")])
-        curve = depth_scene(comparison, width, self._focus, self._kept)
-        return column([Scene(width, 30, heading), notes, curve, rule, below])
+        return column([Scene(width, 30, heading), notes, above, rule, below])
+
+    def _depth_scene(self) -> Scene:
+        return depth_scene(self.comparison, self._width - self._side_width, self._focus, self._kept)
 
     def close(self) -> None:
         if self.graph is not None:
@@ -105,8 +143,16 @@ class ComparisonWidget(RedrawnWidget):
 
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> Any:
-        self.graph.subject.check_node(proposal.value)
-        return proposal.value
+        name = proposal.value and whole_name(proposal.value, self.graph.subject.written.nodes)
+        self.graph.subject.check_node(name)
+        return name
+
+    def _forget_saving(self, _: object) -> None:
+        self._saved = ""
+
+    @property
+    def _side_width(self) -> int:
+        return min(WIDEST_SIDE, round(0.46 * self._width))
 
     @property
     def _focus(self) -> LayerError | None:
@@ -119,7 +165,21 @@ class ComparisonWidget(RedrawnWidget):
     def _heading(self) -> list[str]:
         return [f"The output is off by {format_error(self.comparison.error)}", self.comparison.title]
 
-    def _toggle_label(self, layer: LayerError) -> str:
+    def _layer_state(self, layer: LayerError) -> dict[str, Any]:
+        return {
+            "name": layer.name,
+            "label": brief(layer.name),
+            "type": layer.op_type,
+            "kept": layer.name in self._kept,
+            "action": self._action_on(layer) if self.comparison.can_advise else None,
+        }
+
+    def _free_file_name(self) -> str:
+        stem = re.sub(r"[^\w.-]+", "_", Path(self.comparison.a.name).stem)[:80]
+        names = (f"{stem}_mixed{number if number > 1 else ''}.onnx" for number in count(1))
+        return next(name for name in names if not Path(name).exists())
+
+    def _action_on(self, layer: LayerError) -> str:
         if layer.name in self._kept:
             return "Return to int8"
         readers = len(layer.cure) - 1
@@ -127,6 +187,6 @@ class ComparisonWidget(RedrawnWidget):
 
     def _layer_scene(self) -> Scene:
         if self._focus is not None:
-            return layer_scene(self._focus, SIDE_WIDTH)
+            return layer_scene(self._focus, self._side_width)
         words = "This node's result is not compared." if self.selected else "Select a layer to see its values."
-        return note_scene(["", words], SIDE_WIDTH, lines=3)
+        return note_scene(["", words], self._side_width, lines=3)

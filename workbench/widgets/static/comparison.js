@@ -1,34 +1,75 @@
 import { fill, h, onEnter, widget } from "./base.js";
-import { picture, reportWidth } from "./redrawn.js";
+import { copyButton } from "./copy.js";
+import { picture, rebuild, reportWidth } from "./redrawn.js";
+import { keepInSight } from "./sight.js";
 
-export default widget((view) => {
-  const select = (key) => view.set("selected", key);
-  const [title, subtitle, verdict, lines] = [h("b"), h(".wb-muted.wb-spacer"), h(".wb-verdict"), h(".wb-spacer")];
+/** Ask Python for some work, unless it is still at the last, or this is the second click of a double one. */
+function ask(view, event, name, details) {
+  if (!view.get("_progress").label && !(event?.detail > 1)) view.send(name, details);
+}
+
+function comparisonHeadline(view) {
+  const [title, subtitle] = [h("b"), h(".wb-muted.wb-spacer")];
   const budget = h("input", { type: "number", min: 0, step: "any", "aria-label": "Error budget" });
-  const search = h(
-    "button.wb-primary",
-    { onclick: () => view.send("advise", { percent: budget.valueAsNumber }) },
-    "Advise",
-  );
-  search.title = "Search for the fewest nodes to keep in float";
-  const controls = h(".wb-budget", {}, h("label", {}, "Budget", onEnter(budget, search.onclick), "%"), search);
-  const advice = h(".wb-advice", {}, lines, h("button", { onclick: () => view.send("reset") }, "Reset"));
-  const toggle = h("button.wb-toggle", { onclick: () => view.send("toggle") });
-  view.watch("_state", (state) => {
-    fill(title, state.heading[0]);
-    fill(subtitle, (subtitle.title = state.heading[1]));
-    fill(verdict, state.verdict);
+  const advise = (event) => ask(view, event, "advise", { percent: budget.value === "" ? null : budget.valueAsNumber });
+  const hint = "Search for the fewest nodes to keep in float";
+  const button = h("button.wb-primary", { title: hint, onclick: advise }, "Advise");
+  const controls = h(".wb-budget", {}, h("label", {}, "Budget", onEnter(budget, advise), "%"), button);
+  budget.value = view.get("_state").budget ?? "";
+  view.watch("_state", ({ heading, budget: suggested }) => {
+    fill(title, heading[0]);
+    fill(subtitle, heading[1]).title = heading[1];
+    controls.hidden = suggested == null;
+  });
+  return h(".wb-toolbar.wb-headline", {}, title, subtitle, controls);
+}
+
+/** The selected layer's name, and the button that keeps it in float. */
+function layerHeading(view) {
+  return rebuild(view, h(".wb-layer"), "_state", ({ layer }) => {
+    if (!layer) return [];
+    const { name, label, type, kept, action } = layer;
+    const onclick = (event) => ask(view, event, "keep", { name, in_float: !kept });
+    const words = [h("b", {}, type), h("span.wb-muted", { title: name }, h("bdi", {}, label))];
+    return [h(".wb-named", {}, words, copyButton(name)), action && h("button.wb-keep", { onclick }, action)];
+  });
+}
+
+/** What came of keeping nodes in float, with the ways to take it away. It stays in the window. */
+function adviceBanner(view) {
+  const [lines, option, saved] = [h(".wb-lines"), h("span"), h("span.wb-muted", { role: "status" })];
+  const file = h("input", { type: "text", spellcheck: false, "aria-label": "File name" });
+  const save = (event) => ask(view, event, "save", { name: file.value });
+  const saving = h(".wb-saving", {}, onEnter(file, save), h("button", { onclick: save }, "Save model"), option, saved);
+  const reset = h("button", { onclick: () => view.send("reset") }, "Reset");
+  const banner = h(".wb-advice", { role: "status" }, h(".wb-spacer", {}, lines, saving), reset);
+  const follow = keepInSight(banner, view.root, view.signal);
+  view.onRepaint(view.body, follow);
+  let shown;
+  view.watch("_state _saved", (state, path) => {
     fill(
       lines,
       state.advice.map((line) => h("div", {}, line)),
     );
-    fill(toggle, state.toggle);
-    [controls.hidden, advice.hidden, toggle.hidden] = [state.budget == null, !state.advice.length, !state.toggle];
-    budget.value ||= state.budget;
+    fill(option, state.option && copyButton(state.option, "Copy keep_float="));
+    fill(saved, path && `Saved as ${path}, in the notebook's folder`);
+    if (state.option !== shown) file.value = state.file ?? "";
+    shown = state.option;
+    saving.hidden = !state.option;
+    banner.hidden = !state.advice.length;
+    follow();
   });
-  const side = h(".wb-side", {}, picture(view, "_layer"), toggle, h(".wb-spacer"), picture(view, "_ranking", select));
-  const split = h(".wb-split", {}, view.embed("graph"), side);
-  const heading = h(".wb-toolbar.wb-headline", {}, title, subtitle, controls);
-  fill(view.body, heading, verdict, picture(view, "_curve", select), split, advice).classList.add("wb-comparison");
-  reportWidth(view);
+  return banner;
+}
+
+export default widget((view) => {
+  const select = (key) => view.set("selected", key);
+  const verdict = h(".wb-verdict");
+  view.watch("_state", (state) => fill(verdict, state.verdict));
+  const above = h(".wb-halves", {}, picture(view, "_curve", select), picture(view, "_ranking", select));
+  const side = h(".wb-beside", {}, layerHeading(view), picture(view, "_layer"));
+  const below = h(".wb-halves", {}, view.embed("graph"), side);
+  fill(view.body, comparisonHeadline(view), verdict, above, below, adviceBanner(view)).classList.add("wb-comparison");
+  view.watch("_state", ({ side }) => view.body.style.setProperty("--side", `${side}px`));
+  reportWidth(view, 520);
 });
