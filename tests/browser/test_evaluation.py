@@ -7,16 +7,33 @@ from playwright.sync_api import expect
 from tests.evaluation.made import digit_folder
 
 
-def test_a_click_on_a_mistake_opens_it_in_the_explorer(lab):
-    digit_folder(lab.folder / "digits", 60)
-    widget = lab.show("result = wb.evaluate(wb.samples.digit_classifier(), 'digits'); report = wb.show(result); report")
-    mistakes = lab.value("[(each.image, each.found) for each in result.mistakes(2)]")
-    for at, (image, found) in enumerate(mistakes):
-        widget.locator('[data-key^="image:"]').nth(at).click()
+def test_the_gallery_turns_its_pages_and_a_mistake_opens_in_the_window(any_lab):
+    lab, keyboard = any_lab, any_lab.page.keyboard
+    if not (lab.folder / "paged").exists():
+        digit_folder(lab.folder / "paged", 100)
+        lab.execute("paged = wb.evaluate(wb.samples.digit_classifier(), 'paged', progress=False)")
+    widget = lab.show("report = wb.show(paged); report")
+    mistakes = lab.value("[(each.image, each.found) for each in paged.mistakes(100)]")
+    cells, heading = lab.cells(), widget.locator(".wb-paging")
+    lab.wait_until("report._width != 900")
+    widget.get_by_label("Page", exact=True).click(click_count=3, position={"x": 8, "y": 12})
+    keyboard.type("99\n")
+    expect(heading).to_contain_text(f"to {len(mistakes)} of {len(mistakes)}")
+
+    widget.locator('[data-key^="mistake:"]').last.click()
+    for image, found in mistakes[:-3:-1]:
         expect(widget.locator(".wb-opened > .wb-toolbar > b")).to_have_text(image)
         expect(widget.locator(".wb-verdict")).to_have_text(re.compile(f"^{found[-1]}"))
-        lab.wait_until(f"np.array_equal(report.explorer.inference.prepared.image, wb.read_image('digits/{image}'))")
-    assert len(mistakes) == 2
-    expect(widget.locator(".wb-opened .wb-box").first).to_be_visible()
+        expect(widget.locator(".wb-verdict")).to_be_in_viewport()
+        lab.wait_until(f"np.array_equal(report.explorer.inference.prepared.image, wb.read_image('paged/{image}'))")
+        widget.get_by_label("Previous picture").click()
+    widget.get_by_role("button", name="Report").click()
+    expect(heading).to_be_in_viewport()
+
+    widget.get_by_label("Class", exact=True).focus()
+    keyboard.press("ArrowDown")
+    keyboard.press("ArrowDown")
+    expect(widget).to_contain_text("Only 1")
     widget.locator('[data-key="class:3"]').first.click()
     lab.wait_until("report.focus == 3")
+    assert lab.cells() == cells

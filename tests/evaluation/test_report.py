@@ -1,9 +1,11 @@
 """The report as a picture and as a widget, without a browser."""
 
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
-import pytest
+import numpy as np
+import PIL.Image
 
 import workbench as wb
 from tests.evaluation.made import colour_pipeline
@@ -52,5 +54,49 @@ def test_a_stored_evaluation_shows_but_has_no_model_to_explore(colours, tmp_path
     colours.rename(tmp_path / "moved")
     widget = wb.show(wb.Evaluation.load(tmp_path / "rows.csv"))
     assert "not found" in {each.text for each in texts(widget.scene())}
-    with pytest.raises(wb.InputError, match="holds no model"):
-        widget.opened = "red/stray.png"
+    (tmp_path / "moved").rename(colours)
+    widget.opened = "red/stray.png"
+    assert "holds no model" in widget._plain and "<image" in widget._plain and widget.explorer is None
+
+
+def test_a_report_of_two_models_has_the_figures_and_mistakes_of_both(colours):
+    evaluation = wb.evaluate([colour_pipeline(), colour_pipeline(gains=(1, 9, 1))], colours)
+    words = [each.text for each in texts(wb.show(evaluation).scene())]
+    for findings in evaluation.findings:
+        assert words.count(findings.title) == 2  # over its figures, and over its details
+        assert all(title in words and value in words for title, value in findings.worded())
+    assert words.count("Confusion") == 3
+
+
+def test_a_narrowed_report_says_which_figures_are_of_all_classes(colours):
+    widget = wb.show(wb.evaluate(colour_pipeline(), colours), focus=0)
+    words = [each.text for each in texts(widget.scene())]
+    assert any(text.startswith("over all classes") for text in words if text)
+    assert {"Only red", "Recall"} <= set(words)
+
+
+def test_every_mistake_is_on_some_page(colours):
+    for number in range(40):
+        PIL.Image.new("RGB", (4, 4), (0, 100 + number, 0)).save(colours / f"red/green{number}.png")
+    widget = wb.show(wb.evaluate(colour_pipeline(), colours))
+    keys = []
+    for page in range(widget._paging["pages"]):
+        widget.page = page
+        keys += re.findall(r"mistake:(\d+)", widget._gallery)
+    assert keys == [str(number) for number in range(41)] and widget._paging["extent"].endswith("to 41 of 41")
+    widget.focus = 2
+    assert widget.page == 0
+
+
+def test_each_picture_opens_as_it_was_evaluated_and_under_its_own_name(colours):
+    pipeline = colour_pipeline()
+    widget = wb.show(wb.evaluate(pipeline, colours))
+    widget.opened = "red/stray.png"
+    widget.explorer.inference.edit(channels="BGR")
+    widget.opened = "red/1.png"
+    assert widget.explorer.inference.pipeline is pipeline and widget._opening["name"] == "red/1.png"
+    widget.explorer.inference.set_image(np.zeros((4, 4, 3), np.uint8))
+    assert widget._opening["name"] == "Another picture"
+    (colours / "red/stray.png").unlink()
+    widget.opened = "red/stray.png"
+    assert not widget._opening["explored"] and "stray.png" in widget._plain

@@ -52,6 +52,7 @@ class PipelineWidget(Receiver):
     def __init__(self, pipeline: Pipeline, image: ImageSource | None = None) -> None:
         super().__init__(LABELS_LIMIT)
         self._given = pipeline
+        self._unedited = pipeline  # with any labels that were uploaded, which undoing the edits keeps
         self.chooser, self.result = ImageChooser(pipeline, self.set_image), PredictionWidget(in_panel=True)
         self.result.observe(lambda change: setattr(self, "prediction", change.new), "prediction")
         self.result.observe(self._show, ["explained", "target"])
@@ -64,6 +65,10 @@ class PipelineWidget(Receiver):
     def set_image(self, image: ImageSource) -> None:
         self._run(self.pipeline, read_image(image))
 
+    def start_again(self, image: ImageSource) -> None:
+        """Run the pipeline as it was given, with no edits, on this picture."""
+        self._run(self._given, read_image(image), self._given)
+
     def edit(self, **changes: Any) -> None:
         """Run again with the changes that `Pipeline.edit` takes."""
         self._run(self.pipeline.edit(**changes), self._plain.image)
@@ -75,14 +80,17 @@ class PipelineWidget(Receiver):
         self.edit(**SCALINGS[name])
 
     def on_reset(self) -> None:
-        self._run(self._given, self._plain.image)
+        self._run(self._unedited, self._plain.image)
+
+    def on_remove_labels(self) -> None:
+        self._relabel(self._given)
 
     def receive(self, paths: list[Path]) -> None:
         try:
             labels = read_labels(paths[0])
         finally:
             self.discard_uploads()
-        self.edit(labels=labels)
+        self._relabel(self._given.edit(labels=labels))
 
     def scene(self) -> Scene:
         result = self.result.scene()
@@ -93,7 +101,12 @@ class PipelineWidget(Receiver):
             part.close()
         super().close()
 
-    def _run(self, pipeline: Pipeline, image: Array) -> None:
+    def _relabel(self, unedited: Pipeline) -> None:
+        """Keep the edits, and take the labels of `unedited`."""
+        is_edited = self.pipeline is not self._unedited
+        self._run(self.pipeline.edit(labels=unedited.labels) if is_edited else unedited, self._plain.image, unedited)
+
+    def _run(self, pipeline: Pipeline, image: Array, unedited: Pipeline | None = None) -> None:
         with self.chooser.working("Running the model"):
             used = _within_bounds(pipeline, image)
             prepared = used.preprocess(image)
@@ -103,6 +116,8 @@ class PipelineWidget(Receiver):
                     "this large picture was scaled down to save memory; set a size to choose for yourself"
                 )
             self.pipeline, self._used, self._plain = pipeline, used, plain
+            self._unedited = unedited or self._unedited
+            self.chooser._error = self.result._error = ""
             self._mapped: Classification | None = None
             self.chooser.mark(image)
             with self.hold_sync():
@@ -111,7 +126,8 @@ class PipelineWidget(Receiver):
                     "fields": [field._asdict() for field in fields_of(pipeline)],
                     "scalings": list(scalings_of(pipeline).items()),
                     "labels": len(pipeline.labels),
-                    "edited": pipeline is not self._given,
+                    "edited": pipeline is not self._unedited,
+                    "uploaded": self._unedited is not self._given,
                 }
         self.result.target = None
         self._show()

@@ -48,7 +48,7 @@ def matrix_scene(
     names = {index: shorten(label(index).split(", ")[0], 104, 11) for index in rows} | {OTHER: "others"}
     longest = max(text_width(names[index], 11, bold=True) for index in columns)
     left = longest + 28
-    side = min((width - left) / len(columns), 34 if rows[4:] else 56)
+    side = min((width - left) / len(columns), 28 if rows[4:] else 48)
     is_turned = longest > side - 2
     top = 24 + (longest if is_turned else 14)
     marks: list[Mark] = [

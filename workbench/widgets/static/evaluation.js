@@ -1,32 +1,84 @@
 import { fill, h, widget } from "./base.js";
-import { dropDown, picture, rebuild, reportWidth } from "./redrawn.js";
-import { sortableTable } from "./table.js";
+import { dropDown, pager, picture, rebuild, reportWidth } from "./redrawn.js";
+import { SortableTable } from "./table.js";
 
-export default widget((view) => {
-  const report = picture(view, "_report", (key) => {
-    const [, kind, name] = key.match(/^(\w+):(.*)$/s);
-    if (kind === "image") view.set("opened", name);
-    else view.set("focus", view.get("focus") === Number(name) ? null : Number(name));
-  });
+function narrowingBar(view) {
   const titles = view.get("_parts");
   const parts = titles.length > 1 && view.switch("part", [...titles.entries()]);
   const focus = rebuild(view, h("span"), "_classes focus", (classes, chosen) => {
     return classes.length > 0 && dropDown("Class", chosen, [[null, "all"], ...classes], (to) => view.set("focus", to));
   });
-  const hint = h("span.wb-muted", {}, "Click a class to narrow the report, or a picture to explore it");
-  const toolbar = h(".wb-toolbar.wb-narrowing", {}, parts, focus, h(".wb-spacer"), hint);
+  const bar = h(".wb-toolbar.wb-narrowing", {}, parts, focus);
+  view.watch("_classes", (classes) => (bar.hidden = !parts && !classes.length));
+  return bar;
+}
 
-  const name = h("b.wb-spacer");
-  const close = h("button.wb-icon", { title: "Close", onclick: () => view.set("opened", null) }, "×");
-  const opened = h(".wb-opened", {}, h(".wb-toolbar", {}, name, close), view.embed("explorer"));
-  view.watch("opened explorer", (image, explorer) => {
-    fill(name, image);
-    opened.hidden = image == null || !explorer;
+function galleryHeading(view) {
+  return rebuild(view, h(".wb-paging"), "_paging", ({ title, extent, page, pages }) => [
+    title && [h("b", {}, title), h("span.wb-muted.wb-spacer", {}, extent && `${extent} · click one to explore it`)],
+    pages > 1 && pager(page, pages, (to) => view.set("page", to)),
+  ]);
+}
+
+function classTable(view) {
+  const table = new SortableTable(view, { linked: "focus", keys: ({ values }) => values.slice(0, 1) });
+  const classes = h(
+    "details.wb-classes",
+    {},
+    h("summary", {}, "Figures for each class"),
+    table.toolbar(),
+    table.element,
+  );
+  classes.ontoggle = () => classes.open && classes.scrollIntoView({ block: "nearest" });
+  view.watch("_table", (state) => (classes.hidden = !state.columns));
+  return classes;
+}
+
+/** Over the opened picture: the way back, its name, and the way to its neighbours in the gallery. */
+function openedBar(view) {
+  const open = (number) => view.send("open", { number });
+  return rebuild(view, h(".wb-toolbar"), "_opening", ({ name, words, number, count }) => [
+    h("button.wb-back", { onclick: () => open(null) }, "← Report"),
+    h("b", { title: name }, h("bdi", {}, name)),
+    h("span.wb-spacer", { title: words }, words),
+    number != null && count > 1 && pager(number, count, open, "Picture"),
+  ]);
+}
+
+export default widget((view) => {
+  const pick = (key) => {
+    const [kind, digits] = key.split(":");
+    const number = Number(digits);
+    if (kind === "mistake") view.send("open", { number });
+    else view.set("focus", view.get("focus") === number ? null : number);
+  };
+  const gallery = h(".wb-gallery", {}, galleryHeading(view), picture(view, "_gallery", pick));
+  const details = [gallery, picture(view, "_confusion", pick), picture(view, "_remarks"), classTable(view)];
+  const report = h("div", {}, picture(view, "_figures"), narrowingBar(view), details);
+  const [bar, explorer, plain] = [openedBar(view), view.embed("explorer"), picture(view, "_plain")];
+  const opened = h(".wb-opened", {}, bar, explorer, plain);
+  fill(view.body, report, opened).classList.add("wb-report");
+
+  // The opened picture takes the report's place, so whichever comes is brought to where the user is looking.
+  let wasOpen = null;
+  view.watch("_opening", ({ name, explored }) => {
+    const isOpen = name !== undefined;
+    const hadFocus = view.root.contains(document.activeElement);
+    [report.hidden, opened.hidden] = [isOpen, !isOpen];
+    [explorer.hidden, plain.hidden] = [!explored, explored];
+    if (wasOpen === !isOpen && hadFocus) {
+      (isOpen ? bar.querySelector("button") : view.root).focus({ preventScroll: true });
+      if (isOpen) showWhole(opened);
+      else gallery.scrollIntoView({ block: "center" });
+    }
+    wasOpen = isOpen;
   });
-  view.listen("change:opened", () => opened.firstElementChild.scrollIntoView({ block: "nearest", behavior: "smooth" }));
-
-  const classes = h("details.wb-classes", {}, h("summary", {}, "Figures for each class"), sortableTable(view));
-  view.watch("_table", (table) => (classes.hidden = !table.columns));
-  fill(view.body, toolbar, report, opened, classes);
-  reportWidth(view, 700);
+  reportWidth(view, 520);
 });
+
+/** Scroll to an element, and again as it grows while its contents arrive. */
+function showWhole(element) {
+  const sizes = new ResizeObserver(() => element.scrollIntoView({ block: "start" }));
+  sizes.observe(element);
+  setTimeout(() => sizes.disconnect(), 1500);
+}

@@ -66,7 +66,7 @@ export default widget((view) => {
       tensor == null && classes > 3 && dropDown("Top", top, counts, (value) => view.set("top", value)),
     ];
   });
-  const [layers, values] = [h(".wb-layers", {}, picture(view, "_photo"), marks), view.embed("values")];
+  const [layers, values] = [h(".wb-stacked", {}, picture(view, "_photo"), marks), view.embed("values")];
   view.watch("_offers tensor", (offers, tensor) => {
     for (const [name, parts] of Object.entries(controls)) {
       for (const control of [parts].flat()) control.hidden = tensor != null || !offers[name];
