@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import workbench as wb
-from tests.evaluation.made import Gated, wait_for
+from tests.evaluation.made import Gated, colour_pipeline, wait_for
 from workbench.analysis.calibration import calibrate
 from workbench.analysis.cluster import share_of
 from workbench.analysis.spread import spread
@@ -43,8 +44,48 @@ def test_the_rows_are_a_local_run_s_even_if_a_worker_is_killed(client, digits, t
     received = {int(path.name.split("-")[1]): path.read_text() for path in tmp_path.glob("received-*")}
     assert ours <= received.keys() and set(received.values()) == {"+"}
     client.wait_for_workers(2)
-    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
-    assert not [name for names in plugins.values() for name in names if name.startswith("workbench")]
+    assert not plugins_left(client)
+
+
+def plugins_left(client):
+    on_workers = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+    names = [*client.cluster.scheduler.worker_plugins, *(name for names in on_workers for name in names)]
+    return [name for name in names if name.startswith("workbench")]
+
+
+def test_a_worker_without_the_package_is_named_and_nothing_is_left(client, colours):
+    module = "workbench.analysis.cluster"
+    address = min(client.nthreads())
+    client.run(lambda: sys.modules.update({module: None}), workers=[address])
+    try:
+        with pytest.raises(wb.UnsupportedError, match=f"{address} cannot import nn-workbench"):
+            wb.evaluate(colour_pipeline(), colours, client=client)
+    finally:
+        client.run(lambda: sys.modules.pop(module), workers=[address])
+    assert not plugins_left(client)
+
+
+def test_a_call_that_fails_at_any_stage_leaves_nothing(client, colours, monkeypatch):
+    def interrupted(*arguments, **options):
+        register(*arguments, **options)
+        raise KeyboardInterrupt
+
+    with pytest.raises(ZeroDivisionError):
+        wb.evaluate(colour_pipeline(decode=lambda raw: 1 / 0), colours, client=client)
+    register = client.register_plugin
+    monkeypatch.setattr(client, "register_plugin", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        wb.evaluate(colour_pipeline(), colours, client=client)
+    assert not plugins_left(client)
+    wait_for(lambda: not client.cluster.scheduler.tasks)
+
+
+def test_an_item_that_kills_its_workers_is_given_up_alone(client, monkeypatch):
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    with spread(lambda threads: None, client) as workers:
+        results = workers.map(lambda _, item: os._exit(1) if item == 1 else item, range(3), 3, lost=lambda _: "lost")
+        assert list(results) == [0, "lost", 2]
+    client.wait_for_workers(2)
 
 
 def test_each_worker_prepares_once_with_its_share_of_threads(client):

@@ -28,8 +28,17 @@ AHEAD = 4  # tasks under way for each thread, so that one slow task does not lea
 
 
 class Workers(Protocol[Held]):
-    def map(self, work: Callable[[Held, Item], Result], items: Iterable[Item], batch: int = 1) -> Iterator[Result]:
-        """`work(state, item)` for each item, in their order. A cluster sends `batch` items in one task."""
+    def map(
+        self,
+        work: Callable[[Held, Item], Result],
+        items: Iterable[Item],
+        batch: int = 1,
+        lost: Callable[[Item], Result] | None = None,
+    ) -> Iterator[Result]:
+        """`work(state, item)` for each item, in their order.
+
+        A cluster sends `batch` items in one task. If its workers keep dying on an item, `lost(item)` is the result.
+        """
 
     def close(self) -> None:
         """Drop the work that has not begun, and every worker's state."""
@@ -52,15 +61,17 @@ def spread(
     return closing(Cluster(prepare, client))
 
 
-def in_order(submit: Callable[[Item], Any], items: Iterable[Item], threads: Callable[[], int]) -> Iterator[Any]:
-    """The results of the futures that `submit` makes, with enough of them under way to keep `threads()` busy."""
-    under_way = deque[Any]()
+def in_order(
+    submit: Callable[[Item], Any], items: Iterable[Item], threads: Callable[[], int]
+) -> Iterator[tuple[Item, Any]]:
+    """Each item with the future that `submit` made of it, with enough more under way to keep `threads()` busy."""
+    under_way = deque[tuple[Item, Any]]()
     for item in items:
-        under_way.append(submit(item))
+        under_way.append((item, submit(item)))
         if len(under_way) >= AHEAD * threads():
-            yield under_way.popleft().result()
+            yield under_way.popleft()
     while under_way:
-        yield under_way.popleft().result()
+        yield under_way.popleft()
 
 
 class _Threads(Generic[State]):
@@ -71,8 +82,15 @@ class _Threads(Generic[State]):
         self._count, self._own = threads // self._share, threading.local()
         self._pool = ThreadPoolExecutor(self._count, "workbench-spread")
 
-    def map(self, work: Callable[[State, Item], Result], items: Iterable[Item], batch: int = 1) -> Iterator[Result]:
-        return in_order(lambda item: self._pool.submit(self._do, work, item), items, lambda: self._count)
+    def map(
+        self,
+        work: Callable[[State, Item], Result],
+        items: Iterable[Item],
+        batch: int = 1,
+        lost: Callable[[Item], Result] | None = None,
+    ) -> Iterator[Result]:
+        started = in_order(lambda item: self._pool.submit(self._do, work, item), items, lambda: self._count)
+        return (future.result() for _, future in started)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
