@@ -1,5 +1,6 @@
 """Small data sets, and models whose answers can be worked out by hand."""
 
+import json
 import os
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import PIL.Image
 
 import workbench as wb
 from tests.vision.made import onnx_model
-from workbench.vision import Classification, Detections
+from workbench.vision import Classification, Detections, Segmentation
 
 COLOURS = {"red": (200, 30, 10), "green": (20, 180, 40), "blue": (10, 60, 220)}
 
@@ -93,3 +94,77 @@ def wait_for(condition, patience_s=120):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return result
+
+
+def box_pipeline(**options):
+    """It finds exactly the boxes that `scene` paints."""
+    return passing_pipeline("detection", **{"decode": patches} | options)
+
+
+def scene(boxes, size=(40, 60), level=255):
+    """Black, with a box (class, left, top, right, bottom) in each class's channel."""
+    pixels = np.zeros((*size, 3), np.uint8)
+    for index, left, top, right, bottom in boxes:
+        pixels[top:bottom, left:right, index] = level
+    return pixels
+
+
+def reading_pipeline(task, count, labels=None):
+    """It gives the class that is written in the pixels: an image's grey level, or each pixel's."""
+
+    def decode(raw):
+        levels = raw.image[..., 0]
+        if task == "segmentation":
+            return Segmentation.of(raw, np.eye(count)[levels].transpose(2, 0, 1))
+        return Classification.of(raw, np.eye(count)[levels[0, 0]])
+
+    return passing_pipeline(task, decode=decode, labels=labels)
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def coco_document(scenes, size=(40, 60)):
+    """For `scenes`, which has each image's boxes by its name. The categories' ids have gaps, as COCO's do."""
+    ids = (3, 7, 90)
+    document = {"images": [], "annotations": [], "categories": []}
+    document["categories"] += [{"id": number, "name": name} for number, name in zip(ids, COLOURS, strict=True)]
+    for number, (name, boxes) in enumerate(scenes.items(), 1):
+        document["images"].append({"id": number, "file_name": name, "height": size[0], "width": size[1]})
+        for index, left, top, right, bottom in boxes:
+            place = {"image_id": number, "category_id": ids[index], "bbox": [left, top, right - left, bottom - top]}
+            document["annotations"].append({"id": len(document["annotations"]) + 1, "iscrowd": 0, **place})
+    return document
+
+
+# One box of the three is not annotated, and one that is annotated is not there.
+PAINTED = {"a.png": [(0, 6, 4, 30, 20), (1, 30, 10, 54, 36)], "b.png": [(2, 12, 8, 42, 32)]}
+ANNOTATED = {"a.png": [(0, 6, 4, 30, 20)], "b.png": [(2, 12, 8, 42, 32), (0, 45, 2, 57, 10)]}
+# Red has half its boxes found: 51 of COCO's 101 recalls. Blue has all, and green has none to find.
+BOX_FIGURES = dict.fromkeys(("map", "map50", "map75"), (51 / 101 + 1) / 2) | {"precision": 2 / 3, "recall": 2 / 3}
+
+
+def painted_folder(folder):
+    for name, boxes in PAINTED.items():
+        save(folder / name, scene(boxes))
+    return folder
+
+
+def version_1_calls(folder):
+    """Makes the data of the results in fixtures/, and gives the arguments with which version 1 wrote each."""
+    write(folder / "boxes.json", json.dumps(coco_document(ANNOTATED)))
+    save(folder / "masks" / "a.png", np.array([[0, 0, 1, 255]] * 8, np.uint8))
+    save(
+        folder / "pixels" / "a.png",
+        np.array([[COLOURS[name] for name in ("red", "green", "green", "blue")]] * 8, "uint8"),
+    )
+    write(folder / "pixels" / "b.png", b"")
+    pair = [colour_pipeline(), colour_pipeline(gains=(1, 9, 1))]
+    return {
+        "version-1-boxes.csv": (box_pipeline(), painted_folder(folder / "scenes"), folder / "boxes.json"),
+        "version-1-masks.csv": (passing_pipeline("segmentation"), folder / "pixels", folder / "masks"),
+        "version-1-pair.csv": (pair, colour_folder(folder / "colours")),
+    }

@@ -1,11 +1,14 @@
 """Folders, lists and labels as people really have them."""
 
+import math
+import struct
+
+import PIL.Image
 import pytest
 
 import workbench as wb
-from tests.evaluation.made import colour_pipeline, plain, save
-from workbench.analysis.evaluation.lists import read_list
-from workbench.analysis.evaluation.names import match_classes
+from tests.evaluation.made import colour_pipeline, passing_pipeline, plain, save, write
+from workbench.analysis.evaluation.data import find_data
 
 CLEAN = {"a.png": "red", "my café/b 2.JPG": "light green", "c.jpeg": "blue"}
 LIST = "a.png red\nmy café/b 2.JPG light green\nc.jpeg blue\n"
@@ -21,6 +24,8 @@ FORMS = {
     "no heading": CSV.partition("\n")[2],
     "blank lines": "\n" + CSV.replace("\n", "\n\n,\n"),
     "title": "sep=;\nHeld-out images;\n" + CSV.replace(",", ";"),
+    "a title and no heading": "Held-out images,\n" + CSV.partition("\n")[2],
+    "totals": CSV + "Total,3\n",
     "comments": "# a.png is odd\n" + LIST + "# the end",
     "windows paths": LIST.replace("my café/", ".\\my café\\"),
     "quoted": LIST.replace("my café/b 2.JPG light green", '"my café/b 2.JPG"  "light green"'),
@@ -32,7 +37,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_list_reads_the_same_however_it_was_saved(form, tmp_path):
     (tmp_path / "list").write_bytes(FORMS[form].encode())
-    assert read_list(tmp_path / "list") == (CLEAN, [])
+    data = find_data(tmp_path / "list")
+    assert (data.labels, data.notes) == (CLEAN, ())
 
 
 @pytest.mark.parametrize(
@@ -42,7 +48,9 @@ def test_a_list_reads_the_same_however_it_was_saved(form, tmp_path):
         (CSV.encode("cp1252"), "not UTF-8"),
         (b"", "no line names an image"),
         (b"a.png red\nb.pgn red\n", "line 2, 'b.pgn red', does not name an image"),
-        (b"a.png red\na.png blue\n", "line 2, .* second time"),
+        (b"a.png red\na.png blue\n", "line 2 .* second time, after line 1"),
+        (b"a.png red\nx/../a.png red\n", "second time"),
+        (b"before,after\na.png,b.png\n", "might be the model's input"),
         (b"a.png,red,3\n", "more than an image and a label"),
         (b"file,colour,shape\na.png,red,round\n", "'colour', 'shape' might hold the labels"),
         (b"file,label\na.png,red,ish\n", "more cells than the heading"),
@@ -51,12 +59,12 @@ def test_a_list_reads_the_same_however_it_was_saved(form, tmp_path):
 def test_a_list_that_cannot_be_read_names_the_cause(content, cause, tmp_path):
     (tmp_path / "list").write_bytes(content)
     with pytest.raises(wb.InputError, match=cause):
-        read_list(tmp_path / "list")
+        find_data(tmp_path / "list")
 
 
 def test_a_misspelt_first_line_is_not_silently_taken_for_a_heading(tmp_path):
     (tmp_path / "list").write_text("z.jgp red\n" + LIST)
-    assert "line 1, 'z.jgp red'" in read_list(tmp_path / "list")[1][0]
+    assert "line 1 names no image" in find_data(tmp_path / "list").notes[0]
 
 
 def test_a_list_may_lie_apart_from_its_images(colours, tmp_path):
@@ -105,24 +113,58 @@ def test_data_with_nothing_to_evaluate_says_why(tmp_path):
         wb.evaluate(colour_pipeline(), tmp_path / "a.png")
 
 
+def test_every_format_that_pillow_reads_is_scored(tmp_path):
+    endings = [".AVIF", ".webp", ".jp2", ".tif", ".mpo", ".jfif", ".pcx", ".qoi", ".sgi", ".dds", ".ico", ".apng"]
+    for ending in endings:
+        save(tmp_path / "red" / f"a{ending}", plain("red", (16, 16)))
+    evaluation = wb.evaluate(colour_pipeline(), tmp_path)
+    assert (evaluation.extent, evaluation.figures["top1"]) == (f"{len(endings)} images", 1)
+
+
+def test_a_photo_with_a_mistyped_exif_tag_is_scored(colours):
+    tags = [(274, 3, 1, struct.pack("<H", 6)), (282, 2, 3, b"72\0")]  # turned, with its resolution as text
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+    PIL.Image.fromarray(plain("red")).save(colours / "red" / "odd.jpg", exif=exif)
+    assert wb.evaluate(colour_pipeline(), colours).figures["top1"] == 7 / 8
+
+
+@pytest.mark.parametrize("heading", ["reference,image", "GT,LR", "clean_path,noisy_path", "Target Image,Input Image"])
+def test_headings_decide_which_column_the_model_gets(heading, tmp_path):
+    save(tmp_path / "clean.png", plain((10, 10, 10)))
+    save(tmp_path / "noisy.png", plain((20, 20, 20)))
+    pipeline = passing_pipeline("image", decode=lambda raw: wb.vision.Picture.of(raw, raw.image // 2))
+    evaluation = wb.evaluate(pipeline, write(tmp_path / "list.csv", f"{heading}\nclean.png,noisy.png\n"))
+    assert (next(evaluation.rows())["image"], evaluation.figures["psnr"]) == ("noisy.png", math.inf)
+
+
 @pytest.mark.parametrize(
-    ("names", "labels", "classes"),
+    ("text", "labels"),
     [
-        (["Great_White", "tinca"], ["tench, Tinca", "great white"], [1, 0]),
-        (["cafe\u0301"], ["tea", "café"], [1]),
-        (["02", "1.0"], ["a", "b", "c"], [2, 1]),
-        (["1", "2"], ["1", "2", "3"], [0, 1]),
-        (["0", "1"], ["1", "2", "3"], [0, 1]),
-        (["n02000000", "n01000000"], ["background", "tench", "shark"], [2, 1]),
-        (["dog", "cat"], ["class 0", "class 1"], [1, 0]),
+        ('image,label\n0.png,a\n1.png,"b\n2.png,c\n', ["a", '"b', "c"]),
+        ('0.png\ta\n1.png\t"Hi" there\n', ["a", '"Hi" there']),
+        ('0.png "Hi" and "bye"\n', ['"Hi" and "bye"']),
     ],
 )
-def test_labels_find_their_classes(names, labels, classes):
-    assert match_classes(names, labels)[0] == dict(zip(names, classes, strict=True))
+def test_quotes_in_a_text_stay_as_they_were_typed(text, labels, tmp_path):
+    assert list(find_data(write(tmp_path / "list.txt", text)).labels.values()) == labels
 
 
-def test_a_label_that_fits_two_classes_or_none_is_refused():
-    with pytest.raises(wb.InputError, match="fits classes 0 and 2"):
-        match_classes(["crane"], ["crane", "cat", "crane"])
-    with pytest.raises(wb.InputError, match="label '3'"):
-        match_classes(["1", "3"], ["a", "b", "c"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label\nstray,blue\nred/1,red\n",
+        "RED\\Stray.PNG blue\nred/1.png red\n",
+        "D:\\set\\red\\stray.png,blue\nD:\\set\\red\\1.png,red\n",
+        "{colours}/red/stray.png blue\n{colours}/red/1.png red\n",
+    ],
+    ids=["no endings", "other case", "another machine", "absolute"],
+)
+def test_a_list_finds_its_images(text, colours, tmp_path):
+    file = write(tmp_path / "list.txt", text.format(colours=colours))
+    assert find_data(colours, file).labels == {"red/stray.png": "blue", "red/1.png": "red"}
+
+
+def test_a_missing_image_is_not_taken_for_its_namesake(colours):
+    evaluation = wb.evaluate(colour_pipeline(), write(colours / "list.txt", "red/1.png red\nblue/stray.png blue\n"))
+    assert evaluation.problems.column("image") == ["blue/stray.png"]

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image, ImageOps
 
-from workbench.analysis.evaluation.lists import is_image
+from workbench.analysis.evaluation.data.folders import is_image
 from workbench.analysis.evaluation.task import Columns, Confusion, Flaw, Scores, Task
 from workbench.errors import InputError
 from workbench.runtime.table import Column, Row

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from workbench.analysis.evaluation.data import Source
+from workbench.analysis.evaluation.data.types import Source
 from workbench.runtime.table import Column, Row, Table
 from workbench.vision.class_names import label_of
 from workbench.vision.results import Prediction
