@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 
 import workbench as wb
-from tests.evaluation.made import colour_pipeline, passing_pipeline, plain, save, write
+from tests.evaluation.made import colour_folder, colour_pipeline, passing_pipeline, plain, save, write
 from workbench.analysis.evaluation.data import find_data
 
 CLEAN = {"a.png": "red", "my café/b 2.JPG": "light green", "c.jpeg": "blue"}
@@ -168,3 +168,9 @@ def test_a_list_finds_its_images(text, colours, tmp_path):
 def test_a_missing_image_is_not_taken_for_its_namesake(colours):
     evaluation = wb.evaluate(colour_pipeline(), write(colours / "list.txt", "red/1.png red\nblue/stray.png blue\n"))
     assert evaluation.problems.column("image") == ["blue/stray.png"]
+
+
+def test_a_classifier_gets_the_validation_split(tmp_path):
+    colour_folder(tmp_path / "val")
+    save(tmp_path / "train/red/1.png", plain("red"))
+    assert wb.evaluate(colour_pipeline(), tmp_path).figures["top1"] == 6 / 7

@@ -78,7 +78,7 @@ def test_a_mask_that_cannot_be_right_is_listed_with_its_cause(tmp_path):
         save(tmp_path / "images" / f"{name}.png", plain("red"))
         save(tmp_path / "masks" / f"{name}.png", mask)
     evaluation = wb.evaluate(passing_pipeline("segmentation"), tmp_path / "images", tmp_path / "masks")
-    assert [row["problem"].count(row["image"][:-4]) for row in evaluation.problems] == [2, 2, 1, 1]
+    assert [row["problem"].count(row["image"][:-4]) for row in evaluation.problems] == [1, 2, 1, 1]
     assert evaluation.figures["mean_iou"] == 1
 
 
@@ -127,6 +127,42 @@ def test_average_precision_equals_pycocotools(tmp_path, rng):
     ]
     assert evaluation.figures["precision"] == pytest.approx(np.mean(hits))
     assert evaluation.figures["recall_ab"] == 1
+
+
+def test_crowded_scenes_with_equal_scores_equal_pycocotools(tmp_path, rng):
+    """An image has more than 100 boxes of a class, and boxes lie on a grid so that overlaps tie too."""
+
+    def random_boxes(count):
+        places = np.hstack([rng.integers(0, 4, (count, 2)), rng.integers(3, 6, (count, 2))]) * 8
+        return zip(rng.choice(3, count, p=[0.7, 0.2, 0.1]).tolist(), places.tolist(), strict=True)
+
+    def decode(raw):
+        own = [each for each in found if each["image_id"] == raw.image[0, 0, 0]]
+        corners = np.array([each["bbox"] for each in own]) / 64
+        corners[:, 2:] += corners[:, :2]
+        columns = ([each[key] for each in own] for key in ("score", "category_id"))
+        return wb.vision.Detections.of(raw, corners, *columns, max_overlap=1)
+
+    images, annotations, found = [], [], []
+    for number in (10, 2, 33, 4, 5):
+        images.append({"id": number, "file_name": save(tmp_path / f"{number}.png", plain(number, (64, 64))).name})
+        for index, box in random_boxes(25):
+            place = {"image_id": number, "category_id": index, "bbox": box, "area": 1}
+            annotations.append(place | {"id": len(annotations) + 1, "iscrowd": int(rng.random() < 0.04)})
+        for index, box in random_boxes(200):
+            found.append(
+                {"image_id": number, "category_id": index, "bbox": box, "score": int(rng.integers(1, 40)) / 64}
+            )
+    categories = [{"id": index, "name": name} for index, name in enumerate(COLOURS)]
+    document = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+    (file := tmp_path / "boxes.json").write_text(json.dumps(document))
+    truth = COCO(file)
+    scoring = COCOeval(truth, truth.loadRes([dict(each) for each in found]), "bbox")
+    for stage in (scoring.evaluate, scoring.accumulate, scoring.summarize):
+        stage()
+    figures = wb.evaluate(passing_pipeline("raw", decode=decode), tmp_path, file).figures
+    assert [figures[name] for name in ("map", "map50", "map75")] == pytest.approx(scoring.stats[:3], abs=1e-12)
+    assert 0.01 < figures["map"] < figures["map50"] < 1
 
 
 def test_two_pipelines_disagree_without_labels(tmp_path):

@@ -1,7 +1,8 @@
 """`wb.evaluate`: a pipeline over a data set.
 
-`data` and `lists` find the images and what is known of them, a `Task` turns one prediction into the cells of a row,
-`results` keeps the rows in a file, and `report` works the figures out from that file alone.
+`data` finds the images and what is known of them. `survey` settles what the data leaves open: the `numbering` of its
+classes and the `orientation` of its boxes and masks. On the workers, `rows` has one of the `tasks` turn each
+prediction into cells. `results` keeps the rows in a file, and `report` works the figures out from that file alone.
 """
 
 from workbench.analysis.evaluation.report import Evaluation

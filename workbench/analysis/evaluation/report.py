@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from workbench.analysis.evaluation.data import Place
-from workbench.analysis.evaluation.results import BETWEEN, FIRST, SECOND, Results
+from workbench.analysis.evaluation.results.columns import BETWEEN, FIRST, SECOND
+from workbench.analysis.evaluation.results.file import Results
 from workbench.analysis.evaluation.task import Confusion, Flaw, Scores
 from workbench.display import Displayable
 from workbench.errors import InputError
 from workbench.runtime.table import Column, Row, Table
 from workbench.vision.pipeline import Pipeline
+from workbench.wording import printable
 
 # What each figure is called against the truth, and between two pipelines if it is worth showing there.
 TITLES = {
@@ -168,4 +170,4 @@ class Evaluation(Displayable):
 
     def __repr__(self) -> str:
         figures = ((each.title, ", ".join(" ".join(pair) for pair in each.worded())) for each in self.findings)
-        return "\n".join([self.extent, *(f"{title}: {words}" for title, words in figures if words)])
+        return "\n".join([self.extent, *(printable(f"{title}: {words}") for title, words in figures if words)])

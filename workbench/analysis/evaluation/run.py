@@ -1,6 +1,5 @@
 """Running pipelines over a data set."""
 
-import copy
 import os
 import shutil
 import tempfile
@@ -9,42 +8,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from workbench.analysis.evaluation import rows
 from workbench.analysis.evaluation.data import Data, Place, find_data
-from workbench.analysis.evaluation.identity import identity_of
+from workbench.analysis.evaluation.numbering import match_classes
 from workbench.analysis.evaluation.report import Evaluation
-from workbench.analysis.evaluation.results import BETWEEN, FIRST, SECOND, TASKS, Record, Results, relative_to
+from workbench.analysis.evaluation.results.file import Results
+from workbench.analysis.evaluation.results.identity import identity_of
+from workbench.analysis.evaluation.results.lines import Entry
+from workbench.analysis.evaluation.results.record import Record, stored_place
+from workbench.analysis.evaluation.results.resume import lines_to_keep
+from workbench.analysis.evaluation.rows import BATCH, Sample, Trial
 from workbench.analysis.evaluation.task import Task
+from workbench.analysis.evaluation.tasks import TASKS
 from workbench.analysis.progress import Progress
 from workbench.analysis.spread import MOST_COPIES, Workers, spread
-from workbench.errors import InputError, ModelError
+from workbench.errors import InputError
 from workbench.machine import memory_limit
 from workbench.model import Model
 from workbench.progress_bar import progress_bar
-from workbench.runtime.table import Row
-from workbench.tensors.types import Array
-from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
-from workbench.vision.results import Prediction
 
-BATCH = 16  # images in one of a cluster's tasks
 TRIALS = 50  # images that must all fail before the evaluation is given up
-_TRUTHS = {"list": "a list of labels", "files": "a folder of images", "annotations": "COCO annotations"}
-
-
-class _Sample(NamedTuple):
-    image: str
-    label: str
-    truth: Any
-
-
-class _Trial(NamedTuple):
-    """What one prediction tells of its pipeline."""
-
-    task: str
-    labels: tuple[str, ...]
-    notes: tuple[str, ...]
+_TRUTHS = {"list": "a list of labels", "files": "a folder of images", "annotations": "COCO's, YOLO's or VOC's boxes"}
+_LOST = "the workers that took it died, perhaps for lack of memory"
 
 
 def evaluate(
@@ -60,22 +48,42 @@ def evaluate(
 
     Args:
         pipeline: one, or a list of two to see also where they disagree. A model gets the default pipeline.
-        data: a folder of images, perhaps in a subfolder for each class; or a text or CSV file of images and labels.
-        truth: for a folder of images: a folder of masks or clean pictures with the same names, a list of labels, or
-            COCO annotations. False sets aside the labels that `data` has.
+        data: a folder of images, perhaps in a subfolder for each class; a text or CSV file of images and labels; or a
+            data set of YOLO, Pascal VOC, COCO, Cityscapes or ADE20K, by its folder or its `data.yaml`.
+        truth: for a folder of images: a folder of masks, clean pictures or boxes with the same names, a list of
+            labels, or COCO annotations. False sets aside the labels that `data` has.
         output: a CSV file that gets a row for each image as it is done. If it exists, the evaluation resumes.
         client: a `distributed.Client`, whose workers must see the images at the same paths.
         progress: whether to show a bar, or a function that hears `(done, total)`.
     """
-    pipelines, found = _pipelines(pipeline), find_data(data, None if truth is False else truth)
-    if truth is False:
-        found = _unlabelled(found)
+    pipelines = _pipelines(pipeline)
+    likely_task = pipelines[0].task
+    found = find_data(data, None if truth is False else truth, likely_task)
     scratch = None if output is not None else Path(tempfile.mkdtemp(prefix="workbench-"))
     try:
         path = scratch / "rows.csv" if scratch else _output(output)
-        threads = pipelines[0].threads
-        with spread(partial(_prepare, pipelines), client, threads=threads, copies=_copies(pipelines)) as workers:
-            results = _run(workers, pipelines, found, path, progress)
+        prepare = partial(rows.prepare, pipelines)
+        with spread(prepare, client, threads=pipelines[0].threads, copies=_copies(pipelines)) as workers:
+            paths = [found.folder / name for name in list(found.labels)[:: len(found.labels) // TRIALS + 1]]
+            (trials,) = workers.map(rows.try_out, [paths])
+            trial = _common(trials, pipelines)
+            if trial.task != likely_task:  # a decode function may give any kind of prediction
+                found = find_data(data, None if truth is False else truth, trial.task)
+            found = _unlabelled(found) if truth is False else _suited(found, trial.task)
+            task, samples, notes = _samples(found, trial)
+            record = Record(
+                task=trial.task,
+                models=[each.model.name for each in pipelines],
+                pipelines=[identity_of(each, tried.scratch) for each, tried in zip(pipelines, trials, strict=True)],
+                folder=stored_place(path, found.folder),
+                truth=stored_place(path, found.truth),
+                labelled=any(sample.label for sample in samples),
+                images=len(samples),
+                notes=[*trial.notes, *found.notes, *notes],
+                labels=trial.labels,
+            )
+            results = Results(path, record, found.folder)
+            _write(results, samples, task, workers, progress)
         evaluation = Evaluation(results, pipelines)
     except BaseException:
         if scratch:
@@ -86,98 +94,60 @@ def evaluate(
     return evaluation
 
 
-def _run(
-    workers: Workers[list[Pipeline]], pipelines: list[Pipeline], data: Data, path: Path, progress: Progress
-) -> Results:
-    names = list(data.labels)
-    (trials,) = workers.map(_try, [[data.folder / name for name in names[:: len(names) // TRIALS + 1]]])
-    trial = _common(trials, pipelines)
-    task = TASKS[trial.task](trial.labels, data.truth)
-    if data.source not in task.sources:
-        if data.source != "subfolders" and any(data.labels.values()):
-            wanted = _TRUTHS[next(source for source in task.sources if source in _TRUTHS)]
-            raise InputError(f"the task is {trial.task}, whose truth is {wanted}, not {_TRUTHS[data.source]}")
-        data = _unlabelled(data)
-    labels = set(data.labels.values()) - {""}
-    truths, notes = task.truths(labels) if labels else ({}, [])
-    record = Record(
-        task=trial.task,
-        models=[each.model.name for each in pipelines],
-        pipelines=[identity_of(each) for each in pipelines],
-        folder=relative_to(path, data.folder),
-        truth=relative_to(path, data.truth),
-        labelled=bool(labels),
-        images=len(names),
-        notes=[*trial.notes, *data.notes, *notes],
-        labels=trial.labels,
-    )
-    results = Results(path, record)
-    with results.adding(data.labels) as (done, add):
-        samples = (_Sample(name, label, truths.get(label)) for name, label in data.labels.items() if name not in done)
-        rows = workers.map(partial(_row, task, data.folder), samples, BATCH)
+def _suited(data: Data, task: str) -> Data:
+    """Subfolders are labels only to a classifier. Any other truth that does not suit the task is a mistake."""
+    sources = TASKS[task].sources
+    if data.source in sources:
+        return data
+    if data.source == "subfolders" or not any(data.labels.values()):
+        return _unlabelled(data)
+    if not sources:
+        raise InputError(f"the task is {task}, which is only compared between two pipelines; pass truth=False")
+    wanted = _TRUTHS[next(source for source in sources if source in _TRUTHS)]
+    raise InputError(f"the task is {task}, whose truth is {wanted}, not {_TRUTHS[data.source]}")
+
+
+def _unlabelled(data: Data) -> Data:
+    return replace(data, labels=dict.fromkeys(data.labels, ""))
+
+
+def _samples(data: Data, trial: Trial) -> tuple[Task, list[Sample], list[str]]:
+    task = TASKS[trial.task](trial.labels, boxes_per_class=data.boxes_per_class)
+    samples = [
+        Sample(name, data.folder / name, label, task.given(data, label) if label else None)
+        for name, label in data.labels.items()
+    ]
+    if not task.has_classes or not any(data.labels.values()):
+        return task, samples, []
+    if "files" in task.sources:
+        values = {str(index): index for index in range(len(task.labels) or 255)}
+        return replace(task, classes={"255": None, **values}), samples, []
+    names = {label: label for label in data.labels.values() if label}
+    if task.is_drawn:
+        names = {box.label: box.label for each in data.annotations.values() for box in each.boxes}
+    if data.legend:
+        names = {label: data.legend.names[at] for label, at in data.legend.positions.items() if at is not None}
+    classes, notes = match_classes(set(names.values()), task.labels)
+    return replace(task, classes={label: classes[name] for label, name in names.items()}), samples, notes
+
+
+def _write(
+    results: Results, samples: list[Sample], task: Task, workers: Workers[list[Pipeline]], progress: Progress
+) -> None:
+    with results.locked():
+        kept = lines_to_keep(results, samples, task, workers)
+        results.replace(kept.values())
+        rest = (sample for sample in samples if sample.image not in kept)
+        made = workers.map(partial(rows.make_row, task), rest, BATCH, lost=partial(rows.problem_row, cause=_LOST))
         hidden = callable(progress) or not progress
-        bar = progress_bar(rows, "Evaluating", len(names), initial=len(done), unit=" images", disable=hidden)
-        for count, row in enumerate(bar, len(done) + 1):
-            add(row)
-            if callable(progress):
-                progress(count, len(names))
-    return results
-
-
-def _prepare(pipelines: list[Pipeline], threads: int) -> list[Pipeline]:
-    """A worker's own copies, compiled."""
-    own = [copy.copy(pipeline) for pipeline in pipelines]
-    for pipeline in own:
-        share = min(threads, pipeline.threads or threads)
-        pipeline.session = pipeline.model.compile(None, pipeline.backends, share, pipeline.precision)
-    return own
-
-
-def _try(pipelines: list[Pipeline], paths: Sequence[Path]) -> list[_Trial]:
-    """From the first image that works. It runs on a worker, so the caller's machine need not be able to."""
-    problems = []
-    for path in paths:
-        try:
-            return [_trial_of(pipeline(path)) for pipeline in pipelines]
-        except (InputError, ModelError) as problem:
-            problems.append(problem)
-    raise InputError(f"no image could be evaluated, of {len(paths)} that were tried. The first: {problems[0]}")
-
-
-def _trial_of(prediction: Prediction) -> _Trial:
-    for name, task in TASKS.items():
-        if isinstance(prediction, task.kinds):
-            return _Trial(name, prediction.labels, prediction.remarks)
-    advice = "there are no figures for keypoints or raw outputs; give the pipeline another task, or a decode function"
-    raise InputError("; ".join([*prediction.notes, advice]))
-
-
-def _row(task: Task, folder: Path, pipelines: list[Pipeline], sample: _Sample) -> Row:
-    known, parts = {"image": sample.image, "label": sample.label}, dict[str, Row]()
-    try:
-        pixels = _read(folder / sample.image)
-        predictions = [pipeline(pixels) for pipeline in pipelines]
-        for ending, prediction in zip((FIRST, SECOND), predictions, strict=False):
-            if not isinstance(prediction, task.kinds):
-                raise InputError("; ".join(prediction.notes) or f"it was decoded as {type(prediction).__name__}")
-            parts[ending] = {
-                **task.answer(prediction),
-                **(task.judge(prediction, sample.truth) if sample.label else {}),
-            }
-        if predictions[1:]:
-            parts[BETWEEN] = task.judge(predictions[1], task.as_truth(predictions[0]))
-    except (InputError, ModelError) as problem:  # a model may not fit an image of some size
-        return known | {"problem": " ".join(str(problem).split())}
-    return known | {name + ending: cell for ending, cells in parts.items() for name, cell in cells.items()}
-
-
-def _read(path: Path) -> Array:
-    """As `read_image`, with messages that leave out the path, so that rows are the same wherever the data lies."""
-    try:
-        with path.open("rb") as file:
-            return read_image(file)
-    except OSError as problem:
-        raise InputError(f"cannot read the image: {problem.strerror}") from problem
+        bar = progress_bar(made, "Evaluating", len(samples), initial=len(kept), unit=" images", disable=hidden)
+        with results.adding() as add:
+            for count, (row, fingerprint) in enumerate(bar, len(kept) + 1):
+                add(Entry(row, fingerprint))
+                if callable(progress):
+                    progress(count, len(samples))
+        if any(sample.image not in kept for sample in samples[: len(kept)]):
+            results.put_in_order(sample.image for sample in samples)
 
 
 def _pipelines(given: object) -> list[Pipeline]:
@@ -188,18 +158,15 @@ def _pipelines(given: object) -> list[Pipeline]:
     return [one if isinstance(one, Pipeline) else Pipeline(one) for one in each]
 
 
-def _common(trials: Sequence[_Trial], pipelines: Sequence[Pipeline]) -> _Trial:
+def _common(trials: Sequence[Trial], pipelines: Sequence[Pipeline]) -> Trial:
     first, last = trials[0], trials[-1]
     if first.task != last.task:
         raise InputError(f"the two pipelines cannot be compared: their tasks are {first.task} and {last.task}")
-    if first.labels != last.labels and (len(first.labels) != len(last.labels) or pipelines[-1].labels):
+    differ = first.labels != last.labels and (len(first.labels) != len(last.labels) or pipelines[-1].labels)
+    if differ and TASKS[first.task].has_classes:
         counts = f"{len(first.labels)} and {len(last.labels)}"
         raise InputError(f"the two pipelines have different classes ({counts} of them); give both the same labels")
     return first._replace(notes=tuple(dict.fromkeys(first.notes + last.notes)))
-
-
-def _unlabelled(data: Data) -> Data:
-    return replace(data, labels=dict.fromkeys(data.labels, ""))
 
 
 def _output(given: Any) -> Path:

@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from workbench.analysis.evaluation.data.types import Source
+from workbench.analysis.evaluation.data.types import Data, Size, Source
+from workbench.analysis.evaluation.orientation import Frame
 from workbench.runtime.table import Column, Row, Table
 from workbench.vision.class_names import label_of
 from workbench.vision.results import Prediction
 
 Columns: TypeAlias = Mapping[str, Callable[[str], Any]]  # each with the function that reads its cells
 Confusion: TypeAlias = Counter[tuple[int, int]]  # how often each (expected, predicted) pair of classes came up
+ClassMap: TypeAlias = Mapping[str, int | None]  # from a label in the data to the model's class, or None if not counted
+Pairs: TypeAlias = Counter[tuple[str, int | None]]  # how often a label in the data met a predicted class, or nothing
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,50 @@ class Flaw(NamedTuple):
 class Task(ABC):
     """`answer` and `judge` run on the workers and fill a row. `score` and `flaw` see nothing but rows.
 
-    Two pipelines are compared by judging the second with the first one's prediction as the truth.
+    An image's truth goes from `given`, which is small enough to send to a worker, through `read` and `translate` to
+    `judge`. Two pipelines are compared by judging the second with the first one's prediction as the truth.
+
+    Attributes:
+        labels: the names of the model's classes.
+        classes: the model's class for each that the data has.
+        boxes_per_class: as in `Data`.
     """
 
     labels: tuple[str, ...]
-    truth: Path  # as in `Data`
+    classes: ClassMap = field(default_factory=dict)
+    boxes_per_class: int | None = None
 
     kinds: ClassVar[tuple[type[Prediction], ...]]
-    sources: ClassVar[tuple[Source, ...]]  # where its truth can come from
+    sources: ClassVar[tuple[Source, ...]] = ()  # where its truth can come from
     answers: ClassVar[Columns]
     verdicts: ClassVar[Columns]
     worst: ClassVar[str]  # what to call the most severe flaws
+    has_classes: ClassVar[bool] = False
+    is_drawn: ClassVar[bool] = False  # whether its truth has places in the image
 
-    @abstractmethod
-    def truths(self, labels: set[str]) -> tuple[Mapping[str, Any], list[str]]:
-        """What `judge` needs for each of the data's labels, and notes for the user."""
+    def given(self, data: Data, label: str) -> Any:
+        """What a label stands for: itself, the path of a file, or an annotation."""
+        return label
+
+    def read(self, given: Any, frame: Frame) -> Any:
+        """The truth on the upright image, with the data's own labels."""
+        return given
+
+    def translate(self, truth: Any) -> Any:
+        """What `read` gave, with the model's classes."""
+        return truth
+
+    def essence(self, given: Any) -> object:
+        """All of the truth that bears on a row, in a form whose `repr` is the same on another day."""
+        return given
+
+    def drawn_size(self, given: Any) -> Size | None:
+        """The size of the image on which the truth was drawn, if that is known."""
+        return None
+
+    def pairs(self, prediction: Any, truth: Any) -> Pairs:
+        """Which class the model gives to the things that have each label in what `read` gave."""
+        return Counter()
 
     @abstractmethod
     def as_truth(self, prediction: Any) -> Any:

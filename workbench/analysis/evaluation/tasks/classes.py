@@ -1,14 +1,13 @@
 """Tasks with one right answer for an image: a class, or a piece of text."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from statistics import fmean
 from typing import ClassVar
 
 import numpy as np
 
-from workbench.analysis.evaluation.names import match_classes
-from workbench.analysis.evaluation.task import CLASS_COLUMNS, Columns, Confusion, Flaw, Scores, Task
+from workbench.analysis.evaluation.task import CLASS_COLUMNS, Columns, Confusion, Flaw, Pairs, Scores, Task
 from workbench.errors import InputError
 from workbench.runtime.table import Column, Row, Table
 from workbench.vision.results import Classification, Custom, Text
@@ -17,12 +16,21 @@ from workbench.vision.results import Classification, Custom, Text
 class Classes(Task):
     """`rank` is the expected class's place among the scores, from 1. Of equal scores, the lower class comes first."""
 
-    kinds, sources, worst = (Classification,), ("subfolders", "list"), "Most confident mistakes"
+    kinds = (Classification,)
+    sources = ("subfolders", "list")
+    worst = "Most confident mistakes"
     answers: ClassVar[Columns] = {"prediction": str, "class": int, "score": float, "top5": str}
     verdicts: ClassVar[Columns] = {"expected": int, "rank": int}
+    has_classes = True
 
-    def truths(self, labels: set[str]) -> tuple[Mapping[str, int], list[str]]:
-        return match_classes(labels, self.labels)
+    def translate(self, truth: str) -> int | None:
+        return self.classes[truth]
+
+    def essence(self, given: str) -> object:
+        return given, self.classes[given]
+
+    def pairs(self, prediction: Classification, truth: str) -> Pairs:
+        return Counter({(truth, self.as_truth(prediction)): 1})
 
     def as_truth(self, prediction: Classification) -> int:
         return int(prediction.scores.argmax())
@@ -69,12 +77,11 @@ class Classes(Task):
 class Words(Task):
     """Text that was read, or whatever a user's `decode` function returns, as text."""
 
-    kinds, sources, worst = (Text, Custom), ("list",), "Mistakes"
+    kinds = (Text, Custom)
+    sources = ("list",)
+    worst = "Mistakes"
     answers: ClassVar[Columns] = {"prediction": str}
     verdicts: ClassVar[Columns] = {"expected": str, "correct": int}
-
-    def truths(self, labels: set[str]) -> tuple[Mapping[str, str], list[str]]:
-        return {label: label for label in labels}, []
 
     def as_truth(self, prediction: Text | Custom) -> str:
         return prediction.text if isinstance(prediction, Text) else str(prediction.value)
