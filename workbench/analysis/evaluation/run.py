@@ -12,7 +12,8 @@ from typing import Any, Literal
 
 from workbench.analysis.evaluation import rows
 from workbench.analysis.evaluation.data import Data, Place, find_data
-from workbench.analysis.evaluation.numbering import match_classes
+from workbench.analysis.evaluation.numbering import Numbering, check_numbering
+from workbench.analysis.evaluation.orientation import ORIENTATIONS
 from workbench.analysis.evaluation.report import Evaluation
 from workbench.analysis.evaluation.results.file import Results
 from workbench.analysis.evaluation.results.identity import identity_of
@@ -20,11 +21,12 @@ from workbench.analysis.evaluation.results.lines import Entry
 from workbench.analysis.evaluation.results.record import Record, stored_place
 from workbench.analysis.evaluation.results.resume import lines_to_keep
 from workbench.analysis.evaluation.rows import BATCH, Sample, Trial
+from workbench.analysis.evaluation.survey import Survey, spread_out
 from workbench.analysis.evaluation.task import Task
 from workbench.analysis.evaluation.tasks import TASKS
 from workbench.analysis.progress import Progress
 from workbench.analysis.spread import MOST_COPIES, Workers, spread
-from workbench.errors import InputError
+from workbench.errors import InputError, check_choice
 from workbench.machine import memory_limit
 from workbench.model import Model
 from workbench.progress_bar import progress_bar
@@ -43,6 +45,8 @@ def evaluate(
     output: Place | None = None,
     client: Any = None,
     progress: Progress = True,
+    numbering: Numbering = None,
+    orientation: Literal["upright", "stored"] | None = None,
 ) -> Evaluation:
     """Run a pipeline on every image of a data set, and report how good it is and where it fails.
 
@@ -55,8 +59,16 @@ def evaluate(
         output: a CSV file that gets a row for each image as it is done. If it exists, the evaluation resumes.
         client: a `distributed.Client`, whose workers must see the images at the same paths.
         progress: whether to show a bar, or a function that hears `(done, total)`.
+        numbering: how the data's labels lead to the model's classes, where that is in doubt: "from-0", "from-1",
+            "no-background", "alphabetical", "as-listed" or "cityscapes". Or a dict that gives some labels their class,
+            or None to leave them out.
+        orientation: whether boxes and masks were drawn on the "upright" images or on the "stored" pixels, where EXIF
+            turns an image and that is in doubt.
     """
     pipelines = _pipelines(pipeline)
+    check_numbering(numbering)
+    if orientation is not None:
+        check_choice("orientation", orientation, ORIENTATIONS)
     likely_task = pipelines[0].task
     found = find_data(data, None if truth is False else truth, likely_task)
     scratch = None if output is not None else Path(tempfile.mkdtemp(prefix="workbench-"))
@@ -64,13 +76,13 @@ def evaluate(
         path = scratch / "rows.csv" if scratch else _output(output)
         prepare = partial(rows.prepare, pipelines)
         with spread(prepare, client, threads=pipelines[0].threads, copies=_copies(pipelines)) as workers:
-            paths = [found.folder / name for name in list(found.labels)[:: len(found.labels) // TRIALS + 1]]
+            paths = [found.folder / name for name in spread_out(list(found.labels), TRIALS)]
             (trials,) = workers.map(rows.try_out, [paths])
             trial = _common(trials, pipelines)
             if trial.task != likely_task:  # a decode function may give any kind of prediction
                 found = find_data(data, None if truth is False else truth, trial.task)
             found = _unlabelled(found) if truth is False else _suited(found, trial.task)
-            task, samples, notes = _samples(found, trial)
+            task, samples, notes = _surveyed(workers, found, trial, numbering, orientation)
             record = Record(
                 task=trial.task,
                 models=[each.model.name for each in pipelines],
@@ -111,7 +123,10 @@ def _unlabelled(data: Data) -> Data:
     return replace(data, labels=dict.fromkeys(data.labels, ""))
 
 
-def _samples(data: Data, trial: Trial) -> tuple[Task, list[Sample], list[str]]:
+def _surveyed(
+    workers: Workers[list[Pipeline]], data: Data, trial: Trial, numbering: Numbering, orientation: str | None
+) -> tuple[Task, list[Sample], list[str]]:
+    """The task and the samples, with all that the data leaves open settled, and notes on how."""
     task = TASKS[trial.task](trial.labels, boxes_per_class=data.boxes_per_class)
     samples = [
         Sample(name, data.folder / name, label, task.given(data, label) if label else None)
@@ -119,16 +134,12 @@ def _samples(data: Data, trial: Trial) -> tuple[Task, list[Sample], list[str]]:
     ]
     if not task.has_classes or not any(data.labels.values()):
         return task, samples, []
-    if "files" in task.sources:
-        values = {str(index): index for index in range(len(task.labels) or 255)}
-        return replace(task, classes={"255": None, **values}), samples, []
-    names = {label: label for label in data.labels.values() if label}
-    if task.is_drawn:
-        names = {box.label: box.label for each in data.annotations.values() for box in each.boxes}
-    if data.legend:
-        names = {label: data.legend.names[at] for label, at in data.legend.positions.items() if at is not None}
-    classes, notes = match_classes(set(names.values()), task.labels)
-    return replace(task, classes={label: classes[name] for label, name in names.items()}), samples, notes
+    survey = Survey(workers, task, data)
+    samples, turning_notes = survey.turned(samples, orientation)
+    classes, numbering_notes = survey.classes(samples, numbering)
+    if not task.is_drawn:  # an image whose class is left out has no label
+        samples = [each._replace(label="") if classes.get(each.label) is None else each for each in samples]
+    return replace(task, classes=classes), samples, [*turning_notes, *numbering_notes]
 
 
 def _write(
