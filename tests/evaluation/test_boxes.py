@@ -142,6 +142,7 @@ def test_a_yolo_image_with_no_file_has_no_objects_and_a_bad_file_is_listed(tmp_p
         save(tmp_path / f"images/bad{number}.png", scene([]))
         write(tmp_path / f"labels/bad{number}.txt", line)
     save(tmp_path / "images/c.png", scene(PAINTED["b.png"]))
+    write(tmp_path / "labels/c_2.txt", yolo_text(PAINTED["b.png"]))  # of an image that was deleted
     evaluation = evaluated(tmp_path)
     assert evaluation.figures["precision"] == 2 / 4
     assert [cause in row["problem"] for cause, row in zip(causes.values(), evaluation.problems, strict=True)] == [

@@ -25,6 +25,7 @@ FORMS = {
     "blank lines": "\n" + CSV.replace("\n", "\n\n,\n"),
     "title": "sep=;\nHeld-out images;\n" + CSV.replace(",", ";"),
     "a title and no heading": "Held-out images,\n" + CSV.partition("\n")[2],
+    "units": "id,file,label\nno.,path,-\n" + "".join(f"1,{line}\n" for line in CSV.splitlines()[1:]),
     "totals": CSV + "Total,3\n",
     "comments": "# a.png is odd\n" + LIST + "# the end",
     "windows paths": LIST.replace("my café/", ".\\my café\\"),
@@ -173,4 +174,5 @@ def test_a_missing_image_is_not_taken_for_its_namesake(colours):
 def test_a_classifier_gets_the_validation_split(tmp_path):
     colour_folder(tmp_path / "val")
     save(tmp_path / "train/red/1.png", plain("red"))
+    assert wb.evaluate(colour_pipeline(), tmp_path, False).images == 8
     assert wb.evaluate(colour_pipeline(), tmp_path).figures["top1"] == 6 / 7

@@ -24,7 +24,7 @@ from workbench.wording import did_you_mean, some
 NUMBERINGS = {
     "from-0": "are the model's class numbers",
     "from-1": "count the classes from 1",
-    "no-background": "leave out the model's background class",
+    "no-background": "leave out the model's background class, and any that it does not use",
     "alphabetical": "go with the classes in alphabetical order, as in ImageFolder",
     "as-listed": "go with the classes in the order in which the data set lists them",
     "cityscapes": "are Cityscapes' label ids",
@@ -34,7 +34,9 @@ Evidence: TypeAlias = Callable[[Collection[str]], Pairs]  # the model's answers 
 
 VOID_VALUES = ("255", "65535")  # in a mask
 _OPEN_COUNT = 255  # of classes, for a model that does not say how many it has
-_LEAST_AGREEMENT = 0.25  # below this, a reading's hits may be chance
+# Below these shares, a reading's hits may be chance. A mask's few large classes make chance hits common.
+_LEAST_AGREEMENT = {"images": 0.1, "boxes": 0.1, "masks": 0.25}
+_CLEARLY = 2  # times as many hits
 
 
 @dataclass(frozen=True)
@@ -206,7 +208,7 @@ def _readings(labels: Labels, named: ClassMap | None) -> dict[str, ClassMap]:
         fits = count is None or labels.fill_the_classes
         readings = {"alphabetical": labels.reading("alphabetical") if fits else {}}
         choices = []
-    may_have_background = labels.names.has_background or not labels.names.are_given
+    may_have_background = len(labels.names.objects(labels.count)) < labels.count
     may_leave_it_out = labels.legend or labels.are_numbers or count in (None, len(labels.used) + 1)
     if named is None and may_have_background and may_leave_it_out:
         choices.append("no-background")
@@ -234,20 +236,28 @@ def _chosen(
     doubtful = [
         label for label in labels.used if any(each[label] != usual_classes.get(label) for each in rivals.values())
     ]
-    pairs = evidence(doubtful) if rivals else Counter()
+    pairs: Pairs = evidence(doubtful) if rivals else Counter()
+
+    def is_better(classes: ClassMap, other: ClassMap, factor: int) -> bool:
+        """On the labels that the two read differently."""
+        differing = Counter({pair: n for pair, n in pairs.items() if classes.get(pair[0]) != other.get(pair[0])})
+        counted = Counter({pair: n for pair, n in differing.items() if classes.get(pair[0]) is not None})
+        is_more_than_chance = _agreement(classes, counted) >= _LEAST_AGREEMENT[labels.kind]
+        return is_more_than_chance and _hits(classes, differing) > factor * _hits(other, differing)
+
     if usual in possible:
-        better = [name for name, classes in rivals.items() if _is_clearly_better(classes, usual_classes, pairs)]
+        better = [name for name, classes in rivals.items() if is_better(classes, usual_classes, 1)]
         if better:
             _refuse_doubt([usual, max(better, key=lambda name: _agreement(possible[name], pairs))], possible, pairs)
         chosen = usual
     else:
         chosen = max(rivals, key=lambda name: _agreement(rivals[name], pairs))
-        if _is_clearly_better(usual_classes, rivals[chosen], pairs):  # so the labels that do not fit are strays
+        if is_better(usual_classes, rivals[chosen], 1):  # so the labels that do not fit are strays
             _refuse_unknown(labels, [label for label in labels.used if label not in usual_classes])
         others = [classes for name, classes in rivals.items() if name != chosen]
         if labels.kind == "masks" or labels.legend:  # where being the only possible reading proves little
             others.append(usual_classes)
-        if not all(_is_clearly_better(rivals[chosen], other, pairs) for other in others):
+        if not all(is_better(rivals[chosen], other, _CLEARLY) for other in others):
             _refuse_doubt(list(rivals), possible, pairs)
     is_guess = chosen == "alphabetical" and not _are_synsets(labels)
     if is_guess or (labels.kind == "boxes" and labels.legend and any(labels.legend.names)):
@@ -265,20 +275,13 @@ def _hits(classes: ClassMap, pairs: Pairs) -> int:
     return sum(count for (label, found), count in pairs.items() if found is not None and classes.get(label) == found)
 
 
-def _is_clearly_better(classes: ClassMap, other: ClassMap, pairs: Pairs) -> bool:
-    """On the labels that the two read differently."""
-    differing = Counter({pair: count for pair, count in pairs.items() if classes.get(pair[0]) != other.get(pair[0])})
-    counted = Counter({pair: count for pair, count in differing.items() if classes.get(pair[0]) is not None})
-    return _hits(classes, differing) > 2 * _hits(other, differing) and _agreement(classes, counted) >= _LEAST_AGREEMENT
-
-
 def _check_order(numbering: str, classes: ClassMap, pairs: Pairs) -> None:
     """Pairing by order is a guess. It is refused if some other order would double the hits."""
     best: dict[str, int] = {}
     for (label, found), _ in pairs.most_common():
         if found is not None and label not in best and found not in best.values():
             best[label] = found
-    if best and _hits(best, pairs) >= 2 * _hits(classes, pairs):
+    if best and _hits(best, pairs) >= _CLEARLY * _hits(classes, pairs):
         raise InputError(
             f"the data's labels are not the names of the model's classes. If they {NUMBERINGS[numbering]}, only "
             f"{_agreement(classes, pairs):.0%} of a sample is right. Give the pipeline labels= in the order of its "

@@ -70,7 +70,7 @@ def evaluate(
     if orientation is not None:
         check_choice("orientation", orientation, ORIENTATIONS)
     likely_task = pipelines[0].task
-    found = find_data(data, None if truth is False else truth, likely_task)
+    found = _unlabelled(find_data(data)) if truth is False else find_data(data, truth, likely_task)
     scratch = None if output is not None else Path(tempfile.mkdtemp(prefix="workbench-"))
     try:
         path = scratch / "rows.csv" if scratch else _output(output)
@@ -79,9 +79,9 @@ def evaluate(
             paths = [found.folder / name for name in spread_out(list(found.labels), TRIALS)]
             (trials,) = workers.map(rows.try_out, [paths])
             trial = _common(trials, pipelines)
-            if trial.task != likely_task:  # a decode function may give any kind of prediction
-                found = find_data(data, None if truth is False else truth, trial.task)
-            found = _unlabelled(found) if truth is False else _suited(found, trial.task)
+            if truth is not False and trial.task != likely_task:  # a decode function may give any kind of prediction
+                found = find_data(data, truth, trial.task)
+            found = _suited(found, trial.task)
             task, samples, notes = _surveyed(workers, found, trial, numbering, orientation)
             record = Record(
                 task=trial.task,

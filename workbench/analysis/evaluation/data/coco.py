@@ -105,8 +105,11 @@ def _by_id(entries: Sequence[Mapping[str, Any]], field: str, kind: str) -> dict[
 
 
 def _size(image: Mapping[str, Any]) -> Size | None:
-    width = round(float(image.get("width") or 0))
-    height = round(float(image.get("height") or 0))
+    try:
+        width = round(float(image["width"]))
+        height = round(float(image["height"]))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None  # it serves only as a check
     return (width, height) if width > 0 and height > 0 else None
 
 

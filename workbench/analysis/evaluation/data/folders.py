@@ -161,9 +161,12 @@ def _pair_by(names: Sequence[str], partners: Sequence[str], truth: Path, key: Ca
     suffixed = defaultdict(list)
     for partner in partners:
         alike[key(partner)].append(partner)
-        if key(partner) not in keys:
+        if is_image(key(partner)):  # "a.jpg.xml"
+            suffixed[stem_of(key(partner))].append(partner)
+        elif key(partner) not in keys:
             suffixed[key(partner).rpartition("_")[0]].append(partner)
-            suffixed[stem_of(key(partner))].append(partner)  # "a.jpg.xml"
+    if not keys.isdisjoint(alike):  # then "a_2.txt" is left from a deleted image, though "a_mask.png" may be a's
+        suffixed = defaultdict(list, {stem: files for stem, files in suffixed.items() if _is_suffix_a_word(files[0])})
     pairs = {}
     for name in names:
         found = alike.get(key(name)) or suffixed.get(key(name)) or [""]
@@ -172,6 +175,10 @@ def _pair_by(names: Sequence[str], partners: Sequence[str], truth: Path, key: Ca
             raise InputError(f"in {str(truth)!r}, any of {some(found)} might belong to {name!r}; keep one")
         pairs[name] = found[0]
     return pairs
+
+
+def _is_suffix_a_word(name: str) -> bool:
+    return is_image(name) and stem_of(name).rpartition("_")[2].isalpha()
 
 
 def stem_of(name: str) -> str:

@@ -117,12 +117,11 @@ def _entries(
     start = next((at for at, line in enumerate(lines) if any(map(names_image, line.cells))), None)
     if start is None:
         raise ValueError("no line names an image; each should be like 'cats/1.jpg cat'")
-    heading = lines[start - 1] if start else Row(0, [])
-    rows = [line for line in lines[start:] if line.cells != heading.cells]  # joined files repeat their heading
+    heading = _heading(lines[:start])
+    above = [line.cells for line in lines[:start]]
+    rows = [line for line in lines[start:] if line.cells not in above]  # joined files repeat their heading
     if _TOTAL.match(next(filter(None, rows[-1].cells))) and not any(map(names_image, rows[-1].cells)):
         rows.pop()
-    if not any(heading_key(cell)[:1].isalpha() for cell in heading.cells[1:]):
-        heading = Row(0, [])  # it is a title
     image_columns = sorted({at for row in rows for at, cell in enumerate(row.cells) if names_image(cell)})
     image_column = _input_column(heading, image_columns)
     truth_columns = [at for at in image_columns if at != image_column and wants_images]
@@ -133,6 +132,15 @@ def _entries(
     doubtful = [line for line in lines[:start] if any(re.search(r"\w\.[a-zA-Z]{2,4}\b", cell) for cell in line.cells)]
     notes = [f"{file}: line {line.number} names no image and is left out" for line in doubtful]
     return [Entry(row.number, row.cell(image_column), row.cell(label_column)) for row in rows], notes
+
+
+def _heading(above: list[Row]) -> Row:
+    """Of the lines above the first image, the last that names a column as usual, else the last if it is no title."""
+    usual = _TRUTH_WORDS | _INPUT_WORDS | _IMAGE_WORDS
+    candidates = [line for line in above if any(heading_key(cell)[:1].isalpha() for cell in line.cells[1:])]
+    nearest = [line for line in candidates if line is above[-1]]
+    named = [line for line in candidates[-2:] if sum(bool(_words(cell) & usual) for cell in line.cells) > 1]
+    return (named or nearest or [Row(0, [])])[-1]
 
 
 def _input_column(heading: Row, image_columns: list[int]) -> int:

@@ -61,9 +61,10 @@ def read_entries(path: Path, columns: Columns, is_sealed: bool = True) -> Iterat
             try:
                 yield from _entries(lines, columns, is_sealed)
             except (ValueError, csv.Error, RecursionError) as problem:
+                advice = "Undo that, or delete the line: a row that is missing is made again"
                 raise InputError(
                     f"line {lines.start} of {str(path)!r} was changed, perhaps in an editor or a spreadsheet: "
-                    f"{problem}. Undo that, or delete the line to have its image done again"
+                    f"{problem}. {advice if lines.is_past_heading else 'Undo that'}"
                 ) from problem
     except OSError as problem:
         raise InputError(f"cannot read {str(path)!r}: {problem.strerror}") from problem
@@ -75,6 +76,7 @@ class _Lines(Iterator[str]):
     def __init__(self, lines: Iterable[str]) -> None:
         self._lines = iter(lines)
         self.start = 1
+        self.is_past_heading = False
         self.of_row: list[str] = []
 
     def __next__(self) -> str:
@@ -97,6 +99,7 @@ def _entries(lines: _Lines, columns: Columns, is_sealed: bool) -> Iterator[Entry
     if heading is None:
         return
     delimiter, places = heading
+    lines.is_past_heading = True
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
     seen = set()
 
