@@ -140,3 +140,15 @@ def test_a_quantized_convolution_goes_by_its_own_name_and_type():
     layers = [row for row in profile.by_node() if row["macs"]]
     assert layers and {row["name"] for row in layers} <= {"stem", "depthwise", "project", "head", "scores"}
     assert {row["type"] for row in layers} <= {"Conv", "MatMul"}
+
+
+def test_runs_that_are_each_held_up_somewhere_else_are_said_to_be():
+    calm = example()
+    events = [
+        replace(event, duration_ns=event.duration_ns + 90_000) if event.kind == "run" or event.step is step else event
+        for run, step in enumerate(calm.steps)
+        for event in one_run(calm.steps, run, 1_000_000 * run, 1)
+    ]
+    text = replace(calm, events=tuple(events)).explain()
+    assert "example takes 100 µs" in text and "add up to only 10.0 µs" in text and "at 4.00 µs or 40%" in text
+    assert "add up to only" not in calm.explain()

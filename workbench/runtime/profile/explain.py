@@ -43,7 +43,12 @@ class _Findings:
         spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
         gpu = "a GPU and " if profile.device_steps else ""
         yield f"{profile.name} takes {typical} on {gpu}{plural(profile.threads, 'thread')} ({spread})."
-        if max(runs) > 1.5 * median(runs):
+        if median(runs) > 1.25 * self.total_ns:
+            yield (
+                f"The steps' medians add up to only {quantity(self.total_ns, 'ns')}, and the shares are of that. "
+                "Most runs were held up at one step or another, so the machine was probably busy with other work."
+            )
+        elif max(runs) > 1.5 * median(runs):
             yield "The runs differ widely, so something else may have been using the machine; the times are medians."
         if not profile.steps:
             return
