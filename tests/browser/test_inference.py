@@ -49,9 +49,11 @@ def test_each_kind_of_prediction_renders_and_its_controls_reach_python(lab):
         "Detections.of(raw, [[0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]], [0.9, 0.3])": "1 found",
     }.items():
         lab.execute(f"shown.set_prediction(vision.{code})")
-        expect(widget.locator(".wb-layers")).to_contain_text(text)
-    expect(widget.locator(".wb-layers image").first).to_be_visible()
-    widget.get_by_label("Least score").fill("0.2")
+        expect(widget.locator(".wb-stacked")).to_contain_text(text)
+    expect(widget.locator(".wb-stacked image").first).to_be_visible()
+    widget.get_by_label("Least score").focus()
+    for _ in range(3):
+        lab.page.keyboard.press("PageDown")
     expect(widget).to_contain_text("2 found")
     assert lab.value("len(shown.prediction.boxes)") == 2
 
@@ -79,17 +81,26 @@ def test_an_upload_a_drawing_and_a_sample_each_change_the_prediction(lab):
     expect(widget).to_contain_text("How far the score of 4 falls")
 
 
-def test_the_preprocessing_can_be_edited_and_a_bad_value_is_put_back(lab):
+def test_the_preprocessing_can_be_edited_and_a_bad_value_is_put_back(any_lab):
+    lab, keyboard = any_lab, any_lab.page.keyboard
     widget = lab.show(DIGITS)
+    cells = lab.cells()
     mean = widget.get_by_label("mean", exact=True)
     expect(widget.locator("label", has_text="task").locator(".wb-guess")).to_be_visible()
-    mean.fill("0.25")
-    mean.press("Enter")
+    mean.select_text()
+    keyboard.type("0.25\n")
     expect(widget.locator(".wb-received")).to_contain_text("from -0.25 to 0.75")
-    mean.fill("1, 2")
-    mean.press("Enter")
-    expect(widget.locator(".wb-pipeline > .wb-error")).to_contain_text("mean must be one number")
+    mean.select_text()
+    keyboard.type("1, 2\n")
+    expect(widget.locator(".wb-pipeline > * > .wb-error")).to_contain_text("mean must be one number")
+    expect(widget.locator(".wb-pipeline > * > .wb-error")).to_be_in_viewport()
     expect(mean).to_have_value("0.25")
+    before = lab.value("panel.pipeline.preprocessing.interpolation")
+    widget.get_by_label("interpolation").focus()
+    keyboard.press("ArrowDown")
+    lab.wait_until(f"panel.pipeline.preprocessing.interpolation != {before!r}")
+    expect(widget.locator(".wb-pipeline > * > .wb-error")).to_be_hidden()
+    assert lab.cells() == cells
     widget.get_by_role("button", name="Undo edits").click()
     expect(mean).to_have_value("0")
 

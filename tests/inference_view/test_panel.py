@@ -133,3 +133,18 @@ def test_the_saved_picture_has_the_input_and_marks_the_guesses(panel, tmp_path):
     saved = (tmp_path / "x.svg").read_text()
     # By ImageNet's figures, red is (1 - 0.485) / 0.229 and no green is -0.456 / 0.224.
     assert "float32[1,3,16,16]" in saved and "from -2.036 to 2.249" in saved and ">guess<" in saved
+
+
+def test_undoing_edits_keeps_uploaded_labels_and_an_old_error_goes(tmp_path):
+    panel = wb.show(wb.Pipeline(wb.samples.digit_classifier(), backends=["reference"]))
+    given = panel.pipeline
+    (tmp_path / "names.txt").write_text("\n".join("abcdefghij"))
+    panel.edit(mean=0.25)
+    panel.receive([tmp_path / "names.txt"])
+    assert panel.pipeline.preprocessing.mean != given.preprocessing.mean
+    panel.chooser._error = "that picture is damaged"
+    panel.on_reset()
+    assert panel.pipeline.preprocessing == given.preprocessing and list(panel.pipeline.labels) == list("abcdefghij")
+    assert not panel._form["edited"] and not panel.chooser._error
+    panel.on_remove_labels()
+    assert panel.pipeline is given

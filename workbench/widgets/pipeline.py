@@ -1,6 +1,7 @@
 """A pipeline as one panel: choose a picture, see the result and what the model received, and edit the preprocessing."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,7 @@ class PipelineWidget(Receiver):
                     "fields": [field._asdict() for field in fields_of(pipeline)],
                     "scalings": list(scalings_of(pipeline).items()),
                     "labels": len(pipeline.labels),
+                    "outcome": re.sub("  +", " · ", "".join(plain.lines()[:1])),
                     "edited": pipeline is not self._unedited,
                     "uploaded": self._unedited is not self._given,
                 }

@@ -1,71 +1,116 @@
 import { fill, h, onEnter, widget } from "./base.js";
-import { picture } from "./redrawn.js";
+import { picture, rebuild } from "./redrawn.js";
 import { uploadButton } from "./uploads.js";
+
+/** A box for a setting. Text that Python refuses goes back to the value in use. */
+function textSetting(send, isFixed) {
+  const control = h("input", { type: "text", readOnly: isFixed, spellcheck: false });
+  let isTyping = false;
+  const commit = () => {
+    if (isTyping) send(control.value);
+    isTyping = false;
+  };
+  control.oninput = () => (isTyping = true);
+  control.onblur = commit;
+  onEnter(control, commit);
+  const show = (text) => {
+    if (!isTyping && control.value !== text) control.value = text;
+  };
+  return { control, show };
+}
+
+/** A list for a setting. A choice that Python refuses stays until the list is left, so that the arrows can pass it. */
+function listSetting(send, choices) {
+  const control = h(
+    "select",
+    {},
+    choices.map((choice) => h("option", {}, choice)),
+  );
+  let inUse;
+  let isChoosing = false;
+  const show = (text) => {
+    inUse = text;
+    isChoosing &&= control.value !== text && control === document.activeElement;
+    if (!isChoosing) control.value = text;
+  };
+  control.onchange = () => {
+    isChoosing = true;
+    send(control.value);
+  };
+  control.onblur = () => show(inUse);
+  return { control, show };
+}
 
 /** One setting: its name, its control, and a mark if its value is a guess. `update` brings it a field's new state. */
 function setting(view, { name, choices, hint }) {
-  const label = name.replace("_", " ");
-  const control =
-    choices.length > 1
-      ? h(
-          "select",
-          {},
-          choices.map((choice) => h("option", {}, choice)),
-        )
-      : h("input", { type: "text", readOnly: choices.length === 1, spellcheck: false });
-  let typing = false;
+  const label = name.replaceAll("_", " ");
+  const send = (text) => view.send("edit", { name, text });
+  const { control, show } = choices.length > 1 ? listSetting(send, choices) : textSetting(send, choices.length === 1);
   control.ariaLabel = label;
-  control.oninput = () => (typing = true);
-  const commit = () => {
-    if (typing) view.send("edit", { name, text: control.value });
-    typing = false;
-  };
-  control.onchange = control.onblur = commit;
-  onEnter(control, commit);
-  const mark = h(
-    "span.wb-guess",
-    { title: "The model's file does not say. Check it against the model's documentation." },
-    "guess",
-  );
+  const warning = "The model's file does not say. Check it against the model's documentation.";
+  const mark = h("span.wb-guess", { title: warning }, "guess");
   const update = ({ text, guessed }) => {
-    if (!typing) control.value = text;
+    show(text);
     mark.hidden = !guessed;
   };
-  return Object.assign(h("label.wb-setting", { title: hint }, h("span", {}, label, mark), control), { update });
+  const element = h("label.wb-setting", { title: hint }, h("span", {}, label, mark), control);
+  return { element, update, choices: choices.join() };
+}
+
+function settingsForm(view) {
+  const [counted, usual] = [h("span"), h(".wb-switch")];
+  const remove = h(
+    "button.wb-icon",
+    { title: "Remove the uploaded labels", onclick: () => view.send("remove_labels") },
+    "×",
+  );
+  const labelling = h(
+    ".wb-setting",
+    {},
+    counted,
+    h(".wb-labels", {}, uploadButton(view, "Upload labels…", {}), remove),
+  );
+  const form = h(".wb-settings", {}, labelling, h(".wb-setting.wb-usual", {}, h("span", {}, "usual scalings"), usual));
+  const settings = new Map();
+  // An edit that is refused changes only the error.
+  view.watch("_form _error", ({ fields, labels, uploaded }) => {
+    for (const [name, { element, choices }] of settings) {
+      if (fields.some((field) => field.name === name && field.choices.join() === choices)) continue;
+      element.remove();
+      settings.delete(name);
+    }
+    let next = labelling;
+    for (const field of fields.toReversed()) {
+      if (!settings.has(field.name)) {
+        settings.set(field.name, setting(view, field));
+        form.insertBefore(settings.get(field.name).element, next);
+      }
+      settings.get(field.name).update(field);
+      next = settings.get(field.name).element;
+    }
+    fill(counted, `${labels ? labels.toLocaleString("en") : "no"} labels`);
+    remove.hidden = !uploaded;
+  });
+  rebuild(view, usual, "_form", ({ scalings }) =>
+    scalings.map(([name, used]) =>
+      h("button", { ariaPressed: used, onclick: () => view.send("scaling", { name }) }, name),
+    ),
+  );
+  return form;
 }
 
 export default widget((view) => {
   const reset = h("button", { onclick: () => view.send("reset") }, "Undo edits");
-  const [counted, usual, settings] = [h("span"), h(".wb-switch"), new Map()];
-  const labelling = h(".wb-setting", {}, counted, uploadButton(view, "Upload labels…", {}));
-  const form = h(".wb-settings", {}, labelling, h(".wb-setting.wb-usual", {}, h("span", {}, "usual scalings"), usual));
-  // An edit that is refused changes only the error, and its field must go back to the value in use.
-  view.watch("_form _error", ({ fields, scalings, labels, edited }) => {
-    for (const [name, element] of settings) element.hidden = !fields.some((field) => field.name === name);
-    let next = labelling;
-    for (const field of fields.toReversed()) {
-      if (!settings.has(field.name)) settings.set(field.name, form.insertBefore(setting(view, field), next));
-      next = settings.get(field.name);
-      settings.get(field.name).update(field);
-    }
-    fill(counted, `${labels ? labels.toLocaleString("en") : "no"} labels`);
-    fill(
-      usual,
-      scalings.map(([name, used]) =>
-        h("button", { ariaPressed: used, onclick: () => view.send("scaling", { name }) }, name),
-      ),
-    );
-    reset.hidden = !edited;
+  // The result may be scrolled out of sight while a setting is edited, so its first line is repeated here.
+  const outcome = h("span.wb-spacer.wb-outcome", { role: "status" });
+  view.watch("_form", (form) => {
+    reset.hidden = !form.edited;
+    fill(outcome, form.edited && form.outcome).title = form.outcome;
   });
-  const title = h(".wb-received-title", {}, h("b", {}, "What the model received"), reset);
+  const title = h(".wb-received-title", {}, h("b", {}, "What the model received"), outcome, reset);
   const error = view.root.querySelector(".wb-error"); // moved to beside the fields that cause it
-  view.body.classList.add("wb-pipeline");
-  fill(
-    view.body,
-    view.embed("chooser"),
-    view.embed("result"),
-    title,
-    error,
-    h(".wb-received", {}, picture(view, "_received"), form),
-  );
+  const received = h(".wb-received", {}, picture(view, "_received"), settingsForm(view));
+  const chooser = view.embed("chooser");
+  const page = h(".wb-scroll", {}, chooser, view.embed("result"), title, error, received);
+  fill(view.body, page).classList.add("wb-pipeline");
 });

@@ -34,7 +34,7 @@ function wipe(view, element) {
 }
 
 export default widget((view) => {
-  reportWidth(view, 400);
+  reportWidth(view, 300);
   const marks = picture(view, "_svg", (key) => view.send("pick", { key }));
   wipe(view, marks);
   marks.onpointerover = (event) => {
