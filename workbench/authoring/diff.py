@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from workbench import ops
 from workbench.authoring.alignment import Traits, align, walk
 from workbench.display import Displayable
 from workbench.errors import InputError
@@ -179,7 +180,7 @@ class _Comparison:
         if x.op.name != y.op.name:
             return [("operator", f"it is {x.op.name} in the first model and {y.op.name} in the second")]
         found: list[Finding] = []
-        if self.attributes:
+        if self.attributes and not _pick_the_same_pixels(x, y):
             first, second = _attributes(x), _attributes(y)
             changed = (key for key in first | second if not _same(first.get(key), second.get(key)))
             found += [("attribute", _versus(key, first.get(key), second.get(key))) for key in changed]
@@ -257,6 +258,17 @@ def _attributes(node: Node) -> dict[str, Any]:
     if not any(found.get("output_padding", ())):
         found.pop("output_padding", None)
     return found
+
+
+def _pick_the_same_pixels(x: Node, y: Node) -> bool:
+    """Each format has its own arithmetic for nearest-neighbour resizing, which at most sizes makes no difference."""
+    if not (isinstance(x.op, ops.Resize) and isinstance(y.op, ops.Resize) and x.op.mode == y.op.mode == "nearest"):
+        return False
+    if x.op.arithmetic == y.op.arithmetic or x.op.axes != y.op.axes:
+        return False
+    sizes = x.op.known_sizes(*x.inputs)
+    target = x.inputs[1].data
+    return sizes is not None and target is not None and x.op.picks_like(y.op, sizes, target)
 
 
 def _same(x: Any, y: Any) -> bool:

@@ -17,6 +17,14 @@ Coordinates: TypeAlias = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+# Where an output lies exactly between two inputs, the order of the float32 operations decides which one is "nearest".
+#   runtime        output i lies at    or, with aligned corners, at
+#   onnxruntime    i / scale           i * (size - 1) / (count - 1)      and a place within 1e-6 of a tie is a tie
+#   openvino       i / scale           i * ((size - 1) / (count - 1))
+#   mindspore      i / scale           i / ((count - 1) / (size - 1))
+#   tensorflow     i * (1 / scale)     i * ((size - 1) / (count - 1))    LiteRT and Paddle do the same
+Arithmetic: TypeAlias = Literal["onnxruntime", "openvino", "mindspore", "tensorflow"]
+ONNXRUNTIME_TIE = 1e-6
 
 _TABLE_BYTES = 200  # for each place along an axis, while its taps are worked out
 
@@ -32,6 +40,7 @@ class Resize(Op):
     cubic_a: float = -0.75
     exclude_outside: bool = False
     antialias: bool = False
+    arithmetic: Arithmetic = "onnxruntime"  # of nearest
 
     shape_operands = (1,)
 
@@ -55,40 +64,74 @@ class Resize(Op):
 
     def taps(self, sizes: tuple[int, ...], target: Array) -> dict[int, tuple[Array, Array]]:
         """For each axis that changes, which inputs each output mixes and by how much: two arrays of [outputs, taps]."""
+        axes = self._axes(len(sizes), target)
+        counts = [_new_size(sizes[axis], number) or 0 for axis, number in zip(axes, target.ravel(), strict=True)]
+        if self.mode == "nearest" and counts == [sizes[axis] for axis in axes]:
+            return {}  # runtimes then copy, even if a scale is not quite 1
         result = {}
-        for axis, number in zip(self._axes(len(sizes), target), target.ravel(), strict=True):
-            size, count = sizes[axis], _new_size(sizes[axis], number) or 0
+        for axis, count, number in zip(axes, counts, target.ravel(), strict=True):
+            size = sizes[axis]
             require(size or not count, "an empty axis cannot be enlarged")
-            scale = np.float32(number if target.dtype.kind == "f" else count / size if count else 1)
-            if scale != 1 or count != size:
-                require_memory(count * _TABLE_BYTES, f"resizing an axis to {count:,}")
-                places = self._places(size, count, scale)
-                mix = self._nearest(places) if self.mode == "nearest" else self._mix(places, size, float(scale))
-                result[axis] = mix[0].clip(0, size - 1), mix[1]
+            scale = float(number) if target.dtype.kind == "f" else count / size if count else 1
+            if count == size and (np.float32(scale) == 1 or self.arithmetic == "openvino"):
+                continue
+            require_memory(count * _TABLE_BYTES, f"resizing an axis to {count:,}")
+            places = self._places(size, count, scale)
+            if self.mode == "nearest":
+                indices, weights = self._nearest(places)
+            else:
+                indices, weights = self._mix(places, size, float(np.float32(scale)))
+            result[axis] = indices.clip(0, size - 1), weights
         return result
+
+    def known_sizes(self, x: Value, target: Value) -> tuple[int, ...] | None:
+        """Sizes for `taps`, with 1 for an open one that is not resized; or None if the taps are not known yet."""
+        if x.shape is None or target.data is None:
+            return None
+        if any(x.shape[axis] is None for axis in self._axes(x.rank, None)):
+            return None
+        return tuple(1 if size is None else size for size in x.shape)
+
+    def picks_like(self, other: "Resize", sizes: tuple[int, ...], target: Array) -> bool:
+        """Whether two nearest-neighbour resizes take the same elements from an input of these sizes."""
+        ours = self.taps(sizes, target)
+        theirs = other.taps(sizes, target)
+        return ours.keys() == theirs.keys() and all(np.array_equal(ours[axis][0], theirs[axis][0]) for axis in ours)
 
     def _axes(self, rank: int, target: Array | None) -> tuple[int, ...]:
         axes = axes_of(range(rank) if self.axes is None else self.axes, rank)
         require(target is None or target.size == len(axes), f"{len(axes)} axes need as many sizes or scales")
         return axes
 
-    def _places(self, size: int, count: int, scale: np.float32) -> Array:
+    def _places(self, size: int, count: int, scale: float) -> Array:
         """Where each output lies in the input. In float32, as other runtimes have it, so that ties fall alike."""
         at = np.arange(count, dtype=np.float32)
-        if self.coordinates == "asymmetric":
-            return at / scale
-        if self.coordinates == "align_corners":
-            return at * (size - 1) / max(count - 1, 1)
-        if self.coordinates == "tf_half_pixel_for_nn":
-            return (at + 0.5) / scale
-        if self.coordinates == "pytorch_half_pixel" and count == 1:
+        if count == 1 and self.coordinates in ("align_corners", "pytorch_half_pixel"):
             return at
-        shift = (size - count / scale) / 2 if self.coordinates == "half_pixel_symmetric" else 0
-        return np.asarray((at + 0.5) / scale - 0.5 + shift)
+        if self.coordinates == "align_corners":
+            if self.arithmetic == "onnxruntime" or size <= 1:
+                return at * (size - 1) / (count - 1)
+            if self.arithmetic == "mindspore":
+                return at / np.float32((count - 1) / (size - 1))
+            return at * np.float32((size - 1) / (count - 1))
+        if self.coordinates == "half_pixel_symmetric" and size:
+            shift = np.float32(size / 2) * (1 - count / (np.float32(scale) * size))
+            return np.asarray(shift + (at + np.float64(0.5)) / np.float32(scale) - 0.5, np.float32)
+        if self.coordinates != "asymmetric":
+            at += 0.5
+        places: Array = at * np.float32(1 / scale) if self.arithmetic == "tensorflow" else at / np.float32(scale)
+        return places if self.coordinates in ("asymmetric", "tf_half_pixel_for_nn") else places - 0.5
 
     def _nearest(self, places: Array) -> tuple[Array, Array]:
-        shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(self.rounding, 0)
-        rounded = (np.ceil if self.rounding in ("ceil", "round_prefer_floor") else np.floor)(places + shift)
+        below = np.floor(places)
+        past_the_middle = places - below - 0.5
+        tie = np.float32(ONNXRUNTIME_TIE if self.arithmetic == "onnxruntime" else 0)
+        if self.rounding == "round_prefer_floor":
+            rounded = below + (past_the_middle > tie)
+        elif self.rounding == "round_prefer_ceil":
+            rounded = below + (past_the_middle >= -tie)
+        else:
+            rounded = below if self.rounding == "floor" else np.ceil(places)
         return rounded.astype(np.int64)[:, None], np.ones((len(places), 1))
 
     def _mix(self, places: Array, size: int, scale: float) -> tuple[Array, Array]:

@@ -100,6 +100,8 @@ def resize(b: GraphBuilder, attrs: Attributes, x: Value, target: Value | None = 
         raise UnsupportedError("CUBIC with HALF_PIXEL is not supported")  # it has a rule of its own at the edges
     rounding: Rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
     op = ops.Resize(mode, coordinates, rounding, (2, 3), attrs["cubic_coeff"])
+    if mode == "nearest":
+        op = replace(op, arithmetic="mindspore")
     sizes = [attrs["new_height"], attrs["new_width"]]
     target = target or b.constant(sizes)
     target = b.add(ops.Gather(), target, [1, 2]) if target.type.size == 4 else target

@@ -14,7 +14,7 @@ from onnx.defs import onnx_opset_version
 
 from workbench import ops
 from workbench.errors import InputError, UnsupportedError
-from workbench.formats.onnx import write_elementwise, write_tensors, write_windows  # noqa: F401  (they fill FORMS)
+from workbench.formats.onnx import write_elementwise, write_resize, write_tensors, write_windows  # noqa: F401  (FORMS)
 from workbench.formats.onnx.write_emitter import FORMS, Emitted, Emitter
 from workbench.formats.onnx.write_foreign import least_opsets, restored
 from workbench.formats.onnx.write_names import node_names, tensor_names

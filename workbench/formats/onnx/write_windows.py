@@ -1,31 +1,15 @@
-"""The ONNX forms of convolution, pooling and resizing."""
+"""The ONNX forms of convolution and pooling."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from workbench import ops
 from workbench.errors import UnsupportedError
-from workbench.formats.lowering import fixed
 from workbench.formats.onnx.write_emitter import Emitter, form
 from workbench.graph.graph import Value
 from workbench.ops.pooling import lowest
 from workbench.ops.window import Pads, Window
-from workbench.tensors.types import FLOAT32, is_float
-
-# TensorFlow's old coordinate is half a cell past ONNX's `half_pixel`, which another rounding makes up for.
-_ROUNDED_HALF_A_CELL_ON = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}
-# By mode and rank, the sets of axes that ONNX Runtime can interpolate.
-_INTERPOLATED_AXES = {
-    ("linear", 2): [{0, 1}],
-    ("linear", 3): [{0, 1, 2}],
-    ("linear", 4): [{2, 3}, {1, 2}],
-    ("linear", 5): [{2, 3, 4}],
-    ("cubic", 2): [{0, 1}],
-    ("cubic", 4): [{2, 3}],
-}
 
 
 @form(ops.Conv)
@@ -104,64 +88,3 @@ def _padded(e: Emitter, window: Window, x: Value, fill: float) -> Value:
     half = e.add("Div", total, 2)
     sides = [half, e.add("Sub", total, half)]
     return e.add("Pad", x, e.add("Concat", *sides[:: 1 if window.padding == "same_upper" else -1], axis=0), fill, axes)
-
-
-@form(ops.Resize)
-def resize(e: Emitter, op: ops.Resize, x: Value, target: Value) -> Value:
-    if op.mode == "nearest" and op.coordinates == "tf_half_pixel_for_nn" and op.rounding in _ROUNDED_HALF_A_CELL_ON:
-        op = replace(op, coordinates="half_pixel", rounding=_ROUNDED_HALF_A_CELL_ON[op.rounding])  # type: ignore[arg-type]
-    rounded = op.mode != "nearest" and not is_float(x.dtype)  # runtimes truncate the mix of two integers
-    real = e.cast(x, FLOAT32) if rounded else x
-    if op.coordinates == "tf_half_pixel_for_nn" or not _interpolates(op, x, e.node.output):
-        y = _resize_by_taps(e, op, real, x, target)
-    else:
-        target, axes = _on_all_axes(e, x, e.vector(target), op.axes)
-        y = e.add(
-            "Resize",
-            real,
-            None,
-            *((target,) if is_float(target.dtype) else (None, target)),
-            mode=op.mode,
-            coordinate_transformation_mode=op.coordinates,
-            axes=axes,
-            nearest_mode=op.rounding if op.mode == "nearest" else None,
-            cubic_coeff_a=float(op.cubic_a) if op.mode == "cubic" else None,
-            antialias=(op.antialias and op.mode != "nearest") or None,
-            exclude_outside=(op.exclude_outside and (op.mode == "cubic" or (op.mode == "linear" and op.antialias)))
-            or None,
-        )
-    return e.cast(e.add("Round", y), x.dtype) if rounded else y
-
-
-def _on_all_axes(e: Emitter, x: Value, target: Value, axes: Sequence[int] | None) -> tuple[Value, Sequence[int] | None]:
-    """ONNX Runtime forgets a Resize's `axes` when it makes a quantized model channels last, and then refuses it."""
-    if axes is None or x.shape is None:
-        return target, axes
-    axes, first = [axis % x.rank for axis in axes], x.rank - len(axes)
-    if axes != list(range(first, x.rank)):
-        return target, axes
-    kept = [1] * first if is_float(target.dtype) else x.shape[:first]
-    if None in kept:
-        return e.add("Concat", e.add("Shape", x, end=first), e.cast(target, np.int64), axis=0), None
-    if target.data is None:
-        return e.add("Concat", e.constant(np.array(kept, target.dtype)), target, axis=0), None
-    return e.constant(np.array([*kept, *target.data], target.dtype)), None
-
-
-def _interpolates(op: ops.Resize, x: Value, y: Value) -> bool:
-    """False if ONNX Runtime is known to have no kernel for the axes that change."""
-    if op.mode == "nearest" or not (x.type.is_static and y.type.is_static):
-        return True
-    changed = {axis for axis in range(x.rank) if x.dims[axis] != y.dims[axis]}
-    return any(changed <= axes for axes in _INTERPOLATED_AXES.get((op.mode, x.rank), []))
-
-
-def _resize_by_taps(e: Emitter, op: ops.Resize, y: Value, x: Value, target: Value) -> Value:
-    """Each axis in turn, as a weighted sum of gathered cells."""
-    for axis, (indices, weights) in op.taps(x.sizes, fixed(target, "the sizes or scales")).items():
-        if op.mode == "nearest":
-            y = e.add("Gather", y, indices[:, 0], axis=axis)
-        else:
-            spread = weights.astype(y.dtype).reshape(*weights.shape, *[1] * (x.rank - 1 - axis))
-            y = e.add("ReduceSum", e.add("Mul", e.add("Gather", y, indices, axis=axis), spread), [axis + 1], keepdims=0)
-    return y

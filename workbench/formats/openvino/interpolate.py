@@ -14,7 +14,7 @@ from workbench.ops.axes import axes_of
 from workbench.tensors.types import FLOAT32
 
 _MODES = {
-    "nearest": ops.Resize("nearest"),
+    "nearest": ops.Resize("nearest", arithmetic="openvino"),
     "linear": ops.Resize("linear"),
     "linear_onnx": ops.Resize("linear"),
     "cubic": ops.Resize("cubic"),

@@ -153,10 +153,12 @@ def interpolate(
     x, target = channels.enter(b, x), sizes or size
     area = [attrs.get(f"out_{axis}", -1) for axis in "dhw"][-len(axes) :]
     if target is None and scale is not None and (scale.data is None or (scale.data > 0).any()):
-        target = b.add(ops.Expand(), cast(b, scale, FLOAT32), [len(axes)])
+        # Paddle 3 inverts a float64 scale before it rounds it, which can change the nearest pixel.
+        keeps_float64 = scale.dtype.name == "float64" and attrs["interp_method"] == "nearest"
+        target = b.add(ops.Expand(), scale if keeps_float64 else cast(b, scale, FLOAT32), [len(axes)])
         if not attrs.version and not attrs.node.op_type.endswith("_v2"):  # the oldest work from the rounded size
             given = cast(b, b.add(ops.Gather(), b.add(ops.Shape(), x), axes), FLOAT32)
-            target = cast(b, b.add(ops.Mul(), given, target), INT64)
+            target = cast(b, b.add(ops.Mul(), given, cast(b, target, FLOAT32)), INT64)
     mode, centred = attrs.choose("interp_method", _METHODS), attrs.get("align_mode", 1) == 0
     if attrs["align_corners"]:
         op = ops.Resize(mode, "align_corners", "round_prefer_ceil", axes)
@@ -164,6 +166,8 @@ def interpolate(
         op = ops.Resize(mode, "pytorch_half_pixel", axes=axes)
     else:
         op = ops.Resize(mode, "asymmetric", "floor", axes)
+    if mode == "nearest":
+        op = replace(op, arithmetic="tensorflow")
     return channels.leave(b, b.add(op, x, target or area))
 
 

@@ -11,6 +11,7 @@ from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import fixed
 from workbench.formats.recipes.channels import Channels
 from workbench.formats.recipes.local_response import local_response
+from workbench.formats.recipes.nearest import tensorflow_nearest
 from workbench.formats.recipes.normalization import scale_and_shift
 from workbench.formats.recipes.operands import wide
 from workbench.formats.tensorflow.dialect import lowers
@@ -166,7 +167,7 @@ def resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:
         raise UnsupportedError("align_corners and half_pixel_centers exclude each other")
     op = ops.Resize("linear", "align_corners" if corners else "half_pixel" if centres else "asymmetric", axes=(2, 3))
     if attrs.node.op_type == "ResizeNearestNeighbor":
-        op = replace(op, mode="nearest", rounding="round_prefer_ceil" if corners or centres else "floor")
+        op = tensorflow_nearest(align_corners=corners, half_pixel_centers=centres)
     elif x.dtype != FLOAT32:
         x = b.add(ops.Cast(FLOAT32), x)
     if attrs.node.op_type == "ResizeBicubic":

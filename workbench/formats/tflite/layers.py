@@ -7,6 +7,7 @@ from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.recipes.local_response import local_response
+from workbench.formats.recipes.nearest import tensorflow_nearest
 from workbench.formats.recipes.operands import swap_last_axes, wide
 from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form
 from workbench.graph.builder import GraphBuilder
@@ -117,10 +118,8 @@ def _resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:
         raise UnsupportedError("align_corners together with half_pixel_centers is not supported")
     if attrs.node.op_type == "RESIZE_BILINEAR":
         op = ops.Resize("linear", "align_corners" if corners else "half_pixel" if centres else "asymmetric")
-    elif corners or centres:  # rounding half up is the same as adding a half and rounding down
-        op = ops.Resize("nearest", "align_corners" if corners else "half_pixel", "round_prefer_ceil")
     else:
-        op = ops.Resize("nearest", "asymmetric", "floor")
+        op = tensorflow_nearest(align_corners=bool(corners), half_pixel_centers=bool(centres))
     return b.add(replace(op, axes=(2, 3)), x, wide(b, size))
 
 
