@@ -102,6 +102,37 @@ def test_without_the_extra_the_reason_says_what_to_install(monkeypatch):
         wb.samples.digit_classifier().compile(backends="cuda")
 
 
+FALLING_BACK = """
+import numpy as np, workbench as wb
+session = wb.samples.digit_classifier().compile(backends=["cuda", "reference"])
+session.run(np.zeros((1, 1, 28, 28), np.float32))
+print({step.backend for step in session.plan.steps})
+"""
+WITH_A_GPU = """
+from workbench.backends.cuda import gpu
+gpu.Gpu.__init__ = lambda self: setattr(self, "capability", (8, 0))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("preparation", "reason"),
+    [
+        # As after `%pip install`: the package is there, but its hook was not set up.
+        ("sys.meta_path[:] = [f for f in sys.meta_path if 'NumbaCuda' not in repr(f)]", "restart Python"),
+        ("sys.modules['cuda.bindings'] = None", "ModuleNotFoundError: .*cuda.bindings"),
+        (WITH_A_GPU + "import numba.cuda.extending; del numba.cuda.extending.intrinsic", "ImportError"),
+        (WITH_A_GPU + "from numba import cuda; cuda.compile_ptx = lambda *_, **__: open('libnvvm.so')", "libnvvm"),
+    ],
+    ids=["no restart", "no bindings", "another release", "no compiler"],
+)
+def test_a_numba_cuda_that_cannot_work_falls_back_and_says_why(preparation, reason, tmp_path):
+    code = f"import sys\n{preparation}\n{FALLING_BACK}"
+    said = python("-c", code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert re.search(f"the cuda backend cannot run here: .*{reason}.*; running on reference", said)
+    assert "{'reference'}" in said
+
+
 @given(st.integers(1, 2**31 - 1) | st.integers(1, 300))
 def test_division_by_multiplying_is_exact(value):
     _, magic, shift = divisor(value)

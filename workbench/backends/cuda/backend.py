@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench import ops
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 LAYERS = (ops.Conv, ops.ConvTranspose, ops.Pool, ops.MatMul)
 LINES = (ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ops.AlongAxis, ops.Normalize)
 _KINDS = (*LAYERS, *LINES, ops.Resize, *actions.SUPPORTED, *movement.EMITTERS)
+_INSTALL = "pip install 'nn-workbench[cuda]'"
 
 
 class Cuda(DeviceBackend):
@@ -113,14 +116,41 @@ def _can_follow(leader: Node, node: Node) -> bool:
 
 
 def _open() -> Device:
+    _require_numba_cuda()
+    # Another release of a library, or one that lacks a shared object, can fail in any way as it is imported or used.
+    try:
+        return _working_device()
+    except UnavailableError:
+        raise
+    except Exception as problem:
+        cause = f"{type(problem).__name__}: {problem}".partition("\n")[0]
+        raise UnavailableError(f"numba-cuda does not work ({cause}); {_INSTALL}, and restart Python") from problem
+
+
+def _require_numba_cuda() -> None:
     if find_spec("numba_cuda") is None:
-        raise UnavailableError("numba-cuda is not installed (pip install 'nn-workbench[cuda]')")
+        raise UnavailableError(f"numba-cuda is not installed ({_INSTALL})")
+    # It takes the place of Numba's own `numba.cuda` through a hook, which Python sets up only as it starts.
+    in_use = find_spec("numba.cuda")
+    if in_use is None or "numba_cuda" not in Path(in_use.origin or "").parts:
+        raise UnavailableError(
+            "numba-cuda is installed but not active yet; restart Python (in a notebook, the kernel) after installing it"
+        )
+
+
+def _working_device() -> Device:
+    """One for which the kernels have been imported, and one of them compiled, so that planning will not fail."""
     from numba import config
 
+    device: Device
     if config.ENABLE_CUDASIM:
         from workbench.backends.cuda.simulator import Simulator
 
-        return Simulator()
-    from workbench.backends.cuda.gpu import Gpu
+        device = Simulator()
+    else:
+        from workbench.backends.cuda.gpu import Gpu
 
-    return Gpu()
+        device = Gpu()
+        device.try_compiling()
+    import_module("workbench.backends.cuda.steps.emission")
+    return device

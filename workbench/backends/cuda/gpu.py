@@ -108,6 +108,13 @@ class Gpu(Device):
             return "the CUDA driver does not know its address"
         return f"it is on GPU {ordinal}, and the session is on GPU 0" if ordinal else None
 
+    def try_compiling(self) -> None:
+        """Raises whatever the compiler does if it cannot make the simplest kernel. The result is cached on disk."""
+        from workbench.backends.cuda.compiler import machine_code
+        from workbench.backends.cuda.kernels.copy import copy
+
+        machine_code(copy, self.capability)
+
     def load(self, kernels: Sequence[Kernel]) -> None:
         from workbench.backends.cuda.compiler import machine_code
 
