@@ -28,7 +28,7 @@ DIFFERENT = 100  # the rest are links to these
 def write_images(folder, count):
     rng, photo, paths = np.random.default_rng(0), Image.fromarray(wb.samples.photo(noise=5)), []
     for number in range(count):
-        paths.append(path := folder / str(number % 1000) / f"{number}.jpg")
+        paths.append(path := folder / f"{number % 1000:03}" / f"{number}.jpg")
         path.parent.mkdir(parents=True, exist_ok=True)
         if number < DIFFERENT:
             left, top = rng.integers(12), rng.integers(225)

@@ -91,6 +91,7 @@ def test_yolo_classes_go_by_name(file, text, tmp_path):
     yolo_set(tmp_path / "images", tmp_path / "labels", classes=(1, 2, 0))
     write(tmp_path / file, text)
     assert_right(evaluated(tmp_path))
+    assert_right(evaluated(tmp_path, numbering="as-listed"))
 
 
 def outlines(text):
@@ -153,6 +154,12 @@ def test_a_yolo_image_with_no_file_has_no_objects_and_a_bad_file_is_listed(tmp_p
 def test_yolo_classes_that_count_from_one(tmp_path):
     yolo_set(tmp_path / "images", tmp_path / "labels", classes=(1, 2, 3))
     assert_right(evaluated(tmp_path))
+    write(tmp_path / "data.yaml", NAMES)
+    assert_right(evaluated(tmp_path))
+    write(tmp_path / "labels/b.txt", "")  # now no number is past the last name
+    with pytest.raises(wb.InputError, match="numbering='from-1'"):
+        evaluated(tmp_path)
+    assert evaluated(tmp_path, numbering="from-1").figures["map"] == 1
 
 
 def test_two_images_cannot_share_their_boxes(tmp_path):

@@ -8,6 +8,7 @@ it, since a model that is off by one looks just like data that is: then the user
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NoReturn, TypeAlias
@@ -26,7 +27,7 @@ NUMBERINGS = {
     "from-1": "count the classes from 1",
     "no-background": "leave out the model's background class, and any that it does not use",
     "alphabetical": "go with the classes in alphabetical order, as in ImageFolder",
-    "as-listed": "go with the classes in the order in which the data set lists them",
+    "as-listed": "are the classes that the data set lists, by name or else in its order",
     "cityscapes": "are Cityscapes' label ids",
 }
 Numbering: TypeAlias = str | Mapping[int | str, int | str | None] | None
@@ -115,7 +116,10 @@ class Labels:
 def match_classes(labels: Labels, numbering: Numbering, evidence: Evidence) -> tuple[ClassMap, list[str]]:
     """The model's class for each label, and notes for the user. Raises `InputError` if that is in doubt."""
     if isinstance(numbering, str):
-        classes = labels.reading(numbering)
+        classes: ClassMap = labels.reading(numbering)
+        if numbering == "as-listed" and labels.legend:
+            with suppress(InputError):  # the order is for names that do not match
+                classes = _by_name(labels) or classes
         if not labels.covers(classes):
             _refuse_unknown(labels, [label for label in labels.used if label not in classes])
         return classes, []
@@ -123,7 +127,7 @@ def match_classes(labels: Labels, numbering: Numbering, evidence: Evidence) -> t
         fixed = _fixed_classes(numbering, labels)
         labels = replace(labels, used=[label for label in labels.used if label not in fixed], fixed=fixed)
     named = _by_name(labels)
-    if named is not None and (labels.legend or labels.kind != "images" or not labels.are_numbers):
+    if named is not None and not labels.are_numbers:
         return named, []
     readings = _readings(labels, named)
     usual = next(iter(readings))
@@ -133,8 +137,12 @@ def match_classes(labels: Labels, numbering: Numbering, evidence: Evidence) -> t
     if numbering:
         return readings[usual], []
     chosen = _chosen(labels, readings[usual], usual, possible, evidence)
-    is_obvious = chosen == "from-0" or (chosen == "as-listed" and labels.kind != "boxes")
-    return possible[chosen], [] if is_obvious else [f"the data's labels {NUMBERINGS[chosen]}"]
+    if chosen == "from-0" or (chosen == usual and (named is not None or labels.kind == "masks")):
+        return possible[chosen], []
+    pairs_names_by_order = labels.kind == "boxes" and labels.legend and any(labels.legend.names)
+    if pairs_names_by_order or (chosen == "alphabetical" and not _are_synsets(labels)):
+        _check_order(chosen, possible[chosen], evidence(labels.used))
+    return possible[chosen], [f"the data's labels {NUMBERINGS[chosen]}"]
 
 
 def check_numbering(numbering: object) -> None:
@@ -197,8 +205,10 @@ def _readings(labels: Labels, named: ClassMap | None) -> dict[str, ClassMap]:
     if labels.legend:
         listed = len(labels.legend.names)
         fits = count is None or count - listed in (0, 1)
-        readings: dict[str, ClassMap] = {"as-listed": labels.reading("as-listed") if fits else {}}
+        readings: dict[str, ClassMap] = {"as-listed": named or (labels.reading("as-listed") if fits else {})}
         choices = ["from-0", "from-1"]
+        if named:  # a plain list of names does not say where the count starts, but COCO's ids do
+            choices = ["from-1"] if labels.legend == Legend.counting(labels.legend.names) else []
     elif labels.are_numbers:
         readings = {"from-0": labels.reading("from-0") if named is None else named}
         choices = ["from-1"] if named is None else []
@@ -259,9 +269,6 @@ def _chosen(
             others.append(usual_classes)
         if not all(is_better(rivals[chosen], other, _CLEARLY) for other in others):
             _refuse_doubt(list(rivals), possible, pairs)
-    is_guess = chosen == "alphabetical" and not _are_synsets(labels)
-    if is_guess or (labels.kind == "boxes" and labels.legend and any(labels.legend.names)):
-        _check_order(chosen, possible[chosen], evidence(labels.used))
     return chosen
 
 

@@ -145,13 +145,17 @@ def read_yolo(images: Images, truth: Path, files: Mapping[str, str], description
     annotations = {}
     for file in files.values():
         try:
-            tables[file] = _numbers(truth / file, legend) if os.path.lexists(truth / file) else []
+            tables[file] = _numbers(truth / file) if os.path.lexists(truth / file) else []
         except (ValueError, InputError) as problem:
             annotations[file] = Annotation(problem=f"cannot read its boxes in {file!r}: {problem}")
     lines = [line for table in tables.values() for line in table]
     has_keypoints = description.has_keypoints if description else _shows_keypoints(lines, truth)
+    may_count_from_one = all(line[0] for line in lines)  # which is settled later
+    last_class = len(legend.names) - 1 + may_count_from_one if legend else math.inf
     for file, table in tables.items():
         try:
+            if strays := [int(line[0]) for line in table if line[0] > last_class]:
+                raise ValueError(f"it has class {strays[0]}, but the data's classes are 0 to {last_class}")
             annotations[file] = Annotation([_box(line, has_keypoints) for line in table], in_fractions=True)
         except ValueError as problem:
             annotations[file] = Annotation(problem=f"cannot read its boxes in {file!r}: {problem}")
@@ -177,7 +181,7 @@ def _own_folders(truth: Path) -> list[Path]:
     return [truth, truth.parent, truth.parent.parent] if is_in_split else [truth, truth.parent]
 
 
-def _numbers(path: Path, legend: Legend | None) -> list[list[float]]:
+def _numbers(path: Path) -> list[list[float]]:
     """Of each line. One that is repeated counts once, as in Ultralytics."""
     table: dict[tuple[float, ...], None] = {}
     for number, line in enumerate(read_text(path, "the file").split("\n"), 1):
@@ -190,8 +194,6 @@ def _numbers(path: Path, legend: Legend | None) -> list[list[float]]:
             numbers = ()
         if len(numbers) < 5 or not all(map(math.isfinite, numbers)) or numbers[0] % 1 or numbers[0] < 0:
             raise ValueError(f"line {number}, {line[:60]!r}, is not a class's number and four or more coordinates")
-        if legend and numbers[0] >= len(legend.names):
-            raise ValueError(f"line {number} has class {cells[0]}, but the data names 0 to {len(legend.names) - 1}")
         table[numbers] = None
     return [list(numbers) for numbers in table]
 

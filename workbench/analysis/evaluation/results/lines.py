@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from workbench.analysis.evaluation.task import Columns
 from workbench.delimited import DELIMITERS
 from workbench.errors import InputError
@@ -187,6 +189,8 @@ def _cell(value: Any) -> str:
         return f"'{value}" if _FRAGILE.fullmatch(value) else value
     if isinstance(value, list):
         return json.dumps(value, separators=(",", ":"))
+    if isinstance(value, float):  # a spreadsheet would keep only three digits of a number with an exponent
+        return np.format_float_positional(value, trim="0")
     return "" if value is None else str(value)
 
 
