@@ -121,7 +121,7 @@ gpu.Gpu.__init__ = lambda self: setattr(self, "capability", (8, 0))
         # As after `%pip install`: the package is there, but its hook was not set up.
         ("sys.meta_path[:] = [f for f in sys.meta_path if 'NumbaCuda' not in repr(f)]", "restart Python"),
         ("sys.modules['cuda.bindings'] = None", "ModuleNotFoundError: .*cuda.bindings"),
-        (WITH_A_GPU + "import numba.cuda.extending; del numba.cuda.extending.intrinsic", "ImportError"),
+        (WITH_A_GPU + "import numba.cuda.extending; del numba.cuda.extending._intrinsic", "ImportError"),
         (WITH_A_GPU + "from numba import cuda; cuda.compile_ptx = lambda *_, **__: open('libnvvm.so')", "libnvvm"),
     ],
     ids=["no restart", "no bindings", "another release", "no compiler"],

@@ -24,7 +24,7 @@ from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
 from workbench.tensors.fills import random_tensor
 from workbench.tensors.types import Array, TensorInfo, describe
-from workbench.wording import plural, quantity
+from workbench.wording import plural, printable, quantity
 
 FORMAT, VERSION = "nn-workbench benchmark", 1
 
@@ -106,7 +106,8 @@ class Benchmark:
             ("memory", f"arena {quantity(self.arena_bytes, 'bytes')}{peak}"),
             *(("accuracy", line) for line in (repr(self.accuracy).split("\n") if self.accuracy else ())),
         ]
-        heading = f"{self.model} on {' and '.join(self.backends) or 'no backend'}, {plural(self.threads, 'thread')}"
+        backends = " and ".join(self.backends) or "no backend"
+        heading = f"{printable(self.model)} on {backends}, {plural(self.threads, 'thread')}"
         return "\n".join([heading, *(f"  {label:9} {text}" for label, text in rows)])
 
 

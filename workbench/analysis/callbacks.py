@@ -15,6 +15,7 @@ from workbench.errors import InputError
 from workbench.runtime.callbacks import Callback, NodeCall
 from workbench.tensors.files import write_tensor
 from workbench.tensors.types import Array, describe
+from workbench.wording import printable
 from workbench.writing import FilePath
 
 _LONGEST_STEM = 200  # file systems allow 255 bytes, and TFLite's names can be longer
@@ -32,7 +33,7 @@ def print_tensors(*names: str, values: int = 8, write: Callable[[str], object] =
     def callback(node: NodeCall) -> None:
         for name, array in _chosen(node, matches).items():
             verb = "writes" if node.outputs else "reads"
-            write(f"{node.op_type} {node.name!r} {verb} {name!r} {summary(array, values)}")
+            write(f"{printable(node.op_type)} {node.name!r} {verb} {name!r} {summary(array, values)}")
 
     return callback
 

@@ -9,6 +9,7 @@ from workbench.graph.graph import Graph, Node, Value
 from workbench.ops.integer import IntegerProduct, Requantize
 from workbench.ops.linear import Product
 from workbench.tensors.types import Array, is_float
+from workbench.wording import printable
 
 TO_DEVICE, TO_HOST = "to_device", "to_host"  # the kernels of the steps that cross between the host and a device
 
@@ -65,7 +66,7 @@ class Step:
 
     def __repr__(self) -> str:
         served = " + ".join(self.origin) or self.name
-        return f"<Step {self.index}: {self.backend} {self.kernel} {self.precision} for {served}>"
+        return f"<Step {self.index}: {self.backend} {self.kernel} {self.precision} for {printable(served)}>"
 
 
 def precision_of(nodes: Sequence[Node]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from workbench.errors import ModelError, require
 from workbench.formats.impostors import explain_weights
 from workbench.limits import require_memory
+from workbench.wording import printable
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class ModelFile:
 
     @property
     def stem(self) -> str:
-        return PurePosixPath(self.name).stem or "model"
+        return printable(PurePosixPath(self.name).stem) or "model"  # a file's name need not be UTF-8
 
     def neighbour(self, name: str) -> bytes | None:
         """The contents of a file in or below the model's folder, or None if there is no such file."""

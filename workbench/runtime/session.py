@@ -34,7 +34,7 @@ from workbench.runtime.profile import Profile
 from workbench.runtime.recorder import Recording, events_of
 from workbench.tensors.layout import aligned_empty, working_memory
 from workbench.tensors.types import Array, Shape
-from workbench.wording import plural
+from workbench.wording import plural, printable
 
 KEPT_PLANS = 8
 _LARGE_GRAPH = 2000  # nodes; below this, freeing what the passes drop matters more than the time that it takes
@@ -206,7 +206,7 @@ class Session:
 
     def __repr__(self) -> str:
         state = plural(self.threads, "thread") if self._release.alive else "closed"
-        return f"<Session of {self._planner.source.name} on {', '.join(self.backends)}: {state}>"
+        return f"<Session of {printable(self._planner.source.name)} on {', '.join(self.backends)}: {state}>"
 
     def _check_open(self) -> None:
         if not self._release.alive:

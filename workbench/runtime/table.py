@@ -60,7 +60,7 @@ class Table(Displayable):
             import pandas as pd
         except ModuleNotFoundError as problem:
             raise UnsupportedError("to_pandas() needs pandas: pip install pandas") from problem
-        return pd.DataFrame({column.key: self.column(column.key) for column in self.columns})
+        return pd.DataFrame({column.key: list(map(_encodable, self.column(column.key))) for column in self.columns})
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
@@ -85,6 +85,11 @@ class Table(Displayable):
 def _narrowed(cell: str) -> str:
     """Converters make names of hundreds of characters, and one of them would push every later column out of sight."""
     return cell if len(cell) <= 64 else f"{cell[:43]}…{cell[-20:]}"
+
+
+def _encodable(cell: Any) -> Any:
+    """The name of a file that is not UTF-8 is spelt out, as in a CSV file. pandas could not save it otherwise."""
+    return cell.encode("utf-8", "backslashreplace").decode() if isinstance(cell, str) else cell
 
 
 def _inert(cell: Any) -> Any:

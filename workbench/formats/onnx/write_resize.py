@@ -83,8 +83,8 @@ def _gather_nearest(e: Emitter, op: ops.Resize, x: Value, target: Value) -> Valu
     """A Gather along each axis, for when ONNX's Resize might pick other elements than the model's own runtime."""
     y = x
     if (sizes := op.known_sizes(x, target)) is not None:
-        for axis, (indices, _) in op.taps(sizes, fixed(target, "the sizes or scales")).items():
-            y = e.add("Gather", y, indices[:, 0], axis=axis)
+        for axis, (picks, _) in op.taps(sizes, fixed(target, "the sizes or scales")).items():
+            y = e.add("Gather", y, picks[:, 0], axis=axis)
         return y
     axes = list(range(x.rank) if op.axes is None else op.axes)
     lengths = e.add("Gather", e.add("Shape", x), axes)

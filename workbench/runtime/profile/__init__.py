@@ -13,7 +13,7 @@ from workbench.runtime.profile.explain import sentences
 from workbench.runtime.profile.timings import Timings
 from workbench.runtime.profile.trace_events import trace_of
 from workbench.runtime.table import Table
-from workbench.wording import quantity
+from workbench.wording import printable, quantity
 from workbench.writing import write_file
 
 
@@ -44,7 +44,7 @@ class Profile(Timings, Displayable):
 
     def explain(self) -> str:
         """A few sentences, one a line, on where the time went and why."""
-        return Text("\n".join(sentences(self)))
+        return Text("\n".join(map(printable, sentences(self))))
 
     def report(self) -> str:
         """As plain text: the explanation, the sequence of a run, and the statistics by node and by type."""
