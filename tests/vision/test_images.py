@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, features
 
 import workbench as wb
 from workbench.vision.images import exif_orientation, open_image, picture_endings, upright
@@ -214,6 +214,14 @@ def test_the_orientation_can_be_asked_for(kind):
     with open_image(saved(Image.new("RGB", (16, 8)), kind, exif=exif)) as image:
         assert exif_orientation(image) == 6
         assert upright(image).size == (8, 16)
+
+
+@pytest.mark.skipif(not features.check("avif"), reason="this Pillow has no AVIF")
+def test_odd_exif_does_not_fail_an_avif_picture():
+    sound = saved(Image.new("RGB", (16, 8)), "AVIF", exif=b"Exif\0\0" + tags(short(274, 6), short(296, 2)))
+    odd = sound.replace(struct.pack("<HHI4s", *short(296, 2)), struct.pack("<HHI4s", 271, 11, 1, b"72"))
+    assert odd != sound
+    assert wb.read_image(odd).shape == (16, 8, 3)
 
 
 def test_the_endings_of_pictures():

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -34,6 +35,7 @@ _TO_UPRIGHT = {
 }
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "WMF"}  # Pillow names these but has no decoder
 _ENDINGS_THAT_NEED_A_PLUGIN = {".avif", ".heic", ".heif", ".jxl"}
+_EXIF_TAG_COUNT = re.compile(rb"(II\*\0\x08\0\0\0|MM\0\*\0\0\0\x08)..", re.DOTALL)  # it follows the header
 # Pillow's readers of the rarer formats meet damage with any of these.
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 
@@ -67,7 +69,7 @@ def open_image(source: ImageFile) -> Iterator[Image.Image]:
         if isinstance(source, Image.Image):
             yield source
             return
-        with Image.open(source) as image:
+        with _open(source) as image:
             if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
                 raise InputError(f"{what} is PostScript; save it as PNG")
             require_memory(_BYTES_A_PIXEL * image.width * image.height, f"its {image.width} x {image.height} size")
@@ -122,14 +124,30 @@ def to_bytes(pixels: Array) -> Array:
     return np.clip(np.rint(np.nan_to_num(pixels)), 0, 255).astype(np.uint8)  # type: ignore[no-any-return]
 
 
-def _impostor(source: Any) -> str | None:
-    """What a file that Pillow does not know really is. `source` is a path or an open file."""
+def _open(source: str | IO[bytes]) -> Image.Image:
+    try:
+        return Image.open(source)
+    except (*_DAMAGE, AttributeError):
+        # Pillow rewrites an AVIF file's EXIF as it opens it, and fails on an odd tag. The rotation is stored elsewhere
+        # too, so the picture is opened again with no tags in its EXIF directory.
+        if _first_bytes(source, 12)[4:] not in (b"ftypavif", b"ftypavis"):
+            raise
+        return Image.open(io.BytesIO(_EXIF_TAG_COUNT.sub(b"\\1\0\0", _first_bytes(source, -1), count=1)))
+
+
+def _first_bytes(source: Any, count: int) -> bytes:
+    """Of a path or an open file; or none, if it cannot be read again."""
     try:
         with Path(source).open("rb") if isinstance(source, str) else nullcontext(source) as file:
             file.seek(0)
-            head = file.read(4096)
-    except (OSError, AttributeError):
-        return None
+            return bytes(file.read(count))
+    except (OSError, ValueError, TypeError, AttributeError):
+        return b""
+
+
+def _impostor(source: Any) -> str | None:
+    """What a file that Pillow does not know really is."""
+    head = _first_bytes(source, 4096)
     if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         return "it is a HEIC photo; export it as JPEG"
     return explain_download(head)
