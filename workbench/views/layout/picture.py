@@ -83,11 +83,11 @@ class _Picture:
 
     def _heading(self, name: str) -> list[Mark]:
         placement = self.placement
-        size, span = math.prod(placement.shape) * placement.dtype.itemsize, len(placement.span)
+        used, span = math.prod(placement.shape) * placement.dtype.itemsize, len(placement.span)
         extra = "padding and biases" if placement.bias_row else "padding" if self._is_blocked() else "gaps"
         summary = f"{describe(placement.dtype, placement.shape)} as {placement.title}: {quantity(span, 'bytes')}"
         summary += (
-            f", of which {1 - size / span:.0%} {extra}" if span > size else ", shared by its elements" * (span < size)
+            f", of which {1 - used / span:.0%} {extra}" if span > used else ", shared by its elements" * (span < used)
         )
         spare = self.width - 2 * MARGIN - text_width(summary) - 10
         name = shorten(brief(name), spare, bold=True, keep_end=True) if spare > 50 else ""
@@ -99,11 +99,14 @@ class _Picture:
         pitch = min(132, (self.width - 2 * MARGIN + 6) / max(len(placement.terms), 1))
         for at, term in enumerate(placement.terms):
             x, title = MARGIN + at * pitch, placement.term_name(term)
+            size = f"{TIMES}{term.size:,}"
+            tip = f"{title} {size}\nstride {term.stride:,} bytes"
+            size = size if text_width(title + size, bold=True) < pitch - 16 else ""
             stride = _fitting(pitch - 8, f"stride {term.stride:,} B", f"{term.stride:,} B", f"{term.stride:,}")
             marks += [
-                Rect(x, 31, pitch - 6, 38, 6, fill="panel", stroke="border", tip=f"stride {term.stride:,} bytes"),
+                Rect(x, 31, pitch - 6, 38, 6, fill="panel", stroke="border", tip=tip),
                 Text(x + 6, 42, title, bold=True),
-                Text(x + pitch - 12, 42, f"{TIMES}{term.size:,}", size=11, fill="muted", anchor="end"),
+                Text(x + pitch - 12, 42, size, size=11, fill="muted", anchor="end"),
                 Text(x + 6, 59, shorten(stride, pitch - 12, 11), size=11),
             ]
         return marks
@@ -221,7 +224,7 @@ class _Picture:
         if index is None and bias is None:
             return [Rect(*box, fill="paper", stroke="grid", tip=f"not part of this tensor, at byte {address:,}")]
         cell = Rect(*box, fill="grid", stroke="wire", dashed=True, tip=f"padding, at byte {address:,}")
-        return [cell, *_label("pad", x, y, width, "muted")]
+        return [cell, *_label("pad" if width > 20 else "", x, y, width, "muted")]
 
     def _element(self, index: Sizes, x: float, y: float, width: float) -> list[Mark]:
         """Pale, if it is outside the window."""

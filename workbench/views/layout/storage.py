@@ -53,10 +53,10 @@ class Storage:
             return Stored(Placement.of_view(view, own.axes))
         steps = self._steps_of(self._makers.get(name))
         if steps and len(steps[-1].origin) > 1:
-            cause = f"it is fused away in the step {brief(steps[-1].name)!r}"
+            cause = f"fused away in the step {brief(steps[-1].name)!r}"
         else:
             cause = "the plan has no tensor in just this form"
-        return Stored(own, "as an array", f"Not stored: {cause}. This is how an array would hold it.")
+        return Stored(own, "as an array", f"Not stored: {cause}.")
 
     def of_weight(self, name: str, own: Placement, reader: str | None) -> Stored:
         """As the step of the source node `reader` has it; by default, as that of its first reader has."""

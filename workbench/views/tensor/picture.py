@@ -81,7 +81,7 @@ class TensorPicture:
 
     def _heading(self, caption: str) -> list[Mark]:
         planes, stats, right = self.planes, self.statistics, self.width - MARGIN
-        marks: list[Mark] = [Text(MARGIN, 36, shorten(caption, self._room, 11), size=11, fill="muted")]
+        marks: list[Mark] = [Text(MARGIN, 36, shorten(caption, right - MARGIN, 11), size=11, fill="muted")]
         if stats.first_broken is not None:
             counts = ((stats.nans, "NaN"), (stats.infinities, "infinite"))
             place = list(map(int, np.unravel_index(stats.first_broken, planes.array.shape)))

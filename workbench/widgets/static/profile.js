@@ -98,7 +98,9 @@ export default widget((view) => {
   };
   const describe = () => {
     const items = timeline.described;
-    const help = h(".wb-muted", {}, "Click a step for its figures. Drag the axis to zoom, or use W, A, S and D.");
+    const hasLanes = isStrip ? view.get("tab") === null : view.get("timeline");
+    const zooming = hasLanes && " Drag the axis to zoom, or use W, A, S and D.";
+    const help = h(".wb-muted", {}, "Click a step for its figures.", zooming);
     fill(detail, items.length ? items.map(detailLine) : help);
     const names = items.map(({ nodes }) => nodes[0]);
     for (const dot of all(roofline, "circle[data-key]"))
@@ -107,7 +109,7 @@ export default widget((view) => {
   };
   table.onCount = recount;
   timeline.onChange = describe;
-  view.watch("_roofline", describe);
+  view.watch("_roofline tab timeline", describe);
 
   const zoom = zoomButtons(timeline);
   const lanes = h("div", {}, timeline.canvas, colourLegend(view));

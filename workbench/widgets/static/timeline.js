@@ -219,10 +219,10 @@ export class Timeline {
       const share = `${((100 * (slice.end - slice.start)) / lane.run_ns).toFixed(1)}% of this run`;
       const { label, kind, side, figures, facts } = slice.item;
       const title = side ? `${side}: ${label}` : label;
-      this.view.tip(
-        event,
-        [title, kind, `${doing}${duration(slice.end - slice.start)} (${share})`, figures, facts].join("\n"),
-      );
+      const time = `${doing}${duration(slice.end - slice.start)} (${share})`;
+      // In a low pane, a tall tip would cover the very bar that it is about.
+      const lines = this.view.get("_is_strip") ? [title, time] : [title, kind, time, figures, facts];
+      this.view.tip(event, lines.join("\n"));
     } else this.view.tip();
     if (this.hovered !== slice?.item) this.repaint();
     this.hovered = slice?.item;
