@@ -17,6 +17,10 @@ class ModelError(WorkbenchError):
     """A model is missing, damaged or inconsistent."""
 
 
+class NaNError(ModelError):
+    """A model's outputs hold NaN."""
+
+
 class UnsupportedError(WorkbenchError):
     """A model is valid, but needs an operator, an attribute or a device that is not available."""
 

@@ -86,7 +86,7 @@ def test_the_preprocessing_can_be_edited_and_a_bad_value_is_put_back(any_lab):
     widget = lab.show(DIGITS)
     cells = lab.cells()
     mean = widget.get_by_label("mean", exact=True)
-    expect(widget.locator("label", has_text="task").locator(".wb-guess")).to_be_visible()
+    expect(widget.locator("label", has_text="head").locator(".wb-guess")).to_be_visible()
     mean.select_text()
     keyboard.type("0.25\n")
     expect(widget.locator(".wb-received")).to_contain_text("from -0.25 to 0.75")

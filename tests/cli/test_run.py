@@ -52,7 +52,7 @@ def test_guesses_are_noted_apart_from_the_result(command, channel_means):
     [
         ("--mean grey", "--mean takes numbers"),
         ("--size big", "--size takes whole numbers"),
-        ("--fit squeeze", "'stretch', 'crop', 'letterbox'"),
+        ("--fit squish", "'stretch', 'crop', 'squash'"),
         ("--task poetry", "no task 'poetry'"),
         ("--backend abacus", "abacus"),
         ("--threads 0", "threads must be"),

@@ -24,7 +24,7 @@ def guesses(panel):
 def test_an_edit_runs_again_is_no_longer_a_guess_and_can_be_undone(panel):
     given, heard = panel.pipeline, []
     panel.observe(lambda change: heard.append(change.new.best.class_index), "prediction")
-    assert {"task", "channels", "range", "mean"} <= guesses(panel)
+    assert {"head", "channels", "range", "mean"} <= guesses(panel)
     assert not send(panel, "edit", name="channels", text="BGR")
     assert "channels" not in guesses(panel) and given.preprocessing.channels == "RGB"
     assert panel.pipeline.session is given.session
@@ -42,7 +42,7 @@ def test_an_edit_runs_again_is_no_longer_a_guess_and_can_be_undone(panel):
         ("std", "zero", "'zero'"),
         ("std", "", "std must be"),
         ("size", "32 x 32", "fixed size"),
-        ("task", "detection", "cannot be read as detection"),
+        ("head", "detr", "cannot be read by head"),
     ],
 )
 def test_a_refused_edit_says_why_and_changes_nothing(panel, name, text, said):
@@ -91,7 +91,7 @@ def test_a_picture_comes_from_an_upload_a_path_or_a_sample(panel, tmp_path):
 def test_labels_and_the_task_can_be_changed(panel):
     assert not upload(panel, {"names.txt": "\ufeffred\r\ngreen\r\nblue\r\n".encode()})
     assert panel.prediction.best.label == "red"
-    send(panel, "edit", name="task", text="raw")
+    send(panel, "edit", name="head", text="raw")
     assert type(panel.prediction) is Prediction
 
 

@@ -3,7 +3,6 @@ import json
 import pytest
 
 import workbench as wb
-from workbench.vision.class_names import match_labels
 from workbench.vision.labels import numbering
 
 NAMES = ["cat", "no", "café, bar"]
@@ -260,17 +259,3 @@ def test_bad_files_name_their_cause(read, text, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(wb.InputError, match=r"gone\.txt.*No such file"):
         wb.read_labels(tmp_path / "gone.txt")
-
-
-def test_counts_that_differ_are_reported():
-    thousand = [f"n{index}" for index in range(1000)]
-    names, [note] = match_labels(thousand, 1001)
-    assert names == ("background", *thousand)
-    assert "1001 classes but there are 1000 labels" in note
-    names, [note] = match_labels(["background", *thousand], 1000)
-    assert names == tuple(thousand)
-    assert "left out" in note
-    names, [note] = match_labels(["a", "b"], 3)
-    assert names == ("a", "b", "class 2")
-    assert "may be wrong" in note
-    assert match_labels(["a", "b"], 2) == (("a", "b"), [])

@@ -1,7 +1,9 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import workbench as wb
 from tests.vision.made import answering, onnx_model
@@ -27,20 +29,20 @@ def colour_classifier(**options):
         ((1, 3, 320, 320), [(1, 6300, 85), (1, 3, 40, 40, 85)], "detection"),
         ((1, 3, 640, 640), [(1, 84, 8400)], "detection"),
         ((1, 257, 257, 3), [(1, 257, 257, 21)], "segmentation"),
-        ((1, 3, 64, 96), [(1, 1, 64, 96)], "segmentation"),
         ((1, 3, 256, 192), [(1, 17, 64, 48)], "keypoints"),
         ((1, 192, 192, 3), [(1, 1, 17, 3)], "keypoints"),
         ((1, 32, 32, 1), [(1, 1, 96, 96)], "image"),
         ((1, 3, 48, 320), [(1, 40, 97)], "text"),
         ((1, 3, 48, 320), [(1, 40, 315)], "text"),
         ((1, 3, 352, 352), [(1, 85, 22, 22)], "raw"),
-        ((1, 3, 224, 224), [(1, 197, 768)], "raw"),
+        ((1, 3, 224, 224), [(1, 197, 768)], "embedding"),
+        ((1, 3, 320, 320), [(1, 255, 40, 40), (1, 255, 20, 20), (1, 255, 10, 10)], "raw"),
         ((1, 128, 128, 3), [(1, 896, 16), (1, 896, 1)], "raw"),
     ],
 )
 def test_the_task_is_guessed_from_the_outputs(input_shape, outputs, task):
     pipeline = wb.Pipeline(answering(input_shape, *outputs))
-    assert (pipeline.task, pipeline.task_is_guessed) == (task, True)
+    assert (pipeline.task, pipeline.choice.is_guess) == (task, True)
     assert pipeline.preprocess(GREY).feeds["x"].shape == input_shape
     assert (type(pipeline(GREY)) is Prediction) == (task == "raw")
 
@@ -115,17 +117,62 @@ def test_a_decode_function_gives_a_prediction_or_any_value():
     assert (type(count), count.value, list(count.outputs)) == (Custom, 5, ["ya0"])
 
 
-def test_a_wrong_guess_shows_raw_outputs_but_a_wrong_task_is_an_error():
-    model = answering((1, 3, 8, 8), (1, 9, 4), np.full((1, 9, 2), -3, np.float32))
-    prediction = wb.Pipeline(model)(GREY)
-    assert type(prediction) is Prediction
-    assert "ya1  float32[1,9,2]  -3 to -3\nnote: the outputs cannot be read as detection" in str(prediction)
-    with pytest.raises(wb.InputError, match=r"(?s)cannot be read as detection.*float32\[1,9,4\]"):
-        wb.Pipeline(model, "detection")(GREY)
+def test_a_nan_fails_and_names_the_first_node_that_made_one():
+    nodes = [
+        ("Relu", "x", "a", {}),
+        ("Neg", "a", "b", {}),
+        ("Sqrt", "b", "c", {"name": "root"}),
+        ("Relu", "c", "d", {}),
+    ]
+    nodes.append(("ReduceMean", "d", "y", {"axes": [2, 3], "keepdims": 0}))
+    pipeline = wb.Pipeline(onnx_model(nodes, {"x": (1, 3, 8, 8)}, ["y"]), range=(0, 1))
+    with pytest.raises(wb.ModelError, match=r"'y' holds NaN: the first node to make one is 'root' \(Sqrt\)"):
+        pipeline(GREY)
 
 
-def test_nan_is_reported():
-    assert "NaN" in str(wb.Pipeline(answering((1, 3, 8, 8), np.float32([[np.nan, 1]])))(GREY))
+def test_the_stages_name_what_they_take(tmp_path):
+    pipeline = wb.Pipeline(colour_classifier())
+    with pytest.raises(wb.InputError, match=r"pipeline\(picture\)"):
+        pipeline.run(GREY)
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(pipeline.preprocessing(tmp_path / "a.png"), pipeline(GREY).tensor)
+
+
+def test_a_saved_pipeline_needs_no_options(tmp_path):
+    rows = np.zeros((1, 2100, 6), np.float32)
+    rows[0, 0] = 160, 100, 100, 80, 0.4, 0.9
+    options = {"head": "yolov5", "labels": ["", "cat"], "min_score": 0.3, "channels": "BGR", "mean": (0.1, 0.2, 0.3)}
+    pipeline = wb.Pipeline(answering((1, 3, 320, 320), rows), **options).edit(pad=7, align="corner")
+    pipeline.save(tmp_path / "saved.onnx")
+    (tmp_path / "config.json").write_text('{"id2label": {"0": "another model\'s"}}')
+    again = wb.Pipeline(wb.load(tmp_path / "saved.onnx"))
+    assert (again.head, again.labels, again.preprocessing) == (
+        "yolov5",
+        ("cat",),
+        replace(pipeline.preprocessing, guessed=frozenset()),
+    )
+    assert again(GREY).boxes == pipeline(GREY).boxes != ()
+
+
+def test_a_saved_integer_input_gets_the_same_tensor(tmp_path):
+    nodes = [
+        ("DequantizeLinear", "x scale zero", "real", {}),
+        ("ReduceMean", "real", "y", {"axes": [1, 2], "keepdims": 0}),
+    ]
+    model = onnx_model(
+        nodes, {"x": (1, 8, 8, 3)}, ["y"], {"scale": np.float32(0.02), "zero": np.int8(-9)}, dtype=np.int8
+    )
+    pipeline = wb.Pipeline(model, range=(-1, 1))
+    pipeline.save(tmp_path / "saved.onnx")
+    assert set(wb.Pipeline(wb.load(tmp_path / "saved.onnx"))(GREY).tensor.ravel()) == {
+        round((100 / 127.5 - 1) / 0.02) - 9
+    }
+
+
+def test_another_head_brings_its_own_guesses_but_keeps_the_users_settings():
+    pipeline = wb.Pipeline(answering((1, 3, 320, 320), (1, 2100, 85)), pad=3).edit(head="yolox")
+    known = pipeline.preprocessing
+    assert (known.channels, known.range, known.align, known.pad) == ("BGR", (0, 255), "corner", 3)
 
 
 def test_occlusion_finds_the_evidence():
@@ -151,8 +198,8 @@ def test_an_edit_takes_a_task_and_labels(tmp_path):
     (tmp_path / "labels.txt").write_text("rot\ngrün\nblau\n", encoding="utf-8")
     assert pipeline.edit(labels=tmp_path / "labels.txt")(red).best.label == "rot"
     raw = pipeline.edit(task="raw")
-    assert (raw.task, raw.task_is_guessed, hasattr(raw(red), "best")) == ("raw", False, False)
-    assert (pipeline.task, pipeline.task_is_guessed) == ("classification", True)
+    assert (raw.task, raw.choice.is_guess, hasattr(raw(red), "best")) == ("raw", False, False)
+    assert (pipeline.task, pipeline.choice.is_guess) == ("classification", True)
     with pytest.raises(wb.InputError, match="there is no task 'boxes'"):
         pipeline.edit(task="boxes")
 
@@ -172,6 +219,10 @@ def test_pipelines_and_predictions_pickle_without_a_session():
     ("shape", "options", "message"),
     [
         ((1, 3, 8, 8), {"task": "boxes"}, "choose from classification"),
+        ((1, 3, 8, 8), {"head": "yolo_pose"}, "Did you mean 'yolo-pose'"),
+        ((1, 3, 8, 8), {"head": "detr"}, "cannot be read by head 'detr'.*head='classes'"),
+        ((1, 3, 8, 8), {"head": "classes", "task": "depth"}, "leave task= out"),
+        ((1, 3, 8, 8), {"fit": "within"}, "cannot follow the picture"),
         ((1, 3, 8, 8), {"chanels": "RGB"}, "no option 'chanels'"),
         ((1, 3, 8, 8), {"size": 16}, "fixed size"),
         ((1, 3, 8, 8), {"preprocessing": Preprocessing(8, channels="L")}, "3 channel"),

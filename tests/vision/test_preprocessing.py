@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -27,6 +29,31 @@ def test_stretched_bgr_with_channels_last(image):
     expected = np.array(Image.fromarray(image).resize((20, 30), Image.Resampling.BILINEAR))[None, ..., ::-1] / 127.5 - 1
     tensor = Preprocessing((30, 20), channels="BGR", range=(-1, 1), layout="NHWC")(image)
     np.testing.assert_allclose(tensor, expected, atol=1e-6)
+
+
+def test_opencvs_resizing_to_the_last_level():
+    """The checksums and the pixels are of OpenCV 5.1's results."""
+    noise = np.random.default_rng(0).integers(0, 256, (43, 61, 3), np.uint8)
+
+    def resized(size, interpolation):
+        return Preprocessing(size, interpolation=interpolation, resizer="opencv").fitted(noise)
+
+    cases = [((20, 32), "bilinear"), ((70, 100), "bilinear"), ((20, 32), "nearest")]
+    assert [zlib.crc32(resized(*case).tobytes()) for case in cases] == [871875388, 537932723, 1759608783]
+    np.testing.assert_allclose(
+        resized((20, 32), "bicubic")[5, 5:8], [[5, 194, 47], [60, 171, 53], [176, 185, 169]], atol=1
+    )
+
+
+def test_torchs_resizing_leaves_the_pixels_unrounded():
+    pair = np.uint8([[[0] * 3, [1] * 3]])
+    tensor = Preprocessing((1, 4), resizer="torch", range=(0, 255))(pair)
+    np.testing.assert_array_equal(tensor[0, 0, 0], [0, 0.25, 0.75, 1])
+
+
+def test_a_border_of_zeros_is_zero_in_the_tensor(image):
+    tensor = Preprocessing((30, 64), fit="squeeze", pad="zero", range=(-1, 1))(image)
+    assert tensor[..., :45].all() and not tensor[..., 45:].any()
 
 
 def test_a_letterbox_has_grey_bars(image):
@@ -75,6 +102,11 @@ def test_a_tensor_turns_back_into_its_picture(image, layout, settings):
         {"size": (40, 50), "fit": "crop", "crop_fraction": 0.8},
         {"size": (48, None), "multiple": 32},
         {"multiple": 64},
+        {"size": (256, 256), "fit": "letterbox", "align": "corner", "resizer": "torch"},
+        {"size": (96, 96), "fit": "within", "multiple": 32},
+        {"size": (80, 100), "fit": "short-side"},
+        {"size": (90, 90), "fit": "closest", "multiple": 14, "pad": "none"},
+        {"size": (60, 60), "fit": "squash", "crop_fraction": 0.9},
     ],
 )
 @pytest.mark.parametrize("shape", [(120, 201), (201, 120)])
@@ -93,7 +125,7 @@ def test_a_spot_in_the_input_maps_back_to_where_it_was(settings, shape):
     np.testing.assert_allclose([np.average(axis + 0.5, weights=laid) for axis in np.indices(shape)], (75, 77), atol=0.5)
 
 
-@pytest.mark.parametrize("fit", ["stretch", "crop", "letterbox"])
+@pytest.mark.parametrize("fit", ["stretch", "crop", "squash", "letterbox", "squeeze"])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5000), (5000, 2)])
 def test_slivers_still_fit(fit, shape):
     assert Preprocessing(32, fit=fit)(np.zeros((*shape, 3), np.uint8)).shape == (1, 3, 32, 32)
@@ -117,6 +149,8 @@ def test_an_edited_setting_is_no_longer_a_guess():
         {"range": 255},
         {"crop_fraction": 2},
         {"multiple": 0},
+        {"pad": 300},
+        {"resizer": "tensorflow"},
         {"colour": "RGB"},
     ],
 )

@@ -134,4 +134,6 @@ def _rewired(node: SourceNode, names: Mapping[str, str]) -> SourceNode:
 
 def _metadata(head: Metadata, tail: Metadata) -> Metadata:
     """Pictures now enter the head, so the tail's preprocessing no longer applies; its labels do."""
-    return Metadata(tail.labels or head.labels, head.image, {**head.properties, **tail.properties})
+    return replace(
+        tail, labels=tail.labels or head.labels, image=head.image, properties={**head.properties, **tail.properties}
+    )

@@ -27,14 +27,20 @@ def _options(
     precision: Precision = "float32",
     labels: Annotated[str | None, _decoding("FILE", "The names of the classes; by default, the model's own.")] = None,
     task: Annotated[
-        str | None, _decoding("NAME", "classification, detection, segmentation, keypoints, image, text or raw.")
+        str | None,
+        _decoding("NAME", "classification, detection, segmentation, keypoints, depth, embedding, image, text or raw."),
     ] = None,
+    head: Annotated[str | None, _decoding("NAME", "The layout of the outputs, such as yolo-pose or detr.")] = None,
     min_score: Annotated[float | None, _decoding("0..1", "The least score of a detection.")] = None,
     max_overlap: Annotated[float | None, _decoding("0..1", "The most overlap of two detections of a class.")] = None,
     size: Annotated[str | None, _setting("HxW", "The input's height and width, or one number for both.")] = None,
     multiple: Annotated[int | None, _setting("N", "Pad an open size up to a multiple of this.")] = None,
-    fit: Annotated[str | None, _setting("HOW", "stretch, crop or letterbox.")] = None,
+    fit: Annotated[str | None, _setting("HOW", "stretch, crop, letterbox, short-side, or another fit.")] = None,
     crop_fraction: Annotated[float | None, _setting("0..1", "How much of the short side a crop keeps.")] = None,
+    align: Annotated[str | None, _setting("WHERE", "centre or corner.")] = None,
+    pad: Annotated[str | None, _setting("HOW", "The border: a grey level, edge, zero or none.")] = None,
+    rounding: Annotated[str | None, _setting("HOW", "Of the scaled size: down, nearest or even.")] = None,
+    resizer: Annotated[str | None, _setting("LIBRARY", "Resize as pillow, opencv or torch does.")] = None,
     interpolation: Annotated[str | None, _setting("HOW", "nearest, bilinear, bicubic or lanczos.")] = None,
     channels: Annotated[str | None, _setting("ORDER", "RGB, BGR, or L for grey.")] = None,
     range: Annotated[str | None, _setting("LOW,HIGH", "What black and white become, such as -1,1.")] = None,
@@ -65,6 +71,8 @@ def _parsed(name: str, value: Any) -> Any:
     if name == "size":
         sizes = parse_sizes(value, "--size", "224x224")
         return sizes if sizes[1:] else sizes[0]
+    if name == "pad" and value.isdecimal():
+        return int(value)
     if name in ("range", "mean", "std"):
         try:
             return tuple(map(float, value.split(",")))

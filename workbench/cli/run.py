@@ -73,7 +73,7 @@ def run(
     model = load_model(name, weights)
     prediction = Pipeline(model, **options)(pixels)
     say("\n".join(prediction.lines()))
-    for remark in prediction.remarks:
+    for remark in filter(None, [prediction.reading, *prediction.remarks]):
         complain("note", remark)
     tensors.write_outputs(prediction.outputs, list(filter(tensors.is_tensor_file, output or ())), model)
     for file in output or ():
@@ -83,10 +83,12 @@ def run(
 
 def _run_tensors(model: "Model", feed: dict[str, "Array"], files: Sequence[str], options: dict[str, Any]) -> None:
     from workbench.analysis.callbacks import summary
+    from workbench.runtime.nans import refuse_nans
 
     with model.compile(**options) as session:
         results = session.run(feed)
-    outputs = dict(zip(results.names, results, strict=True))
+        outputs = dict(zip(results.names, results, strict=True))
+        refuse_nans(session, feed, outputs)
     for name, result in outputs.items():
         say(f"{name}  {summary(result) if hasattr(result, 'dtype') else type(result).__name__}")
     tensors.write_outputs(outputs, files, model)

@@ -11,6 +11,7 @@ from importlib import import_module
 from types import ModuleType
 
 from workbench.errors import ModelError, require
+from workbench.formats.conventions import with_conventions
 from workbench.formats.files import ModelFile
 from workbench.formats.impostors import explain
 from workbench.formats.lowering import Dialect
@@ -36,7 +37,7 @@ def read(file: ModelFile) -> SourceGraph:
         if _module(name).recognises(file.data):
             source = _module(name).read(file)
             require(file.asked or not file.weights, "it holds all its weights itself, so leave out weights=")
-            return arrange(source)
+            return with_conventions(arrange(source), file)
     raise ModelError("it is not an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model")
 
 

@@ -1,7 +1,7 @@
 """A model as the user gave it, and the files beside it."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -23,6 +23,8 @@ class ModelFile:
     weights: bytes | None = None
     locate: Callable[[str], Path | None] = lambda name: None
     root: Path | None = None  # no file that the model itself names may lie outside this, whatever links lead there
+    folder_name: str = ""  # of the folder that holds it
+    locate_in_parent: Callable[[str], Path | None] = lambda name: None
     from_hub: bool = False  # only then may a reader use the network
     asked: set[str] = field(default_factory=set, compare=False)  # the weights files that a reader has wanted
 
@@ -33,6 +35,11 @@ class ModelFile:
     def neighbour(self, name: str) -> bytes | None:
         """The contents of a file in or below the model's folder, or None if there is no such file."""
         path = self._path(name)
+        return None if path is None else read_bytes(path)
+
+    def in_parent(self, name: str, folders: Collection[str]) -> bytes | None:
+        """The contents of a file one folder up, if the model's own folder has one of these names."""
+        path = self.locate_in_parent(name) if self.folder_name in folders else None
         return None if path is None else read_bytes(path)
 
     def weights_file(self, name: str, *, named_by_model: bool = False) -> bytes:

@@ -33,6 +33,11 @@ class HubFolder:
         revision = "" if self.revision == "main" else f"@{self.revision}"
         return f"hf://{self.repository}{revision}/{self.prefix}".rstrip("/")
 
+    @property
+    def parent(self) -> "HubFolder":
+        above = self.prefix.rstrip("/").rpartition("/")[0]
+        return replace(self, prefix=f"{above}/" if above else "")
+
     def find(self, name: str) -> Path | None:
         """Download the file, with a progress bar, unless it is in the cache. None if the repository lacks it."""
         path = self.prefix + name

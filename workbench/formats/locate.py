@@ -20,6 +20,10 @@ _MOST_LISTED = 12
 class Folder(Protocol):
     """A place with files, on this machine or on the hub. Its `str` is what the user would type to name it."""
 
+    @property
+    def parent(self) -> "Folder":
+        """The folder that holds this one. The topmost is its own parent."""
+
     def find(self, name: str) -> Path | None:
         """Where the file of this relative name can be read, or None if there is none."""
 
@@ -33,6 +37,10 @@ class LocalFolder:
 
     def __str__(self) -> str:
         return str(self.path)
+
+    @property
+    def parent(self) -> "LocalFolder":
+        return LocalFolder(self.path.parent)
 
     def find(self, name: str) -> Path | None:
         path = self.path / name
@@ -71,6 +79,10 @@ def _open(source: Source, *, main: bool) -> ModelFile:
         read_bytes(path),
         within.name,
         locate=lambda other: folder.find(str(within.parent / other)),
+        folder_name=within.parent.name or Path(str(folder)).name,
+        locate_in_parent=lambda other: (
+            folder.find(str(within.parent.parent / other)) if within.parent.name else folder.parent.find(other)
+        ),
         root=_root(path) if isinstance(folder, LocalFolder) else None,
         from_hub=not isinstance(folder, LocalFolder),
     )

@@ -107,7 +107,7 @@ class Session:
         with self._lock:
             if before is None and after is None:
                 return Outputs(names, self._execution(self._plan_for(arrays), arrays).run())
-            plan = self._plan_keeping([*names, *self._activations()], arrays)
+            plan = self._plan_keeping([*names, *self.activations()], arrays)
             # An arena of its own lets a callback use this session.
             execution = Execution.with_new_outputs(plan, aligned_empty(plan.arena_bytes), arrays)
             run_with_callbacks(execution, self._planner.one_by_one(plan), self._planner.lowered, before, after)
@@ -120,7 +120,7 @@ class Session:
         They are computed by this session's backends, with a plan that does not fuse them away.
         """
         arrays = arrays_of(inputs, self._graph.inputs)
-        names = self._activations() if names is None else [names] if isinstance(names, str) else list(names)
+        names = self.activations() if names is None else [names] if isinstance(names, str) else list(names)
         check_names(names, self._planner.lowered.tensors, "tensor")
         with self._lock:
             return dict(zip(names, self._execution(self._plan_keeping(names, arrays), arrays).run(), strict=True))
@@ -264,7 +264,8 @@ class Session:
         )
         return Profile(plan, events_of(recordings[1:]), self.threads, self.load_ns, counts)
 
-    def _activations(self) -> list[str]:
+    def activations(self) -> list[str]:
+        """The names of the source tensors that a run reads or computes."""
         live = {*self._graph.inputs, *(value for node in self._graph.nodes for value in node.outputs)}
         return [name for name, value in self._planner.lowered.tensors.items() if value in live]
 

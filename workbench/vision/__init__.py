@@ -7,7 +7,9 @@ from workbench.vision.preprocessing import Preprocessing
 from workbench.vision.results import (
     Classification,
     Custom,
+    Depth,
     Detections,
+    Embedding,
     Keypoints,
     Picture,
     Prediction,
@@ -18,7 +20,9 @@ from workbench.vision.results import (
 __all__ = [
     "Classification",
     "Custom",
+    "Depth",
     "Detections",
+    "Embedding",
     "Keypoints",
     "Picture",
     "Prediction",

@@ -1,29 +1,43 @@
 """From a picture to a prediction, in three stages that can also be called one by one."""
 
 import copy
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
-import numpy as np
-
-from workbench.errors import InputError
+from workbench.errors import InputError, NaNError
+from workbench.limits import reports_memory
 from workbench.model import Model
+from workbench.runtime.nans import has_nan, refuse_nans
 from workbench.runtime.session import Session
-from workbench.tensors.types import Array, TensorInfo
-from workbench.vision.decoders import DECODERS
+from workbench.tensors.types import Array
+from workbench.vision.class_names import line_up
+from workbench.vision.evidence import Evidence
 from workbench.vision.explain.occlusion import occlusion_map
-from workbench.vision.guesses import Task, check_fits, choose_preprocessing, guess_task
+from workbench.vision.feeding import Feeder
+from workbench.vision.heads.choice import RAW, Choice, choose_head
+from workbench.vision.heads.head import MisfitError, Task
 from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
-from workbench.vision.preprocessing import Preprocessing, check_settings, dequantized
+from workbench.vision.preprocessing import SCALING, SETTINGS, Preprocessing, check_settings, dequantized
 from workbench.vision.results import Classification, Custom, Detections, Prediction
-from workbench.vision.signature import find_signature, readings
+from workbench.vision.settings import choose_preprocessing, hints_of
 
 Labels: TypeAlias = Sequence[str] | str | os.PathLike[str]
+
+_STORED = (
+    "model",
+    "preprocessing",
+    "decoder",
+    "inputs",
+    "min_score",
+    "max_overlap",
+    "backends",
+    "threads",
+    "precision",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +48,29 @@ class Prepared:
     feeds: dict[str, Array]
 
 
+@dataclass(frozen=True)
+class _Asked:
+    """What the user said about reading the outputs. None leaves it to the evidence."""
+
+    task: str | None
+    head: str | None
+    labels: tuple[str, ...] | None
+
+
 class Pipeline:
     """A model with the preprocessing before it and the decoding after it: `pipeline(image)` is a prediction.
 
     Args:
-        task: "classification", "detection", "segmentation", "keypoints", "image", "text" or "raw"; by default, a guess
-            from the model's outputs.
+        task: "classification", "detection", "segmentation", "keypoints", "depth", "embedding", "image", "text" or
+            "raw"; by default, that of the head that the evidence points to.
+        head: the layout of the outputs, such as "yolo-pose", where the file does not show it.
         labels: names by class, or their file; by default, the model's own.
-        decode: a function from the raw `Prediction` to a prediction or any other value, in place of the task's.
+        decode: a function from the raw `Prediction` to a prediction or any other value, in place of the head's.
         inputs: arrays for the model's other inputs, by name.
-        min_score, max_overlap: the thresholds with which detections start.
+        min_score, max_overlap: the thresholds with which detections start; by default, the head's library's.
         backends, threads, precision: as in `Model.compile`.
         preprocessing: a whole `Preprocessing`, in place of the recorded or guessed one.
-        settings: single settings of it: size, multiple, fit, crop_fraction, interpolation, channels, range, mean, std
-            and layout.
+        settings: single settings of it, such as size, fit, channels, range, mean and std.
     """
 
     def __init__(
@@ -55,6 +78,7 @@ class Pipeline:
         model: Model,
         task: Task | None = None,
         *,
+        head: str | None = None,
         labels: Labels | None = None,
         decode: Callable[[Prediction], Any] | None = None,
         inputs: Mapping[str, Array] | None = None,
@@ -69,73 +93,121 @@ class Pipeline:
         check_settings(settings)
         if not isinstance(model, Model):
             raise InputError(f"a pipeline needs a model, not {type(model).__name__}; get one from wb.load")
-        self.model = model
-        self.labels = _labels(model, labels)
-        self.decoder, self.inputs, self.min_score, self.max_overlap = decode, dict(inputs or {}), min_score, max_overlap
+        self.model, self.decoder, self.inputs = model, decode, dict(inputs or {})
+        self.min_score = model.metadata.min_score if min_score is None else min_score
+        self.max_overlap = model.metadata.max_overlap if max_overlap is None else max_overlap
         self.backends, self.threads, self.precision = backends, threads, precision
-        self._input, *self._other_pictures = _picture_inputs(model, self.inputs)
-        layout = settings.get("layout", preprocessing and preprocessing.layout)
-        self._signature = find_signature(model, self._input, layout)
-        self.task: Task = guess_task(model.name, self._signature) if task is None else _checked(task)
-        self.task_is_guessed = task is None
+        layout = settings.get("layout", preprocessing.layout if preprocessing else model.metadata.image.layout)
+        self.feeder = Feeder(model, self.inputs, layout)
+        self._asked = _Asked(task, head, _given_labels(labels))
+        self._settled = frozenset(SETTINGS if preprocessing else settings)  # the settings that the user gave
+        evidence = self._choose_head()
         if preprocessing is None:
-            self.preprocessing = choose_preprocessing(model, self._input, self._signature, self.task, settings)
+            self.preprocessing = self._choose_preprocessing(evidence, settings)
         else:
-            self.preprocessing = replace(
-                preprocessing.edit(**settings), dtype=self._input.dtype, quant=self._input.quant
-            )
-        check_fits(self.preprocessing, self._input, self._signature)
+            main = self.feeder.main
+            self.preprocessing = replace(preprocessing.edit(**settings), dtype=main.dtype, quant=main.quant)
+        self.feeder.check_fits(self.preprocessing)
 
     @cached_property
     def session(self) -> Session:
         """Compiled on first use, and again after unpickling."""
         return self.model.compile(backends=self.backends, threads=self.threads, precision=self.precision)
 
+    @property
+    def task(self) -> Task:
+        """What the model does, such as "detection"; or "raw" if no head reads its outputs."""
+        return self.choice.task
+
+    @property
+    def head(self) -> str:
+        """The name of the head that reads the outputs, or "raw"."""
+        return self.choice.head.name if self.choice.head else RAW
+
+    @property
+    def has_fixed_size(self) -> bool:
+        """Whether the model takes pictures of only one height and width."""
+        return None not in self.feeder.signature.declared_size
+
     def __call__(self, image: ImageSource) -> Prediction:
+        self._check_settled()
         prepared = self.preprocess(image)
         return self.decode(prepared, self.run(prepared))
 
+    @reports_memory
     def preprocess(self, image: ImageSource) -> Prepared:
         """The first stage: read the picture and make the model's inputs. It needs no session, and suits any thread."""
         pixels = read_image(image)
-        feeds = {**self.inputs, self._input.name: self.preprocessing(pixels)}
-        for info in self._other_pictures:  # such as the plain enlargement that a super-resolution model improves on
-            size = tuple((info.shape or ())[self.preprocessing.layout.index(axis)] for axis in "HW")
-            enlarge = self.preprocessing.edit(size=size, fit="stretch", interpolation="bicubic")
-            feeds[info.name] = enlarge(self.preprocessing.fitted(pixels))
-        return Prepared(pixels, feeds)
+        return Prepared(pixels, self.feeder.feeds(pixels, self.preprocessing))
 
     def run(self, prepared: Prepared) -> dict[str, Array]:
-        """The second stage: the session's outputs, by name."""
-        return dict(zip((info.name for info in self.model.outputs), self.session.run(prepared.feeds), strict=True))
+        """The second stage: the session's outputs, by name. Raises `ModelError` if one holds NaN."""
+        if not isinstance(prepared, Prepared):
+            raise InputError("run takes what pipeline.preprocess gives; for a prediction, call pipeline(picture)")
+        names = (info.name for info in self.model.outputs)
+        outputs = dict(zip(names, self.session.run(prepared.feeds), strict=True))
+        refuse_nans(self.session, prepared.feeds, outputs)
+        return outputs
 
+    @reports_memory
     def decode(self, prepared: Prepared, outputs: Mapping[str, Array]) -> Prediction:
         """The third stage: from the outputs to a prediction. It needs no session, and suits any thread."""
+        self._check_settled()
+        if has_nan(outputs.values()):
+            raise NaNError("the outputs hold NaN; pipeline.run names the first node that makes one")
         raw = Prediction(
             image=prepared.image,
-            tensor=prepared.feeds[self._input.name],
+            tensor=self.feeder.signature.from_feed(prepared.feeds[self.feeder.main.name]),
             preprocessing=self.preprocessing,
             outputs=dict(outputs),
             values=tuple(dequantized(outputs[info.name], info.quant) for info in self.model.outputs),
             labels=self.labels,
+            feeds=prepared.feeds,
         )
-        if any(value.dtype.kind == "f" and np.isnan(value).any() for value in raw.values):
-            raw = raw.noting("the outputs hold NaN; session.trace shows where it starts")
-        result = self.decoder(raw) if self.decoder else self._decode_as_task(raw)
+        result = self.decoder(raw) if self.decoder else self._read_with_head(raw)
         if isinstance(result, Detections):
             return result.with_thresholds(self.min_score, self.max_overlap)
         return result if isinstance(result, Prediction) else Custom.of(raw, result)
 
-    def edit(self, *, task: Task | None = None, labels: Labels | None = None, **settings: Any) -> Self:
-        """A pipeline with another task, other labels or other preprocessing settings. It shares this one's session."""
+    def edit(
+        self, *, task: Task | None = None, head: str | None = None, labels: Labels | None = None, **settings: Any
+    ) -> Self:
+        """A pipeline with another task, head, labels or preprocessing settings. It shares this one's session.
+
+        Another `head` brings its own guesses for the settings that were guessed.
+        """
         other = copy.copy(self)
-        if task is not None:
-            other.task, other.task_is_guessed = _checked(task), False
+        other.session = self.session
+        if task is not None or head is not None:
+            other._asked = replace(other._asked, task=task, head=head)
         if labels is not None:
-            other.labels = _labels(self.model, labels)
-        other.session, other.preprocessing = self.session, self.preprocessing.edit(**settings)
-        check_fits(other.preprocessing, self._input, self._signature)
+            other._asked = replace(other._asked, labels=_given_labels(labels))
+        if other._asked is not self._asked:
+            evidence = other._choose_head()
+            if head not in (None, RAW, self.head):
+                kept = {name: getattr(self.preprocessing, name) for name in self._settled}
+                other.preprocessing = other._choose_preprocessing(evidence, kept)
+        other.preprocessing = other.preprocessing.edit(**settings)
+        other._settled = self._settled.union(settings, SCALING if settings.keys() & set(SCALING) else ())
+        self.feeder.check_fits(other.preprocessing)
         return other
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as ONNX, with the labels, preprocessing, head and thresholds that this pipeline has.
+
+        `wb.Pipeline(wb.load(path))` then needs no options, except `decode` and `inputs`, which are not saved.
+        """
+        self._check_settled()
+        metadata = replace(
+            self.model.metadata,
+            labels=self.labels,
+            image=hints_of(self.preprocessing),
+            task=self.task,
+            head=RAW if self.decoder else self.head,
+            min_score=self.min_score,
+            max_overlap=self.max_overlap,
+        )
+        Model(replace(self.model.source, metadata=metadata)).save(path)
 
     def occlusion(
         self,
@@ -151,9 +223,10 @@ class Pipeline:
         hears of each.
         """
         prepared = self.preprocess(image)
+        signature = self.feeder.signature
 
         def classify(tensor: Array) -> Classification:
-            changed = Prepared(prepared.image, prepared.feeds | {self._input.name: tensor})
+            changed = Prepared(prepared.image, prepared.feeds | {signature.name: signature.to_feed(tensor)})
             prediction = self.decode(changed, self.run(changed))
             if not isinstance(prediction, Classification):
                 raise InputError(f"an occlusion map needs a classifier, but this pipeline's task is {self.task}")
@@ -161,56 +234,79 @@ class Pipeline:
 
         if cells < 3:
             raise InputError(f"an occlusion map needs at least 3 cells a side, not {cells}")
-        whole = classify(prepared.feeds[self._input.name])
+        whole = classify(signature.from_feed(prepared.feeds[signature.name]))
         index = whole.best.class_index if target is None else whole.class_of(target)
         layout = self.preprocessing.layout
         falls = occlusion_map(whole.tensor, layout, lambda x: float(classify(x).scores[index]), cells, progress)
         return replace(whole, heat=whole.placement.lay_over_image(falls, 0), heat_class=index)
 
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "session"}
+        """What the user chose. The rest follows from it, and is worked out again."""
+        return {name: getattr(self, name) for name in _STORED} | {"asked": vars(self._asked), "settled": self._settled}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in _STORED})
+        if "asked" in state:
+            self._asked = _Asked(**state["asked"])
+        else:  # the first release's form
+            is_own = state["labels"] == self.model.metadata.labels
+            self._asked = _Asked(
+                None if state["task_is_guessed"] else state["task"], None, None if is_own else state["labels"]
+            )
+        self._settled = state.get("settled", frozenset(SETTINGS) - self.preprocessing.guessed)
+        self.feeder = Feeder(self.model, self.inputs, self.preprocessing.layout)
+        self._choose_head()
 
     def __repr__(self) -> str:
-        task = "your decode function" if self.decoder else f"{self.task}{' (guess)' * self.task_is_guessed}"
-        return f"<Pipeline of {self.model.name!r}: {task}, {len(self.labels)} labels, {self.preprocessing}>"
+        reading = f"{self.task} by head {self.head!r}" if self.choice.head else "in doubt" if self.choice.doubt else RAW
+        reading = "your decode function" if self.decoder else f"{reading}{' (guess)' * self.choice.is_guess}"
+        return f"<Pipeline of {self.model.name!r}: {reading}, {len(self.labels)} labels, {self.preprocessing}>"
 
-    def _decode_as_task(self, raw: Prediction) -> Prediction:
+    def _choose_head(self) -> Evidence:
+        """Set `choice`, and `labels` as that head numbers its classes."""
+        labels = self.model.metadata.labels if self._asked.labels is None else self._asked.labels
+        evidence = Evidence(self.model, self.feeder, labels)
+        self.choice: Choice = choose_head(evidence, self._asked.task, self._asked.head)
+        self.labels, self._notes = labels, [self.choice.note] if self.choice.note else []
+        if self.decoder is None and self.choice.match and self.choice.match.classes:
+            try:
+                self.labels, self._notes = line_up(labels, self.choice.match.classes)
+            except InputError as problem:
+                if self._asked.labels is not None:
+                    raise
+                self.choice = replace(self.choice, doubt=f"the file's own labels do not fit: {problem}")
+        return evidence
+
+    def _choose_preprocessing(self, evidence: Evidence, settings: dict[str, Any]) -> Preprocessing:
+        likeliest = next(iter(self.choice.fitting), None) if self.choice.doubt else None
+        return choose_preprocessing(evidence, self.choice.head or likeliest, settings)
+
+    def _check_settled(self) -> None:
+        if self.choice.doubt and self.decoder is None:
+            raise InputError(self.choice.doubt)
+
+    def _read_with_head(self, raw: Prediction) -> Prediction:
+        head, match = self.choice.head, self.choice.match
+        raw = raw.noting(*self._notes)
+        if head is None or match is None:
+            return raw
         try:
-            return DECODERS[self.task](raw)
-        except InputError as problem:
-            message = f"the outputs cannot be read as {self.task}: {problem}. Pass another task=, or decode="
-            if self.task_is_guessed:
+            return match.read(replace(raw, head=head.name, evidence=match.why))
+        except MisfitError as problem:
+            message = f"the outputs cannot be read as {self.task}: {problem}. Pass another head=, or decode="
+            if self.choice.is_guess:
                 return raw.noting(message)
             raise InputError("\n".join([f"{message}. They are:", *raw.lines()])) from problem
 
 
-def _checked(task: Task) -> Task:
-    if task not in DECODERS:
-        raise InputError(f"there is no task {task!r}; choose from {', '.join(DECODERS)}")
-    return task
-
-
-def _labels(model: Model, given: Labels | None) -> tuple[str, ...]:
+def _given_labels(given: Labels | None) -> tuple[str, ...] | None:
     if isinstance(given, str | os.PathLike):
         return tuple(read_labels(given))
     if isinstance(given, Mapping):
         raise InputError("labels are a list of names by class, or the path of a file; not a dict")
-    if given is not None:
-        return tuple(map(str, given))
-    alphabet = model.metadata.properties.get("character")  # where PaddleOCR's ONNX exports keep theirs
-    return model.metadata.labels or (tuple(alphabet.removesuffix("\n").split("\n")) if alphabet else ())
-
-
-def _picture_inputs(model: Model, given: Mapping[str, Array]) -> list[TensorInfo]:
-    """The inputs that the user has not filled. All receive the picture; the smallest comes first, and decides how."""
-    names = [info.name for info in model.inputs]
-    if unknown := [name for name in given if name not in names]:
-        raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {', '.join(map(repr, names))}")
-    pictures = [info for info in model.inputs if info.name not in given]
-    pictures.sort(key=lambda info: (not readings(info), math.prod(side or 1 for side in info.shape or ())))
-    if not pictures:
-        raise InputError("the model has no input left for the picture")
-    for info in pictures[1:]:
-        if None in (info.shape or (None,))[1:] or readings(info)[:1] != readings(pictures[0])[:1] or not readings(info):
-            raise InputError(f"the model also needs input {info}; pass inputs={{{info.name!r}: array}}")
-    return pictures
+    return None if given is None else tuple(map(str, given))

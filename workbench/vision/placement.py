@@ -27,6 +27,11 @@ class Placement:
         inside = np.asarray(points, np.float64) * self.input_size[::-1] - self.offset[::-1]
         return inside * self.image_size[::-1] / self.scaled_size[::-1]  # type: ignore[no-any-return]
 
+    def from_image(self, points: ArrayLike) -> Array:
+        """The inverse of `to_image`."""
+        inside = np.asarray(points, np.float64) * self.scaled_size[::-1] / self.image_size[::-1]
+        return (inside + self.offset[::-1]) / self.input_size[::-1]  # type: ignore[no-any-return]
+
     @property
     def window(self) -> tuple[int, int, int, int]:
         """Left, top, right and bottom of the part of the input that shows the image rather than a border."""
@@ -39,6 +44,11 @@ class Placement:
         """Left, top, right and bottom of the part of the image that the model sees."""
         corners = self.to_image(np.reshape(self.window, (2, 2)) / self.input_size[::-1])
         return tuple(np.clip(corners.round(6), 0, self.image_size[::-1]).ravel().tolist())
+
+    @property
+    def extent(self) -> Region:
+        """Left, top, right and bottom of the whole input, border and all, in pixels of the image."""
+        return tuple(self.to_image([(0, 0), (1, 1)]).ravel().tolist())
 
     def window_in(self, size: tuple[int, ...]) -> Region:
         """`window` in an array of this height and width that covers the whole input, such as an output."""

@@ -1,42 +1,59 @@
 """How a picture becomes a model's input tensor, as a description that can be read, edited and undone."""
 
-import math
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
+from workbench.limits import reports_memory, require_memory
 from workbench.tensors.types import FLOAT32, Array, DType, Quant
-from workbench.vision.images import luma, to_bytes
+from workbench.vision.fits import FITS, OPEN_FITS, Fitting, place
+from workbench.vision.images import ImageSource, luma, read_image, to_bytes
 from workbench.vision.placement import Placement
-from workbench.vision.resampling import Interpolation, resize
+from workbench.vision.resampling import Interpolation, resize, resize_unfiltered
 
-SETTINGS = ("size", "multiple", "fit", "crop_fraction", "interpolation", "channels", "range", "mean", "std", "layout")
+GEOMETRY = ("size", "multiple", "fit", "crop_fraction", "align", "pad", "rounding", "interpolation", "resizer")
+SCALING = ("range", "mean", "std")
+SETTINGS = (*GEOMETRY, "channels", *SCALING, "layout")
 CHOICES = {
-    "fit": ("stretch", "crop", "letterbox"),
+    "fit": tuple(FITS),
+    "align": ("centre", "corner"),
+    "rounding": ("usual", "down", "nearest", "even"),
     "interpolation": ("nearest", "bilinear", "bicubic", "lanczos"),
+    "resizer": ("pillow", "opencv", "torch"),
     "channels": ("RGB", "BGR", "L"),
     "layout": ("NCHW", "NHWC", "CHW", "HWC", "NHW"),
 }
+PADS = ("usual", "edge", "zero", "none")
 LETTERBOX_GREY = 114  # what the YOLO family is trained with
+_BYTES_A_SAMPLE = 16  # resizing, padding and scaling each make a copy, some of them of 32-bit numbers
 
 
 @dataclass(frozen=True)
 class Preprocessing:
     """Fit the picture to `size`, order its channels, map 0..255 onto `range`, subtract `mean` and divide by `std`.
 
-    `size` is (height, width). A side that is None keeps the picture's proportions, or its size if both are, and is then
-    padded up to a `multiple` by repeating the edge. `fit="crop"` scales the picture to cover `size / crop_fraction` and
-    cuts out the centre. `mean` and `std` hold one number, or one for each of `channels`; "L" is luma.
-
-    `dtype` and `quant` are the input's own. `guessed` names the settings that neither the model nor the user gave.
+    Attributes:
+        size: (height, width). A side that is None keeps the picture's proportions, or its size if both are.
+        multiple: what a side that follows the picture is brought to a multiple of.
+        fit: how the picture fills `size`; docs/preprocessing.md draws up each. "crop" scales it to cover
+            `size / crop_fraction`, and cuts out the centre.
+        align: whether the picture lies in the centre of the input, or in its top left corner.
+        pad: the border: a grey level, the picture's "edge" repeated, or what is "zero" in the tensor. With "none", the
+            picture is stretched to the nearest multiple. The "usual" is grey 114, or the edge if a side is None.
+        rounding: of the scaled picture's size. "even" rounds down, and splits an odd margin as torchvision does.
+        resizer: whose resizing is followed. "pillow" filters a picture as it shrinks it, and "opencv" does not.
+            Nor does "torch", which also leaves the pixels unrounded.
+        channels: their order; "L" is luma. `mean` and `std` hold one number, or one for each channel.
+        dtype, quant: the input's own.
+        guessed: the names of the settings that neither the model nor the user gave.
     """
 
     size: tuple[int | None, int | None] = (None, None)
     multiple: int = 1
-    fit: Literal["stretch", "crop", "letterbox"] = "stretch"
+    fit: str = "stretch"
     crop_fraction: float = 1.0
     interpolation: Interpolation = "bilinear"
     channels: Literal["RGB", "BGR", "L"] = "RGB"
@@ -47,6 +64,10 @@ class Preprocessing:
     dtype: DType = FLOAT32
     quant: Quant | None = None
     guessed: frozenset[str] = frozenset()
+    resizer: Literal["pillow", "opencv", "torch"] = "pillow"
+    align: Literal["centre", "corner"] = "centre"
+    pad: int | Literal["usual", "edge", "zero", "none"] = "usual"
+    rounding: Literal["usual", "down", "nearest", "even"] = "usual"
 
     def __post_init__(self) -> None:
         def check(name: str, valid: object, expected: str) -> None:
@@ -58,6 +79,8 @@ class Preprocessing:
         size = tuple(self.size) if np.iterable(self.size) else (self.size, self.size)
         check("size", len(size) == 2 and all(s is None or _is_count(s) for s in size), "(height, width) in pixels")
         check("multiple", _is_count(self.multiple), "a whole number of pixels")
+        is_level = isinstance(self.pad, Integral) and 0 <= int(self.pad) <= 255
+        check("pad", is_level or self.pad in PADS, f"a grey level of 0..255, or one of {', '.join(map(repr, PADS))}")
         fraction, ends, mean, std = map(_numbers, (self.crop_fraction, self.range, self.mean, self.std))
         check("crop_fraction", len(fraction) == 1 and 0 < fraction[0] <= 1, "above 0 and at most 1")
         check("range", len(ends) == 2 and ends[0] != ends[1], "the values for black and white, such as (-1, 1)")
@@ -79,43 +102,58 @@ class Preprocessing:
         check_settings(settings)
         return replace(self, **settings, guessed=self.guessed.difference(settings))
 
+    @property
+    def follows_picture(self) -> bool:
+        """Whether the input's size depends on the picture's."""
+        return None in self.size or self.fit in OPEN_FITS
+
     def place(self, image_size: tuple[int, ...]) -> Placement:
         """Where a picture of this height and width goes in the input."""
-        image = height, width = image_size[0], image_size[1]
-
-        def scaled(factor: float, whole: Any = round) -> tuple[int, int]:
-            return max(1, whole(height * factor + 1e-9)), max(1, whole(width * factor + 1e-9))
-
-        rows, columns = self.size
-        if rows is None or columns is None:
-            inner = scaled(rows / height if rows else columns / width if columns else 1)
-            padded = [math.ceil(side / self.multiple) * self.multiple for side in inner]
-            return Placement(image, inner, (rows or padded[0], columns or padded[1]))
-        if self.fit == "stretch":
-            inner = rows, columns
-        elif self.fit == "letterbox":
-            inner = scaled(min(rows / height, columns / width))
-        else:  # rounds down twice, as timm and transformers do
-            inner = scaled(max(int(rows / self.crop_fraction) / height, int(columns / self.crop_fraction) / width), int)
-        return Placement(image, inner, (rows, columns), (int((rows - inner[0]) / 2), int((columns - inner[1]) / 2)))
+        image = image_size[0], image_size[1]
+        fitting = Fitting(image, self.multiple, self.crop_fraction, self.align, self.pad == "none", self.rounding)
+        return place(fitting, self.fit, self.size)
 
     def fitted(self, image: Array) -> Array:
-        """An RGB or grey picture at the input's size."""
-        placement = self.place(image.shape)
-        (left, top, right, bottom), (rows, columns) = placement.window, placement.input_size
-        pixels = resize(image, (bottom - top, right - left), self.interpolation, placement.region)
-        border = [(top, rows - bottom), (left, columns - right), (0, 0)][: pixels.ndim]
-        if None in self.size:
-            return np.pad(pixels, border, "edge")
-        return np.pad(pixels, border, constant_values=LETTERBOX_GREY)
+        """An RGB or grey picture at the input's size, as uint8."""
+        pixels = self._fitted(image)
+        return pixels if pixels.dtype == np.uint8 else to_bytes(pixels)
 
-    def __call__(self, image: Array) -> Array:
-        """The input tensor for an H x W x 3 uint8 RGB picture."""
-        pixels = self.fitted(luma(image))[..., None] if self.channels == "L" else self.fitted(image)
-        if self.channels == "BGR":
-            pixels = pixels[..., ::-1]
-        levels = self._levels()
-        planes = [np.take(levels[:, channel], pixels[..., channel]) for channel in range(len(self.channels))]
+    def _fitted(self, image: Array) -> Array:
+        placement = self.place(image.shape)
+        left, top, right, bottom = placement.window
+        rows, columns = placement.input_size
+        try:
+            require_memory(_BYTES_A_SAMPLE * rows * columns * len(self.channels), f"an input of {rows} x {columns}")
+        except ModelError as problem:
+            raise InputError(f"{problem}; choose a smaller size") from problem
+        if self.resizer == "pillow":
+            pixels = resize(image, (bottom - top, right - left), self.interpolation, placement.region)
+        else:
+            down, across = placement.offset
+            part = left - across, top - down, right - across, bottom - down
+            pixels = resize_unfiltered(
+                image, placement.scaled_size, self.interpolation, part, rounds=self.resizer == "opencv"
+            )
+        if pixels.shape[:2] == (rows, columns):
+            return pixels
+        if self.pad == "edge" or (self.pad in ("usual", "none") and None in self.size):
+            return np.pad(pixels, [(top, rows - bottom), (left, columns - right), (0, 0)][: pixels.ndim], "edge")
+        framed = np.empty((rows, columns, *pixels.shape[2:]), pixels.dtype)
+        framed[:] = self._border_colour() if pixels.ndim == 3 else self._border_colour()[0]
+        framed[top:bottom, left:right] = pixels
+        return framed
+
+    @reports_memory
+    def __call__(self, image: ImageSource) -> Array:
+        """The input tensor for a picture, in any form that `read_image` takes."""
+        is_read = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size
+        rgb: Array = image if is_read else read_image(image)  # type: ignore[assignment]
+        pixels = self._fitted(luma(rgb))[..., None] if self.channels == "L" else self._fitted(rgb)
+        planes = self._scaled(pixels[..., ::-1] if self.channels == "BGR" else pixels)
+        if self.pad == "zero":  # which lies between two grey levels
+            left, top, right, bottom = self.place(rgb.shape).window
+            for plane in planes:
+                plane[:top] = plane[bottom:] = plane[:, :left] = plane[:, right:] = self._stored(np.zeros(()))
         tensor = np.stack(planes, axis=-1 if self.layout.endswith("C") else 0)
         return tensor[None] if self.layout in ("NCHW", "NHWC") else tensor
 
@@ -131,22 +169,41 @@ class Preprocessing:
         pixels = (values * std + mean - black) * (255 / (white - black))
         return np.broadcast_to(pixels[..., ::-1] if self.channels == "BGR" else pixels, (*pixels.shape[:2], 3))
 
-    def _levels(self) -> Array:
-        """What each of the 256 pixel values becomes, for each channel."""
-        real = (np.linspace(*self.range, 256)[:, None] - self.mean) / self.std
+    def _scaled(self, pixels: Array) -> list[Array]:
+        """Each channel as the input holds it."""
+        black, white = self.range
+        if pixels.dtype != np.uint8:
+            real = (pixels * ((white - black) / 255) + black - self.mean) / self.std
+            return list(self._stored(real).transpose(2, 0, 1))
+        levels = self._stored((np.linspace(black, white, 256)[:, None] - self.mean) / self.std)  # of each pixel value
+        levels = np.broadcast_to(levels, (256, len(self.channels)))
+        return [np.take(levels[:, channel], pixels[..., channel]) for channel in range(len(self.channels))]
+
+    def _border_colour(self) -> Array:
+        if self.pad == "zero":
+            return to_bytes(self.to_pixels(np.zeros((1, 1, len(self.channels)), np.float32))[0, 0])
+        return np.full(3, LETTERBOX_GREY if isinstance(self.pad, str) else self.pad, np.uint8)
+
+    def _stored(self, real: Array) -> Array:
+        """Real numbers as the input holds them."""
         if self.dtype.kind in "iu":
-            scale, zero_point = (self.quant.scale, self.quant.zero_point) if self.quant else (1, 0)
+            scale, zero_point = (self.quant.scale[0], self.quant.zero_point[0]) if self.quant else (1, 0)
             real = np.clip(np.rint(real / scale) + zero_point, np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
-        return np.broadcast_to(real.astype(self.dtype), (256, len(self.channels)))
+        return real.astype(self.dtype)
 
     def rows(self) -> list[tuple[str, str, bool]]:
         """Each setting that has an effect: its name, its value in words, and whether it is a guess."""
         is_open = None in self.size
+        is_stretched = not is_open and self.fit == "stretch"
         idle = {
-            "multiple": not is_open or self.multiple == 1,
+            "multiple": not self.follows_picture or self.multiple == 1,
             "fit": is_open,
-            "crop_fraction": is_open or self.fit != "crop",
+            "crop_fraction": is_open or self.fit not in ("crop", "squash"),
+            "align": is_open or is_stretched or self.align == "centre",
+            "pad": is_stretched or self.pad == "usual",
+            "rounding": is_stretched or self.rounding == "usual",
             "interpolation": self.size == (None, None),
+            "resizer": self.size == (None, None) or self.resizer == "pillow",
             "mean": not any(self.mean),
             "std": set(self.std) == {1},
         }

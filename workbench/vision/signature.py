@@ -1,17 +1,33 @@
-"""What a model's inputs and outputs look like when it is given a picture, found by type inference alone."""
+"""Which of a model's inputs takes the picture and in what form, found by type inference alone."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 
+from workbench import ops
 from workbench.errors import InputError, ModelError, UnsupportedError
+from workbench.graph.graph import Graph
 from workbench.model import Model
 from workbench.passes.specialise import specialise
-from workbench.tensors.types import Shape, TensorInfo
+from workbench.tensors.types import Array, Shape, TensorInfo
+from workbench.vision.side_inputs import side_shape
 
 TRIAL_SIZE = (256, 384)  # for open sides: a multiple of every likely stride, and not square
 # Exporters often leave open a side that the model fixes after all: a line of text's height, or a classifier's size.
-IMPLIED_SIZES = ((None, None), (48, None), (32, None), (224, 224))
+IMPLIED_SIZES = ((48, None), (32, None), (224, 224))
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
+FLAT_SIDE = 28  # a row of 784 numbers is taken for MNIST's pixels
+# The axes that an input may have, the likeliest first, and the layout of the picture within. T is a count of frames or
+# of views, which must be 1; P is all the pixels, row by row.
+_LAYOUTS = {
+    **{layout: layout for layout in ("NCHW", "NHWC", "HWC", "NHW", "CHW")},
+    "NTCHW": "NCHW",
+    "NCTHW": "NCHW",
+    "NTHWC": "NHWC",
+    "HW": "NHW",
+    "NP": "NHW",
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +35,7 @@ class Signature:
     """`size` is `declared_size` with any side that the model implies. `outputs` have the shapes for `trial_size`."""
 
     name: str  # of the input that takes the picture
-    layout: str
+    axes: str
     channels: int
     declared_size: tuple[int | None, int | None]
     size: tuple[int | None, int | None]
@@ -27,12 +43,33 @@ class Signature:
     outputs: tuple[TensorInfo, ...] = ()
     multiple: int = 1  # that open sides must be of
 
+    @property
+    def layout(self) -> str:
+        return _LAYOUTS[self.axes]
+
+    def shape(self, size: tuple[int, int], axes: str) -> tuple[int, ...]:
+        sides = {"N": 1, "T": 1, "C": self.channels, "H": size[0], "W": size[1], "P": math.prod(size)}
+        return tuple(sides[axis] for axis in axes)
+
+    def to_feed(self, tensor: Array) -> Array:
+        """A tensor in `layout`, with the input's own axes."""
+        return tensor.reshape(self.shape(self._size_of(tensor, self.layout), self.axes))
+
+    def from_feed(self, feed: Array) -> Array:
+        return feed.reshape(self.shape(self._size_of(feed, self.axes), self.layout))
+
+    def _size_of(self, tensor: Array, axes: str) -> tuple[int, int]:
+        return self.trial_size if "P" in axes else (tensor.shape[axes.index("H")], tensor.shape[axes.index("W")])
+
 
 def find_signature(model: Model, info: TensorInfo, layout: str | None = None) -> Signature:
     """The first way to read `info` as a picture that the model's operators accept."""
     problem = None
-    for (axes, channels), (height, width) in product(readings(info, layout), IMPLIED_SIZES):
-        sides = dict(zip(axes, info.shape or (), strict=False))
+    recorded = model.metadata.image.size
+    sizes = [(None, None), *([recorded] if recorded else []), *IMPLIED_SIZES]
+    for (axes, channels), (height, width) in product(readings(model, info, layout), sizes):
+        sides = {"H": FLAT_SIDE, "W": FLAT_SIDE} if "P" in axes else {}
+        sides |= dict(zip(axes, info.shape or (), strict=False))  # type: ignore[arg-type]
         if sides.get("N") not in (None, 1):
             raise UnsupportedError(f"input {info} takes a fixed batch of pictures; a pipeline gives it one at a time")
         declared = sides.get("H"), sides.get("W")
@@ -50,46 +87,86 @@ def find_signature(model: Model, info: TensorInfo, layout: str | None = None) ->
     )
 
 
-def readings(info: TensorInfo, layout: str | None = None) -> list[tuple[str, int]]:
-    """The layouts and channel counts that the input's shape allows, the likeliest first."""
-    layouts = [layout] if layout else [info.layout] if info.layout else ["NCHW", "NHWC", "HWC", "NHW", "CHW"]
+def readings(model: Model, info: TensorInfo, layout: str | None = None) -> list[tuple[str, int]]:
+    """The axes and channel counts that the input's shape allows, the likeliest first."""
     if info.dtype.kind not in "iuf":
         return []
+    wanted = layout or info.layout
     allowed = []
-    for axes in layouts:
+    for axes in (axes for axes, within in _LAYOUTS.items() if wanted in (None, within)):
         shape = (None,) * len(axes) if info.shape is None else info.shape
-        if len(shape) == len(axes):
-            declared = dict(zip(axes, shape, strict=True))
-            if axes != "NHW" or declared["N"] in (None, 1):
-                allowed += [(axes, count, declared) for count in (3, 1) if declared.get("C", 1) in (None, count)]
+        if len(shape) == len(axes) and _is_credible(model, info, declared := dict(zip(axes, shape, strict=True))):
+            allowed += [(axes, count, declared) for count in (3, 1) if declared.get("C", 1) in (None, count)]
     allowed.sort(key=lambda reading: reading[2].get("C", 1) is None)
     return [(axes, count) for axes, count, _ in allowed]
 
 
-def map_layout(shape: Shape | None, input_size: tuple[int, int]) -> str | None:
+def sized_graph(model: Model, signature: Signature) -> Graph:
+    """The graph for a picture of the trial size. Raises ModelError if that does not fit."""
+    size = signature.trial_size
+    shapes = [
+        signature.shape(size, signature.axes) if info.name == signature.name else side_shape(info, size)
+        for info in model.inputs
+    ]
+    return specialise(model.graph, shapes)
+
+
+def map_layout(shape: Shape | None, input_size: tuple[int, int], any_proportions: bool = False) -> str | None:
     """The axes of an output that is a map over the input, with the input's proportions; None if it is no such map."""
     sizes = tuple(1 if size is None else size for size in shape or ())
     skews = {}
-    for layout, slack in (("NCHW", 1.25), ("NHWC", 1.25), ("NHW", 1.01)):  # three axes are more often a table
-        axes = dict(zip(layout, sizes, strict=False))
-        if len(layout) == len(sizes) and axes["N"] == 1 and 0 not in sizes and min(axes["H"], axes["W"]) > 3:
+    for layout, slack in _map_layouts(sizes):
+        axes = dict(zip(layout, sizes, strict=True))
+        if axes.get("N", 1) == axes.get("T", 1) == 1 and 0 not in sizes and min(axes["H"], axes["W"]) > 3:
             ratios = axes["H"] / input_size[0], axes["W"] / input_size[1]
-            if (skew := max(ratios) / min(ratios)) < slack:
+            if (skew := max(ratios) / min(ratios)) < slack or (any_proportions and layout[0] == "N"):
                 skews[layout] = skew
     return min(skews, key=skews.__getitem__, default=None)
+
+
+def _map_layouts(sizes: tuple[int, ...]) -> Iterable[tuple[str, float]]:
+    """Each layout of this rank, and how far from the input's proportions it may be. Few axes are more often a table."""
+    slacks = {"NCHW": 1.25, "NHWC": 1.25, "NTCHW": 1.25, "NHW": 1.03, "CHW": 1.01, "HWC": 1.01, "HW": 1.01}
+    return ((layout, slack) for layout, slack in slacks.items() if len(layout) == len(sizes))
+
+
+def _is_credible(model: Model, info: TensorInfo, declared: dict[str, int | None]) -> bool:
+    """An input with no axis for channels may as well be a table of numbers, or of tokens."""
+    if declared.get("T", 1) not in (None, 1):
+        return False
+    if "P" in declared:
+        return declared["P"] == FLAT_SIDE**2 and info.dtype != "int64"
+    if "C" in declared:
+        return True
+    if "N" in declared:
+        return declared["N"] in (None, 1)
+    convolves = any(isinstance(node.op, ops.Conv) and len(node.op.strides) == 2 for node in model.graph.nodes)
+    return convolves and declared["H"] != 1 and declared["W"] != FLAT_SIDE**2 and info.dtype != "int64"
 
 
 def _try(model: Model, signature: Signature, extra: int) -> Signature:
     """The signature with each open side `extra` pixels above the trial size. Raises ModelError if that does not fit."""
     height, width = (side or trial + extra for side, trial in zip(signature.size, TRIAL_SIZE, strict=True))
-    shape = tuple({"N": 1, "C": signature.channels, "H": height, "W": width}[axis] for axis in signature.layout)
-    sized = specialise(model.graph, [shape if info.name == signature.name else info.shape for info in model.inputs])
-    outputs = (replace(info, shape=output.shape) for info, output in zip(model.outputs, sized.outputs, strict=True))
-    return replace(signature, trial_size=(height, width), outputs=tuple(outputs))
+    signature = replace(signature, trial_size=(height, width))
+    sized = sized_graph(model, signature)
+    outputs = (
+        replace(info, shape=_filled(output.shape, info.shape))
+        for info, output in zip(model.outputs, sized.outputs, strict=True)
+    )
+    return replace(signature, outputs=tuple(outputs))
+
+
+def _filled(inferred: Shape | None, declared: Shape | None) -> Shape | None:
+    """A size that depends on the data cannot be inferred, but a model may pad its results to one that it declares."""
+    if inferred is None or declared is None or len(inferred) != len(declared):
+        return declared if inferred is None else inferred
+    return tuple(given if size is None else size for size, given in zip(inferred, declared, strict=True))
 
 
 def _find_multiple(model: Model, signature: Signature) -> int:
     """The least step in size at which the branches of the model still meet, and its maps still cover the input."""
+    if recorded := model.metadata.image.multiple:
+        return recorded
     workable = []
     for multiple in MULTIPLES:
         try:

@@ -17,7 +17,7 @@ WIDGETS = {
     "workbench.runtime.profile.Profile": ("a profile", "profile:ProfileWidget"),
     "workbench.runtime.table.Table": ("a profile's table", "table:TableWidget"),
     "workbench.runtime.plan.Plan": ("a plan", "plan:PlanWidget"),
-    "workbench.vision.results.Prediction": ("a prediction", "prediction:show_prediction"),
+    "workbench.vision.results.prediction.Prediction": ("a prediction", "prediction:show_prediction"),
     "workbench.vision.pipeline.Pipeline": ("a pipeline", "pipeline:show_pipeline"),
     "workbench.analysis.evaluation.report.Evaluation": ("an evaluation", "evaluation:EvaluationWidget"),
     "workbench.analysis.race.Race": ("a race", "lessons.race:RaceWidget"),

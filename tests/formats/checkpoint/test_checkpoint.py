@@ -70,7 +70,7 @@ def test_timms_own_labels_and_preprocessing(tmp_path):
     labels = {"num_classes": 2, "label_names": ["n1", "n2"], "label_descriptions": {"n1": "tench"}}
     metadata = wb.load(twin.save(tmp_path, TIMM | labels | {"pretrained_cfg": pretrained})).metadata
     assert metadata.labels == ("tench", "n2")
-    assert metadata.image == ImageHints((96, 128), "crop", 0.9, "bilinear", "RGB", (127.5,), (51,))
+    assert metadata.image == ImageHints((96, 128), "crop", 0.9, "bilinear", "RGB", (127.5,), (51,), rounding="even")
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,9 @@ def test_either_file_names_the_model(tmp_path):
         (RESNET | {"hidden_act": "silu"}, None, "hidden_act='silu'"),
         (RESNET | {"architectures": ["ResNetModel"]}, None, "ResNetModel"),
         (RESNET | {"dilate": True}, None, "'dilate' in config.json"),
-        (RESNET, {"do_pad": True}, "'do_pad' in preprocessor_config.json"),
-        (RESNET, {"image_processor_type": "CLIPImageProcessor"}, "CLIPImageProcessor"),
         (TIMM | {"architecture": "resnetblur50"}, None, "resnetblur50"),
         (TIMM | {"global_pool": "max"}, None, "global_pool='max'"),
         (TIMM | {"model_args": {"output_stride": 8}}, None, "'output_stride'"),
-        (TIMM | {"pretrained_cfg": {"crop_mode": "border"}}, None, "crop_mode='border'"),
     ],
 )
 def test_an_option_that_is_not_honoured_is_refused_before_the_weights_are_read(tmp_path, config, preprocessor, words):

@@ -53,7 +53,15 @@ def test_classifier(encoding, newline, tmp_path):
     model = load(CLASSIFIER.replace("\n", newline).encode(encoding), tmp_path)
     assert (model.name, model.metadata.labels) == ("tiny", ("no", "90", "007", "猫"))
     assert model.metadata.image == ImageHints(
-        (224, 224), "crop", 0.875, "bilinear", "RGB", (127.5, 102, 51), (51, 51, 102)
+        (224, 224),
+        "crop",
+        0.875,
+        "bilinear",
+        "RGB",
+        (127.5, 102, 51),
+        (51, 51, 102),
+        resizer="opencv",
+        rounding="nearest",
     )
 
 
@@ -65,13 +73,15 @@ def test_a_classifier_gives_its_width_first(tmp_path):
 def test_detector(tmp_path):
     metadata = load(DETECTOR.encode(), tmp_path, "infer_cfg.yml").metadata
     assert metadata.labels == ("cat", "dog")
-    assert metadata.image == ImageHints((320, 640), "stretch", None, "bicubic", "RGB", (0,), (255,))
+    assert metadata.image == ImageHints((320, 640), "stretch", None, "bicubic", "RGB", (0,), (255,), resizer="opencv")
 
 
 def test_recogniser(tmp_path):
     metadata = load(RECOGNISER.encode(), tmp_path).metadata
     assert metadata.labels == ("", "!", "a", "=", " ")
-    assert metadata.image == ImageHints((48, 320), channels="BGR", mean=(127.5,), std=(127.5,))
+    assert metadata.image == ImageHints(
+        (48, 320), "line", None, "bilinear", "BGR", (127.5,), (127.5,), resizer="opencv", pad="zero"
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from workbench.errors import ModelError, UnsupportedError, require
-from workbench.formats.checkpoint import hints, resnet, vit
+from workbench.formats.checkpoint import resnet, vit
 from workbench.formats.checkpoint.config import Config
+from workbench.formats.checkpoint.labels import imagenet_labels
 from workbench.formats.checkpoint.network import MISFIT, Network
 from workbench.formats.checkpoint.weights import is_safetensors, read_weights
+from workbench.formats.conventions import transformers
 from workbench.formats.files import ModelFile
 from workbench.graph.metadata import ImageHints, Metadata
 from workbench.graph.source import SourceGraph
@@ -18,7 +21,7 @@ _ADVICE = "only ResNet and ViT classifiers are built from a config, so export it
 # Options of transformers that serve only training, bookkeeping or other heads.
 _IDLE = """attention_probs_dropout_prob chunk_size_feed_forward dtype encoder_stride finetuning_task hidden_dropout_prob
 initializer_range label2id num_labels out_features out_indices output_attentions output_hidden_states pooler_act
-pooler_output_size problem_type return_dict stage_names torch_dtype torchscript transformers_version"""
+pooler_output_size return_dict stage_names torch_dtype torchscript transformers_version"""
 # Those that the shapes of the weights, or their presence, also tell.
 _IMPLIED = """depths embedding_size hidden_size hidden_sizes intermediate_size layer_type num_classes num_features
 patch_size qkv_bias"""
@@ -58,13 +61,16 @@ def _timm(file: ModelFile, config: Config, network: Callable[[], Network]) -> So
         settings.expect("global_pool", "avg")
     arguments.ignore("num_classes", "in_chans", "drop_rate", "drop_path_rate", "drop_block_rate", "zero_init_last")
     arguments.close()
-    pretrained = Config("pretrained_cfg", config.get("pretrained_cfg", {}))
-    tag, image = pretrained.get("tag", ""), hints.timm_image(pretrained)
-    labels, net = hints.timm_labels(config, tag, online=file.from_hub), network()
+    pretrained = config.get("pretrained_cfg", {})
+    tag, image = pretrained.get("tag") or "", transformers.timm_hints(pretrained)
+    labels = transformers.timm_labels({key: config.get(key) for key in ("label_names", "label_descriptions")})
+    if not labels and config.get("num_classes") == 1000 and "in1k" in tag:
+        labels = imagenet_labels(online=file.from_hub)
+    net = network()
     model = resnet.of_timm(net)
     model.write(net)
     shape = (None, net.shape(model.stem[0].conv)[1], None, None)
-    return net.graph(f"{name}.{tag}" if tag else name, "timm", shape, Metadata(labels, image))
+    return net.graph(f"{name}.{tag}" if tag else name, "timm", shape, Metadata(labels, image, task="classification"))
 
 
 def _resnet(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
@@ -84,7 +90,7 @@ def _resnet(file: ModelFile, config: Config, network: Callable[[], Network]) -> 
 
 def _vit(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
     _expect_classifier(config, "ViT")
-    channels, size = config.get("num_channels", 3), hints.pair(config.get("image_size", 224))
+    channels, size = config.get("num_channels", 3), transformers.pair(config.get("image_size", 224))
     metadata = _metadata(file, config, "ViTImageProcessor", ImageHints(size=size), channels)
     model = vit.VisionTransformer(
         layers=config.get("num_hidden_layers", 12),
@@ -109,5 +115,7 @@ def _expect_classifier(config: Config, family: str) -> None:
 def _metadata(file: ModelFile, config: Config, processor: str, image: ImageHints, channels: int) -> Metadata:
     """`image` is what is known without a `preprocessor_config.json`."""
     if (settings := file.neighbour("preprocessor_config.json")) is not None:
-        image = hints.transformers_image(Config.parse("preprocessor_config.json", settings), processor, channels)
-    return Metadata(hints.transformers_labels(config), image)
+        entries = Config.parse("preprocessor_config.json", settings).node.attributes
+        image = replace(transformers.processor_hints(entries, processor), channels={1: "L", 3: "RGB"}.get(channels))
+    properties = {"problem_type": problem} if (problem := config.get("problem_type")) else {}
+    return Metadata(transformers.labels_of(config.get("id2label", {})), image, properties, "classification")

@@ -1,15 +1,14 @@
-"""A Paddle model: a graph in either form, its weights, and its settings."""
+"""A Paddle model: a graph in either form, and its weights."""
 
 import re
-from dataclasses import replace
 
 from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
 from workbench.formats.paddle.parameters import read_weights
 from workbench.formats.paddle.pdmodel import read_pdmodel
 from workbench.formats.paddle.pir import read_pir
-from workbench.formats.paddle.settings import read_settings
 from workbench.formats.protobuf import VARINT
+from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceTensor
 
 _PDMODEL = re.compile(rb"\n" + VARINT + rb"\x08\x00\x10")  # the first block: its number, 0, then its parent's
@@ -32,7 +31,5 @@ def read(file: ModelFile) -> SourceGraph:
     used.update(inputs, outputs)
     tensors = {name: SourceTensor(kind) for name, kind in program.types.items() if name in used}
     tensors |= {name: SourceTensor.weight(data) for name, data in weights.items()}
-    metadata = read_settings(file)
-    metadata = replace(metadata, properties={**program.properties, **metadata.properties})
-    name = metadata.properties.get("model_name", file.stem)
-    return SourceGraph(name, program.format, tuple(program.nodes), tensors, inputs, outputs, metadata)
+    metadata = Metadata(properties=program.properties)
+    return SourceGraph(file.stem, program.format, tuple(program.nodes), tensors, inputs, outputs, metadata)

@@ -230,7 +230,7 @@ def _usual_shapes(model: Model) -> dict[str, tuple[int, ...]]:
     shapes = {}
     for info in model.inputs:
         if info.layout and info.shape:
-            sizes = [size or usual.get(axis, 0) for axis, size in zip(info.layout, info.shape, strict=True)]
+            sizes = [size or usual.get(axis) or 0 for axis, size in zip(info.layout, info.shape, strict=True)]
             shapes.update({info.name: tuple(sizes)} if all(sizes) else {})
     return shapes
 

@@ -14,7 +14,7 @@ WHITE, DARK = "#ffffff", "#1d2330"
 
 def draw_comparison(prediction: Picture, look: Look) -> Scene:
     before, after = prediction.before, prediction.result
-    photo = Photo.on_page(after, look.width, 420)
+    photo = Photo.on_page(after, look, 420)
     width = photo.room_beside(look.width)[2]
     across = width >= 320  # else the close-ups go one under the other
     tile = (width - 8) / 2 if across else width

@@ -22,12 +22,16 @@ SHARP_ZOOM = 3  # from this enlargement on, each pixel is drawn as a square
 
 @dataclass(frozen=True)
 class Look:
-    """`top` counts the classes listed, `opacity` is an overlay's, and `focus` is where before meets after."""
+    """`top` counts the classes listed, `opacity` is an overlay's, and `focus` is where before meets after.
+
+    Unless `height` is 0, the photo fits within it. A list may run on below.
+    """
 
     width: float = 900
     top: int = 5
     opacity: float = 0.6
     focus: Point = (0.5, 0.5)  # in fractions of the picture
+    height: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +49,14 @@ class Photo:
         return cls(pixels, x, y, min(width / pixels.shape[1], height / pixels.shape[0]))
 
     @classmethod
-    def on_page(cls, pixels: Array, page_width: float, height: float, *, list_first: bool = False) -> "Photo":
+    def on_page(cls, pixels: Array, look: Look, height: float, *, list_first: bool = False) -> "Photo":
         """At the left of the page; or at the top of a narrow one, unless it is upright or the list matters more."""
+        page_width = look.width
         height = min(height, max(200, 2 * len(pixels)))
-        if page_width >= NARROW or list_first or len(pixels) > pixels.shape[1]:
+        is_low = 0 < look.height < height + 2 * MARGIN
+        if is_low:
+            height = max(look.height - 2 * MARGIN, 80)
+        if page_width >= NARROW or list_first or is_low or len(pixels) > pixels.shape[1]:
             return cls.within(pixels, MARGIN, MARGIN, (0.42 if list_first else 0.58) * page_width, height)
         photo = cls.within(pixels, MARGIN, MARGIN, page_width - 2 * MARGIN, 0.8 * height)
         return cls(pixels, (page_width - photo.width) / 2, MARGIN, photo.zoom, stacked=True)

@@ -5,10 +5,12 @@ from typing import Any
 
 from workbench.tensors.types import describe
 from workbench.views.chart import MARGIN
+from workbench.views.prediction.boxes import draw_boxes
 from workbench.views.prediction.classes import draw_classes
 from workbench.views.prediction.comparison import draw_comparison
+from workbench.views.prediction.fields import draw_depth, draw_embedding
 from workbench.views.prediction.parts import Look, Photo, heading, paragraph
-from workbench.views.prediction.regions import draw_boxes, draw_keypoints, draw_masks
+from workbench.views.prediction.regions import draw_keypoints, draw_masks
 from workbench.views.prediction.words import draw_outputs, draw_text, draw_value
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width
@@ -22,6 +24,8 @@ _PICTURES: dict[type, Callable[[Any, Look], Scene]] = {
     results.Detections: draw_boxes,
     results.Segmentation: draw_masks,
     results.Keypoints: draw_keypoints,
+    results.Depth: draw_depth,
+    results.Embedding: draw_embedding,
     results.Picture: draw_comparison,
     results.Text: draw_text,
     results.Custom: draw_value,
@@ -34,6 +38,10 @@ def draw_prediction(prediction: Prediction, look: Look, remarks: Sequence[str] =
     draw = next(_PICTURES[kind] for kind in type(prediction).__mro__ if kind in _PICTURES)
     scene = draw(prediction, look)
     marks, y = list(scene.marks), scene.height
+    if reading := prediction.reading:
+        lines = paragraph(f"R{reading[1:]}.", look.width - 2 * MARGIN)
+        marks.append(Group(lines.marks, MARGIN, y - 6))
+        y += lines.height
     for remark in remarks:
         lines = paragraph(remark[:1].upper() + remark[1:], look.width - 2 * MARGIN - 10)
         marks += [Rect(MARGIN, y, 3, lines.height, fill="orange"), Group(lines.marks, MARGIN + 10, y)]

@@ -14,6 +14,9 @@ from workbench.tensors.types import Array, TensorInfo, describe, is_float
 from workbench.views.prediction.settings import parse
 from workbench.vision.pipeline import Pipeline
 from workbench.vision.preprocessing import Preprocessing
+from workbench.vision.signature import Signature
+
+_AXES = {"N": "batch", "T": "frames", "C": "channels", "H": "height", "W": "width", "P": "pixels"}
 
 
 class Size(NamedTuple):
@@ -30,8 +33,10 @@ class Sizes:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.preprocessing: Preprocessing | None = None
+        self._signature: Signature | None = None
         with suppress(WorkbenchError):
-            self.preprocessing = Pipeline(model).preprocessing
+            pipeline = Pipeline(model)
+            self.preprocessing, self._signature = pipeline.preprocessing, pipeline.feeder.signature
         self.form = {info.name: self._sizes(info) for info in model.inputs}
 
     def pipeline(self, texts: Mapping[str, Sequence[str]], **options: Any) -> Pipeline:
@@ -62,13 +67,15 @@ class Sizes:
         return feeds
 
     def _sizes(self, info: TensorInfo) -> list[Size]:
-        if known := self.preprocessing:
-            usual = {"N": 1, "C": len(known.channels), "H": known.size[0], "W": known.size[1]}
-            labels = {"N": "batch", "C": "channels", "H": "height", "W": "width"}
-            axes = zip(known.layout, info.shape or (None,) * len(known.layout), strict=True)
-            return [Size(labels[a], str(size or usual[a] or ""), size is None and a in "HW") for a, size in axes]
+        known, signature = self.preprocessing, self._signature
+        if known and signature and info.name != signature.name:  # the pipeline fills it
+            return [Size(f"axis {at}", str(size or ""), False) for at, size in enumerate(info.shape or ())]
+        if known and signature:
+            usual = {"C": len(known.channels), "H": known.size[0], "W": known.size[1]}
+            axes = zip(signature.axes, info.shape or (None,) * len(signature.axes), strict=True)
+            return [Size(_AXES[a], str(size or usual.get(a, 1) or ""), size is None and a in "HW") for a, size in axes]
         if info.shape is None:
             return [Size("all sizes, with commas", "1", True)]
         names = self.model.source.tensors[info.name].size_names or ("",) * len(info.shape)
-        axes = zip(names, info.shape, strict=True)
-        return [Size(name or f"axis {at}", str(1 if n is None else n), n is None) for at, (name, n) in enumerate(axes)]
+        named = enumerate(zip(names, info.shape, strict=True))
+        return [Size(name or f"axis {at}", str(1 if n is None else n), n is None) for at, (name, n) in named]

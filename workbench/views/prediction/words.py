@@ -41,7 +41,7 @@ def draw_text(prediction: results.Text, look: Look) -> Scene:
 
 
 def draw_value(prediction: results.Custom, look: Look) -> Scene:
-    photo, lines = Photo.on_page(prediction.image, look.width, 280, list_first=True), prediction.lines()
+    photo, lines = Photo.on_page(prediction.image, look, 280, list_first=True), prediction.lines()
     width = photo.room_beside(look.width)[2]
     shown = lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
     fits = int(width / text_width("0", mono=True))
@@ -54,7 +54,7 @@ def draw_value(prediction: results.Custom, look: Look) -> Scene:
 
 
 def draw_outputs(prediction: results.Prediction, look: Look) -> Scene:
-    photo = Photo.on_page(prediction.image, look.width, 280, list_first=True)
+    photo = Photo.on_page(prediction.image, look, 280, list_first=True)
     side = _outputs(prediction, photo.room_beside(look.width)[2])
     return page(photo, photo.veil(prediction.placement.region), side, look.width)
 
