@@ -47,6 +47,15 @@ def test_it_fails_if_no_image_was_scored(command, tmp_path):
     assert done.status == 1 and "no image could be scored" in done.err
 
 
+def test_it_fails_on_a_model_that_gives_nan(command, tmp_path):
+    builder = wb.Builder()
+    means = builder.mean(builder.input("x", [1, 3, 32, 32]), [2, 3])
+    builder.build(builder.dense(means, np.full((3, 2), np.nan)), labels=["0", "1"]).save(tmp_path / "nan.onnx")
+    digit_folder(tmp_path / "digits", 2)
+    done = command("evaluate", "nan.onnx", "digits", "--json")
+    assert (done.status, done.out) == (1, "") and "NaN" in done.err
+
+
 def test_it_has_no_options_for_tensor_files(command):
     assert command("evaluate", MODEL, "digits", "--shape", "1x1x28x28").status == 2
 

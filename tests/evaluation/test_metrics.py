@@ -7,11 +7,15 @@ import PIL.Image
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from skimage.metrics import peak_signal_noise_ratio
+from scipy import stats
+from scipy.spatial import distance
+from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio
 from sklearn import metrics
 
 import workbench as wb
-from tests.evaluation.made import COLOURS, colour_pipeline, passing_pipeline, patches, plain, save
+from tests.evaluation.made import COLOURS, colour_pipeline, options_of, passing_pipeline, patches, plain, save, write
+from tests.vision.made import onnx_model
+from workbench.vision.results import Depth, Detections, Embedding
 
 
 def dense(confusion, count):
@@ -141,7 +145,7 @@ def test_crowded_scenes_with_equal_scores_equal_pycocotools(tmp_path, rng):
         corners = np.array([each["bbox"] for each in own]) / 64
         corners[:, 2:] += corners[:, :2]
         columns = ([each[key] for each in own] for key in ("score", "category_id"))
-        return wb.vision.Detections.of(raw, corners, *columns, max_overlap=1)
+        return Detections.of(raw, corners, *columns, max_overlap=1)
 
     images, annotations, found = [], [], []
     for number in (10, 2, 33, 4, 5):
@@ -163,6 +167,91 @@ def test_crowded_scenes_with_equal_scores_equal_pycocotools(tmp_path, rng):
     figures = wb.evaluate(passing_pipeline("raw", decode=decode), tmp_path, file).figures
     assert [figures[name] for name in ("map", "map50", "map75")] == pytest.approx(scoring.stats[:3], abs=1e-12)
     assert 0.01 < figures["map"] < figures["map50"] < 1
+
+
+def test_only_the_best_300_boxes_count(tmp_path):
+    """Of 1,400 boxes that lie apart and are all true."""
+    corners = np.array([[x, y, x + 1, y + 1] for x in range(40) for y in range(35)]) / 40
+    pipeline = passing_pipeline("raw", decode=lambda raw: Detections.of(raw, corners, np.linspace(1, 0.6, 1400)))
+    save(tmp_path / "images/a.png", plain("red", (40, 40)))
+    write(tmp_path / "labels/a.txt", "".join(f"0 {x + 1 / 80} {y + 1 / 80} 0.025 0.025\n" for x, y, _, _ in corners))
+    evaluation = wb.evaluate(pipeline, tmp_path)
+    assert [box[2:4] for box in next(evaluation.rows())["boxes"]] == (40 * corners[:300, :2]).round().tolist()
+    assert (evaluation.figures["recall"], evaluation.figures["map"]) == (1, pytest.approx(22 / 101))  # 300 / 1400
+
+
+def test_a_turned_box_counts_as_the_box_around_it(tmp_path):
+    pipeline = passing_pipeline(
+        "raw", decode=lambda raw: Detections.of(raw, [[0.1, 0.4, 0.9, 0.6]], [1], angles=[np.pi / 2])
+    )
+    save(tmp_path / "images/a.png", plain("red", (40, 40)))
+    write(tmp_path / "labels/a.txt", "0 0.4 0.1 0.6 0.1 0.6 0.9 0.4 0.9")
+    assert wb.evaluate(pipeline, tmp_path).figures["map"] == 1
+
+
+@pytest.fixture
+def noise(tmp_path, rng):
+    images = rng.integers(256, size=(3, 8, 8, 3), dtype=np.uint8)
+    for number, image in enumerate(images):
+        save(tmp_path / "any" / f"{number}.png", image)
+    return images / 255
+
+
+def embedder(change):
+    def decode(raw):
+        patches = change(raw.values[0][0].transpose(1, 2, 0))
+        return Embedding.of(raw, patches[0], patches)
+
+    return passing_pipeline("raw", decode=decode)
+
+
+def test_embeddings_are_compared_as_in_scipy(noise, tmp_path):
+    evaluation = wb.evaluate([embedder(np.abs), embedder(np.square)], tmp_path, output=tmp_path / "rows.csv")
+    vectors = noise[:, 0].reshape(3, -1)
+    cosines = [1 - distance.cosine(vector, vector**2) for vector in vectors]
+    expected = {
+        "cosine_ab": np.mean(cosines),
+        "least_cosine_ab": min(cosines),
+        "relative_error_ab": np.mean([normalized_root_mse(vector, vector**2) for vector in vectors]),
+        "patch_cosine_ab": np.mean([1 - distance.cosine(patch, patch**2) for patch in noise.reshape(-1, 3)]),
+    }
+    assert wb.Evaluation.load(evaluation.path).figures == pytest.approx(expected)
+    assert evaluation.disagreements()[0].image == f"any/{np.argmin(cosines)}.png"
+    assert f"mean cosine {np.mean(cosines):.4f}" in repr(evaluation)
+    assert wb.evaluate([embedder(np.zeros_like)] * 2, tmp_path).figures["cosine_ab"] == 1
+    with pytest.raises(wb.InputError, match="24 and 16 features"):
+        wb.evaluate([embedder(np.abs), embedder(lambda patches: patches[..., :2])], tmp_path)
+
+
+def test_depth_maps_are_compared_as_in_scipy_where_both_saw_the_image(noise, tmp_path):
+    def depth_pipeline(change):
+        return passing_pipeline("raw", decode=lambda raw: Depth.of(raw, change(raw.values[0][0, 0])))
+
+    def cropped(raw):
+        depth = Depth.of(raw, 3 * raw.values[0][0, 0] ** 2 + 1)
+        depth.map[:2] = np.nan
+        return depth
+
+    figures = wb.evaluate([depth_pipeline(np.abs), passing_pipeline("raw", decode=cropped)], tmp_path).figures
+    pairs = [(first, 3 * first**2 + 1) for first in noise[:, 2:, :, 0].reshape(3, -1)]
+    fits = [stats.linregress(second, first) for first, second in pairs]
+    aligned = [normalized_root_mse(a, fit.slope * b + fit.intercept) for (a, b), fit in zip(pairs, fits, strict=True)]
+    expected = {
+        "correlation_ab": np.mean([fit.rvalue for fit in fits]),
+        "least_correlation_ab": min(fit.rvalue for fit in fits),
+        "relative_error_ab": np.mean([normalized_root_mse(*pair) for pair in pairs]),
+        "aligned_error_ab": np.mean(aligned),
+    }
+    assert figures == pytest.approx(expected, rel=1e-5)
+    assert wb.evaluate([depth_pipeline(np.abs), depth_pipeline(np.ones_like)], tmp_path).figures["correlation_ab"] == 0
+
+
+def test_a_model_that_gives_nan_on_one_image_fails_the_evaluation(colours):
+    save(colours / "red" / "black.png", plain((0, 0, 0)))
+    nodes = [("GlobalAveragePool", "x", "mean", {}), ("Flatten", "mean", "flat", {}), ("Div", "flat flat", "y", {})]
+    pipeline = wb.Pipeline(onnx_model(nodes, {"x": (1, 3, 8, 8)}, ["y"]), "classification", **options_of({}))
+    with pytest.raises(wb.ModelError, match=r"(?s)'black\.png'(?=.*NaN).*Div"):
+        wb.evaluate(pipeline, colours)
 
 
 def test_two_pipelines_disagree_without_labels(tmp_path):

@@ -92,7 +92,7 @@ def evaluate(
     if len(result.problems) == result.images:
         raise InputError(f"no image could be scored. The first: {result.problems.rows[0]['problem']}")
     if not result.figures and output is None:
-        complain("note", "with no labels there are no figures; --output FILE.csv keeps the predictions")
+        complain("note", "figures need labels or a second model (--against); --output FILE.csv keeps the predictions")
 
 
 def _numbering(text: str | None) -> str | dict[str, int | str | None] | None:

@@ -34,6 +34,13 @@ TITLES = {
     "precision": ("precision", "of B's boxes are A's"),
     "recall": ("recall", "of A's boxes are B's"),
     "exact": ("exactly right", "the same"),
+    "cosine": ("", "mean cosine"),
+    "least_cosine": ("", "least cosine"),
+    "patch_cosine": ("", "mean cosine of patches"),
+    "correlation": ("", "mean correlation"),
+    "least_correlation": ("", "least correlation"),
+    "relative_error": ("", "relative error"),
+    "aligned_error": ("", "error after scale and shift"),
 }
 
 
@@ -74,10 +81,7 @@ class Findings:
 
     def worded(self) -> list[tuple[str, str]]:
         """The title and the value of each figure."""
-        return [
-            (TITLES[name][self.is_comparison], f"{value:.2f} dB" if "psnr" in name else f"{value:.2%}")
-            for name, value in self.figures.items()
-        ]
+        return [(TITLES[name][self.is_comparison], _in_words(name, value)) for name, value in self.figures.items()]
 
     def worst(self, count: int, of_class: int | None = None) -> list[Mistake]:
         flaws: Iterator[tuple[str, Flaw]] = (
@@ -96,6 +100,12 @@ class Findings:
             if not row["problem"] and (not judged or row["label"] or self.is_comparison):
                 cells = {name: row.get(column) for name, column in names.items()}
                 yield {"image": row["image"], "label": "" if self.is_comparison else row["label"], **cells}
+
+
+def _in_words(figure: str, value: float) -> str:
+    if figure.endswith("psnr"):
+        return f"{value:.2f} dB"
+    return f"{value:.4f}" if figure.endswith(("cosine", "correlation")) else f"{value:.2%}"
 
 
 class Evaluation(Displayable):

@@ -13,12 +13,12 @@ from workbench.analysis.evaluation.results.identity import values_of
 from workbench.analysis.evaluation.task import Task
 from workbench.analysis.evaluation.tasks import TASKS
 from workbench.analysis.evaluation.tasks.pictures import file_digest
-from workbench.errors import InputError, ModelError, UnsupportedError, WorkbenchError
+from workbench.errors import InputError, NaNError, UnsupportedError, WorkbenchError
 from workbench.runtime.table import Row
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
-from workbench.vision.results import Prediction
+from workbench.vision.results import Detections, Prediction
 
 BATCH = 16  # images in one of a cluster's tasks
 FAILURES = (WorkbenchError, MemoryError)  # with which one image may fail, and others succeed
@@ -63,7 +63,10 @@ def try_out(pipelines: list[Pipeline], paths: Sequence[Path]) -> list[Trial]:
             causes.append(cause_of(problem, path))
             continue
         after = [values_of(pipeline.decoder) for pipeline in pipelines]
-        return list(map(_trial_of, predictions, before, after))
+        trials = list(map(_trial_of, predictions, before, after))
+        if trials[1:] and trials[0].task == trials[1].task:
+            TASKS[trials[0].task](()).check_comparable(*predictions)
+        return trials
     raise InputError(
         f"no image could be evaluated, of {len(paths)} that were tried. The first, {str(paths[0])!r}: {causes[0]}"
     )
@@ -71,6 +74,8 @@ def try_out(pipelines: list[Pipeline], paths: Sequence[Path]) -> list[Trial]:
 
 def _trial_of(prediction: Prediction, before: dict[str, str], after: dict[str, str]) -> Trial:
     scratch = frozenset(name for name, _ in before.items() ^ after.items())
+    if isinstance(prediction, Detections) and prediction.angles is not None:
+        prediction = prediction.noting("a turned box counts as the upright box around it")
     for name, task in TASKS.items():
         if isinstance(prediction, task.kinds):
             return Trial(name, prediction.labels, prediction.remarks, scratch)
@@ -138,8 +143,8 @@ def cause_of(problem: BaseException, path: Path, truth: object = None) -> str:
     """
     if isinstance(problem, UnsupportedError):
         raise problem
-    if isinstance(problem, ModelError) and "NaN" in str(problem):
-        raise type(problem)(f"on the image {path.name!r}, {problem}") from problem
+    if isinstance(problem, NaNError):
+        raise NaNError(f"on the image {path.name!r}, {problem}") from problem
     if isinstance(problem, MemoryError):
         return "memory ran out; make the image smaller, or use fewer threads"
     cause = str(problem)

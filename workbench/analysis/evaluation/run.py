@@ -166,7 +166,11 @@ def _pipelines(given: object) -> list[Pipeline]:
     if len(each) not in (1, 2) or not all(isinstance(one, Pipeline | Model) for one in each):
         kinds = ", ".join(type(one).__name__ for one in each) or "nothing"
         raise InputError(f"wb.evaluate takes a pipeline or a model from wb.load, or a list of two, but got {kinds}")
-    return [one if isinstance(one, Pipeline) else Pipeline(one) for one in each]
+    pipelines = [one if isinstance(one, Pipeline) else Pipeline(one) for one in each]
+    for pipeline in pipelines:
+        if pipeline.choice.doubt and pipeline.decoder is None:  # it would fail on every image
+            raise InputError(pipeline.choice.doubt)
+    return pipelines
 
 
 def _common(trials: Sequence[Trial], pipelines: Sequence[Pipeline]) -> Trial:

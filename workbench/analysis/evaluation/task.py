@@ -83,6 +83,10 @@ class Task(ABC):
         """Which class the model gives to the things that have each label in what `read` gave."""
         return Counter()
 
+    def check_comparable(self, first: Any, second: Any) -> None:
+        """Raise `InputError` if the pipelines that made these two predictions cannot be compared on any image."""
+        return
+
     @abstractmethod
     def as_truth(self, prediction: Any) -> Any:
         """What `judge` needs to hold another prediction against this one."""

@@ -40,6 +40,7 @@ def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, 
         "precision": pipeline.precision,
         "inputs": _digest(pipeline.inputs) if pipeline.inputs else None,
         "decode function": decode and _digest(_text_of(decode)),
+        "head": None if decode else pipeline.head,
         _VALUES: {name: None if name in scratch else digest for name, digest in values_of(decode).items()},
     }
     return dict(_as_read_back(identity))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from workbench.analysis.evaluation.task import Task
 from workbench.analysis.evaluation.tasks.boxes import Boxes
 from workbench.analysis.evaluation.tasks.classes import Classes, Words
+from workbench.analysis.evaluation.tasks.features import DepthMaps, Embeddings
 from workbench.analysis.evaluation.tasks.masks import Masks
 from workbench.analysis.evaluation.tasks.pictures import Pictures
 
@@ -14,4 +15,6 @@ TASKS: Mapping[str, type[Task]] = {
     "image": Pictures,
     "detection": Boxes,
     "text": Words,
+    "embedding": Embeddings,
+    "depth": DepthMaps,
 }

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -17,7 +18,7 @@ from workbench.analysis.evaluation.tasks.matching import CLASS, LEAST_OVERLAPS, 
 from workbench.errors import InputError
 from workbench.runtime.table import Column, Row, Table
 from workbench.tensors.types import Array
-from workbench.vision.results import Detections
+from workbench.vision.results import Box, Detections
 
 # Average precision looks far down the ranking. These are the limits with which YOLO's figures are published.
 LEAST_SCORE = 0.001
@@ -84,15 +85,15 @@ class Boxes(Task):
         return pairs
 
     def as_truth(self, prediction: Detections) -> Expected:
-        return Expected([[box.class_index, int(Role.COUNTED), *_place(box.corners, 4)] for box in prediction.boxes])
+        return Expected([[box.class_index, int(Role.COUNTED), *_place(_around(box), 4)] for box in prediction.boxes])
 
     def answer(self, prediction: Detections) -> Row:
         boxes = []
         of_class = Counter[int]()
-        for box in prediction.with_thresholds(min(prediction.min_score, LEAST_SCORE)).boxes[:MOST_BOXES]:
+        for box in _best_boxes(prediction):
             of_class[box.class_index] += 1
             if of_class[box.class_index] <= (self.boxes_per_class or MOST_BOXES):
-                boxes.append([box.class_index, round(box.score, 6), *_place(box.corners, 2)])
+                boxes.append([box.class_index, round(box.score, 6), *_place(_around(box), 2)])
         counts = Counter(box.label for box in prediction.boxes)
         return {"prediction": "; ".join(f"{label} ({count})" for label, count in counts.items()), "boxes": boxes}
 
@@ -145,8 +146,26 @@ class Boxes(Task):
         return Scores(figures, Table("Classes", columns, rows))
 
 
+def _best_boxes(prediction: Detections) -> Sequence[Box]:
+    """Suppression takes time for each box that it keeps, so it first gets only as many candidates as may be enough."""
+    prediction = replace(prediction, across_classes=False)  # as published figures are made, whatever a demo does
+    least_score = min(prediction.min_score, LEAST_SCORE)
+    for cutoff in prediction.scores[2 * MOST_BOXES :: 2 * MOST_BOXES].tolist():
+        if least_score < cutoff <= 1 and len(boxes := prediction.with_thresholds(cutoff).boxes) >= MOST_BOXES:
+            return boxes[:MOST_BOXES]
+    return prediction.with_thresholds(least_score).boxes[:MOST_BOXES]
+
+
+def _around(box: Box) -> Corners:
+    """The upright box around one that may be turned."""
+    if box.angle is None:
+        return box.corners
+    (left, top), (right, bottom) = box.outline.min(0), box.outline.max(0)
+    return left, top, right, bottom
+
+
 def _passing(prediction: Detections) -> Array:
-    return as_table([[box.class_index, box.score, *_place(box.corners, 4)] for box in prediction.boxes])
+    return as_table([[box.class_index, box.score, *_place(_around(box), 4)] for box in prediction.boxes])
 
 
 def _place(corners: Corners, decimals: int) -> list[float]:

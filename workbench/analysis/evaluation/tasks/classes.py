@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from workbench.analysis.evaluation.task import CLASS_COLUMNS, Columns, Confusion, Flaw, Pairs, Scores, Task
-from workbench.errors import InputError
+from workbench.errors import NaNError
 from workbench.runtime.table import Column, Row, Table
 from workbench.vision.results import Classification, Custom, Text
 
@@ -37,7 +37,7 @@ class Classes(Task):
 
     def answer(self, prediction: Classification) -> Row:
         if np.isnan(prediction.scores).any():
-            raise InputError("the scores hold NaN; session.trace shows where it starts")
+            raise NaNError("the scores hold NaN, though the model's outputs do not; check the decode function")
         top = prediction.top(5)
         cells = {"prediction": top[0].label, "class": top[0].class_index, "score": round(top[0].score, 6)}
         return cells | {"top5": " ".join(str(each.class_index) for each in top)}
