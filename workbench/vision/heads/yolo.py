@@ -223,7 +223,8 @@ def _read_rows(raw: Prediction, rows: Array, extras: Extras, has_objectness: boo
     best = np.argsort(-scores, kind="stable")[:MAX_CANDIDATES]
     corners = from_centres(rows[best, :_BOX])
     unit = unit_of(raw, corners, scores[best])
-    more = extras.read(raw, rows[best, end:], unit) | thresholds
+    weights = rows[best, _BOX, None] if extras.is_v5 else 1  # it multiplies a mask's weights by the objectness too
+    more = extras.read(raw, rows[best, end:] * weights, unit) | thresholds
     return Detections.of(raw, corners / np.tile(unit, 2), scores[best], by_class[best].argmax(1), **more)
 
 
