@@ -27,7 +27,7 @@ NUMBERINGS = {
     "from-1": "count the classes from 1",
     "no-background": "leave out the model's background class, and any that it does not use",
     "alphabetical": "go with the classes in alphabetical order, as in ImageFolder",
-    "as-listed": "are the classes that the data set lists, by name or else in its order",
+    "as-listed": "go with the classes in the order in which the data set lists them",
     "cityscapes": "are Cityscapes' label ids",
 }
 Numbering: TypeAlias = str | Mapping[int | str, int | str | None] | None

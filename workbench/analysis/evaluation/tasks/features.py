@@ -33,7 +33,7 @@ class Embeddings(Task):
         return prediction
 
     def answer(self, prediction: Embedding) -> Row:
-        length = np.linalg.norm(_finite(prediction.vector, "embedding"))
+        length = float(np.linalg.norm(_finite(prediction.vector, "embedding")))
         return {"features": len(prediction.vector), "length": _short(length)}
 
     def judge(self, prediction: Embedding, truth: Embedding) -> Row:
