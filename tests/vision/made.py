@@ -32,7 +32,10 @@ def onnx_bytes(nodes, inputs, outputs, weights=None, metadata=None, dtype=np.flo
     """`nodes` are (operator, inputs, output, attributes); `inputs` maps names to shapes, or to a dtype and a shape."""
     ends = {name: end if end and isinstance(end[-1], tuple | list) else (dtype, end) for name, end in inputs.items()}
     graph = helper.make_graph(
-        [helper.make_node(op, sources.split(), [result], **attributes) for op, sources, result, attributes in nodes],
+        [
+            helper.make_node(op, sources.split(), result.split(), **attributes)
+            for op, sources, result, attributes in nodes
+        ],
         "made",
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(kind)), shape)

@@ -126,6 +126,11 @@ class Output:
         return {type(node.op) for node in self._before}
 
 
+def has_feature_width(count: int) -> bool:
+    """Networks are built with such widths. Counts of classes seldom have them."""
+    return count >= 64 and count % 32 == 0
+
+
 def planes_of(value: Array, layout: str) -> Array:
     """A map in any layout as [channels, rows, columns]."""
     sizes = dict(zip(layout, value.shape, strict=True))

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from workbench.vision.evidence.scaling import IMAGENET
-from workbench.vision.heads import classifiers, detectors, detr, embeddings, landmarks, maps, text, yolo, yolo_rows
+from workbench.vision.heads import classifiers, detectors, detr, embeddings, landmarks, maps, text
 from workbench.vision.heads.head import Head, Task
+from workbench.vision.heads.yolo import anchors, rows
 
 # How each family's own library prepares a picture. A size applies only to an input that leaves it open.
 _OPENCV: dict[str, Any] = {"interpolation": "bilinear", "resizer": "opencv"}
@@ -26,19 +27,19 @@ HEADS: tuple[Head, ...] = (
     Head("classes", "classification", classifiers.match_classes, {"size": (224, 224)}),
     Head("multi-label", "classification", classifiers.match_multi_label, {"size": (224, 224)}),
     Head("single-score", "classification", classifiers.match_single_score, {"size": (224, 224)}),
-    Head("yolo", "detection", partial(yolo.match_without_objectness, kind="detect"), _YOLO),
-    Head("yolo-segment", "detection", partial(yolo.match_without_objectness, kind="segment"), _YOLO),
-    Head("yolo-pose", "detection", partial(yolo.match_without_objectness, kind="pose"), _YOLO),
-    Head("yolo-obb", "detection", partial(yolo.match_without_objectness, kind="obb"), _YOLO),
-    Head("yolo-rows", "detection", partial(yolo_rows.match_rows, kind="detect"), _YOLO),
-    Head("yolo-rows-segment", "detection", partial(yolo_rows.match_rows, kind="segment"), _YOLO),
-    Head("yolo-rows-pose", "detection", partial(yolo_rows.match_rows, kind="pose"), _YOLO),
-    Head("yolo-rows-obb", "detection", partial(yolo_rows.match_rows, kind="obb"), _YOLO),
-    Head("yolov5", "detection", partial(yolo.match_with_objectness, kind="detect"), _YOLO),
-    Head("yolov5-segment", "detection", partial(yolo.match_with_objectness, kind="segment"), _YOLO),
-    Head("yolov7-rows", "detection", yolo_rows.match_yolov7_rows, _YOLO),
-    Head("yolox", "detection", yolo.match_yolox, _YOLOX),
-    Head("ultralytics-rtdetr", "detection", yolo_rows.match_rtdetr, _RT_DETR | _OPENCV),
+    Head("yolo", "detection", partial(anchors.match_anchors, kind="detect", has_objectness=False), _YOLO),
+    Head("yolo-segment", "detection", partial(anchors.match_anchors, kind="segment", has_objectness=False), _YOLO),
+    Head("yolo-pose", "detection", partial(anchors.match_anchors, kind="pose", has_objectness=False), _YOLO),
+    Head("yolo-obb", "detection", partial(anchors.match_anchors, kind="obb", has_objectness=False), _YOLO),
+    Head("yolo-rows", "detection", partial(rows.match_rows, kind="detect"), _YOLO),
+    Head("yolo-rows-segment", "detection", partial(rows.match_rows, kind="segment"), _YOLO),
+    Head("yolo-rows-pose", "detection", partial(rows.match_rows, kind="pose"), _YOLO),
+    Head("yolo-rows-obb", "detection", partial(rows.match_rows, kind="obb"), _YOLO),
+    Head("yolov5", "detection", partial(anchors.match_anchors, kind="detect", has_objectness=True), _YOLO),
+    Head("yolov5-segment", "detection", partial(anchors.match_anchors, kind="segment", has_objectness=True), _YOLO),
+    Head("yolov7-rows", "detection", rows.match_yolov7_rows, _YOLO),
+    Head("yolox", "detection", anchors.match_yolox, _YOLOX),
+    Head("ultralytics-rtdetr", "detection", rows.match_rtdetr, _RT_DETR | _OPENCV),
     Head("detr", "detection", partial(detr.match_detr, with_softmax=True), _DETR),
     Head("detr-sigmoid", "detection", partial(detr.match_detr, with_softmax=False), _RF_DETR),
     Head("rtdetr", "detection", detectors.match_rtdetr, _RT_DETR),

@@ -49,16 +49,20 @@ def find_queries(evidence: Evidence) -> Queries | None:
     tables = [each for each in evidence.outputs if len(each.shape) == 3 and each.is_real and None not in each.shape[1:]]
     tables = [each for each in tables if each.shape[0] in (1, None) and 0 not in each.shape]
     fours = [each for each in tables if each.shape[2] == 4 and (each.shape[1] or 0) <= _MOST_QUERIES]
-    boxes = max(
-        fours,
-        key=lambda each: ("box" in each.name or each.name == "dets", each.ending is not Ending.LINEAR),
-        default=None,
-    )
+    boxes = max(fours, key=partial(_merit_as_boxes, evidence)) if len(fours) > 1 else next(iter(fours), None)
     others = [each for each in tables if boxes and each is not boxes and each.shape[1] == boxes.shape[1]]
     if boxes is None or not others:
         return None
     masks = (each for each in evidence.outputs if len(each.shape) == 4 and each.shape[1] == boxes.shape[1])
     return Queries(boxes, max(others, key=lambda each: "logit" in each.name), next(masks, None))
+
+
+def _merit_as_boxes(evidence: Evidence, output: Output) -> tuple[bool, bool]:
+    """The logits of four classes have the shape of boxes."""
+    if "box" in output.name or output.name == "dets":
+        return True, True
+    tried = evidence.tried(output) if output.ending is not Ending.LINEAR else None
+    return False, tried is not None and _are_fractions(tried[0])
 
 
 def _judge_scores(evidence: Evidence, queries: Queries) -> tuple[bool | None, Strength, str]:

@@ -7,7 +7,7 @@ from functools import partial
 from workbench import ops
 from workbench.tensors.types import Array
 from workbench.vision.evidence import Evidence
-from workbench.vision.evidence.outputs import Ending, Output, planes_of
+from workbench.vision.evidence.outputs import Ending, Output, has_feature_width, planes_of
 from workbench.vision.heads.classifiers import IMAGENET_COUNTS
 from workbench.vision.heads.head import Match, MisfitError, Strength
 from workbench.vision.results import Embedding, Prediction
@@ -45,11 +45,6 @@ def match_embedding(evidence: Evidence) -> Match | None:
     if len(evidence.outputs) > len(grids) + len(vectors) or len(vectors) > 1:
         strength = min(strength, Strength.GIVEN_THE_TASK)
     return Match(strength, why, read)
-
-
-def has_feature_width(count: int) -> bool:
-    """Networks are built with such widths. Counts of classes seldom have them."""
-    return count >= 64 and count % 32 == 0
 
 
 def _weigh(evidence: Evidence, output: Output) -> tuple[Strength, str]:

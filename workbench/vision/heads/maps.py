@@ -8,13 +8,13 @@ import numpy as np
 from workbench.tensors.types import Array
 from workbench.vision.class_names import Classes
 from workbench.vision.evidence import Evidence
-from workbench.vision.evidence.outputs import Ending, Output, planes_of
+from workbench.vision.evidence.outputs import Ending, Output, has_feature_width, planes_of
 from workbench.vision.evidence.trial import sample_picture
 from workbench.vision.heads.coordinates import check_classes
-from workbench.vision.heads.embeddings import has_feature_width
 from workbench.vision.heads.head import Match, Strength
 from workbench.vision.heads.landmarks import looks_like_heat_maps
 from workbench.vision.heads.scores import are_probabilities, sigmoid
+from workbench.vision.heads.yolo.table import find_table
 from workbench.vision.images import luma
 from workbench.vision.resampling import resize, sample
 from workbench.vision.results import Depth, Picture, Prediction, Segmentation
@@ -103,7 +103,10 @@ def match_picture(evidence: Evidence) -> Match | None:
 
 
 def _find_map(evidence: Evidence) -> Output | None:
-    return next((each for each in evidence.outputs if each.map_layout and each.info.dtype.kind not in "OUS"), None)
+    table = find_table(evidence)
+    anchors = table.output if table and table.grids else None  # which may be square by chance
+    maps = (each for each in evidence.outputs if each.map_layout and each is not anchors)
+    return next((each for each in maps if each.info.dtype.kind not in "OUS"), None)
 
 
 def _find_plane(evidence: Evidence) -> Output | None:

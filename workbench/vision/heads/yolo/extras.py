@@ -10,6 +10,7 @@ from workbench.tensors.types import Array
 from workbench.vision.evidence import Evidence
 from workbench.vision.evidence.outputs import Output, planes_of
 from workbench.vision.heads.landmarks import BODY_EDGES, BODY_LABELS
+from workbench.vision.heads.scores import are_probabilities
 from workbench.vision.results import Prediction
 from workbench.vision.results.masks import Masks
 
@@ -19,11 +20,14 @@ KINDS: tuple[Kind, ...] = ("detect", "segment", "pose", "obb")
 
 @dataclass(frozen=True)
 class Extras:
-    """`width` counts their columns. A point has `point_size` of them: x, y and perhaps a score."""
+    """`width` counts their columns. A point has `point_size` of them: x, y and perhaps a score.
+
+    If the width allows either size and the file records none, `point_size` is None, and the values decide.
+    """
 
     kind: Kind
     width: int = 0
-    point_size: int = 3
+    point_size: int | None = 3
     prototypes: tuple[int, str] | None = None  # the index and the layout of the output that the masks are mixed from
     is_v5: bool = False
 
@@ -32,14 +36,14 @@ class Extras:
         if self.kind == "obb":
             return {"angles": columns[:, 0]}
         if self.kind == "pose":
-            points = columns.reshape(len(columns), self.width // self.point_size, self.point_size).astype(np.float32)
+            size = self.point_size or _point_size(columns)
+            points = columns.reshape(len(columns), self.width // size, size).astype(np.float32)
             points[..., :2] /= unit
             return {"points": points, "edges": BODY_EDGES if points.shape[1] == len(BODY_LABELS) else ()}
         if self.prototypes is not None:
             index, layout = self.prototypes
-            return {
-                "masks": Masks(planes_of(raw.values[index], layout), columns, cut="before" if self.is_v5 else "after")
-            }
+            planes = planes_of(raw.values[index], layout)
+            return {"masks": Masks(planes, columns, cut="before" if self.is_v5 else "after")}
         return {}
 
 
@@ -60,7 +64,9 @@ def extras_of(evidence: Evidence, kind: Kind, spare_columns: int) -> Extras | No
     if len(recorded) == 2 and int(recorded[1]) in (2, 3):
         return Extras(kind, int(recorded[0]) * int(recorded[1]), int(recorded[1]))
     sizes = [size for size in (3, 2) if spare_columns > 0 and spare_columns % size == 0]
-    return Extras(kind, spare_columns, sizes[0]) if sizes else None
+    if not sizes:
+        return None
+    return Extras(kind, spare_columns, sizes[0] if len(sizes) == 1 else None)
 
 
 def recorded_kind(evidence: Evidence) -> Kind | None:
@@ -73,3 +79,12 @@ def kind_by_width(evidence: Evidence, spare_columns: int) -> Kind:
     if planes is not None and planes.channels == spare_columns:
         return "segment"
     return "detect" if spare_columns == 0 else "obb" if spare_columns == 1 else "pose"
+
+
+def _point_size(columns: Array) -> int:
+    """With two numbers a point, the third column is an x: it is no probability, or it moves with the first x."""
+    if not are_probabilities(columns[:, 2::3]):
+        return 2
+    first_x, third = columns[:, 0], columns[:, 2]
+    is_x = len(columns) > 20 and first_x.std() > 0 and third.std() > 0 and np.corrcoef(first_x, third)[0, 1] > 0.8
+    return 2 if is_x else 3
