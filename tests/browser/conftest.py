@@ -1,11 +1,18 @@
 import pytest
+from playwright.sync_api import sync_playwright
 
-from tests.browser.harness import LAPTOP, NARROW, browsing, jupyterlab
+from tests.browser.harness import LAPTOP, NARROW, jupyterlab
 
 
 @pytest.fixture(scope="session")
-def browser(chromium):
-    with browsing(chromium) as browser:
+def driver():
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="session")
+def browser(driver, chromium):
+    with driver.chromium.launch(executable_path=chromium) as browser:
         yield browser
 
 

@@ -28,6 +28,8 @@ LAPTOP, NARROW, HEIGHT = 1366, 1000, 768  # the window, in pixels
 SETTINGS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}}
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 
+expect.set_options(timeout=30_000)
+
 
 @contextmanager
 def serving(folder, module, *arguments):
@@ -54,7 +56,6 @@ def serving(folder, module, *arguments):
 
 @contextmanager
 def browsing(chromium):
-    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         yield browser
 
@@ -72,7 +73,10 @@ class Tab:
     """A page that notes in `problems` each console error, and each request that would leave this machine."""
 
     def __init__(self, browser, width=LAPTOP, height=HEIGHT, scale=1):
-        self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        # Stock Firefox cannot be told to pretend preferences such as a colour scheme, so no browser is.
+        own_preferences = dict.fromkeys(["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null")
+        window = {"viewport": {"width": width, "height": height}, "device_scale_factor": scale}
+        self.page = browser.new_page(**window, **own_preferences)
         self.page.set_default_timeout(PATIENCE_S * 1000)
         self.problems = []
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
@@ -139,15 +143,27 @@ class Lab(Tab):
         self.page.evaluate(f"index => {NOTEBOOK}.content.scrollToItem(index, 'start')", index)
         return self.page.locator(f'.jp-Cell[data-windowed-list-index="{index}"]')
 
-    def show(self, code):
-        """Run `code` as the cell, and give the locator of the first widget that it displays."""
-        self.set_cells(code)
+    def show(self, code, *later_cells):
+        """Run `code` as the first cell, and give the locator of the first widget that it displays."""
+        self.set_cells(code, *later_cells)
         self.command("notebook:run-cell")
         for output in self.outputs():
             assert output["output_type"] != "error", "\n".join(output["traceback"])
         widget = self.page.locator(".jp-OutputArea .wb").first
         expect(widget).to_be_visible()
         return widget
+
+    def wait_for_parts(self, widget):
+        """Wait until a widget and the widgets within it have stopped changing."""
+        script = """root => new Promise((done) => {
+            let timer = setTimeout(done, 400);
+            new MutationObserver(() => {
+                clearTimeout(timer);
+                timer = setTimeout(done, 400);
+            }).observe(root, { childList: true, subtree: true });
+        })"""
+        self.value("None")
+        widget.evaluate(script)
 
     def set_cells(self, *sources):
         """Replace the notebook's cells, and go to the first."""

@@ -3,10 +3,11 @@
 import re
 
 import PIL.Image
+import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
-from tests.browser.harness import box_of
+from tests.browser.harness import HEIGHT, LAPTOP, box_of
 
 DIGITS = "explorer = wb.explore(wb.samples.digit_classifier()); explorer"
 
@@ -76,3 +77,66 @@ def test_a_model_that_cannot_run_shows_its_graph_and_says_why(lab):
     widget = lab.show("from tests.graph_view import models; wb.explore(models.unrunnable())")
     expect(widget.locator(".wb-problem")).to_contain_text("Sparkle")
     expect(widget.locator(".wb-box", has_text="cannot run")).to_be_visible()
+
+
+def drag_by(lab, element, across, down):
+    box = box_of(element)
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    lab.page.mouse.move(x, y)
+    lab.page.mouse.down()
+    lab.page.mouse.move(x + across, y + down, steps=3)
+    lab.page.mouse.up()
+
+
+def test_the_graph_the_pane_and_the_timeline_are_all_in_the_window(any_lab):
+    widget = any_lab.show("wb.explore(wb.Pipeline(wb.samples.digit_classifier(), threads=2))")
+    widget.locator('.wb-box[data-tip="block1/conv"]').click()
+    expect(pane(widget)).to_contain_text("float32[1,16,28,28]")
+    for part in (".wb-canvas", ".wb-panes", ".wb-below canvas"):
+        expect(widget.locator(part)).to_be_in_viewport(ratio=0.95)
+    assert box_of(widget.locator(".wb-panes"))["width"] > 320
+    assert box_of(widget.locator(".wb-graph").get_by_label("Search"))["width"] > 150
+
+
+def test_the_dividers_move_by_pointer_and_keys_and_the_explorer_fills_the_screen(lab):
+    widget = lab.show(DIGITS)
+    canvas = widget.locator(".wb-canvas")
+    before = box_of(canvas)
+    drag_by(lab, widget.get_by_label("Width of the graph"), 100, 0)
+    drag_by(lab, widget.get_by_label("Height of the timeline"), 0, -60)
+    after = box_of(canvas)
+    assert after["width"] - before["width"] == pytest.approx(100, abs=3)
+    assert after["height"] - before["height"] == pytest.approx(-60, abs=3)
+    lab.page.keyboard.press("ArrowDown")
+    assert box_of(canvas)["height"] > after["height"] + 10
+
+    widget.get_by_title("Fill the screen").click()
+    expect(widget).to_have_css("height", f"{HEIGHT}px")
+    assert box_of(widget)["width"] == LAPTOP
+    widget.get_by_title("Leave the full screen").click()
+    expect(widget.get_by_title("Fill the screen")).to_be_in_viewport()
+
+
+def test_another_tab_or_picture_keeps_the_channel_the_index_and_the_layout(lab):
+    widget = lab.show(DIGITS)
+    lab.execute(
+        "explorer.selected, explorer.tab = 'block1/conv', 'layout'\n"
+        "explorer.tensors.mode, explorer.tensors.channel = 'channel', 5\n"
+        "explorer.memory.layout_name, explorer.memory.index = 'NCHW', [0, 3, 2, 1]"
+    )
+    widget.get_by_role("button", name="Prediction", exact=True).click()
+    widget.get_by_title("Digit 8").click()
+    expect(widget.locator(".wb-verdict")).to_have_text(re.compile("^8"))
+    widget.get_by_role("button", name="Values", exact=True).click()
+    expect(pane(widget).get_by_label("Channel", exact=True)).to_have_value("5")
+    widget.get_by_role("button", name="Layout", exact=True).click()
+    lab.wait_until("explorer.tab == 'layout'")
+    assert lab.value("(explorer.memory.layout_name, list(explorer.memory.index))") == ("NCHW", [0, 3, 2, 1])
+
+
+def test_an_error_shows_in_the_visible_part_of_a_tall_widget(lab):
+    widget = lab.show("graph = wb.show(wb.samples.digit_classifier(), height=1500); graph")
+    widget.evaluate("root => root.scrollIntoView({block: 'end'})")
+    lab.execute("with graph.reporting(): graph.selected = 'nowhere'")
+    expect(widget.get_by_role("alert")).to_contain_text("nowhere")
+    expect(widget.get_by_role("alert")).to_be_in_viewport(ratio=0.95)

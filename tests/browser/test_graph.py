@@ -121,7 +121,7 @@ def test_enter_acts_on_the_search_as_typed_and_the_matches_are_counted(any_lab):
     widget = lab.show(SETUP + "graph = wb.show(models.residual(40)); graph")
     search, count = widget.get_by_label("Search"), widget.locator(".wb-count")
     assert box_of(search)["width"] > 170
-    for text, words in [("BLOCKS.3/ conv", "2 found"), ("batchnorm", "40 found"), ("nothing", "0 found")]:
+    for text, words in [("BLOCKS.3/ conv", "2 matches"), ("batchnorm", "40 matches"), ("nothing", "No matches")]:
         search.click(click_count=3)
         lab.page.keyboard.type(text)
         expect(count).to_have_text(words)
@@ -159,7 +159,7 @@ def test_a_click_on_an_output_names_its_tensor(lab):
     widget = lab.show(SETUP + "graph = wb.show(models.residual(1), selected='/blocks.0/add'); graph")
     widget.locator(".wb-box[data-tip$=output]").click()
     lab.wait_until("(graph.selected, graph.tensor) == (None, '/blocks.0/relu2')")
-    expect(widget.locator(".wb-panel .wb-title")).to_have_text("Output")
+    expect(widget.locator(".wb-panel .wb-title > span")).to_have_text("Output")
 
 
 ARRANGE = """async ([source, text, unfolded]) => {

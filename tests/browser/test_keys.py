@@ -1,6 +1,10 @@
 """Real keys reach the control that has the focus and leave the cells alone, but the keys that run cells still do."""
 
+from collections import Counter
+
 from playwright.sync_api import expect
+
+from tests.browser.kinds import KINDS, SETUP
 
 PLAY = "wb.lessons.play(lambda size, name: f'{name} {size}', size=[3, 4, 5], name=['one', 'two', 'x'])"
 
@@ -36,3 +40,60 @@ def test_escape_gives_the_keys_back_to_the_notebook(lab):
     lab.page.keyboard.press("Escape")
     lab.page.keyboard.type("b", delay=100)
     expect(lab.page.locator(".jp-Cell")).to_have_count(2)
+
+
+# Go through the visible controls of a widget that match a selector. Gives the next that has not been tried, or null.
+NEXT_CONTROL = """(root) => {
+    root.tried ??= new Set();
+    const controls = [...root.querySelectorAll("input, select, [tabindex='0'], button")].filter(
+        (each) => each.checkVisibility() && !each.disabled && !each.readOnly);
+    const name = (each) => each.matches("button") ? "button" :
+        [each.tagName, each.type, each.ariaLabel ?? each.title].join(" ");
+    const next = controls.find((each) => !root.tried.has(name(each)));
+    if (!next) return null;
+    root.tried.add(name(next));
+    next.focus();
+    // What each key did: whether it reached the control, and whether anything then cancelled it.
+    window.keys = [];
+    window.noteKey ??= (event) => window.keys.push(event);
+    next.addEventListener("keydown", window.noteKey);
+    return name(next);
+}"""
+TYPED = ["x", "d", "d", "1", "ArrowDown", "ArrowUp", "ArrowRight", "ArrowLeft"]
+OPEN_MORE = {  # buttons that bring more controls into sight
+    "explorer": ["View", "Values", "One channel", "Layout"],
+    "loader": ["Photo denoiser"],
+}
+
+
+def try_every_control(lab, widget):
+    """Give the names of the controls that were tried."""
+    cells, names = lab.cells(), []
+    while name := widget.evaluate(NEXT_CONTROL):
+        names.append(name)
+        for key in TYPED:
+            lab.page.keyboard.press(key)
+        heard = lab.page.evaluate("window.keys.map((event) => [event.key, event.defaultPrevented])")
+        assert [key for key, _ in heard] == TYPED, name
+        if name.startswith(("INPUT", "SELECT")):  # whose keys the browser itself acts on; a search box uses Up and Down
+            cancelled = {key for key, is_cancelled in heard if is_cancelled}
+            assert cancelled <= ({"ArrowUp", "ArrowDown"} if "search" in name else set()), name
+        assert lab.cells() == cells, name
+    return names
+
+
+def test_every_control_of_every_widget_takes_keys_and_leaves_the_cells_alone(any_lab):
+    lab = any_lab
+    lab.execute(SETUP)
+    names = []
+    for kind, code in KINDS.items():
+        widget = lab.show(code, "'a second cell, for the arrows to move to'")
+        lab.wait_for_parts(widget)
+        names += try_every_control(lab, widget)
+        for label in OPEN_MORE.get(kind, ()):
+            widget.get_by_role("button", name=label).last.click()
+            lab.wait_for_parts(widget)
+            names += try_every_control(lab, widget)
+    kinds = Counter(" ".join(name.split()[:2]) for name in names)
+    assert min(kinds[each] for each in ("INPUT text", "INPUT number", "INPUT search", "SELECT select-one")) >= 4, kinds
+    assert kinds["INPUT range"] >= 2

@@ -9,11 +9,14 @@ from tests.browser.harness import PREFIX, ROOT, Tab, serving
 
 def test_the_explorer_page_works_in_voila(browser, tmp_path):
     shutil.copyfile(ROOT / "notebooks" / "explorer.ipynb", tmp_path / "app.ipynb")
+    elsewhere = ROOT / "workbench" / "samples" / "data" / "denoiser.onnx"
     with serving(tmp_path, "voila", "app.ipynb", "--Voila.ip=127.0.0.1", f"--base_url={PREFIX}") as port:
         tab = Tab(browser)
         # Voilà's own page links an icon font, which no widget of ours uses. It is answered here, with nothing.
         tab.page.route("**/@fortawesome/fontawesome-free@*/css/*", lambda route: route.fulfill(content_type="text/css"))
         tab.page.goto(f"http://127.0.0.1:{port}{PREFIX}")
+        tab.page.get_by_label("Path, or hf://owner/name").press_sequentially(f"{elsewhere}\n")
+        expect(tab.page.get_by_role("alert")).to_contain_text("only the files in its own folder")
         tab.page.get_by_text("Digit classifier").click()
         tab.page.locator(".wb-primary:visible").click()
         expect(tab.page.locator("body")).not_to_contain_text("import workbench")

@@ -9,8 +9,9 @@ import pytest
 import workbench as wb
 from tests.inference_view.browserless import send, upload
 from tests.vision.made import onnx_model
+from workbench.analysis import footprint
 from workbench.widgets import uploads
-from workbench.widgets.loader import ModelLoader
+from workbench.widgets.loader import ModelLoader, without_code
 
 DATA = Path(wb.samples.__file__).parent / "data"
 XML, BIN = ({f"net.{end}": (DATA / f"digit_classifier.{end}").read_bytes()} for end in ("xml", "bin"))
@@ -37,7 +38,7 @@ def start(loader, backend="reference", **sizes):
 def test_two_files_make_a_model_in_any_order_and_leave_nothing_behind(loader, used, batches, monkeypatch):
     monkeypatch.setattr(uploads, "PIECE_BYTES", 9973)
     errors = [upload(loader, files) for files in batches]
-    assert all(errors[:-1]) and not errors[-1] and loader._folder is None
+    assert not any(errors) and loader._folder is None
     assert not start(loader)
     assert used[0][0](wb.samples.digits().images[7]).best.class_index == 7
 
@@ -45,8 +46,8 @@ def test_two_files_make_a_model_in_any_order_and_leave_nothing_behind(loader, us
 def test_external_data_can_follow_its_model(loader, tmp_path):
     model = onnx.load(DATA / "digit_classifier.onnx")
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights.dat")
-    assert "weights.dat" in upload(loader, {"m.onnx": (tmp_path / "m.onnx").read_bytes()})
-    assert loader._waiting == ["m.onnx"]
+    assert not upload(loader, {"m.onnx": (tmp_path / "m.onnx").read_bytes()})
+    assert (loader._waiting, loader._wanted) == (["m.onnx"], "weights.dat")
     assert not upload(loader, {"weights.dat": (tmp_path / "weights.dat").read_bytes()})
     assert loader._loaded["name"] == "m"
 
@@ -101,3 +102,43 @@ def test_a_model_that_takes_no_picture_is_explored_on_numbers_of_the_chosen_size
     plan = explorer._run.session.plan
     assert plan.graph.inputs[0].shape == (5, 7) and plan.graph.inputs[0].dtype == np.float32
     assert {step.backend for step in plan.steps} == {"reference"}
+
+
+@pytest.mark.parametrize(("first", "wanted"), [(BIN, "net.xml"), (XML, "net.bin")])
+def test_half_a_model_is_no_error_and_its_other_file_is_asked_for(loader, first, wanted):
+    assert not upload(loader, first)
+    assert loader._wanted == wanted
+
+
+def test_errors_give_no_advice_that_needs_a_cell(loader, tmp_path):
+    (tmp_path / "net.xml").write_bytes(XML["net.xml"])
+    assert send(loader, "path", path=str(tmp_path / "net.xml")).endswith("is missing; put it beside the model")
+    assert without_code("it has 2 inputs.\nTo go on, call wb.explore(model, {})") == "it has 2 inputs"
+    assert without_code("Conv 'a' has group=3; export it again") == "Conv 'a' has group=3; export it again"
+
+
+@pytest.mark.parametrize(("height", "width"), [("99999", "99999"), ("99999", ""), ("2000", "2000")])
+def test_a_size_that_would_fill_the_memory_is_refused_before_anything_runs(loader, used, monkeypatch, height, width):
+    monkeypatch.setattr(footprint, "memory_limit", lambda: 2e9)
+    send(loader, "sample", name="denoiser")
+    [[name, _, _]] = loader._loaded["inputs"]
+    assert "Choose smaller sizes" in start(loader, **{name: ["1", "3", height, width]}) and not used
+    assert not start(loader, **{name: ["1", "3", "600", "512"]})
+
+
+def test_a_voila_page_reaches_only_its_own_folder(loader, tmp_path, monkeypatch):
+    page, other = tmp_path / "page", tmp_path / "page2"
+    for folder in (page, page / ".hidden", other):
+        folder.mkdir()
+        (folder / "m.onnx").write_bytes((DATA / "digit_classifier.onnx").read_bytes())
+    (page / "link.onnx").symlink_to(other / "m.onnx")
+    monkeypatch.chdir(page)
+    assert not send(loader, "path", path="../page2/m.onnx")  # in a notebook
+    monkeypatch.setenv("VOILA_PREHEAT", "False")
+    chooser = wb.show(wb.Pipeline(wb.samples.digit_classifier(), backends=["reference"])).chooser
+    for path in ["../page2/m.onnx", str(other), "../absent", "link.onnx", ".hidden/m.onnx", "~/m.onnx"]:
+        for widget in (loader, chooser):
+            assert "only the files in its own folder" in send(widget, "path", path=path)
+    assert not send(loader, "path", path="m.onnx")
+    monkeypatch.setenv("WORKBENCH_FOLDERS", str(other))
+    assert not send(loader, "path", path=str(other))

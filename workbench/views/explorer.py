@@ -1,12 +1,13 @@
 """The static picture of `wb.explore`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from workbench.views.scene import Rect, Scene, Text, column, row
 from workbench.views.text import shorten, wrap
 
-HEIGHT, GRAPH_WIDTH, PANE_WIDTH = 540, 420, 640
+HEIGHT, GRAPH_WIDTH, PANE_WIDTH = 480, 420, 640
 WIDTH = GRAPH_WIDTH + PANE_WIDTH
 
 
@@ -24,6 +25,24 @@ def explorer_scene(heading: Sequence[str], graph: Scene | None, pane: Scene | st
     if timeline:
         rows.append(_fitted(timeline, WIDTH))
     return column(rows)
+
+
+def details_scene(panel: Mapping[str, Any]) -> Scene:
+    """A graph's side panel, given as the fields of a `Panel`, for as far as the pane has room."""
+    room = PANE_WIDTH - 40
+    marks = [
+        Text(20, 24, shorten(panel["title"], room, 15, bold=True), size=15, bold=True),
+        Text(20, 44, shorten(panel["subtitle"], room, keep_end=True), fill="muted"),
+    ]
+    y = 52
+    for heading, rows in panel["sections"].items():
+        y += 26
+        marks.append(Text(20, y, heading.upper(), size=10, fill="muted", bold=True))
+        for each in rows:
+            y += 19
+            marks.append(Text(20, y, shorten(each["label"], room / 2 - 10, keep_end=True), fill="muted"))
+            marks.append(Text(20 + room, y, shorten(each["value"], room / 2), anchor="end"))
+    return Scene(PANE_WIDTH, HEIGHT, [mark for mark in marks if mark.y < HEIGHT - 10])
 
 
 def _fitted(scene: Scene, width: float, height: float = math.inf) -> Scene:

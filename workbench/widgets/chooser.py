@@ -16,6 +16,7 @@ from workbench.views.prediction.parts import Photo
 from workbench.views.scene import Scene, row
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
+from workbench.widgets.reach import typed_path
 from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
@@ -67,7 +68,7 @@ class ImageChooser(Receiver):
         self._use(self._images[title])
 
     def on_path(self, path: str) -> None:
-        self._use(read_image(path))
+        self._use(read_image(typed_path(path)))
 
     def on_drawing(self, buffers: list[memoryview]) -> None:
         self._use(read_image(buffers[0]))

@@ -1,6 +1,9 @@
 """`wb.explore`: the graph, the prediction, tensors, layouts and the timeline, with one selection."""
 
+import ctypes
+import gc
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from statistics import median
@@ -13,11 +16,11 @@ from IPython.display import display
 
 from workbench.errors import InputError, WorkbenchError
 from workbench.model import Model, load
-from workbench.runtime.feeds import arrays_of, check_names
+from workbench.runtime.feeds import arrays_of
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.views.explorer import GRAPH_WIDTH, HEIGHT, explorer_scene
-from workbench.views.graph.subjects import ModelSubject
+from workbench.views.graph.subjects import ModelSubject, known_name
 from workbench.views.inspection import Inspected, Run, inspect, timed
 from workbench.views.scene import Scene
 from workbench.views.text import format_ns
@@ -26,13 +29,12 @@ from workbench.vision.pipeline import Pipeline
 from workbench.widgets.base import Widget
 from workbench.widgets.chooser import thumbnail
 from workbench.widgets.graph import GraphWidget
-from workbench.widgets.layout import LayoutWidget
-from workbench.widgets.loader import ModelLoader
+from workbench.widgets.loader import ModelLoader, without_code
+from workbench.widgets.panels import PANELS, Focus
 from workbench.widgets.pipeline import PipelineWidget
-from workbench.widgets.profile import ProfileWidget
+from workbench.widgets.profile import ProfileStrip
 from workbench.widgets.redrawn import Choice
 from workbench.widgets.sources import script, style
-from workbench.widgets.tensor import TensorWidget
 from workbench.wording import plural
 
 MOST_OPERANDS = 40
@@ -60,36 +62,51 @@ def explore(model: Any = None, image: Any = None) -> "Explorer":
 class Explorer(Widget):
     """Each part is a widget too, or None while it has nothing to show. `tab` is the one beside the graph.
 
-    `tensor` names the source tensor whose values and layout show. `problem` says why the model did not run.
+    `tensor` names the source tensor whose values and layout show. `problem` says why the model did not run. `height`
+    is in pixels; with None, the explorer fits the window.
     """
 
     _esm = script("explore.js")
-    _css = style("panel.css", "explore.css")
+    _css = style("explore.css")
 
     loader = WidgetTrait().tag(sync=True)
     graph = WidgetTrait().tag(sync=True)
-    inference = WidgetTrait().tag(sync=True)
-    tensors = WidgetTrait().tag(sync=True)
-    memory = WidgetTrait().tag(sync=True)
     timeline = WidgetTrait().tag(sync=True)
-    tab = Choice(["prediction", "details", "values", "layout"], "details").tag(sync=True)
+    tab = Choice([panel.name for panel in PANELS], "details").tag(sync=True)
     tensor = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     problem = traitlets.Unicode().tag(sync=True)
-    panel = traitlets.Dict().tag(sync=True)
+    height = traitlets.Int(None, allow_none=True, min=300).tag(sync=True)
 
     _choosing = traitlets.Bool().tag(sync=True)  # whether the loader shows
     _heading = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _verdict = traitlets.Dict().tag(sync=True)  # the prediction in brief, which stays in sight
     _operands = traitlets.List[list[str]]().tag(sync=True)
     _absent = traitlets.Unicode().tag(sync=True)  # why no tensor shows
+    _panels = traitlets.List(traitlets.Dict()).tag(sync=True)
+    _panes = traitlets.Dict().tag(  # each panel's widget, by its name
+        sync=True, to_json=lambda panes, _: {name: f"anywidget:{each.model_id}" for name, each in panes.items()}
+    )
 
     def __init__(self) -> None:
-        super().__init__()
+        panels = [{"name": each.name, "title": each.title, "shows_tensor": each.shows_tensor} for each in PANELS]
+        super().__init__(_panels=panels)
+        self.inference: PipelineWidget | None = None
         self._run: Run | None = None
         self._links: list[Any] = []
+        self._outdated: set[str] = set()  # the panels that have yet to show what is in focus
         self.observe(self._on_selected, "selected")
-        self.observe(self._show_tensor, "tensor")
-        self.observe(self._on_tab, "tab")
+        self.observe(self._refocus, "tensor")
+        self.observe(self._update_panels, "tab")
+
+    @property
+    def tensors(self) -> Any:
+        """The widget of the Values tab."""
+        return self._panes.get("values")
+
+    @property
+    def memory(self) -> Any:
+        """The widget of the Layout tab."""
+        return self._panes.get("layout")
 
     def set_model(self, model: Model | Pipeline, image: Any = None, **options: Any) -> None:
         """Explore another model. One that cannot run still shows its graph and weights.
@@ -98,6 +115,7 @@ class Explorer(Widget):
         """
         given = image if image is None or isinstance(image, Mapping) else read_image(image)
         self._close_parts()
+        gc.collect()  # so that an explorer that this one replaces does not hold its memory meanwhile
         self.model = model.model if isinstance(model, Pipeline) else model
         try:
             if isinstance(given, Mapping):
@@ -113,60 +131,75 @@ class Explorer(Widget):
             self.problem = str(problem)
         if self.graph is None:
             self._show_graph(ModelSubject(self.model))
-        self.tab, self._choosing = "prediction" if self.inference else "details", False
+        self.tab = "prediction" if self.inference else "details"
+        self._choosing = False
 
     def on_choose(self) -> None:
         """Show or hide the panel that opens a model."""
-        self.loader = self.loader or ModelLoader(self.set_model)
+        self.loader = self.loader or ModelLoader(self._open_chosen)
         self._choosing = not self._choosing
-
-    def on_row(self, node: str | None, tensor: str | None) -> None:
-        """Follow a link in the details."""
-        if node is not None:
-            self.selected = node
-        elif tensor is not None:
-            self.tensor, self.tab = tensor, "layout" if self.tab == "layout" else "values"
 
     def scene(self) -> Scene:
         if self.graph is None:
             return explorer_scene(["No model is open"], None, "", None)
-        if self.inference and self.tab in ("prediction", "details"):
-            pane = self.inference.result.scene()
-        elif self._absent:
-            pane = self.problem or self._absent
+        shows_tensor = any(panel.shows_tensor for panel in PANELS if panel.name == self.tab)
+        widget = self._panes.get(self.tab)
+        if widget is None or (self._absent if shows_tensor else self.problem):
+            pane: Scene | str = self.problem or self._absent
         else:
-            pane = (self.memory if self.tab == "layout" else self.tensors).scene()
+            pane = widget.scene()
         heading = [*self._heading, *filter(None, [self._verdict.get("words")])]
-        return explorer_scene(
-            heading, self.graph.window(GRAPH_WIDTH, HEIGHT), pane, self.timeline and self.timeline.scene()
-        )
+        graph = self.graph.window(GRAPH_WIDTH, HEIGHT)
+        return explorer_scene(heading, graph, pane, self.timeline and self.timeline.scene())
+
+    def parts(self) -> list[Widget]:
+        return [*super().parts(), *self._panes.values()]
 
     def close(self) -> None:
         """Let go of the model, its session and every part."""
-        if self.graph is not None:
-            self._close_parts()
-        if self.loader is not None:
-            self.loader.close()
+        self._close_parts()
         super().close()
+
+    def __del__(self) -> None:
+        super().__del__()
+        self._run = None
+        _return_freed_memory()
 
     @traitlets.validate("selected", "tensor")
     def _check_name(self, proposal: Any) -> Any:
-        if proposal.value is not None:
-            if self.graph is None:
-                raise InputError(f"no model is open, so there is no {proposal.value!r}")
-            written, is_node = self.graph.subject.written, proposal.trait.name == "selected"
-            check_names([proposal.value], *((written.nodes, "node") if is_node else (written.values, "tensor")))
-        return proposal.value
+        if proposal.value is None:
+            return None
+        if self.graph is None:
+            raise InputError(f"no model is open, so there is no {proposal.value!r}")
+        if proposal.trait.name == "selected":
+            return self.graph.subject.check_node(proposal.value)
+        return known_name(proposal.value, self.graph.subject.written.values, "tensor")
+
+    def _open_chosen(self, *given: Any, **options: Any) -> None:
+        self.set_model(*given, **options)
+        self.problem = without_code(self.problem)
+
+    def _follow(self, node: str | None, tensor: str | None) -> None:
+        """Go where a link leads."""
+        if node is not None:
+            self.selected = node
+        elif tensor is not None:
+            self.tensor = tensor
+            if not any(panel.shows_tensor for panel in PANELS if panel.name == self.tab):
+                self.tab = "values"
 
     def _on_picture(self, _: object = None) -> None:
-        self._take(self.inference.pipeline.session, self.inference.prepared.feeds)
+        assert self.inference
+        pipeline = self.inference.pipeline
+        self._take(pipeline.session, self.inference.prepared.feeds, pipeline.preprocessing.layout)
 
     def _on_prediction(self, _: object = None) -> None:
+        assert self.inference
         prediction = self.inference.prediction
-        self._under, words = prediction.received, re.sub("  +", " · ", "".join(prediction.lines()[:1]))
-        self._verdict = {"picture": thumbnail(self._under, 56), "words": words}
+        words = re.sub("  +", " · ", "".join(prediction.lines()[:1]))
+        self._verdict = {"picture": thumbnail(prediction.received, 56), "words": words}
 
-    def _take(self, session: Session, feeds: Mapping[str, Array]) -> None:
+    def _take(self, session: Session, feeds: Mapping[str, Array], layout: str | None = None) -> None:
         """Bring every part up to date with new inputs. The times stand for as long as their shapes do."""
         old, self._run = self._run, None
         with self.working("Timing and tracing the model"):
@@ -175,9 +208,9 @@ class Explorer(Widget):
             else:
                 subject = ModelSubject(self.model, profile=(profile := timed(session, feeds)))
             del old
-            self._run = Run(subject.written.model, session, feeds, profile)
+            self._run = Run(subject.written.model, session, feeds, profile, layout)
         if self.timeline is None:
-            self.timeline = ProfileWidget(profile, tab=None)
+            self.timeline = ProfileStrip(profile)
             self._links.append(traitlets.link((self, "selected"), (self.timeline, "selected")))
         elif subject is not self.graph.subject:
             self.timeline.set_profile(profile)
@@ -192,9 +225,8 @@ class Explorer(Widget):
         self._heading = heading
         if self.graph is None:
             self.graph = graph = GraphWidget(subject, height=HEIGHT, has_panel=False)
-            graph.observe(lambda change: self.on_row(None, change.new), "tensor")
+            graph.observe(lambda change: self._follow(None, change.new), "tensor")
             self._links.append(traitlets.link((self, "selected"), (graph, "selected")))
-            self._links.append(traitlets.dlink((graph, "panel"), (self, "panel")))
         elif subject is not self.graph.subject:
             self.graph.set_subject(subject)
         self._list_operands(keep=True)
@@ -202,14 +234,12 @@ class Explorer(Widget):
     def _on_selected(self, _: object) -> None:
         if self.graph is None:
             return
-        self.graph.selected = self.selected  # first, so that the graph answers at once
+        self.graph.selected = self.selected  # first, so that the graph and the timeline answer at once
+        if self.timeline is not None:
+            self.timeline.selected = self.selected
         self._list_operands(keep=False)
         if self.selected is not None and self.tab == "prediction":
             self.tab = "values"
-
-    def _on_tab(self, change: Any) -> None:
-        if self.tab == "layout":
-            self._show_tensor(change)
 
     def _list_operands(self, keep: bool) -> None:
         """Offer the selected node's tensors, or else the model's ends, and show the first unless one is to be kept."""
@@ -224,49 +254,67 @@ class Explorer(Widget):
         ]
         wanted = self.tensor if keep and self.tensor else next(iter(known), None)
         if wanted == self.tensor:
-            self._show_tensor()
+            self._refocus()
         self.tensor = wanted
 
-    def _show_tensor(self, change: Any = None) -> None:
-        if self.graph is None:
+    def _refocus(self, _: object = None) -> None:
+        self._outdated = {panel.name for panel in PANELS}
+        self._update_panels()
+
+    def _update_panels(self, _: object = None) -> None:
+        due = [
+            each for each in PANELS if each.name in self._outdated and (each.follows_unseen or each.name == self.tab)
+        ]
+        if self.graph is None or not due:
             return
-        written, reason = self.graph.subject.written, "The model did not run, so only its weights have values."
+        tensor, absent = self._inspect()
+        focus = Focus(self.graph, self.inference, tensor, self._follow)
+        panes = dict(self._panes)
+        for panel in due:
+            self._outdated.remove(panel.name)
+            if panel.shows_tensor and tensor is None:
+                continue
+            try:
+                if widget := panel.show(panes.get(panel.name), focus):
+                    panes[panel.name] = widget
+            except WorkbenchError as problem:  # such as a tensor of strings
+                absent = str(problem)
+        with self.hold_sync():
+            self._panes = panes
+            self._absent = absent
+
+    def _inspect(self) -> tuple[Inspected | None, str]:
+        """The tensor in focus, or the reason why there is none."""
+        written = self.graph.subject.written
+        is_at_hand = self._run is not None and self._run.holds(self.tensor)
         try:
-            with nullcontext() if self._run and self._run.holds(self.tensor) else self.working("Computing the tensor"):
+            with nullcontext() if is_at_hand else self.working("Computing the tensor"):
                 node = written.nodes.get(self.selected)
                 found = inspect(written.model, self._run, self.tensor, node) if self.tensor else None
-                if found and self.tab == "layout":  # out of sight, it would only slow each click down
-                    self._display_layout(found)
-                if found and not (change and change.name == "tab"):
-                    self._display_values(found)
-            self._absent = "" if found else "No tensor is chosen." if self._run else reason
-        except WorkbenchError as problem:  # such as a tensor of strings, or one that no backend can make
-            self._absent = str(problem)
-
-    def _display_values(self, found: Inspected) -> None:
-        image = found.under(self._under if self.inference else None)
-        values = {"name": found.name, "axes": found.axes, "quant": found.quant, "image": image}
-        if self.tensors is None:
-            self.tensors = TensorWidget(found.array, **values)
-        else:
-            self.tensors.set_array(found.array, **values)
-        self.tensors.selected = self.selected
-
-    def _display_layout(self, found: Inspected) -> None:
-        if self.memory is None:
-            self.memory = LayoutWidget(found)
-        else:
-            self.memory.set_tensor(found)
-        self.memory.selected = self.selected
+        except WorkbenchError as problem:  # no backend can make it
+            return None, str(problem)
+        if found:
+            return found, ""
+        return None, "No tensor is chosen." if self._run else "The model did not run, so only its weights have values."
 
     def _close_parts(self) -> None:
         for link in self._links:
             link.unlink()
-        parts = [self.graph, self.inference, self.tensors, self.memory, self.timeline]
-        self.graph = self.inference = self.tensors = self.memory = self.timeline = self._run = None
-        self._links, self._verdict, self.selected, self.tensor, self.problem = [], {}, None, None, ""
-        for part in filter(None, parts):
+        self._links = []
+        parts = [part for part in self.parts() if part is not self.loader]
+        self.graph = self.inference = self.timeline = self._run = None
+        self._panes = {}
+        self._verdict = {}
+        self.selected = self.tensor = None
+        self.problem = ""
+        for part in parts:
             part.close()
+
+
+def _return_freed_memory() -> None:
+    """The GNU C library keeps freed tensors for itself, where they still count against a container's limit."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _pipeline(model: Model) -> Pipeline:

@@ -68,7 +68,7 @@ class GraphWidget(Widget):
     """
 
     _esm = script("graph.js")
-    _css = style("panel.css", "graph.css")
+    _css = style("copy.css", "panel.css", "graph.css")
 
     form = traitlets.Unicode().tag(sync=True)
     blocks = traitlets.Unicode().tag(sync=True)

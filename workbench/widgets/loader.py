@@ -1,5 +1,6 @@
 """Opening a model with no code: a sample, a path, a hub name or an upload, and then how to run it."""
 
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,19 +8,38 @@ from pathlib import Path
 import traitlets
 
 from workbench import samples
+from workbench.analysis.footprint import require_room
 from workbench.backends import DEFAULT_BACKENDS
-from workbench.errors import InputError, ModelError
+from workbench.errors import InputError, ModelError, WorkbenchError, check_choice
 from workbench.formats import FORMATS
 from workbench.machine import available_threads, memory_limit
 from workbench.model import Model, load
 from workbench.views.prediction.parts import paragraph
 from workbench.views.prediction.sizes import Sizes
 from workbench.views.scene import Scene
+from workbench.vision.pipeline import Pipeline
 from workbench.widgets.chooser import thumbnail
+from workbench.widgets.reach import is_public_page, typed_path
 from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
 UPLOAD_LIMIT = 2_000_000_000
+# For the ending of a file that holds only weights, the file that goes with it.
+GRAPH_FILES = {
+    ".bin": "{stem}.xml",
+    ".pdiparams": "{stem}.json or {stem}.pdmodel",
+    ".data": "{stem}",
+    ".onnx_data": "{stem}.onnx",
+}
+
+_CLAUSE_START = re.compile(r"(?=[;.]\s|, or )")
+_CODE = re.compile(r"\b(pass|give|use|call|set|with|as)\b.*(\b[a-z_]+=|\bwb\.)", re.IGNORECASE | re.DOTALL)
+
+
+def without_code(message: str) -> str:
+    """An error's message for someone who has no cell to type in: its advice on arguments and calls is left out."""
+    cause, *rest = _CLAUSE_START.split(message)
+    return "".join([cause, *(clause for clause in rest if not _CODE.search(clause))])
 
 
 class ModelLoader(Receiver):
@@ -31,6 +51,7 @@ class ModelLoader(Receiver):
     _offers = traitlets.Dict().tag(sync=True)
     _loaded = traitlets.Dict().tag(sync=True)
     _waiting = traitlets.List(traitlets.Unicode()).tag(sync=True)  # uploaded files that have made no model yet
+    _wanted = traitlets.Unicode().tag(sync=True)  # the file that they lack, if that is known
 
     def __init__(self, use: Callable[..., object]) -> None:
         # Loading holds the file, and a session holds a packed copy of its weights.
@@ -40,11 +61,8 @@ class ModelLoader(Receiver):
         self._failed: tuple[Path, str] | None = None  # an uploaded model that did not load, and why
         self._offers = {
             "samples": [[name, each.title, thumbnail(each.image(), 96)] for name, each in samples.CATALOGUE.items()],
-            "backends": [
-                "cpu",
-                "reference",
-                *(["cuda"] if find_spec("numba_cuda") else []),
-            ],  # onnx only takes the rest
+            "backends": ["cpu", "reference", *(["cuda"] if find_spec("numba_cuda") else [])],
+            "is_public": is_public_page(),
             "threads": available_threads(),
         }
 
@@ -52,11 +70,14 @@ class ModelLoader(Receiver):
         """Go on to the sizes, the backend and the threads."""
         self._sizes = sizes = Sizes(model)
         self.discard_uploads()
-        self._failed, self._waiting = None, []
+        self._failed = None
+        self._waiting = []
+        self._wanted = ""
         self._loaded = {
             "name": model.name,
             "facts": f"{model.source.format} · {len(model.source.nodes):,} nodes",
             "takes_picture": sizes.preprocessing is not None,
+            "obstacle": "" if sizes.preprocessing else _why_no_pipeline(model),
             "inputs": [
                 [info.name, info.dtype.name, [size._asdict() for size in sizes.form[info.name]]]
                 for info in model.inputs
@@ -70,7 +91,7 @@ class ModelLoader(Receiver):
         self.set_model(samples.CATALOGUE[name].model())
 
     def on_path(self, path: str) -> None:
-        self._load(path, "Downloading the model" if path.startswith("hf://") else "Reading the model")
+        self._load(typed_path(path), "Downloading the model" if path.startswith("hf://") else "Reading the model")
 
     def receive(self, paths: list[Path]) -> None:
         """The files of a model may come together or one after another, in either order."""
@@ -83,25 +104,69 @@ class ModelLoader(Receiver):
         if not mains and self._failed and main.name in self._failed[1]:  # the file that was said to be missing
             main = self._failed[0]
         self._waiting = sorted(path.name for path in folder.iterdir())
+        self._wanted = ""
         try:
             self._load(main, "Reading the model")
         except ModelError as problem:
             self._failed = main, str(problem)
-            raise
+            self._wanted = _missing_file(main, str(problem))
+            if not self._wanted:
+                raise ModelError(str(problem).replace("add one's name to the path", "upload only one of")) from None
 
     def on_start(self, sizes: dict[str, list[str]], backend: str, threads: int) -> None:
         """What `backend` declines goes to the slower ones after it."""
         if self._sizes is None:
             raise InputError("choose a model first")
+        check_choice("backend", backend, self._offers["backends"])
+        if threads not in range(1, self._offers["threads"] + 1):
+            raise InputError(f"threads must be from 1 to {self._offers['threads']}, not {threads!r}")
         after = DEFAULT_BACKENDS.index(backend) + 1 if backend in DEFAULT_BACKENDS else 0
         options = {"backends": [backend, *DEFAULT_BACKENDS[after:]], "threads": threads}
         with self.working("Compiling and running the model"):
             if self._sizes.preprocessing:
-                self._use(self._sizes.pipeline(sizes, **options))
+                pipeline = self._sizes.pipeline(sizes, **options)
+                require_room(pipeline.model, _likely_shapes(pipeline))
+                self._use(pipeline)
             else:
-                self._use(self._sizes.model, self._sizes.feeds(sizes), **options)
+                feeds = self._sizes.feeds(sizes)
+                require_room(self._sizes.model, {name: array.shape for name, array in feeds.items()})
+                self._use(self._sizes.model, feeds, **options)
 
     def _load(self, source: str | Path, label: str) -> None:
         self._sizes, self._loaded = None, {}
-        with self.working(label):
-            self.set_model(load(source))
+        try:
+            with self.working(label):
+                self.set_model(load(source))
+        except ModelError as problem:
+            raise ModelError(without_code(str(problem))) from problem
+
+
+def _missing_file(uploaded: Path, problem: str) -> str:
+    """The file that would make a model of the one that failed to load, or "" if something else is wrong."""
+    if found := re.search(r"weights file '(.+?)' is missing", problem):
+        return found[1]
+    wanted = GRAPH_FILES.get(uploaded.suffix.lower(), "").format(stem=uploaded.stem)
+    is_there = any((uploaded.parent / name).is_file() for name in wanted.split(" or "))
+    return "" if is_there else wanted
+
+
+def _why_no_pipeline(model: Model) -> str:
+    try:
+        Pipeline(model)
+    except WorkbenchError as problem:
+        return without_code(str(problem))
+    return ""
+
+
+def _likely_shapes(pipeline: Pipeline) -> dict[str, list[int]]:
+    """The shape of the picture input. A side that follows the picture is taken to be as long as the other."""
+    known = pipeline.preprocessing
+    height, width = known.size
+    side = height or width
+    if side is None:  # the panel scales a large picture down by itself
+        return {}
+    sizes = {"N": 1, "C": len(known.channels), "H": height or side, "W": width or side}
+    inputs = pipeline.model.inputs
+    picture = next((info for info in inputs if info.shape and len(info.shape) == len(known.layout)), inputs[0])
+    fixed = picture.shape or (None,) * len(known.layout)
+    return {picture.name: [size or sizes[axis] for axis, size in zip(known.layout, fixed, strict=True)]}

@@ -18,6 +18,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
 
 from workbench.views.scene import Scene
+from workbench.widgets.reach import is_public_page
 
 if TYPE_CHECKING:
     from workbench.widgets.base import Widget
@@ -67,7 +68,9 @@ class Notebook:
         """Display the widget's `bundle`, and then its picture."""
         display(bundle, raw=True)  # type: ignore[no-untyped-call]
         with self._painting:
-            self._paint(self.hold(widget))
+            shown = self.hold(widget)
+            if not is_public_page():  # which is never saved
+                self._paint(shown)
 
     def repaint(self) -> None:
         """Bring the pictures up to date, unless a cell is running."""

@@ -8,12 +8,12 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from workbench.analysis.footprint import with_shapes
 from workbench.authoring.diff import Diff, Difference
 from workbench.errors import InputError
 from workbench.graph.names import whole_name
-from workbench.graph.source import SourceTensor
 from workbench.model import Model
-from workbench.runtime.feeds import check_names, shapes_of
+from workbench.runtime.feeds import check_names
 from workbench.runtime.plan import Plan
 from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
@@ -63,7 +63,7 @@ class ModelSubject:
             if not isinstance(profile, Profile) or profile.plan is None or profile.plan.source is not model.source:
                 raise InputError("profile= must be a profile of this model, from model.compile().profile(x)")
             shapes = {x.name: x.type.sizes for x in profile.plan.graph.inputs if x.type.is_static}
-        self.written = Written(_sized(model, _usual_shapes(model) if shapes is None else shapes))
+        self.written = Written(with_shapes(model, _usual_shapes(model) if shapes is None else shapes))
         self.colours = ["type", "time", "macs", "memory", "backend"]
         self._given: dict[str, Mapping[str, object]] = {}
         self._profile = profile
@@ -233,11 +233,3 @@ def _usual_shapes(model: Model) -> dict[str, tuple[int, ...]]:
             sizes = [size or usual.get(axis) or 0 for axis, size in zip(info.layout, info.shape, strict=True)]
             shapes.update({info.name: tuple(sizes)} if all(sizes) else {})
     return shapes
-
-
-def _sized(model: Model, shapes: Mapping[str, Sequence[int]]) -> Model:
-    """The model lowered again for these input shapes, which gives every source tensor its sizes."""
-    inputs = model.graph.inputs
-    sized = {x: shape for x, shape in zip(inputs, shapes_of(shapes, inputs), strict=True) if shape != x.shape}
-    tensors = {x.name: SourceTensor(replace(x.type, shape=shape)) for x, shape in sized.items()}
-    return Model(replace(model.source, tensors={**model.source.tensors, **tensors})) if sized else model

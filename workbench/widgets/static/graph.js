@@ -1,5 +1,5 @@
 import { closest, fill, h, iconButton, widget } from "./base.js";
-import { searchBox } from "./graph_search.js";
+import { graphSearch } from "./graph_search.js";
 import { Navigator } from "./navigator.js";
 import { sidePanel } from "./panel.js";
 import { Stage } from "./stage.js";
@@ -40,7 +40,7 @@ function toolbar(view, search) {
 export default widget((view) => {
   const stage = new Stage(view);
   const navigator = new Navigator(view, stage);
-  const search = searchBox(navigator);
+  const search = graphSearch(navigator);
   const keys = {
     "+": () => stage.camera.zoom(1.3),
     "=": () => stage.camera.zoom(1.3),

@@ -1,5 +1,6 @@
 import { fill, h } from "./base.js";
 import { path } from "./panel.js";
+import { matchCount, neighbour, searchBox } from "./search.js";
 
 const MOST_ROWS = 50;
 
@@ -7,8 +8,14 @@ const MOST_ROWS = 50;
  * The graph's search box. Enter and the arrow keys go from match to match, of which the list shows a page.
  * @param {import("./navigator.js").Navigator} navigator
  */
-export function searchBox(navigator) {
-  const input = h("input", { type: "search", placeholder: "Search nodes  /", "aria-label": "Search" });
+export function graphSearch(navigator) {
+  const input = searchBox(
+    "Search nodes  /",
+    search,
+    (direction) => found.length && visit(neighbour(at, direction, found.length)),
+  );
+  input.ariaLabel = "Search";
+  let query = "";
   const count = h("span.wb-count", { role: "status" });
   const list = h(".wb-matches");
   let found = [];
@@ -26,34 +33,30 @@ export function searchBox(navigator) {
     });
     const rest = found.length - first - rows.length;
     const more = rest > 0 && h(".wb-muted", { onclick: () => visit(first + MOST_ROWS) }, `Next of ${rest} more…`);
-    const total = found.length.toLocaleString("en");
-    fill(count, input.value.trim() && (at < 0 ? `${total} found` : `${at + 1} of ${total}`));
+    fill(count, query && matchCount(at, found.length));
     fill(list, rows, more);
     list.querySelector(".wb-selected")?.scrollIntoView({ block: "nearest" });
   }
 
-  function search() {
-    found = navigator.diagram.search(input.value);
+  function search(text) {
+    query = text;
+    found = navigator.diagram.search(query);
     at = -1;
     draw();
   }
 
   function visit(index) {
-    at = (index + found.length) % found.length;
+    at = index;
     navigator.choose(found[at]);
     draw();
   }
 
-  input.oninput = search;
-  input.onkeydown = (event) => {
-    const step = { Enter: 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (event.shiftKey || event.isComposing) return;
-    if (step && found.length) visit(Math.max(at + step, -1));
-    else if (event.key === "Escape") navigator.stage.canvas.focus();
-    else return;
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape") return;
     event.preventDefault();
-  };
+    navigator.stage.canvas.focus();
+  });
   list.onmousedown = (event) => event.preventDefault(); // which would take the focus, and so close the list
-  navigator.view.listen("change:_document", search);
+  navigator.view.listen("change:_document", () => search(query));
   return h(".wb-search", {}, h("label", {}, input, count), list);
 }

@@ -6,7 +6,7 @@ function card(title, ...children) {
 }
 
 /** The second step: each input's shape with a box for every open size, the backend, the threads and the button. */
-function runForm(view, { name, facts, takes_picture, inputs }, backend, threads) {
+function runForm(view, { name, facts, takes_picture, obstacle, inputs }, backend, threads) {
   const boxes = inputs.map(([, , sizes]) =>
     sizes.map(({ label, text, is_open }) =>
       h("input", { type: "text", value: text, readOnly: !is_open, placeholder: "any", "aria-label": label }),
@@ -26,7 +26,7 @@ function runForm(view, { name, facts, takes_picture, inputs }, backend, threads)
     view.send("start", { sizes, backend: backend.value, threads: Number(threads.value) });
   };
   const follows = boxes.flat().some(({ value }) => !value) && "A size that is left empty follows the picture.";
-  const note = takes_picture ? follows : "This model takes no single picture, so it runs on made-up numbers.";
+  const note = takes_picture ? follows : `It will run on made-up numbers, not on a picture: ${obstacle}`;
   const settings = [h(".wb-input-name", {}, "Run with"), labelled("backend", backend), labelled("threads", threads)];
   const last = h(".wb-fields", {}, settings, h(".wb-spacer"), h("button.wb-primary", { onclick }, "Explore"));
   const title = h("div", {}, h("b", {}, name), h("span.wb-muted", {}, facts));
@@ -39,9 +39,11 @@ export default widget((view) => {
     h("button.wb-model", { onclick: () => view.send("sample", { name }) }, h("img", { src, alt: "" }), title),
   );
   const waiting = h(".wb-waiting");
-  view.watch("_waiting", (names) =>
-    fill(waiting, names.length > 0 && `Uploaded so far: ${names.join(", ")}. You can add a missing file.`),
-  );
+  view.watch("_waiting _wanted", (names, wanted) => {
+    const next = wanted ? h("b", {}, `Now add ${wanted}.`) : "You can add a missing file.";
+    fill(waiting, names.length > 0 && [`Uploaded so far: ${names.join(", ")}. `, next]);
+  });
+  const place = offers.is_public ? "in this page's own folder" : "on the machine that runs this notebook";
   const cards = [
     card("A sample", samples),
     card(
@@ -50,7 +52,7 @@ export default widget((view) => {
       h(
         ".wb-muted",
         {},
-        "A file or folder on the machine that runs this notebook, or a name such as ",
+        `A file or folder ${place}, or a name such as `,
         h("span.wb-example", {}, "hf://microsoft/resnet-50"),
       ),
     ),
@@ -70,7 +72,10 @@ export default widget((view) => {
     h("option", { selected: at + 1 === offers.threads }, at + 1),
   );
   const [threads, second] = [h("select", { "aria-label": "threads" }, counts), h("div")];
-  view.watch("_loaded", (loaded) => fill(second, loaded.inputs && runForm(view, loaded, backend, threads)));
+  view.watch("_loaded", (loaded) => {
+    fill(second, loaded.inputs && runForm(view, loaded, backend, threads));
+    if (loaded.inputs && view.root.contains(document.activeElement)) second.scrollIntoView({ block: "nearest" });
+  });
   const formats = h("span.wb-muted", {}, "ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite");
   const error = view.root.querySelector(".wb-error"); // moved to under the controls that cause it
   view.body.classList.add("wb-loader");

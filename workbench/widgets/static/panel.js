@@ -1,4 +1,5 @@
 import { fill, h } from "./base.js";
+import { copyButton } from "./copy.js";
 
 /** A name on one line. If it is too long, its start is cut, since the end tells more. */
 export function path(name) {
@@ -18,14 +19,14 @@ export function sidePanel(view, tensors = false) {
     ];
     return h(kind, isLink ? { onclick } : {}, cells);
   };
-  view.watch("panel", ({ title, subtitle, warning, sections = {} }) => {
+  view.watch("panel", ({ title, subtitle, warning, node, sections = {} }) => {
     const parts = Object.entries(sections).map(([heading, rows]) =>
       h("section", {}, h(".wb-heading", {}, heading), rows.map(row)),
     );
     const notice = warning ? h(".wb-warning", {}, `Cannot run: ${warning}`) : null;
     fill(
       element,
-      h(".wb-title", {}, title),
+      h(".wb-title", {}, h("span", {}, title), node != null && copyButton(node)),
       h(
         ".wb-muted",
         {},
