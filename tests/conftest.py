@@ -52,7 +52,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if is_slow(item.path) or "corpus" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
-        item.add_marker(pytest.mark.xdist_group("browser" if "driver" in item.fixturenames else item.module.__name__))
+        item.add_marker(pytest.mark.xdist_group("browser" if "browser" in item.fixturenames else item.module.__name__))
 
 
 @pytest.hookimpl(wrapper=True)

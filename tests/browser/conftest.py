@@ -1,18 +1,11 @@
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.browser.harness import LAPTOP, NARROW, jupyterlab
-
-
-@pytest.fixture(scope="session")
-def driver():
-    with sync_playwright() as playwright:
-        yield playwright
+from tests.browser.harness import LAPTOP, NARROW, browsing, jupyterlab
 
 
 @pytest.fixture(scope="session")
-def browser(driver, chromium):
-    with driver.chromium.launch(executable_path=chromium) as browser:
+def browser(chromium):
+    with browsing(chromium) as browser:
         yield browser
 
 

@@ -73,10 +73,7 @@ class Tab:
     """A page that notes in `problems` each console error, and each request that would leave this machine."""
 
     def __init__(self, browser, width=LAPTOP, height=HEIGHT, scale=1):
-        # Stock Firefox cannot be told to pretend preferences such as a colour scheme, so no browser is.
-        own_preferences = dict.fromkeys(["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null")
-        window = {"viewport": {"width": width, "height": height}, "device_scale_factor": scale}
-        self.page = browser.new_page(**window, **own_preferences)
+        self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
         self.page.set_default_timeout(PATIENCE_S * 1000)
         self.problems = []
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
@@ -145,13 +142,16 @@ class Lab(Tab):
 
     def show(self, code, *later_cells):
         """Run `code` as the first cell, and give the locator of the first widget that it displays."""
+        self.run(code, *later_cells)
+        widget = self.page.locator(".jp-OutputArea .wb").first
+        expect(widget).to_be_visible()
+        return widget
+
+    def run(self, code, *later_cells):
         self.set_cells(code, *later_cells)
         self.command("notebook:run-cell")
         for output in self.outputs():
             assert output["output_type"] != "error", "\n".join(output["traceback"])
-        widget = self.page.locator(".jp-OutputArea .wb").first
-        expect(widget).to_be_visible()
-        return widget
 
     def wait_for_parts(self, widget):
         """Wait until a widget and the widgets within it have stopped changing."""
@@ -232,8 +232,8 @@ def write_notebook(path, *cells):
 
 
 @contextmanager
-def jupyterlab(browser, folder, **window):
-    """Start a server in `folder`, and give its `Lab`. `window` is as `Tab` takes it."""
+def lab_server(folder):
+    """Start JupyterLab in `folder`, and give the address of an empty notebook."""
     write_notebook(folder / "test.ipynb", "")
     for plugin, values in SETTINGS.items():
         path = folder / ".home" / "JUPYTERLAB_SETTINGS_DIR" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
@@ -247,9 +247,16 @@ def jupyterlab(browser, folder, **window):
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
     with serving(folder, "jupyterlab", *arguments) as port:
+        yield f"http://127.0.0.1:{port}{PREFIX}lab/tree/test.ipynb?token={token}"
+
+
+@contextmanager
+def jupyterlab(browser, folder, **window):
+    """Start a server in `folder`, and give its `Lab`. `window` is as `Tab` takes it."""
+    with lab_server(folder) as url:
         lab = Lab(browser, **window)
         try:
-            lab.open(folder, f"http://127.0.0.1:{port}{PREFIX}lab/tree/test.ipynb?token={token}")
+            lab.open(folder, url)
             yield lab
         finally:
             lab.page.close()

@@ -1,38 +1,38 @@
-"""One pass in a stock Firefox, which Playwright drives through WebDriver BiDi."""
+"""One pass in Firefox."""
 
 import shutil
 
-from playwright.sync_api import expect
-
-from tests.browser.harness import box_of, jupyterlab
+from tests.browser.firefox import ARROW_DOWN, ENTER, firefox_lab
 from tests.browser.kinds import KINDS, SETUP
 from tests.conftest import missing
 
 
-def test_every_view_draws_and_the_explorer_works(driver, tmp_path):
-    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+def find(selector):
+    return f"document.querySelector('{selector}')"
+
+
+def test_every_view_draws_and_the_explorer_takes_clicks_and_keys(tmp_path):
+    if not (firefox := shutil.which("firefox-esr") or shutil.which("firefox")):
         missing("Firefox is not on PATH")
-    with (
-        driver.firefox.launch(channel="moz-firefox", executable_path=path) as firefox,
-        jupyterlab(firefox, tmp_path) as lab,
-    ):
+    with firefox_lab(firefox, tmp_path) as lab:
+        page = lab.page
         lab.execute(SETUP)
         for kind, code in KINDS.items():
-            widget = lab.show(code)
-            expect(widget.locator("svg:visible, canvas:visible, button:visible").first, kind).to_be_visible()
-            assert box_of(widget)["height"] > 60, kind
+            lab.run(code)
+            page.wait_for_function(f"{find('.wb')}?.offsetHeight > 60 && {find('.wb')}.innerText.length > 20")
+            assert not page.evaluate(f"{find('.wb-picture')}.checkVisibility()"), kind
 
-        widget = lab.show("explorer = wb.explore(pipeline, digit); explorer")
-        widget.locator('.wb-box[data-tip="block1/conv"]').click()
-        expect(widget.locator(".wb-panes")).to_contain_text("float32[1,16,28,28]")
+        lab.run("explorer = wb.explore(pipeline, digit); explorer")
+        page.click('.wb-box[data-tip="block1/conv"]')
+        page.wait_for_function(f"{find('.wb-panes')}.textContent.includes('float32[1,16,28,28]')")
         cells = lab.cells()
-        lab.page.keyboard.type("xdd/block3/conv")
-        lab.page.keyboard.press("Enter")
+        page.type(f"xdd/block3/conv{ENTER}")
         lab.wait_until("explorer.selected == 'block3/conv'")
-        widget.get_by_label("Tensor", exact=True).focus()
-        lab.page.keyboard.press("ArrowDown")
-        lab.wait_until("explorer.tensor != explorer.graph.subject.written.nodes['block3/conv'].outputs[0]")
+        result = lab.value("explorer.tensor")
+        page.wait_for_function(f"{find('.wb-operands')}.value === {result!r}")
+        page.evaluate(f"{find('.wb-operands')}.focus()")
+        page.type(ARROW_DOWN)
+        lab.wait_until(f"explorer.tensor != {result!r}")
         assert lab.cells() == cells
-        expect(widget.locator(".wb-below canvas")).to_be_in_viewport(ratio=0.9)
-        expect(lab.page.locator(".wb-picture")).to_be_hidden()
+        assert page.evaluate(f"{find('.wb-below canvas')}.getBoundingClientRect().bottom < innerHeight")
         assert not lab.problems

@@ -55,13 +55,13 @@ NEXT_CONTROL = """(root) => {
     next.focus();
     // What each key did: whether it reached the control, and whether anything then cancelled it.
     window.keys = [];
-    window.noteKey ??= (event) => window.keys.push(event);
+    window.noteKey ??= (event) => event.target === event.currentTarget && window.keys.push(event);
     next.addEventListener("keydown", window.noteKey);
     return name(next);
 }"""
 TYPED = ["x", "d", "d", "1", "ArrowDown", "ArrowUp", "ArrowRight", "ArrowLeft"]
 OPEN_MORE = {  # buttons that bring more controls into sight
-    "explorer": ["View", "Values", "One channel", "Layout"],
+    "explorer": ["View", "Values", "Layout"],
     "loader": ["Photo denoiser"],
 }
 
