@@ -1,10 +1,12 @@
 """How quick and how light the views are, in a real JupyterLab. Needs Chromium on PATH and the `test` extra.
 
-    python -m benchmarks.views [graph] [explore]
+    python -m benchmarks.views [graph] [explore] [--against CHECKOUT]
 
 Times are taken in the page, from the key press or the click to the first frame that shows the result.
+With `--against`, another checkout of this project is measured in the same run, and the ratios are given.
 """
 
+import argparse
 import json
 import shutil
 import sys
@@ -12,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.browser.harness import NOTEBOOK, browsing, jupyterlab
+from tests.browser.harness import NOTEBOOK, ROOT, browsing, jupyterlab
 
 MODEL = "hf://microsoft/resnet-50"
 
@@ -33,28 +35,39 @@ def graph(lab):
     for label, scoped, blocks in [("named", True, "auto"), ("unnamed", False, "auto"), ("no blocks", False, "none")]:
         lab.execute(f"model = models.residual(834, {scoped})")
         code, times = json.dumps(f"wb.show(model, blocks={blocks!r})"), []
-        for _ in range(3):
+        for _ in range(5):
             lab.command("notebook:clear-all-cell-outputs")
+            lab.execute("pass")  # which waits for the kernel to finish the last one
             act = f"{NOTEBOOK}.content.widgets[0].model.sharedModel.setSource({code});"
             act += "window.jupyterapp.commands.execute('notebook:run-all-cells')"
             times.append(lab.page.evaluate(TIMED.format(act=act, done="document.querySelector('.wb-box')")) / 1000)
         yield f"first picture of 5,004 nodes, {label}", median(times), 2, "s"
 
 
+def click(lab, widget, name, result):
+    """The milliseconds from a click on a node until the tensor `result` shows."""
+    box = f'.wb-box[data-tip="{name}"]'
+    widget.locator(box).wait_for(state="attached")
+    act = f"document.querySelector('{box}').dispatchEvent(new MouseEvent('click', {{bubbles: true}}))"
+    texts = "[...document.querySelectorAll('.wb-panes > :not([hidden]) svg text')]"
+    done = f"{texts}.some((text) => text.textContent.endsWith({json.dumps(result[-30:])}))"
+    return lab.page.evaluate(TIMED.format(act=act, done=done))
+
+
 def explore(lab):
     """Clicks on every ninth node of ResNet-50, then the kernel's peak memory and the size of the saved notebook."""
     widget = lab.show(f"explorer = wb.explore({MODEL!r}); explorer")
     lab.execute("explorer.graph.unfold_all()")
-    times = []
-    for name, result in lab.value("[(node.name, node.outputs[0]) for node in explorer.model.source.nodes[::9]]"):
-        box = f'.wb-box[data-tip="{name}"]'
-        widget.locator(box).wait_for(state="attached")
-        act = f"document.querySelector('{box}').dispatchEvent(new MouseEvent('click', {{bubbles: true}}))"
-        texts = "[...document.querySelectorAll('.wb-panes > :not([hidden]) svg text')]"
-        done = f"{texts}.some((text) => text.textContent.endsWith({json.dumps(result[-30:])}))"
-        times.append(lab.page.evaluate(TIMED.format(act=act, done=done)))
+    nodes = lab.value("[(node.name, node.outputs[0]) for node in explorer.model.source.nodes]")
+    lab.wait_for_parts(widget)
+    times = [click(lab, widget, name, result) for name, result in nodes[::9]]
     yield "click to activations, median", median(times), 300, "ms"
     yield "click to activations, slowest", max(times), 300, "ms"
+    times = []
+    for name, result in nodes[4::18]:
+        lab.page.wait_for_timeout(800)  # long enough that the picture for the saved notebook is being painted
+        times.append(click(lab, widget, name, result))
+    yield "click to activations after a pause, median", median(times), 300, "ms"
     lab.execute("import json, ipywidgets, workbench.machine")
     peak = lab.value("workbench.machine.peak_memory()")
     yield "kernel's peak memory", peak / 1e6, 1000, "MB"
@@ -65,18 +78,32 @@ def explore(lab):
     yield "saved notebook, with widget state", (saved + state) / 1e6, 2, "MB"
 
 
-def main(names):
+def measured(browser, measure, source):
+    with TemporaryDirectory() as folder, jupyterlab(browser, Path(folder), source) as lab:
+        assert Path(lab.value("wb.__file__")).is_relative_to(source), f"{source} is no checkout of this project"
+        return list(measure(lab))
+
+
+def main():
+    measures = {"graph": graph, "explore": explore}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="graph | explore")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    arguments = parser.parse_args()
     missed = False
     with browsing(shutil.which("chromium") or shutil.which("chromium-browser")) as browser:
-        for measure in (graph, explore):
-            if names and measure.__name__ not in names:
-                continue
-            with TemporaryDirectory() as folder, jupyterlab(browser, Path(folder)) as lab:
-                for label, value, limit, unit in measure(lab):
-                    print(f"{label:44}{value:8.3g} {unit:3}{'under' if value < limit else 'OVER'} {limit}", flush=True)
-                    missed |= value >= limit
+        for name in arguments.names or measures:
+            ours = measured(browser, measures[name], ROOT)
+            theirs = arguments.against and measured(browser, measures[name], arguments.against.resolve())
+            for row, (label, value, limit, unit) in enumerate(ours):
+                line = f"{label:44}{value:8.3g} {unit:3}{'under' if value < limit else 'OVER':6}{limit:<6}"
+                if theirs:
+                    other = theirs[row][1]
+                    line += f"{value / other:5.2f} times the other's {other:.3g}"
+                print(line, flush=True)
+                missed |= value >= limit
     return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

@@ -1,8 +1,8 @@
-"""Make docs/explore.png: `wb.explore` of ResNet-50, in a real JupyterLab. Needs Chromium and the `test` extra.
+"""Make docs/explore.png: `wb.explore` of ResNet-50, in JupyterLab in a laptop's window of 1366 x 768.
 
     python -m scripts.screenshot
 
-The photo is the US Navy's portrait of Grace Hopper, which is in the public domain.
+It needs Chromium and the `test` extra. The photo is the US Navy's portrait of Grace Hopper, which is in the public domain.
 """
 
 import shutil
@@ -14,8 +14,8 @@ import PIL.Image
 
 from tests.browser.harness import ROOT, browsing, jupyterlab
 
-CELL = """
-explorer = wb.explore("hf://microsoft/resnet-50", wb.samples.photo())
+CELL = 'explorer = wb.explore("hf://microsoft/resnet-50", wb.samples.photo()); explorer'
+CLICKS = """
 explorer.selected = "resnet.encoder.stages.0.layers.0.layer.0.activation"
 explorer.tensors.scale_each = True
 """
@@ -25,14 +25,14 @@ def main():
     with (
         TemporaryDirectory() as folder,
         browsing(shutil.which("chromium") or shutil.which("chromium-browser")) as browser,
-        jupyterlab(browser, Path(folder), width=1300, scale=1.25) as lab,
+        jupyterlab(browser, Path(folder), scale=1.25) as lab,
     ):
         lab.page.wait_for_timeout(3000)  # until the browser is idle, or it would slow the runs that the timeline shows
-        lab.execute(CELL)
-        widget = lab.show("explorer")
+        widget = lab.show(CELL)
+        lab.execute(CLICKS)
         widget.locator(".wb-panes svg image:visible").first.wait_for()
-        lab.page.wait_for_timeout(1500)  # each part is drawn again once it knows its width
-        picture = PIL.Image.open(BytesIO(widget.screenshot())).convert("RGB")
+        lab.page.wait_for_timeout(2500)  # each part is drawn again once it knows its width
+        picture = PIL.Image.open(BytesIO(lab.page.screenshot())).convert("RGB")
     picture.save(ROOT / "docs" / "explore.png", optimize=True)
 
 

@@ -61,7 +61,9 @@ class Page:
         self._act("key", [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")])
 
     def _act(self, device, actions):
-        self.call("input.performActions", context=self.context, actions=[{"type": device, "id": device, "actions": actions}])
+        self.call(
+            "input.performActions", context=self.context, actions=[{"type": device, "id": device, "actions": actions}]
+        )
 
 
 class FirefoxLab(Lab):

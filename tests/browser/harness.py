@@ -32,14 +32,15 @@ expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def serving(folder, module, *arguments):
-    """Run a Jupyter server on a free port of this machine, with settings of its own, and give the port."""
+def serving(folder, module, *arguments, source=ROOT):
+    """Run a Jupyter server with settings of its own, and give its port. Its kernels import the checkout `source`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     homes = "JUPYTER_CONFIG_DIR JUPYTER_RUNTIME_DIR JUPYTERLAB_SETTINGS_DIR JUPYTERLAB_WORKSPACES_DIR IPYTHONDIR"
     environment = os.environ | {name: str(folder / ".home" / name) for name in homes.split()}
-    log = folder / f"{module}.log"
+    environment["PYTHONPATH"] = str(source)
+    log = folder / f".{module}.log"
     command = [sys.executable, "-m", module, "--no-browser", f"--port={port}", *arguments]
     with log.open("w") as output:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=subprocess.STDOUT)
@@ -133,7 +134,7 @@ class Lab(Tab):
         ready = f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
         self.page.wait_for_function(ready)
         self.page.evaluate("window.jupyterapp.restored.then(() => {})")
-        self.execute(f"import sys, numpy as np, workbench as wb; sys.path.append({str(ROOT)!r})")
+        self.execute("import sys, numpy as np, workbench as wb")
 
     def scroll_to(self, index):
         """Bring a cell into view, and give its locator."""
@@ -232,7 +233,7 @@ def write_notebook(path, *cells):
 
 
 @contextmanager
-def lab_server(folder):
+def lab_server(folder, source=ROOT):
     """Start JupyterLab in `folder`, and give the address of an empty notebook."""
     write_notebook(folder / "test.ipynb", "")
     for plugin, values in SETTINGS.items():
@@ -246,14 +247,14 @@ def lab_server(folder):
         *("--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    with serving(folder, "jupyterlab", *arguments) as port:
+    with serving(folder, "jupyterlab", *arguments, source=source) as port:
         yield f"http://127.0.0.1:{port}{PREFIX}lab/tree/test.ipynb?token={token}"
 
 
 @contextmanager
-def jupyterlab(browser, folder, **window):
+def jupyterlab(browser, folder, source=ROOT, **window):
     """Start a server in `folder`, and give its `Lab`. `window` is as `Tab` takes it."""
-    with lab_server(folder) as url:
+    with lab_server(folder, source) as url:
         lab = Lab(browser, **window)
         try:
             lab.open(folder, url)

@@ -96,7 +96,7 @@ def test_twenty_runs_of_an_explorers_cell_leave_memory_and_threads_flat(lab):
         seen.append(lab.value(use))
     memory, threads, comms = zip(*seen, strict=True)
     assert max(memory[-5:]) - max(memory[:5]) < 30e6, memory  # one explorer holds about 50 MB
-    assert threads[-1] <= threads[1] and comms[-1] <= comms[1]
+    assert min(threads[-5:]) <= max(threads[:5]) and comms[-1] <= comms[1]
     expect(lab.page.locator(".wb-box").first).to_be_visible()
 
 

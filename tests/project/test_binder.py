@@ -1,5 +1,6 @@
 """binder/, short of building an image, which needs a Docker engine."""
 
+import asyncio
 import json
 import os
 import secrets
@@ -13,8 +14,8 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 import pytest
-
-from tests.conftest import missing
+import rattler
+import yaml
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +33,14 @@ def test_repo2docker_installs_our_environment_and_runs_our_scripts():
     assert dockerfile[: places[1]].rpartition("\nUSER ")[2].startswith("${NB_USER}")
 
 
+async def create_environment(prefix, cache):
+    """Install binder/environment.yml, with the conda project's library, so that no conda need be on PATH."""
+    wanted = yaml.safe_load((ROOT / "binder" / "environment.yml").read_text())
+    machine = rattler.VirtualPackage.detect()
+    packages = await rattler.solve(wanted["channels"], wanted["dependencies"], virtual_packages=machine)
+    await rattler.install(packages, prefix, cache_dir=cache, show_progress=False)
+
+
 class Image:
     """What repo2docker would leave: the repository as a user's home, and a conda environment."""
 
@@ -44,9 +53,10 @@ class Image:
             shutil.copytree(ROOT / name, self.home / name, ignore=left_out)
         for name in "pyproject.toml", "README.md", "LICENSE":
             shutil.copy(ROOT / name, self.home)
+        asyncio.run(create_environment(self.prefix, folder / "packages"))
         self.user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
         for path in [folder, *folder.rglob("*")] if self.user else ():
-            os.chown(path, NOBODY, NOBODY)
+            os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
         # How to reach the package indexes is kept; all that leads to this checkout, or to our own caches, is not.
         ours = ("PYTHON", "NUMBA_", "XDG_", "JUPYTER", "IPYTHON", "CONDA_", "MAMBA_", "MPL", "VIRTUAL_ENV", "HF_HOME")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
@@ -68,13 +78,8 @@ class Image:
 
 @pytest.fixture(scope="module")
 def image(hub):
-    if (micromamba := shutil.which("micromamba")) is None:
-        missing("micromamba is not on PATH")
     with TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
         image = Image(Path(folder))
-        image.run(
-            micromamba, "create", "--quiet", "--yes", "--prefix", image.prefix, "--file", "binder/environment.yml"
-        )
         image.run("binder/postBuild")
         image.environment["HF_HUB_OFFLINE"] = "1"
         yield image

@@ -113,7 +113,7 @@ class Widget(Connected):
     def _dispatch(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         if message["event"] == "settled":  # no act of the user's, so an error on show stays
             if cells := notebook():
-                cells.repaint()
+                cells.repaint_soon()
             return
         with self.reporting():
             getattr(self, f"on_{message['event']}")(**message["details"], **({"buffers": buffers} if buffers else {}))

@@ -8,6 +8,7 @@ the picture's own hide a widget that failed to load, and a live widget's hide th
 import gc
 import threading
 from base64 import b64decode, b64encode
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -41,6 +42,11 @@ class _Shown:
     picture: Any = None  # the display handle of its second output
     revision: object = None  # of the widget, when it was last painted
 
+    def scene(self) -> Scene:
+        """The scene to paint next."""
+        self.revision = self.widget.revision()
+        return self.widget.preview()
+
 
 class Notebook:
     """The widgets that the cells of this kernel show. Each is held until its cell is run again or deleted."""
@@ -51,12 +57,12 @@ class Notebook:
         self._has_let_go = False
         # JupyterLab's messages to widgets are handled in a thread of their own, while cells run. Painting then would
         # disturb the cell's timings and its use of matplotlib, so it waits for the cell's end.
-        self._painting = threading.RLock()
+        self._painting = threading.Lock()
         self._cell: str | None = None
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         # The cell that first shows a widget began before anything was listening.
-        request = shell.get_parent() if hasattr(shell, "get_parent") else {}
+        request = self._request()
         self._cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
 
     def hold(self, widget: "Widget") -> _Shown:
@@ -70,19 +76,35 @@ class Notebook:
         with self._painting:
             shown = self.hold(widget)
             if not is_public_page():  # which is never saved
-                self._paint(shown)
+                self._paint(shown, shown.scene())
 
-    def repaint(self) -> None:
-        """Bring the pictures up to date, unless a cell is running."""
-        with self._painting:
-            for shown in self._shown if self._cell is None else ():
-                if shown.picture and not shown.widget._is_closed and shown.revision != shown.widget.revision():
-                    self._paint(shown)
+    def repaint_soon(self) -> None:
+        """Bring the pictures up to date in another thread, so that a click need not wait for it."""
+        self._painting.acquire()  # the thread releases it
+        try:
+            due = self._outdated()
+        except BaseException:
+            self._painting.release()
+            raise
 
-    def _paint(self, shown: _Shown) -> None:
+        def paint_all() -> None:
+            try:
+                for shown, scene in due:
+                    self._paint(shown, scene)
+            finally:
+                self._painting.release()
+
+        threading.Thread(target=copy_context().run, args=[paint_all], name="workbench-pictures").start()
+
+    def _outdated(self) -> list[tuple[_Shown, Scene]]:
+        """The pictures to paint again, each with its scene; but none while a cell runs."""
+        painted = [shown for shown in self._shown if shown.picture and not shown.widget._is_closed]
+        changed = [shown for shown in painted if shown.revision != shown.widget.revision()]
+        return [(shown, shown.scene()) for shown in changed] if self._cell is None else []
+
+    def _paint(self, shown: _Shown, scene: Scene) -> None:
         widget = shown.widget
-        shown.revision = widget.revision()
-        data, metadata = picture_bundle(widget.preview())
+        data, metadata = picture_bundle(scene)
         data["text/plain"] = repr(widget)
         data["text/html"] = _page(widget.model_id, data["image/png"], metadata["image/png"]["width"])
         if shown.picture is None:
@@ -91,11 +113,14 @@ class Notebook:
         else:
             shown.picture.update(data, metadata=metadata, raw=True)
 
+    def _request(self) -> Any:
+        """The message from the front end that is being answered."""
+        return self._shell.get_parent() if hasattr(self._shell, "kernel") else {}
+
     def _before_cell(self, info: Any) -> None:
-        request = self._shell.get_parent() if hasattr(self._shell, "get_parent") else {}
         with self._painting:
             self._cell = info.cell_id or info.raw_cell  # not every front end names its cells
-            gone = {self._cell, *request.get("metadata", {}).get("deletedCells", ())}
+            gone = {self._cell, *self._request().get("metadata", {}).get("deletedCells", ())}
             for shown in self._shown:
                 if shown.cell in gone:
                     self._forget_result(shown.widget)
@@ -103,8 +128,10 @@ class Notebook:
             self._shown = [shown for shown in self._shown if shown.cell not in gone]
 
     def _after_cell(self, _: object) -> None:
-        self._cell = None
-        self.repaint()
+        with self._painting:
+            self._cell = None
+            for shown, scene in self._outdated():
+                self._paint(shown, scene)
         if self._has_let_go:
             self._has_let_go = False
             gc.collect()  # a widget and its observers refer to each other, so nothing else would free it soon

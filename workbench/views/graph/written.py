@@ -6,7 +6,7 @@ from itertools import groupby
 
 from workbench import ops
 from workbench.backends import backend_named
-from workbench.graph.graph import Node, Value
+from workbench.graph.graph import Node, Op, Value
 from workbench.graph.source import SourceNode
 from workbench.model import Model
 from workbench.tensors.types import is_float
@@ -56,7 +56,8 @@ class Written:
 
     def macs(self, name: str) -> int:
         """A source node's multiply-accumulates, if its sizes are known."""
-        return sum(n.op.macs(n) for n in self.lowered[name] if all(x.type.is_static for x in (*n.inputs, *n.outputs)))
+        products = (node for node in self.lowered[name] if type(node.op).macs is not Op.macs)
+        return sum(n.op.macs(n) for n in products if all(x.type.is_static for x in (*n.inputs, *n.outputs)))
 
     def end(self, name: str, sources: list[Box] | None = None) -> Box:
         """The box of an input; given its `sources`, of an output."""
@@ -102,11 +103,12 @@ class Written:
         family = self.family(node.name)
         box = Box("node", node.name, node.op_type, family, [node.name], sources, self.shape(node.outputs))
         box.scope, box.problem = scope_of(node), self.problem(node.name)
-        box.lines = constant_lines(self.weights(node), family)
-        activates = any(family_of([each.op]) == "activation" for each in self.lowered[node.name])
+        weights = self.weights(node)
+        box.lines = constant_lines(weights, family) if weights else []
         named = [value for key, value in node.attributes.items() if "activation" in key and isinstance(value, str)]
-        if activates and named and family != "activation":  # some formats make it an attribute
-            box.tags = [(named[0], "activation")]
+        if named and family != "activation":  # some formats make it an attribute
+            activates = any(family_of([each.op]) == "activation" for each in self.lowered[node.name])
+            box.tags = [(named[0], "activation")] if activates else []
         return box
 
     def _joins_its_source(self, node: SourceNode) -> bool:

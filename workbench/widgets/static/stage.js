@@ -32,7 +32,6 @@ export class Stage {
     this.sheet = sheetFor(this.arrangement);
     fill(this.canvas, this.sheet);
     this.attached = [];
-    this.view.tip();
     this.select(focus);
     if (!before || afresh) return this.start();
 
@@ -116,6 +115,7 @@ export class Stage {
   moved() {
     const { x, y, scale } = this.camera;
     this.minimap.follow();
+    this.view.tip(); // it was of something that has moved away
     // A new viewBox would make the browser lay out every label again; a transform only moves what it has.
     this.sheet.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
     this.canvas.classList.toggle("wb-far", scale < 0.25); // text too small to read is only slow to draw
