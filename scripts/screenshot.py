@@ -2,7 +2,8 @@
 
     python -m scripts.screenshot
 
-It needs Chromium and the `test` extra. The photo is the US Navy's portrait of Grace Hopper, which is in the public domain.
+It needs Chromium and the `test` extra.
+The photo is the US Navy's portrait of Grace Hopper, which is in the public domain.
 """
 
 import shutil

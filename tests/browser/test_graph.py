@@ -164,7 +164,7 @@ def test_a_click_on_an_output_names_its_tensor(lab):
 
 ARRANGE = """async ([source, text, unfolded]) => {
     const { arrange, Diagram } = await import(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
-    const { width, height, places, routes } = arrange(new Diagram(text), new Set(unfolded));
+    const { width, height, places, routes } = arrange(new Diagram(new TextEncoder().encode(text)), new Set(unfolded));
     const boxes = [...places].flatMap(([item, at]) => [item.key, at.x, at.y, at.width, at.height]);
     return [width, height, ...boxes, ...routes.flatMap((way) => [way.wire.key, +way.arrow, ...way.points.flat()])];
 }"""
@@ -186,5 +186,5 @@ def test_the_browser_lays_a_graph_out_as_python_does(browser, corpus):
             for route in whole.routes:
                 expected += [view.keys[route.wire], int(route.arrow), *np.ravel(route.points)]
             unfolded = [view.keys[block] for block in view.unfolded]
-            found = page.evaluate(ARRANGE, [source, document(view, "type"), unfolded])
+            found = page.evaluate(ARRANGE, [source, document(view, "type").decode(), unfolded])
             assert found == pytest.approx(expected, abs=1e-6), (model.name, grouping)

@@ -53,6 +53,7 @@ def wrap(text: str, width: float, size: float = 12) -> list[str]:
     return lines
 
 
+@lru_cache(maxsize=1024)
 def format_shape(shape: tuple[int | None, ...] | None) -> str:
     """The sizes with multiplication signs between them and "?" for an open one; "" if the rank is unknown."""
     return "" if shape is None else TIMES.join("?" if size is None else str(size) for size in shape) or "scalar"

@@ -79,7 +79,7 @@ class GraphWidget(Widget):
     has_panel = traitlets.Bool(True).tag(sync=True)  # a parent may show it elsewhere
 
     _choices = traitlets.Dict().tag(sync=True)
-    _document = traitlets.Unicode().tag(sync=True)
+    _document = traitlets.Bytes().tag(sync=True)
     _unfolded = traitlets.List(traitlets.Int()).tag(sync=True)  # the keys of blocks
     # The key of the box in focus. An input, an output or a copying step is no source node, so `selected` cannot say.
     _box = traitlets.Int(None, allow_none=True).tag(sync=True)
@@ -199,11 +199,11 @@ class GraphWidget(Widget):
     @collector_paused()
     def _publish(self, view: GraphView, box: Box | None) -> None:
         """Send the browser a whole graph, with `box` in focus."""
-        text = document(view, self.colour)
+        data = document(view, self.colour)
         self._view, self._drawn = view, None
         with self.hold_sync():
             self._choices = {"form": [*self.subject.forms], "blocks": GROUPINGS, "colour": [*self.subject.colours]}
-            self._document = text
+            self._document = data
             self._unfolded = self._unfolded_keys()
             self._box = view.keys[box] if box else None
             self._describe()

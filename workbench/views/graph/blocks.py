@@ -67,8 +67,12 @@ def _ordered(boxes: Sequence[Box]) -> list[Box]:
             readers[source].append(box)
     ready, order = [box for box in reversed(boxes) if not waiting[box]], list[Box]()
     while ready:
-        scope, newest = order[-1].scope if order else (), range(max(0, len(ready) - 32), len(ready))
-        order.append(ready.pop(max(newest, key=lambda at: (len(_common(scope, ready[at].scope)), -place[ready[at]]))))
+        best = 0
+        if len(ready) > 1:
+            scope = order[-1].scope if order else ()
+            newest = range(max(0, len(ready) - 32), len(ready))
+            best = max(newest, key=lambda at: (len(_common(scope, ready[at].scope)), -place[ready[at]]))
+        order.append(ready.pop(best))
         for reader in readers[order[-1]]:
             waiting[reader] -= 1
             if not waiting[reader]:
@@ -90,6 +94,8 @@ def _filled(scopes: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
 
 
 def _common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+    if a == b:
+        return a
     return tuple(x for x, _ in takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
 
 

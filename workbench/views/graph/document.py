@@ -6,10 +6,12 @@ Most items look alike but for their words, so each look is drawn once, in `faces
 
 import json
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from workbench.views.graph.colouring import Paint, Quantity
-from workbench.views.graph.diagram import Block
+from workbench.views.graph.diagram import Block, Box, Item
 from workbench.views.graph.drawing import (
     Face,
     draw_face,
@@ -18,7 +20,6 @@ from workbench.views.graph.drawing import (
     frame_title,
     frame_width,
     size_of,
-    tip_of,
 )
 from workbench.views.graph.nesting import Place, Size
 from workbench.views.graph.view import GraphView
@@ -28,8 +29,8 @@ from workbench.views.theme import HEAT_LEVELS, heat
 from workbench.wording import brief
 
 
-def document(view: GraphView, colour: str) -> str:
-    """As JSON."""
+def document(view: GraphView, colour: str) -> bytes:
+    """As JSON. Bytes pass through Jupyter's server as they are, where text would be parsed and written again."""
     colouring = view.colouring(colour)
     totals = {}
     legend = scale = paints = None
@@ -42,51 +43,79 @@ def document(view: GraphView, colour: str) -> str:
         paints = dict(painting.paints)
         legend = to_svg(painting.legend, None)
 
-    looks: dict[tuple[Face, Size], int] = {}
-    look_of: dict[Face, int] = {}
+    faces = _Faces(paints)
     items = []
     for item in view.items:
-        face = face_of(item, paints)
-        if face not in look_of:
-            wordless = face._replace(title="", note="?" if face.note else "")
-            look_of[face] = looks.setdefault((wordless, size_of(face)), len(looks))
-        record: dict[str, Any] = {
-            "parent": view.keys.get(view.parents[item]),
-            "face": look_of[face],
-            "title": face.title,
-            "tip": tip_of(item),
-        }
+        index, face = faces.find(item)
+        record: dict[str, Any] = {"in": view.keys.get(view.parents[item]), "face": index}
         if face.note:
             record["note"] = face.note
         if item in totals:
             record["value"] = totals[item] if math.isfinite(totals[item]) else None
         if isinstance(item, Block):
+            record["title"] = face.title
+            record["name"] = item.title
             record["frameTitle"] = frame_title(item)
             record["frameWidth"] = frame_width(record["frameTitle"])
-            record["frameTip"] = tip_of(item, unfolded=True)
         else:
-            record["name"] = brief(item.name)
             record["nodes"] = item.nodes
-            record["sources"] = [view.keys[source] for source in item.sources]
-            record["words"] = "\n".join(dict.fromkeys(view.subject.words(item))).lower()
-            if item.only_moves:
-                record["onlyMoves"] = True
+            record["from"] = [view.keys[source] for source in item.sources]
+            _add_unusual(record, item, view.subject.words(item))
         items.append(record)
 
     whole = {
         "tree": f"{view.form} {view.grouping} {len(items)}",  # while this stays the same, so do the keys
         "items": items,
-        "faces": [_face_record(face, size) for face, size in looks],
+        "faces": faces.records,
         "frame": {"svg": _svg(draw_frame("", Place(0, 0, 0, 0)))},
         "legend": legend,
         "scale": scale,
     }
-    return json.dumps(whole, separators=(",", ":"))
+    return json.dumps(whole, separators=(",", ":"), check_circular=False).encode()
 
 
-def _face_record(face: Face, size: Size) -> dict[str, Any]:
-    svg = _svg(draw_face(face, Place(0, 0, size.width, size.height)))
-    return {"svg": svg, "width": size.width, "height": size.height, "label": size.label, "tint": face.fill or "wire"}
+def _add_unusual(record: dict[str, Any], box: Box, words: Sequence[str]) -> None:
+    """What most boxes can do without. `words` are those that a search finds it by, besides its title and its nodes."""
+    name = brief(box.name)
+    if not box.nodes or name != box.nodes[0]:
+        record["name"] = name
+    if more := [word for word in words if word != box.title and word not in box.nodes]:
+        record["words"] = more
+    if box.kind in ("input", "output"):
+        record["about"] = f"The model's {box.kind}"
+    elif box.problem:
+        record["about"] = box.problem
+    if box.only_moves:
+        record["onlyMoves"] = True
+
+
+class _Faces:
+    """The different looks of a graph's items, each drawn without its note, and a block's without its title."""
+
+    def __init__(self, paints: Mapping[Item, Paint] | None) -> None:
+        self.paints = paints
+        self.records: list[dict[str, Any]] = []
+        self._indices: dict[tuple[Face, Size, str], int] = {}
+        self._found: dict[object, tuple[int, Face]] = {}  # spares working out the face of each of many like boxes
+
+    def find(self, item: Item) -> tuple[int, Face]:
+        """The index in `records` of the item's look, and its own face."""
+        likeness: object = item
+        if isinstance(item, Box):
+            paint = self.paints and self.paints.get(item)
+            likeness = item.title, item.kind, item.family, item.shape, item.problem, paint, *item.lines, *item.tags
+        if likeness not in self._found:
+            self._found[likeness] = self._add(face_of(item, self.paints), "" if isinstance(item, Block) else item.title)
+        return self._found[likeness]
+
+    def _add(self, face: Face, whole_title: str) -> tuple[int, Face]:
+        size = size_of(face)
+        common = face._replace(title="" if face.is_block else face.title, note="?" if face.note else "")
+        index = self._indices.setdefault((common, size, whole_title), len(self.records))
+        if index == len(self.records):
+            svg = _svg(draw_face(common, Place(0, 0, size.width, size.height)))
+            self.records.append({"svg": svg, "title": whole_title, "tint": face.fill or "wire", **asdict(size)})
+        return index, face
 
 
 def _svg(mark: Mark) -> str:

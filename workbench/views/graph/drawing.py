@@ -13,7 +13,7 @@ from workbench.views.graph.nesting import Arrangement, Place, Size
 from workbench.views.scene import Group, Line, Mark, Rect, Text
 from workbench.views.text import shorten, text_width
 from workbench.views.theme import FAMILIES
-from workbench.wording import brief, printable
+from workbench.wording import printable
 
 HEAD, LINE, RADIUS, INSET = 23, 15, 5, 9
 TITLE_SIZE, SMALL_SIZE = 11.5, 10
@@ -152,14 +152,6 @@ def frame_title(block: Item) -> str:
 def frame_width(title: str) -> float:
     """The least that holds this title."""
     return 30 + text_width(title, SMALL_SIZE, bold=True)
-
-
-def tip_of(item: Item, unfolded: bool = False) -> str:
-    if isinstance(item, Block):
-        return f"{item.title}\nClick to {'fold' if unfolded else 'unfold'}"
-    if item.kind in ("input", "output"):
-        return f"{item.name}\nThe model's {item.kind}"
-    return f"{brief(item.name)}\n{item.problem}" if item.problem else brief(item.name)
 
 
 def _draw_body(face: Face, width: float, height: float) -> list[Mark]:

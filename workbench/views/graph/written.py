@@ -44,6 +44,8 @@ class Written:
     def shape(self, tensors: Sequence[str]) -> str:
         """The label of the wire that carries these tensors."""
         used = [name for name in tensors if name in self.readers or name in self.model.source.outputs] or tensors
+        if len(used) == 1:
+            return format_shape(self.values[used[0]].shape) if used[0] in self.values else ""
         shapes = [format_shape(self.values[name].shape) for name in used if name in self.values]
         return f"{len(shapes)} tensors" if len(set(shapes)) > 1 else "".join(shapes[:1])
 

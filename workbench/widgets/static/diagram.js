@@ -1,27 +1,46 @@
+/** A box, or a block. */
+class Item {
+  constructor(record, key, face) {
+    this.key = key;
+    this.face = face;
+    this.isBlock = !record.nodes;
+    this.title = record.title ?? face.title;
+    this.name = record.name ?? record.nodes[0];
+    this.nodes = record.nodes;
+    this.record = record; // for what is seldom needed
+    this.parent = undefined;
+    this.sources = null;
+    this.children = this.isBlock ? [] : null;
+    this.boxes = this.isBlock ? [] : [this];
+  }
+
+  /** What a search finds a box by. */
+  get text() {
+    this.record.text ??= [this.name, this.title, ...this.nodes, ...(this.record.words ?? [])].join("\n").toLowerCase();
+    return this.record.text;
+  }
+}
+
 /** The boxes and blocks of a document from views/graph/document.py, linked to each other. A key is an item's index. */
 export class Diagram {
-  constructor(text) {
-    const { tree, items, faces, frame, legend, scale } = JSON.parse(text);
+  constructor(bytes) {
+    const { tree, items, faces, frame, legend, scale } = JSON.parse(new TextDecoder().decode(bytes));
     this.tree = tree;
-    this.items = items;
     this.frame = frame;
     this.legend = legend;
     this.scale = scale;
     this.outermost = [];
-    for (const [key, item] of items.entries()) {
-      item.key = key;
-      item.isBlock = !item.sources;
-      item.face = faces[item.face];
-      item.parent = items[item.parent];
-      item.children = [];
-      item.boxes = [];
+    this.blocks = [];
+    this.boxes = [];
+    this.items = items.map((record, key) => new Item(record, key, faces[record.face]));
+    for (const item of this.items) {
+      const record = items[item.key];
+      item.parent = this.items[record.in];
       (item.parent?.children ?? this.outermost).push(item);
-    }
-    this.blocks = items.filter((item) => item.isBlock);
-    this.boxes = items.filter((item) => !item.isBlock);
-    for (const box of this.boxes) {
-      box.sources = box.sources.map((key) => items[key]);
-      for (let each = box; each; each = each.parent) each.boxes.push(box);
+      (item.isBlock ? this.blocks : this.boxes).push(item);
+      if (item.isBlock) continue;
+      item.sources = record.from.map((key) => this.items[key]);
+      for (let block = item.parent; block; block = block.parent) block.boxes.push(item);
     }
   }
 
@@ -43,14 +62,14 @@ export class Diagram {
   /** The box of a source node. One that several steps serve is found at the step that does its arithmetic. */
   boxOf(name) {
     const boxes = this.boxes.filter((box) => box.nodes.includes(name));
-    return boxes.findLast((box) => !box.onlyMoves) ?? boxes.at(-1);
+    return boxes.findLast((box) => !box.record.onlyMoves) ?? boxes.at(-1);
   }
 
   /** The boxes that have every word of `text` in their names, operators or tensors; exact matches first. */
   search(text) {
     const wanted = text.toLowerCase().split(/\s+/).filter(Boolean);
     if (!wanted.length) return [];
-    const found = this.boxes.filter((box) => wanted.every((word) => box.words.includes(word)));
+    const found = this.boxes.filter((box) => wanted.every((word) => box.text.includes(word)));
     const isExact = (box) => [box.name, box.title].some((word) => word.toLowerCase() === wanted.join(" "));
     return [...found.filter(isExact), ...found.filter((box) => !isExact(box))];
   }

@@ -41,7 +41,7 @@ export async function onKernelEnd(model, signal, callback) {
 
 /**
  * Hide the widget's saved picture (see notebook.py) while this view shows, and have it painted again after changes.
- * Painting keeps Python busy for a moment, so it waits until the user's hand is still.
+ * Painting keeps Python busy for a moment, so it waits until the pointer is still, or leaves.
  * @param {import("./base.js").View} view
  */
 export function standInForPicture(view) {
@@ -52,6 +52,7 @@ export function standInForPicture(view) {
 
   let timer = null;
   const settled = () => {
+    clearTimeout(timer);
     timer = null;
     if (!view.signal.aborted) view.send("settled");
   };
@@ -61,4 +62,5 @@ export function standInForPicture(view) {
   };
   view.root.addEventListener("wb-change", wait);
   view.root.addEventListener("pointermove", () => timer && wait(), { capture: true });
+  view.root.addEventListener("pointerleave", () => timer && settled()); // perhaps on its way to Save
 }

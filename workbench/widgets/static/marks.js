@@ -20,9 +20,9 @@ function copyOf(owner, { x, y }) {
 function itemMark(item, place, heat) {
   const group = copyOf(item.face, place);
   group.dataset.key = item.key;
-  group.dataset.tip = item.tip;
-  group.querySelector(".wb-caption").textContent = item.title;
-  if (item.note) group.querySelector(".wb-figure").textContent = item.note;
+  group.dataset.tip = [item.name, item.isBlock ? "Click to unfold" : item.record.about].filter(Boolean).join("\n");
+  if (item.isBlock) group.querySelector(".wb-caption").textContent = item.title;
+  if (item.record.note) group.querySelector(".wb-figure").textContent = item.record.note;
   // A face with a number is drawn in the coolest colour, since the scale depends on what else shows.
   if (heat) group.style.cssText = `--wb-heat0: var(--wb-heat${heat}); --wb-on-heat0: var(--wb-on-heat${heat})`;
   return group;
@@ -36,9 +36,9 @@ function frameMark(frame, block, place) {
   }
   const handle = group.querySelector(".wb-handle");
   handle.dataset.key = block.key;
-  handle.dataset.tip = block.frameTip;
-  handle.querySelector("rect").setAttribute("width", block.frameWidth);
-  handle.querySelector("text").textContent = block.frameTitle;
+  handle.dataset.tip = `${block.name}\nClick to fold`;
+  handle.querySelector("rect").setAttribute("width", block.record.frameWidth);
+  handle.querySelector("text").textContent = block.record.frameTitle;
   return group;
 }
 
@@ -65,10 +65,10 @@ export function sheetFor({ width, height }) {
  */
 function heatScale(scale, shown) {
   const zero = { value: 0, note: scale.zero };
-  const finite = shown.filter((item) => typeof item.value === "number");
+  const finite = shown.map(({ record }) => record).filter(({ value }) => typeof value === "number");
   const low = finite.reduce((a, b) => (b.value < a.value ? b : a), zero);
   const high = finite.reduce((a, b) => (b.value > a.value ? b : a), zero);
-  const levelOf = ({ value }) => {
+  const levelOf = ({ record: { value } }) => {
     if (value === undefined) return undefined;
     const fraction = value === null ? 1 : (value - low.value) / (high.value - low.value || 1);
     return Math.min(scale.levels - 1, Math.floor(fraction * scale.levels));

@@ -19,12 +19,12 @@ export class Navigator {
 
   update() {
     const { view, stage, box: before } = this;
-    const text = view.get("_document");
+    const bytes = view.get("_document");
     const folding = view.get("_unfolded").join();
     const tree = this.diagram?.tree;
-    const mustDraw = text !== this.text || folding !== this.folding;
-    if (text !== this.text) this.diagram = new Diagram(text);
-    this.text = text;
+    const mustDraw = bytes !== this.bytes || folding !== this.folding;
+    if (bytes !== this.bytes) this.diagram = new Diagram(bytes);
+    this.bytes = bytes;
     this.folding = folding;
     this.unfolded = new Set(view.get("_unfolded"));
     this.box = this.diagram.items[view.get("_box")];

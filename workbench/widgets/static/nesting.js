@@ -45,8 +45,8 @@ export function arrange(diagram, unfolded) {
     const made = children.flatMap((cell) => [...cell.exits.keys()]);
     const leaving = made.filter((wire) => readers.get(wire).some((box) => !inside.has(box)));
     const layout = layOut(children, leaving);
-    const left = Math.max(PADDING, block.frameWidth - Math.min(...layout.inlets.values())); // wires miss the title
-    const width = Math.max(left + layout.width + PADDING, block.frameWidth);
+    const left = Math.max(PADDING, block.record.frameWidth - Math.min(...layout.inlets.values())); // wires miss the title
+    const width = Math.max(left + layout.width + PADDING, block.record.frameWidth);
     const fromMiddle = (ends) => new Map([...ends].map(([wire, x]) => [wire, left + x - width / 2]));
     const height = HEADER + layout.height + (leaving.length ? 0 : PADDING);
     insides.set(block, { layout, left });
