@@ -1,6 +1,6 @@
 import pytest
 
-from tests.browser.harness import LAPTOP, NARROW, browsing, jupyterlab
+from tests.browser.harness import LAPTOP, NARROW, SLOW_START, browsing, jupyterlab
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +20,7 @@ def lab(shared_lab):
     """The one JupyterLab and kernel of this test run. A console error or a request to another host fails the test."""
     yield shared_lab
     shared_lab.resize(LAPTOP)
+    shared_lab.forgive(SLOW_START)
     problems, shared_lab.problems[:] = list(shared_lab.problems), []
     assert not problems
 

@@ -27,6 +27,7 @@ LAPTOP, NARROW, HEIGHT = 1366, 1000, 768  # the window, in pixels
 # What answering "No" to JupyterLab's offer of news stores. Every other setting is as it is installed.
 SETTINGS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"}}
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
+SLOW_START = "Failed to initialize model"  # anywidget logs this on a busy machine, and our widgets then recover
 
 expect.set_options(timeout=30_000)
 

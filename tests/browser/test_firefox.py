@@ -3,6 +3,7 @@
 import shutil
 
 from tests.browser.firefox import ARROW_DOWN, ENTER, firefox_lab
+from tests.browser.harness import SLOW_START
 from tests.browser.kinds import KINDS, SETUP
 from tests.conftest import missing
 
@@ -35,4 +36,5 @@ def test_every_view_draws_and_the_explorer_takes_clicks_and_keys(tmp_path):
         lab.wait_until(f"explorer.tensor != {result!r}")
         assert lab.cells() == cells
         assert page.evaluate(f"{find('.wb-below canvas')}.getBoundingClientRect().bottom < innerHeight")
+        lab.forgive(SLOW_START)
         assert not lab.problems

@@ -8,16 +8,14 @@ import nbformat
 import PIL.Image
 from playwright.sync_api import expect
 
-from tests.browser.harness import NOTEBOOK
+from tests.browser.harness import NOTEBOOK, SLOW_START
 from tests.browser.kinds import KINDS, SETUP
 
-# Makes the next widget's script take three seconds to start, as it does when the browser stalls.
+# Until `window.recover()`, each script takes three seconds to start, as it does when the browser stalls.
 STALL = """() => {
-    const create = URL.createObjectURL;
-    URL.createObjectURL = (blob) => {
-        URL.createObjectURL = create;
-        return create(new Blob(["await new Promise((go) => setTimeout(go, 3000));", blob], { type: blob.type }));
-    };
+    const create = URL.createObjectURL, pause = "await new Promise((go) => setTimeout(go, 3000));";
+    URL.createObjectURL = (blob) => create(new Blob([pause, blob], { type: blob.type }));
+    window.recover = () => void (URL.createObjectURL = create);
 }"""
 
 
@@ -71,10 +69,10 @@ def test_a_widget_lives_on_after_the_browser_stalls_as_it_starts(lab):
     lab.page.evaluate(STALL)
     widget = lab.show("graph = wb.show(wb.samples.digit_classifier()); display(graph); graph.selected = 'block1/conv'")
     expect(widget.locator(".wb-panel")).to_contain_text("block1/conv")
+    lab.page.evaluate("window.recover()")
     lab.execute("graph.selected = 'block3/conv'")
     expect(widget.locator(".wb-panel")).to_contain_text("block3/conv")
-    assert any("Failed to initialize model" in problem for problem in lab.problems)  # anywidget did give up
-    lab.forgive("Failed to initialize model")
+    assert any(SLOW_START in problem for problem in lab.problems)  # anywidget did give up
 
 
 def test_the_explorer_draws_and_answers_on_a_processor_six_times_slower(lab):
@@ -83,7 +81,6 @@ def test_the_explorer_draws_and_answers_on_a_processor_six_times_slower(lab):
         widget.locator('.wb-box[data-tip="block1/conv"]').click()
         expect(widget.locator(".wb-panes")).to_contain_text("float32[1,16,28,28]")
         expect(widget.locator(".wb-below")).to_contain_text("block1/conv")
-    lab.forgive("Failed to initialize model")
 
 
 def test_twenty_runs_of_an_explorers_cell_leave_memory_and_threads_flat(lab):

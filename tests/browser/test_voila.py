@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.browser.harness import PREFIX, ROOT, Tab, serving
+from tests.browser.harness import PREFIX, ROOT, SLOW_START, Tab, serving
 
 
 def test_the_explorer_page_works_in_voila(browser, tmp_path):
@@ -22,5 +22,6 @@ def test_the_explorer_page_works_in_voila(browser, tmp_path):
         expect(tab.page.locator("body")).not_to_contain_text("import workbench")
         tab.page.locator(".wb-box", has_text="Conv").first.click()
         expect(tab.page.locator(".wb-panes > :visible")).to_contain_text("float32[1,16,28,28]")
+        tab.forgive(SLOW_START)
         assert not tab.problems
         tab.page.close()

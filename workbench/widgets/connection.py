@@ -37,7 +37,8 @@ class Connected(AnyWidget):
             super().open()
             self._own_layout = self.layout
             reference = weakref.ref(self)
-            self.comm.on_msg(lambda message: (widget := reference()) and widget._handle_msg(message))
+            comm: Any = self.comm
+            comm.on_msg(lambda message: (widget := reference()) and widget._handle_msg(message))
             _instances[self._id] = weakref.proxy(self)
         return self._id
 

@@ -102,7 +102,7 @@ class _Faces:
         """The index in `records` of the item's look, and its own face."""
         likeness: object = item
         if isinstance(item, Box):
-            paint = self.paints and self.paints.get(item)
+            paint = self.paints.get(item) if self.paints else None
             likeness = item.title, item.kind, item.family, item.shape, item.problem, paint, *item.lines, *item.tags
         if likeness not in self._found:
             self._found[likeness] = self._add(face_of(item, self.paints), "" if isinstance(item, Block) else item.title)
