@@ -43,6 +43,9 @@ def test_a_comparison_opens_its_images_in_the_second_pipeline(colours):
     second = colour_pipeline(gains=(1, 9, 1))
     widget = wb.show(wb.evaluate([colour_pipeline(), second], colours, False))
     assert widget.part == 2
+    assert any(
+        f"B against A ({widget.evaluation.findings[0].title}, B: " in each.text for each in texts(widget.scene())
+    )
     widget.opened = "red/1.png"
     assert widget.explorer.inference.prediction.best.label == "green"
     widget.part = 0

@@ -43,7 +43,7 @@ class EvaluationWidget(RedrawnWidget):
     order = traitlets.Unicode().tag(sync=True)  # of the table of classes
     explorer = WidgetTrait().tag(sync=True)
 
-    _parts = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _parts = traitlets.List[list[int | str]]().tag(sync=True)
     _classes = traitlets.List[list[int | str]]().tag(sync=True)
     _figures = traitlets.Unicode().tag(sync=True)
     _confusion = traitlets.Unicode().tag(sync=True)
@@ -57,7 +57,11 @@ class EvaluationWidget(RedrawnWidget):
     def __init__(self, evaluation: Evaluation, *, part: int | None = None, focus: int | None = None) -> None:
         super().__init__()
         self.evaluation = evaluation
-        self._parts = [printable(findings.title) for findings in evaluation.findings]
+        self._parts = [
+            [at, printable(findings.title)]
+            for at, findings in enumerate(evaluation.findings)
+            if findings.figures or findings.scores.classes or at == part
+        ]
         self._mistakes: list[Mistake] = []
         self._listed_for: tuple[int, int | None] | None = None
         self._thumbnails: dict[str, Array | None] = {}
@@ -105,8 +109,9 @@ class EvaluationWidget(RedrawnWidget):
 
     @traitlets.validate("part")
     def _check_part(self, proposal: Any) -> Any:
-        if proposal.value not in range(len(self._parts)):
-            raise InputError(f"part must be from 0 to {len(self._parts) - 1}, not {proposal.value}")
+        count = len(self.evaluation.findings)
+        if proposal.value not in range(count):
+            raise InputError(f"part must be from 0 to {count - 1}, not {proposal.value}")
         return proposal.value
 
     @property
@@ -186,9 +191,10 @@ class EvaluationWidget(RedrawnWidget):
                 self.page = number // report.cards_per_page(self._room)
             is_explored = self._image is not None
             self._plain = "" if is_explored else self._svg_of(report.mistake_parts(mistake, self._problem, self._room))
+            runner = f"run by {'AB'[min(self.part, 1)]}" if is_explored and self.evaluation.pipelines[1:] else ""
             self._opening = {
                 "name": printable(mistake.image),
-                "words": " · ".join(filter(None, (mistake.found, mistake.expected))),
+                "words": " · ".join(filter(None, (mistake.found, mistake.expected, runner))),
                 "number": number,
                 "count": len(self._mistakes),
                 "explored": is_explored,

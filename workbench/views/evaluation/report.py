@@ -40,7 +40,10 @@ def figure_parts(evaluation: Evaluation, shown: Findings, focus: int | None, wid
     across = max(len(findings.figures) for findings in scored)
     parts = []
     for findings in scored:
-        title = heading(_title(findings, width), width, extent if findings is scored[0] else "")
+        words = findings.title
+        if findings.is_comparison and len(scored) == 1:  # no other heading says what A and B are
+            words += f" ({', '.join(each.title for each in evaluation.findings[:2])})"
+        title = heading(shorten(words, 0.65 * width, 13), width, extent if findings is scored[0] else "")
         parts.append(column([title, _tiles(findings.worded(), across, width)]))
     if focus is not None and (figures := _class_figures(shown, focus)):
         whose = f", in {shown.title}" if len(evaluation.findings) > 1 else ""

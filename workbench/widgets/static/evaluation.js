@@ -4,7 +4,7 @@ import { SortableTable } from "./table.js";
 
 function narrowingBar(view) {
   const titles = view.get("_parts");
-  const parts = titles.length > 1 && view.switch("part", [...titles.entries()]);
+  const parts = titles.length > 1 && view.switch("part", titles);
   const focus = rebuild(view, h("span"), "_classes focus", (classes, chosen) => {
     return classes.length > 0 && dropDown("Class", chosen, [[null, "all"], ...classes], (to) => view.set("focus", to));
   });
