@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.inference_view.browserless import colour_classifier, plain, png, send, upload
-from tests.vision.made import answering, onnx_model
+from tests.vision.made import answering, ending_in, onnx_model
 from workbench.views.prediction.settings import parse
 from workbench.vision import Prediction
 
@@ -148,3 +148,40 @@ def test_undoing_edits_keeps_uploaded_labels_and_an_old_error_goes(tmp_path):
     assert not panel._form["edited"] and not panel.chooser._error
     panel.on_remove_labels()
     assert panel.pipeline is given
+
+
+def test_a_doubt_shows_the_raw_outputs_and_offers_the_heads():
+    panel = wb.show(wb.Pipeline(ending_in([], 512), backends=["reference"]), image=RED)
+    assert type(panel.prediction) is Prediction and panel._form["heads"] == ["classes", "embedding"]
+    assert "can be read in 2 ways" in panel._form["doubt"] and "=" not in panel._form["doubt"]
+    assert not send(panel, "edit", name="head", text="embedding")
+    assert panel.prediction.head == "embedding" and not panel._form["doubt"]
+
+
+def test_errors_speak_of_the_panels_controls_and_python_still_hears_of_options(panel):
+    said = upload(panel, {"names.txt": b"a\nb\nc\nd\ne\nf\ng\n"})
+    assert "Upload labels" in said and "=" not in said
+    assert "=" not in send(panel, "edit", name="head", text="detr")
+    with pytest.raises(wb.InputError, match="labels="):
+        panel.edit(labels=list("abcdefg"))
+
+
+def test_a_model_that_gives_nan_opens_and_names_the_node():
+    model = ending_in(["Sqrt"], 3, [-1, -1, -1])
+    explorer = wb.explore(wb.Pipeline(model, head="classes", backends=["reference"]), RED)
+    assert "NaN" in explorer.inference._form["doubt"] and "Sqrt" in explorer.inference._form["doubt"]
+    assert np.isnan(explorer.inference.prediction.values[0]).all() and explorer.timeline and not explorer.problem
+
+
+def test_the_panel_saves_a_model_that_needs_no_options(panel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    panel.edit(channels="BGR", labels=["b", "g", "r"])
+    assert not send(panel, "save", name="mine")
+    assert wb.Pipeline(wb.load("mine.onnx"))(RED).best.label == "r"
+    assert "already a file" in send(panel, "save", name="mine")
+
+
+def test_a_size_beyond_the_machines_memory_is_refused_before_it_is_tried(monkeypatch):
+    panel = wb.show(wb.Pipeline(colour_classifier((1, 3, None, None)), backends=["reference"]), image=RED)
+    monkeypatch.setattr("workbench.analysis.footprint.memory_limit", lambda: 100_000_000)
+    assert "too large" in send(panel, "edit", name="size", text="2000 x 2000")

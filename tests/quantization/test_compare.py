@@ -196,16 +196,17 @@ def test_the_widget_links_its_parts_and_keeps_a_layer_in_float(spoilt, tmp_path)
     assert widget.advice is None and widget.selected == "norm" and widget._state["layer"]["name"] == "stem"
 
 
-def test_the_widget_saves_only_new_files_in_its_folder_and_speaks_in_percent(spoilt, tmp_path, monkeypatch):
-    (tmp_path / "here").mkdir()
-    monkeypatch.chdir(tmp_path / "here")
+def test_the_widget_saves_only_new_files_and_speaks_in_percent(spoilt, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     widget = wb.show(spoilt)
     widget.keep_in_float(["project"])
     widget.on_save("mended")
     assert wb.diff(wb.load("mended.onnx"), widget.advice.model).equal
-    for name, message in (("mended.onnx", "already a file"), ("../out.onnx", "within the notebook's folder")):
-        with pytest.raises(wb.InputError, match=message):
-            widget.on_save(name)
+    with pytest.raises(wb.InputError, match="already a file"):
+        widget.on_save("mended.onnx")
+    monkeypatch.setenv("VOILA_PREHEAT", "False")
+    with pytest.raises(wb.InputError, match="does not write files"):
+        widget.on_save("visitor.onnx")
     with pytest.raises(wb.InputError, match="in percent"):
         widget.on_advise(0)
 

@@ -1,9 +1,6 @@
 """A comparison: the curve over depth, the coloured graph and a layer's histogram, with one selection."""
 
-import re
 from collections.abc import Iterable
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import traitlets
@@ -22,6 +19,7 @@ from workbench.views.svg import to_svg
 from workbench.views.text import shorten
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.saving import free_file_name, new_file
 from workbench.widgets.sources import script, style
 from workbench.wording import brief
 
@@ -32,7 +30,7 @@ class ComparisonWidget(RedrawnWidget):
     """Starts at the worst layer. `advice` is None until nodes are kept in float; then its `model` is the mended one."""
 
     _esm = script("comparison.js")
-    _css = style("redrawn.css", "copy.css", "comparison.css")
+    _css = style("redrawn.css", "copy.css", "saving.css", "comparison.css")
     controls = ("selected", "advice")
 
     graph = WidgetTrait().tag(sync=True)
@@ -42,7 +40,7 @@ class ComparisonWidget(RedrawnWidget):
     _curve = traitlets.Unicode().tag(sync=True)
     _layer = traitlets.Unicode().tag(sync=True)
     _ranking = traitlets.Unicode().tag(sync=True)
-    _saved = traitlets.Unicode().tag(sync=True)  # where the mended model on show was saved
+    _saving = traitlets.Dict().tag(sync=True)
 
     def __init__(self, comparison: Comparison, *, selected: str | None = None) -> None:
         subject = ModelSubject(comparison.a, comparison.shapes)
@@ -58,7 +56,7 @@ class ComparisonWidget(RedrawnWidget):
         self.graph.has_panel = False
         with self.changing():
             self.selected = selected or next((layer.name for layer in comparison.ranked), None)
-        self.observe(self._forget_saving, "advice")
+        self.observe(self._offer_saving, "advice")
         traitlets.link((self, "selected"), (self.graph, "selected"))
 
     def keep_in_float(self, nodes: Iterable[str]) -> None:
@@ -89,19 +87,11 @@ class ComparisonWidget(RedrawnWidget):
         self.advice = None
 
     def on_save(self, name: str) -> None:
-        """A visitor to a served page may press this too, so it adds a file within the folder, and replaces none."""
-        if self.advice is None:
-            return
-        name = name.strip() or self._free_file_name()
-        name += "" if name.lower().endswith(".onnx") else ".onnx"
-        path = Path(name).expanduser().resolve()
-        if not path.is_relative_to(Path.cwd().resolve()):
-            raise InputError(f"The model can be saved only within the notebook's folder, which {name!r} is not.")
-        if path.exists():
-            raise InputError(f"There is already a file {name!r}. Type another name.")
-        with self.working("Saving the model"):
-            self.advice.model.save(path)
-        self._saved = name
+        if self.advice is not None:
+            path = new_file(name)
+            with self.working("Saving the model"):
+                self.advice.model.save(path)
+            self._saving = self._saving | {"saved": path}
 
     def redraw(self) -> None:
         comparison, layer, advice = self.comparison, self._focus, self.advice
@@ -113,7 +103,6 @@ class ComparisonWidget(RedrawnWidget):
             "layer": layer and self._layer_state(layer),
             "advice": advice.lines() if advice else [],
             "option": f"keep_float={list(self._kept)!r}" if self._kept else None,
-            "file": self._free_file_name() if self._kept else None,
         }
         self._curve = to_svg(self._depth_scene(), None)
         self._layer = to_svg(self._layer_scene(), None)
@@ -147,8 +136,8 @@ class ComparisonWidget(RedrawnWidget):
         self.graph.subject.check_node(name)
         return name
 
-    def _forget_saving(self, _: object) -> None:
-        self._saved = ""
+    def _offer_saving(self, _: object) -> None:
+        self._saving = {"name": free_file_name(self.comparison.a.name, "mixed")} if self._kept else {}
 
     @property
     def _side_width(self) -> int:
@@ -173,11 +162,6 @@ class ComparisonWidget(RedrawnWidget):
             "kept": layer.name in self._kept,
             "action": self._action_on(layer) if self.comparison.can_advise else None,
         }
-
-    def _free_file_name(self) -> str:
-        stem = re.sub(r"[^\w.-]+", "_", Path(self.comparison.a.name).stem)[:80]
-        names = (f"{stem}_mixed{number if number > 1 else ''}.onnx" for number in count(1))
-        return next(name for name in names if not Path(name).exists())
 
     def _action_on(self, layer: LayerError) -> str:
         if layer.name in self._kept:

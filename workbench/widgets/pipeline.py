@@ -1,5 +1,6 @@
 """A pipeline as one panel: choose a picture, see the result and what the model received, and edit the preprocessing."""
 
+import copy
 import math
 import re
 from dataclasses import replace
@@ -9,21 +10,29 @@ from typing import Any
 import traitlets
 from anywidget import WidgetTrait
 
+from workbench.analysis.footprint import require_room
+from workbench.errors import NaNError
 from workbench.tensors.types import Array
 from workbench.views.prediction.picture import draw_preprocessing, draw_received
 from workbench.views.prediction.settings import SCALINGS, fields_of, parse, scalings_of
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
+from workbench.vision.heads.choice import RAW
 from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
 from workbench.vision.pipeline import Pipeline, Prepared
-from workbench.vision.results import Classification, Prediction
+from workbench.vision.preprocessing import dequantized
+from workbench.vision.results import Classification, Detections, Prediction
 from workbench.widgets.chooser import ImageChooser, first_image
 from workbench.widgets.prediction import PredictionWidget
+from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.remedies import for_panel
+from workbench.widgets.saving import free_file_name, new_file
 from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
 LABELS_LIMIT = 50_000_000
+RESULT_TOOLBAR, LEAST_PHOTO = 40, 170  # heights, in pixels
 MOST_PIXELS = 2_100_000  # a model of open size needs hundreds of bytes for each, and a phone's photo has 12 million
 
 
@@ -32,14 +41,14 @@ def show_pipeline(pipeline: Pipeline, *, image: ImageSource | None = None) -> "P
     return PipelineWidget(pipeline, image)
 
 
-class PipelineWidget(Receiver):
+class PipelineWidget(Receiver, RedrawnWidget):
     """`pipeline` has the edits made so far; the one that was given never changes. `prediction` can be observed.
 
-    A change that fails leaves everything as it was.
+    A change that fails leaves everything as it was. Outputs that hold NaN, or whose head is in doubt, show raw.
     """
 
     _esm = script("pipeline.js")
-    _css = style("redrawn.css", "uploads.css", "pipeline.css")
+    _css = style("redrawn.css", "uploads.css", "saving.css", "pipeline.css")
 
     pipeline: Pipeline
     prediction = traitlets.Instance(Prediction)
@@ -49,6 +58,7 @@ class PipelineWidget(Receiver):
 
     _received = traitlets.Unicode().tag(sync=True)
     _form = traitlets.Dict().tag(sync=True)
+    _saving = traitlets.Dict().tag(sync=True)
 
     def __init__(self, pipeline: Pipeline, image: ImageSource | None = None) -> None:
         super().__init__(LABELS_LIMIT)
@@ -86,6 +96,19 @@ class PipelineWidget(Receiver):
     def on_remove_labels(self) -> None:
         self._relabel(self._given)
 
+    def on_save(self, name: str) -> None:
+        """With the thresholds as the sliders have them."""
+        path, pipeline = new_file(name), copy.copy(self.pipeline)
+        if isinstance(self.prediction, Detections):
+            pipeline.min_score, pipeline.max_overlap = self.prediction.min_score, self.prediction.max_overlap
+        with self.working("Saving the model"):
+            pipeline.save(path)
+        self._saving = self._saving | {"saved": path}
+
+    def redraw(self) -> None:
+        """The height is what a pane leaves under the chooser."""
+        self.result._height = self._height and max(self._height - RESULT_TOOLBAR, LEAST_PHOTO)
+
     def receive(self, paths: list[Path]) -> None:
         try:
             labels = read_labels(paths[0])
@@ -102,6 +125,10 @@ class PipelineWidget(Receiver):
             part.close()
         super().close()
 
+    @traitlets.validate("_error")
+    def _speak_of_controls(self, proposal: Any) -> str:
+        return for_panel(proposal.value)
+
     def _relabel(self, unedited: Pipeline) -> None:
         """Keep the edits, and take the labels of `unedited`."""
         is_edited = self.pipeline is not self._unedited
@@ -110,24 +137,28 @@ class PipelineWidget(Receiver):
     def _run(self, pipeline: Pipeline, image: Array, unedited: Pipeline | None = None) -> None:
         with self.chooser.working("Running the model"):
             used = _within_bounds(pipeline, image)
+            _check_room(used, image)
             prepared = used.preprocess(image)
-            plain = used.decode(prepared, used.run(prepared))
+            plain, doubt = _predicted(used, prepared)
             if used is not pipeline:
                 plain = plain.noting(
                     "this large picture was scaled down to save memory; set a size to choose for yourself"
                 )
-            self.pipeline, self._used, self._plain = pipeline, used, plain
+            self.pipeline, self._used, self._plain = pipeline, _settled(used), plain
             self._unedited = unedited or self._unedited
             self.chooser._error = self.result._error = ""
             self._mapped: Classification | None = None
             self.chooser.mark(image)
             with self.hold_sync():
                 self._error, self._received = "", to_svg(draw_received(plain), None)
+                self._saving = {"name": free_file_name(pipeline.model.name, "pipeline")}
                 self._form = {
                     "fields": [field._asdict() for field in fields_of(pipeline)],
                     "scalings": list(scalings_of(pipeline).items()),
                     "labels": len(pipeline.labels),
                     "outcome": re.sub("  +", " · ", "".join(plain.lines()[:1])),
+                    "doubt": doubt,
+                    "heads": _heads_to_offer(pipeline),
                     "edited": pipeline is not self._unedited,
                     "uploaded": self._unedited is not self._given,
                 }
@@ -148,10 +179,52 @@ class PipelineWidget(Receiver):
         result.set_prediction(shown)
 
 
+def _settled(pipeline: Pipeline) -> Pipeline:
+    """One that can run now: with no labels if those are what does not fit, and else with no head."""
+    if not pipeline.choice.doubt or pipeline.decoder:
+        return pipeline
+    return pipeline.edit(labels=()) if pipeline.choice.head else pipeline.edit(head=RAW)
+
+
+def _heads_to_offer(pipeline: Pipeline) -> list[str]:
+    """Those that the doubt names."""
+    choice = pipeline.choice
+    return [] if pipeline.decoder else [head.name for head in choice.fitting if f"head={head.name!r}" in choice.doubt]
+
+
+def _predicted(pipeline: Pipeline, prepared: Prepared) -> tuple[Prediction, str]:
+    """The prediction; and if it is less than the pipeline should give, why."""
+    settled = _settled(pipeline)
+    try:
+        prediction = settled.decode(prepared, settled.run(prepared))
+        doubt = "" if settled is pipeline else for_panel(pipeline.choice.doubt)
+    except NaNError as problem:  # which is when people most need to look inside
+        prediction, doubt = _undecoded(pipeline, prepared), str(problem)
+    return prediction, doubt[:1].upper() + doubt[1:]
+
+
+def _undecoded(pipeline: Pipeline, prepared: Prepared) -> Prediction:
+    outputs = dict(zip(pipeline.model.outputs, pipeline.session.run(prepared.feeds), strict=True))
+    return Prediction(
+        image=prepared.image,
+        tensor=pipeline.feeder.signature.from_feed(prepared.feeds[pipeline.feeder.main.name]),
+        preprocessing=pipeline.preprocessing,
+        outputs={info.name: array for info, array in outputs.items()},
+        values=tuple(dequantized(array, info.quant) for info, array in outputs.items()),
+    )
+
+
+def _check_room(pipeline: Pipeline, image: Array) -> None:
+    """Refuse a size that would take the kernel's memory, before any of that is taken."""
+    signature, size = pipeline.feeder.signature, pipeline.preprocessing.place(image.shape).input_size
+    if not pipeline.has_fixed_size and math.prod(size) > MOST_PIXELS:
+        require_room(pipeline.model, {signature.name: signature.shape(size, signature.axes)})
+
+
 def _within_bounds(pipeline: Pipeline, image: Array) -> Pipeline:
     """The pipeline, with a height if it would otherwise take a very large picture as it is."""
     known, (height, width) = pipeline.preprocessing, image.shape[:2]
-    if known.size != (None, None) or height * width <= MOST_PIXELS:
+    if known.size != (None, None) or not known.follows_picture or height * width <= MOST_PIXELS:
         return pipeline
     steps = height * math.sqrt(MOST_PIXELS / (height * width)) / known.multiple
     return pipeline.edit(size=(max(1, int(steps)) * known.multiple, None))

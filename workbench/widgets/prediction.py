@@ -12,8 +12,10 @@ from workbench.views.prediction.parts import Look
 from workbench.views.prediction.picture import draw_prediction
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
-from workbench.vision.results import Classification, Detections, Prediction, Segmentation
+from workbench.views.tensor.planes import plane_axes
+from workbench.vision.results import Classification, Depth, Detections, Embedding, Prediction, Segmentation
 from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.remedies import for_panel
 from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
 
@@ -94,10 +96,9 @@ class PredictionWidget(RedrawnWidget):
     def redraw(self) -> None:
         if isinstance(self.prediction, Detections):
             self.prediction = self.prediction.with_thresholds(self.min_score, self.max_overlap)
-        prediction, look = self.prediction, Look(self._width, self.top, self.opacity, tuple(self.focus))
-        self._scene = scene = draw_prediction(
-            prediction, look, prediction.notes if self._in_panel else prediction.remarks
-        )
+        prediction, look = self.prediction, Look(self._width, self.top, self.opacity, tuple(self.focus), self._height)
+        remarks = tuple(map(for_panel, prediction.notes)) if self._in_panel else prediction.remarks
+        self._scene = scene = draw_prediction(prediction, look, remarks)
         self._photo, self._svg = (
             to_svg(replace(scene, marks=part), None) for part in (scene.marks[:1], scene.marks[1:])
         )
@@ -107,7 +108,7 @@ class PredictionWidget(RedrawnWidget):
             "boxes": isinstance(prediction, Detections),
             "classes": len(prediction.labels) if classified else 0,
             "heat": classified and self._in_panel,
-            "overlay": isinstance(prediction, Segmentation) or getattr(prediction, "heat", None) is not None,
+            "overlay": _has_overlay(prediction),
         }
 
     def on_pick(self, key: str) -> None:
@@ -149,15 +150,25 @@ class PredictionWidget(RedrawnWidget):
         if self.tensor is None:
             return
         prediction = self.prediction
-        name, array = [("input", prediction.tensor), *zip(prediction.outputs, prediction.values, strict=True)][
-            self.tensor
-        ]
+        tensors = [("input", prediction.tensor), *zip(prediction.outputs, prediction.values, strict=True)]
+        name, array = tensors[self.tensor]
         known = prediction.preprocessing
-        options = {} if self.tensor else {"axes": known.layout if array.ndim == 4 else None, "quant": known.quant}
+        options = {} if self.tensor else {"axes": plane_axes(known.layout), "quant": known.quant}
         if self.values is None:
             self.values = TensorWidget(array, name=name, **options)
         else:
             self.values.set_array(array, name=name, **options)
+
+
+def _has_overlay(prediction: Prediction) -> bool:
+    match prediction:
+        case Classification():
+            return prediction.heat is not None
+        case Detections():
+            return prediction.masks is not None
+        case Embedding():
+            return prediction.patches is not None
+    return isinstance(prediction, Segmentation | Depth)
 
 
 def _is_fraction(value: object) -> bool:

@@ -25,8 +25,8 @@ class RedrawnWidget(Widget):
     _width = traitlets.Int(900).tag(sync=True)
     _height = traitlets.Int(0).tag(sync=True)  # 0 unless it has to fit in a pane
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, **traits: Any) -> None:
+        super().__init__(**traits)
         self._changing = False
         self.observe(self._changed, ["_width", "_height", *self.controls])
 

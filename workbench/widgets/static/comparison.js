@@ -1,6 +1,7 @@
 import { fill, h, onEnter, widget } from "./base.js";
 import { copyButton } from "./copy.js";
 import { picture, rebuild, reportWidth } from "./redrawn.js";
+import { savingForm } from "./saving.js";
 import { keepInSight } from "./sight.js";
 
 /** Ask Python for some work, unless it is still at the last, or this is the second click of a double one. */
@@ -37,25 +38,19 @@ function layerHeading(view) {
 
 /** What came of keeping nodes in float, with the ways to take it away. It stays in the window. */
 function adviceBanner(view) {
-  const [lines, option, saved] = [h(".wb-lines"), h("span"), h("span.wb-muted", { role: "status" })];
-  const file = h("input", { type: "text", spellcheck: false, "aria-label": "File name" });
-  const save = (event) => ask(view, event, "save", { name: file.value });
-  const saving = h(".wb-saving", {}, onEnter(file, save), h("button", { onclick: save }, "Save model"), option, saved);
+  const [lines, option] = [h(".wb-lines"), h("span")];
+  const ways = h(".wb-ways", {}, option, savingForm(view, "Save model", "As a new ONNX file in the notebook's folder"));
   const reset = h("button", { onclick: () => view.send("reset") }, "Reset");
-  const banner = h(".wb-advice", { role: "status" }, h(".wb-spacer", {}, lines, saving), reset);
+  const banner = h(".wb-advice", { role: "status" }, h(".wb-spacer", {}, lines, ways), reset);
   const follow = keepInSight(banner, view.root, view.signal);
   view.onRepaint(view.body, follow);
-  let shown;
-  view.watch("_state _saved", (state, path) => {
+  view.watch("_state", (state) => {
     fill(
       lines,
       state.advice.map((line) => h("div", {}, line)),
     );
     fill(option, state.option && copyButton(state.option, "Copy keep_float="));
-    fill(saved, path && `Saved as ${path}, in the notebook's folder`);
-    if (state.option !== shown) file.value = state.file ?? "";
-    shown = state.option;
-    saving.hidden = !state.option;
+    ways.hidden = !state.option;
     banner.hidden = !state.advice.length;
     follow();
   });

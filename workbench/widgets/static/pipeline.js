@@ -1,5 +1,6 @@
 import { fill, h, onEnter, widget } from "./base.js";
-import { picture, rebuild } from "./redrawn.js";
+import { isFitted, onResized, picture, rebuild } from "./redrawn.js";
+import { savingForm } from "./saving.js";
 import { uploadButton } from "./uploads.js";
 
 /** A box for a setting. Text that Python refuses goes back to the value in use. */
@@ -99,6 +100,16 @@ function settingsForm(view) {
   return form;
 }
 
+/** What keeps the outputs from being read, with a button for each head that may settle it. */
+function doubtBanner(view) {
+  const banner = rebuild(view, h(".wb-doubt", { role: "alert" }), "_form", ({ doubt, heads }) => {
+    const choose = (text) => h("button", { onclick: () => view.send("edit", { name: "head", text }) }, text);
+    return [h("div", {}, doubt), heads.map(choose)];
+  });
+  view.watch("_form", ({ doubt }) => (banner.hidden = !doubt));
+  return banner;
+}
+
 export default widget((view) => {
   const reset = h("button", { onclick: () => view.send("reset") }, "Undo edits");
   // The result may be scrolled out of sight while a setting is edited, so its first line is repeated here.
@@ -111,6 +122,9 @@ export default widget((view) => {
   const error = view.root.querySelector(".wb-error"); // moved to beside the fields that cause it
   const received = h(".wb-received", {}, picture(view, "_received"), settingsForm(view));
   const chooser = view.embed("chooser");
-  const page = h(".wb-scroll", {}, chooser, view.embed("result"), title, error, received);
+  const saving = savingForm(view, "Save as ONNX", "With these labels, this head and this preprocessing recorded in it");
+  const page = h(".wb-scroll", {}, chooser, doubtBanner(view), view.embed("result"), title, error, received, saving);
   fill(view.body, page).classList.add("wb-pipeline");
+  const report = () => view.set("_height", isFitted(view) ? Math.max(page.clientHeight - chooser.offsetHeight, 1) : 0);
+  for (const element of [page, chooser]) onResized(view, element, report);
 });

@@ -4,23 +4,26 @@ import { closest, fill, h } from "./base.js";
 
 /** Tell Python how wide the widget is, so that it lays its pictures out to fit. A narrower page scales them down. */
 export function reportWidth(view, least = 600) {
-  reportSize(view, view.body, least, () => 0);
+  onResized(view, view.body, () => view.set("_width", Math.max(least, view.body.clientWidth)));
 }
 
 /** The same of `element`, and its height too if the widget has to fit in a pane. */
-export function reportSize(view, element, least, height = () => (isFitted(view) ? element.clientHeight : 0)) {
-  let timer;
-  const report = () => {
-    if (view.signal.aborted || !element.clientWidth) return;
-    view.update({ _width: Math.max(least, element.clientWidth), _height: height() });
-  };
-  view.onRepaint(element, () => {
-    clearTimeout(timer);
-    timer = setTimeout(report, 60);
+export function reportSize(view, element, least) {
+  onResized(view, element, () => {
+    view.update({ _width: Math.max(least, element.clientWidth), _height: isFitted(view) ? element.clientHeight : 0 });
   });
 }
 
-function isFitted(view) {
+/** Call back when an element on show has stopped changing its size. */
+export function onResized(view, element, callback) {
+  let timer;
+  view.onRepaint(element, () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => view.signal.aborted || !element.clientWidth || callback(), 60);
+  });
+}
+
+export function isFitted(view) {
   return view.root.matches(".wb-fitted > * > .wb");
 }
 
