@@ -87,7 +87,10 @@ def pairs_scene(confusion: Confusion, label: Callable[[int], str], width: float,
     for pair, n in wrong[: 7 if is_large else 10]:
         words = " → ".join(label(index).split(", ")[0] for index in pair)
         bars.append(Bar(words, quantity(n, "count"), n / wrong[0][1], "heat4", f"class:{pair[0]}"))
-    scenes = [heading("Commonest confusions", width, f"of {len(wrong):,} pairs" * (len(wrong) > len(bars)))]
+    title = (
+        "Commonest confusions" if focus is None else shorten(f"Confusions with {label(focus)}", width, 13, bold=True)
+    )
+    scenes = [heading(title, width, f"of {len(wrong):,} pairs" * (len(wrong) > len(bars)))]
     scenes.append(bar_list(bars, width) if bars else paragraph("There are none.", width))
     return column([*scenes, _map(confusion, classes, width)] if is_large else scenes)
 

@@ -49,6 +49,7 @@ export default widget((view) => {
   const pick = (key) => {
     const [kind, digits] = key.split(":");
     const number = Number(digits);
+    view.tip(); // what it is about is going to move
     if (kind === "mistake") view.send("open", { number });
     else view.set("focus", view.get("focus") === number ? null : number);
   };

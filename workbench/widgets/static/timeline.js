@@ -105,6 +105,11 @@ export class Timeline {
     return slice ? { lane, slice } : null;
   }
 
+  isBetweenSteps(event) {
+    const lane = this.lanes.find(({ top, height }) => event.offsetY >= top && event.offsetY <= top + height);
+    return lane?.labelled && event.offsetX >= this.data.gutter && this.timeAt(event) < lane.run_ns;
+  }
+
   /** Show a stretch of the run, and tell Python once it has stopped changing. */
   show(low, high) {
     const span = Math.min(Math.max(high - low, 20), this.data.end);
@@ -223,6 +228,8 @@ export class Timeline {
       // In a low pane, a tall tip would cover the very bar that it is about.
       const lines = this.view.get("_is_strip") ? [title, time] : [title, kind, time, figures, facts];
       this.view.tip(event, lines.join("\n"));
+    } else if (event && this.isBetweenSteps(event)) {
+      this.view.tip(event, "(between steps)\nPython, or waiting for a thread to wake");
     } else this.view.tip();
     if (this.hovered !== slice?.item) this.repaint();
     this.hovered = slice?.item;
