@@ -103,3 +103,14 @@ def test_a_widget_in_a_variable_outlives_its_cell(lab):
     lab.command("notebook:run-cell")
     widget.locator('.wb-box[data-tip="block1/conv"]').click()
     lab.wait_until("graph.selected == 'block1/conv'")
+
+
+def test_a_widget_works_again_after_the_page_is_reloaded(lab):
+    lab.show("explorer = wb.explore(wb.samples.digit_classifier()); explorer")
+    lab.execute("explorer.selected = 'block3/conv'")
+    lab.command("docmanager:save")
+    lab.reopen()
+    expect(lab.page.locator(".wb-box.wb-selected")).to_have_attribute("data-tip", "block3/conv")
+    expect(lab.page.locator(".wb-picture")).to_be_hidden()
+    lab.page.locator('.wb-box[data-tip="block2/relu"]').click()
+    lab.wait_until("explorer.selected == 'block2/relu'")

@@ -158,15 +158,11 @@ def _why_no_pipeline(model: Model) -> str:
     return ""
 
 
-def _likely_shapes(pipeline: Pipeline) -> dict[str, list[int]]:
+def _likely_shapes(pipeline: Pipeline) -> dict[str, tuple[int, ...]]:
     """The shape of the picture input. A side that follows the picture is taken to be as long as the other."""
-    known = pipeline.preprocessing
-    height, width = known.size
+    height, width = pipeline.preprocessing.size
     side = height or width
-    if side is None:  # the panel scales a large picture down by itself
+    if side is None or pipeline.has_fixed_size:  # nothing was chosen
         return {}
-    sizes = {"N": 1, "C": len(known.channels), "H": height or side, "W": width or side}
-    inputs = pipeline.model.inputs
-    picture = next((info for info in inputs if info.shape and len(info.shape) == len(known.layout)), inputs[0])
-    fixed = picture.shape or (None,) * len(known.layout)
-    return {picture.name: [size or sizes[axis] for axis, size in zip(known.layout, fixed, strict=True)]}
+    signature = pipeline.feeder.signature
+    return {signature.name: signature.shape((height or side, width or side), signature.axes)}
