@@ -16,6 +16,7 @@ from workbench.widgets.base import Widget
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.sources import script, style
 
+GRAPH_HEIGHT = 480  # which leaves room for the stages above it in a laptop's window
 MOST_UNFOLDED = 120  # boxes on one side; a larger graph is folded into blocks
 
 
@@ -53,11 +54,6 @@ class PassesWidget(Widget):
     def preview(self) -> Scene:
         return self._headed(self.graph.preview())
 
-    def close(self) -> None:
-        if self.graph is not None:
-            self.graph.close()
-        super().close()
-
     def _headed(self, graph: Scene) -> Scene:
         stage = self._named[self.stage]
         marks = [
@@ -76,7 +72,7 @@ class PassesWidget(Widget):
         stage, old = self._named[self.stage], self.graph
         blocks = "none" if max(len(stage.before.boxes), len(stage.after.boxes)) <= MOST_UNFOLDED else "structure"
         with self.working("Preparing the graph"):
-            self.graph = GraphWidget(stage, blocks=blocks, colour=stage.colours[0])
+            self.graph = GraphWidget(stage, blocks=blocks, colour=stage.colours[0], height=GRAPH_HEIGHT)
         self.graph.observe(lambda change: setattr(self, "selected", change.new), "selected")
         self.selected = None
         if old is not None:

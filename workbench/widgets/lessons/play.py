@@ -77,11 +77,6 @@ class PlayWidget(Widget):
     def preview(self) -> Scene:
         return self._headed(self.result and self.result.preview())
 
-    def close(self) -> None:
-        if self.result is not None:
-            self.result.close()
-        super().close()
-
     def _headed(self, result: Scene | None) -> Scene:
         width = result.width if result else 900
         settings = "     ".join(f"{name.replace('_', ' ')}: {_label(value)}" for name, value in self.values.items())
