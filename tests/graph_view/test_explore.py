@@ -1,5 +1,8 @@
 """`wb.explore`, with no browser."""
 
+import gc
+import weakref
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -74,3 +77,21 @@ def test_a_sample_saves_as_one_picture(tmp_path):
     explorer.save(tmp_path / "x.png")
     with PIL.Image.open(tmp_path / "x.png") as picture:
         assert picture.width > 2000 and len(picture.getcolors(1 << 24)) > 500
+
+
+def test_a_model_that_gives_nan_opens_with_its_tensors_and_names_the_node():
+    nodes = [("Sub", "less", ["x", "big"]), ("Sqrt", "root", ["less"]), ("GlobalAveragePool", "mean", ["root"])]
+    model = models.from_nodes(nodes, ["mean"], (1, 3, 8, 8), big=np.float32(1000))
+    explorer = wb.explore(wb.Pipeline(model, backends=["reference"]))
+    assert "'root'" in explorer.inference._form["doubt"] and explorer.tab == "prediction"
+    explorer.selected = "root"
+    assert np.isnan(shown(explorer)).all()
+
+
+def test_an_explorer_that_nothing_refers_to_is_freed_with_its_session(x):
+    explorer = wb.explore(models.residual(1), {"x": x})
+    assert explorer.model_id  # as when it is displayed
+    references = [weakref.ref(each) for each in (explorer, explorer.graph, explorer._run.session)]
+    del explorer
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
