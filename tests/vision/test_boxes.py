@@ -73,6 +73,18 @@ def test_scores_and_boxes_in_either_order_and_unit():
     assert_found_both(detect(boxes[0, 1:] * SIDE, np.array([0, 1]), [0.72, 0.9]), "box-lists")
 
 
+@pytest.mark.parametrize("shape", [(2,), (1, 2), (1, 2, 1)])
+def test_lists_of_scores_and_classes_may_have_axes_of_one(shape):
+    scores, classes = np.float32([0.72, 0.9]).reshape(shape), np.arange(2).reshape(shape)
+    assert_found_both(detect([[CAT, DOG]], scores, classes), "box-lists")
+    assert len(detect([[CAT, DOG]], scores, labels=None).boxes) == 2
+
+
+def test_an_objectness_is_high_wherever_a_class_is():
+    assert detect(anchors(objectness=True), labels=None).head == "yolov5"
+    assert detect(anchors(), labels=None).head == "yolo"
+
+
 def test_scores_of_four_classes_are_not_taken_for_the_boxes():
     scores = [[[0.72, 0.1, 0, 0], [0.2, 0.9, 0, 0]]]
     assert_found_both(detect(scores, [[CAT, DOG]], labels=(*LABELS, "c", "d")), "scored-boxes")

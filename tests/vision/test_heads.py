@@ -240,3 +240,41 @@ def test_any_outputs_give_a_prediction_or_a_reason(rng):
                 continue
             read.add(head.name)
     assert len(read) > 0.5 * len(HEADS)
+
+
+def test_a_backbones_stages_are_an_embedding_and_a_detectors_levels_are_not():
+    stages = predict((1, 16, 32, 32), (1, 24, 16, 16), np.ones((1, 40, 8, 8), np.float32), size=(64, 64))
+    assert (stages.vector.tolist(), stages.patches.shape) == ([1] * 40, (8, 8, 40))
+    assert predict((1, 255, 8, 8), (1, 255, 4, 4), (1, 255, 16, 16), size=(128, 128)).head == ""
+
+
+def test_a_vector_from_a_hidden_layers_activation_is_an_embedding():
+    assert classify(ending_in(["HardSwish"], 1024)).head == "embedding"
+
+
+@pytest.mark.parametrize(
+    ("last", "biases", "label"),
+    [("Identity", [0, 2, 1], "class 1"), ("Sigmoid", [0, 2, 1], "class 1"), ("Sigmoid", [-3, -2, -4], "no class")],
+)
+def test_three_enlarged_maps_are_classes_and_not_colours(last, biases, label):
+    nodes = [
+        ("Conv", "x w b", "small", {"strides": [4, 4]}),
+        ("Shape", "x", "sizes", {}),
+        ("Resize", "small none none sizes", "large", {"mode": "linear"}),
+        (last, "large", "y", {}),
+    ]
+    weights = {"w": np.zeros((3, 3, 4, 4), np.float32), "b": np.float32(biases), "none": np.float32([])}
+    assert classify(onnx_model(nodes, {"x": (1, 3, 32, 48)}, ["y"], weights)).shares[0][1:] == (label, 1)
+
+
+def test_a_probability_for_each_pixel_is_a_mask_though_it_is_flat():
+    logits = np.full((20, 40), -9)
+    logits[:, 30:] = 9
+    mask = classify(ending_in(["Sigmoid"], logits.size, logits.ravel(), size=logits.shape))
+    np.testing.assert_array_equal(mask.classes, np.broadcast_to(np.arange(400) >= 300, (200, 400)))
+
+
+def test_keypoints_come_from_the_first_output_that_can_hold_them():
+    maps, table = np.zeros((1, 2, 25, 25), np.float32), np.full((1, 1200, 2), 0.5, np.float32)
+    assert len(predict(maps, table, task="keypoints").points) == 2
+    assert len(predict(table, maps, task="keypoints").points) == 1200

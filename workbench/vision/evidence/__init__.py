@@ -30,7 +30,7 @@ class Evidence:
         self.trial = Trial(model, feeder)
         has_maps = model.metadata.task in ("depth", "segmentation")
         self.outputs = [
-            Output(index, info, value, self.graph, self.size, has_maps)
+            Output(index, info, value, self.graph, self.size, has_maps or info.name == "predicted_depth")
             for index, (info, value) in enumerate(zip(self.signature.outputs, self.graph.outputs, strict=True))
         ]
         if all(output.shape[-1:] in ((), (None,)) and output.info.shape != () for output in self.outputs):

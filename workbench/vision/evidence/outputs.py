@@ -22,6 +22,7 @@ class Ending(Enum):
     SIGMOID = "a Sigmoid"
     TANH = "a Tanh"
     POSITIVE = "an operator that gives no negative number"
+    ACTIVATION = "the activation of a hidden layer"
     LINEAR = "a linear layer"
     POOLING = "a pooling"
     NORMALISATION = "a normalisation"
@@ -35,6 +36,7 @@ _ENDINGS: dict[type[Op], Ending] = {
     **dict.fromkeys((ops.Sigmoid, ops.HardSigmoid), Ending.SIGMOID),
     ops.Tanh: Ending.TANH,
     **dict.fromkeys((ops.Relu, ops.Exp, ops.Softplus), Ending.POSITIVE),
+    **dict.fromkeys((ops.Gelu, ops.HardSwish, ops.Silu), Ending.ACTIVATION),
     **dict.fromkeys((ops.Conv, ops.ConvTranspose, ops.MatMul), Ending.LINEAR),
     **dict.fromkeys((ops.ReduceMean, ops.AveragePool, ops.MaxPool), Ending.POOLING),
     **dict.fromkeys((ops.Normalize, ops.BatchNorm), Ending.NORMALISATION),
@@ -81,6 +83,11 @@ class Output:
         return None if self.is_selection else map_layout(self.info.shape, self.input_size, self.is_known_map)
 
     @property
+    def is_flat_map(self) -> bool:
+        """Whether it is one list with a probability for each pixel of the input."""
+        return self.length == math.prod(self.input_size) and min(self.input_size) > 16 and self.ending is Ending.SIGMOID
+
+    @property
     def channels(self) -> int:
         """Of a map."""
         return dict(zip(self.map_layout or "", self.shape, strict=False)).get("C") or 1
@@ -93,6 +100,14 @@ class Output:
     @cached_property
     def ending(self) -> Ending:
         return ending_of(self.value)
+
+    @property
+    def is_enlarged(self) -> bool:
+        """Whether a Resize is its last step, but for a Sigmoid. Segmenters end so, and makers of pictures do not."""
+        node = self.value.producer
+        while node and (node.op.rearranges or isinstance(node.op, (ops.Sigmoid, *_CONVERSIONS))):
+            node = node.inputs[0].producer
+        return node is not None and isinstance(node.op, ops.Resize) and self.follows(ops.Conv)
 
     @property
     def made_by(self) -> str:
@@ -161,7 +176,15 @@ def _ending(node: Node) -> Ending:
         return Ending.SIGMOID if op.high == 1 else Ending.POSITIVE
     if isinstance(op, ops.Div) and _is_length(node.inputs[1]):
         return Ending.NORMALISATION
+    if isinstance(op, ops.Mul) and (_is_gate_of(*node.inputs) or _is_gate_of(*node.inputs[::-1])):
+        return Ending.ACTIVATION
     return _ENDINGS.get(type(op), Ending.OTHER)
+
+
+def _is_gate_of(gate: Value, value: Value) -> bool:
+    """Exporters write a SiLU or a HardSwish as a value times its own sigmoid."""
+    node = gate.producer
+    return node is not None and isinstance(node.op, ops.Sigmoid | ops.HardSigmoid) and node.inputs[0] is value
 
 
 def _is_length(value: Value) -> bool:

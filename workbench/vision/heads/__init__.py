@@ -7,7 +7,18 @@ from functools import partial
 from typing import Any
 
 from workbench.vision.evidence.scaling import IMAGENET
-from workbench.vision.heads import classifiers, detectors, detr, embeddings, landmarks, maps, text
+from workbench.vision.heads import (
+    box_lists,
+    box_rows,
+    classifiers,
+    detr,
+    embeddings,
+    landmarks,
+    maps,
+    scored_boxes,
+    tensorflow_boxes,
+    text,
+)
 from workbench.vision.heads.head import Head, Task
 from workbench.vision.heads.yolo import anchors, rows
 
@@ -42,15 +53,15 @@ HEADS: tuple[Head, ...] = (
     Head("ultralytics-rtdetr", "detection", rows.match_rtdetr, _RT_DETR | _OPENCV),
     Head("detr", "detection", partial(detr.match_detr, with_softmax=True), _DETR),
     Head("detr-sigmoid", "detection", partial(detr.match_detr, with_softmax=False), _RF_DETR),
-    Head("rtdetr", "detection", detectors.match_rtdetr, _RT_DETR),
-    Head("torchvision", "detection", detectors.match_torchvision, _TORCHVISION),
-    Head("mmdeploy", "detection", detectors.match_mmdeploy, _MMDETECTION | _OPENCV),
-    Head("paddle-detection", "detection", detectors.match_paddle, _PADDLE),
-    Head("tflite-detection", "detection", detectors.match_tflite),
-    Head("tensorflow-detection", "detection", detectors.match_tensorflow),
-    Head("detection-output", "detection", detectors.match_detection_output),
-    Head("box-lists", "detection", detectors.match_lists),
-    Head("scored-boxes", "detection", detectors.match_scored_boxes),
+    Head("rtdetr", "detection", box_lists.match_rtdetr, _RT_DETR),
+    Head("torchvision", "detection", box_lists.match_torchvision, _TORCHVISION),
+    Head("mmdeploy", "detection", box_lists.match_mmdeploy, _MMDETECTION | _OPENCV),
+    Head("paddle-detection", "detection", box_rows.match_paddle, _PADDLE),
+    Head("tflite-detection", "detection", tensorflow_boxes.match_tflite),
+    Head("tensorflow-detection", "detection", tensorflow_boxes.match_tensorflow),
+    Head("detection-output", "detection", box_rows.match_detection_output),
+    Head("box-lists", "detection", box_lists.match_lists),
+    Head("scored-boxes", "detection", scored_boxes.match_scored_boxes),
     Head("class-maps", "segmentation", maps.match_class_maps),
     Head("class-indices", "segmentation", maps.match_class_indices),
     Head("mask", "segmentation", maps.match_mask),

@@ -35,9 +35,8 @@ def match_classes(evidence: Evidence) -> Match | None:
         strength, why = Strength.GRAPH, f"its output is named {output.name!r}"
     else:
         strength, why = Strength.SHAPES, f"{output.name!r} is one list of numbers"
-    return Match(
-        _among_others(evidence, output, strength), why, partial(_read_classes, output.index, output.ending), classes
-    )
+    read = partial(_read_classes, output.index, output.ending)
+    return Match(_among_others(evidence, output, strength), why, read, classes)
 
 
 def match_multi_label(evidence: Evidence) -> Match | None:
@@ -46,11 +45,10 @@ def match_multi_label(evidence: Evidence) -> Match | None:
         return None
     if _is_recorded_multi_label(evidence):
         strength, why = Strength.RECORDED, "its settings say that it is a multi-label classifier"
+    elif output.ending is Ending.SIGMOID and not output.is_flat_map:
+        strength, why = _among_others(evidence, output, Strength.GRAPH), output.made_by
     else:
-        strength = (
-            _among_others(evidence, output, Strength.GRAPH) if output.ending is Ending.SIGMOID else Strength.POSSIBLE
-        )
-        why = output.made_by
+        strength, why = Strength.POSSIBLE, output.made_by
     return Match(strength, why, partial(_read_multi_label, output.index, output.ending), Classes(output.length))
 
 
@@ -87,9 +85,9 @@ def _among_others(evidence: Evidence, output: Output, strength: Strength) -> Str
     if len(evidence.outputs) == 1:
         return strength
     is_for_anchors = any(each is not output and output.length in each.shape[:-1] for each in evidence.outputs)
-    return (
-        Strength.SHAPES if strength > Strength.SHAPES and not is_for_anchors else min(strength, Strength.GIVEN_THE_TASK)
-    )
+    if strength > Strength.SHAPES and not is_for_anchors:
+        return Strength.SHAPES
+    return min(strength, Strength.GIVEN_THE_TASK)
 
 
 def _is_recorded_multi_label(evidence: Evidence) -> bool:

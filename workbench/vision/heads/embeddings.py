@@ -1,8 +1,10 @@
 """A backbone's features: one vector, a table of tokens, or a small map with many channels."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 from workbench import ops
 from workbench.tensors.types import Array
@@ -41,10 +43,19 @@ def match_embedding(evidence: Evidence) -> Match | None:
         return None
     output = vector or grids[-1][0]  # the last of a backbone's maps is its deepest
     read = partial(_read, vector.index if vector else None, grids[-1][1] if grids else None)
+    if _is_pyramid(evidence.outputs):
+        return Match(Strength.GRAPH, "each of its maps is smaller and has more features than the one before", read)
     strength, why = _weigh(evidence, output)
     if len(evidence.outputs) > len(grids) + len(vectors) or len(vectors) > 1:
         strength = min(strength, Strength.GIVEN_THE_TASK)
     return Match(strength, why, read)
+
+
+def _is_pyramid(outputs: Sequence[Output]) -> bool:
+    """As a backbone's stages are. A detector's maps all have the same channels."""
+    if len(outputs) < 3 or not all(each.map_layout for each in outputs) or outputs[-1].channels <= outputs[0].channels:
+        return False
+    return all(after.zoom < before.zoom and after.channels >= before.channels for before, after in pairwise(outputs))
 
 
 def _weigh(evidence: Evidence, output: Output) -> tuple[Strength, str]:
@@ -57,7 +68,7 @@ def _weigh(evidence: Evidence, output: Output) -> tuple[Strength, str]:
         return Strength.GRAPH, output.made_by
     if not has_feature_width(width):
         return Strength.GIVEN_THE_TASK, f"{output.name!r} has {width} features"
-    if output.ending in (Ending.POOLING, Ending.POSITIVE, Ending.TANH):
+    if output.ending in (Ending.POOLING, Ending.POSITIVE, Ending.TANH, Ending.ACTIVATION):
         return Strength.GRAPH, f"{output.made_by}, with no classifier after it"
     return Strength.SHAPES, f"{output.name!r} has {width} features, a usual width for a network"
 

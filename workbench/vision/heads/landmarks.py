@@ -41,10 +41,12 @@ def match_coordinates(evidence: Evidence) -> Match | None:
         are_places = tried is not None and tried.min() > -0.2 and np.median(tried) > 0.2  # as logits never are
         strength = Strength.GRAPH if are_places or output.ending is Ending.SIGMOID else Strength.SHAPES
         why = f"{output.name!r} has the length of a well-known set of landmarks"
-    elif output.length is None and len(evidence.outputs) == 1:
+    elif output.length is None and len(evidence.outputs) == 1 and all((side or 1) < 1000 for side in output.shape):
         strength, why = Strength.SHAPES, f"{output.name!r} is a table of points"
     else:
-        strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} can be a list of points"
+        follows_maps = any(each.map_layout for each in evidence.outputs[: output.index])
+        strength = Strength.POSSIBLE if follows_maps else Strength.GIVEN_THE_TASK
+        why = f"{output.name!r} can be a list of points"
     return Match(strength, why, partial(_read_coordinates, output.index, _point_size(output)))
 
 
@@ -58,21 +60,20 @@ def match_heat_maps(evidence: Evidence) -> Match | None:
     elif are_heat_maps is not False:
         strength, why = Strength.SHAPES, f"{output.name!r} has a small map for each of {output.channels} joints"
     else:
-        is_sole = not any(map(_point_size, evidence.outputs))
-        strength, why = Strength.GIVEN_THE_TASK if is_sole else Strength.POSSIBLE, f"{output.name!r} is a stack of maps"
+        follows_points = any(map(_point_size, evidence.outputs[: output.index]))
+        strength = Strength.POSSIBLE if follows_points else Strength.GIVEN_THE_TASK
+        why = f"{output.name!r} is a stack of maps"
     return Match(strength, why, partial(_read_heat_maps, output.index, output.map_layout or ""))
 
 
 def match_simcc(evidence: Evidence) -> Match | None:
     """RTMPose's two outputs score each joint's place along the width, and along the height."""
     shapes = [each.shape for each in evidence.outputs]
-    if (
-        len(shapes) != 2
-        or any(len(shape) != 3 or None in shape[1:] for shape in shapes)
-        or shapes[0][1] != shapes[1][1]
-    ):
+    if len(shapes) != 2 or any(len(shape) != 3 or None in shape[1:] for shape in shapes):
         return None
-    if (shapes[0][2], shapes[1][2]) != (2 * evidence.size[1], 2 * evidence.size[0]):
+    height, width = evidence.size
+    joints = shapes[0][1]
+    if [shape[1:] for shape in shapes] != [(joints, 2 * width), (joints, 2 * height)]:
         return None
     return Match(Strength.GRAPH, "its outputs score each half pixel of the width and of the height", _read_simcc)
 
@@ -97,7 +98,7 @@ def _point_size(output: Output) -> int:
     if length := output.length:
         return _POINT_SIZES.get(length) or next((size for size in (2, 3) if length % size == 0), 0)
     sides = [side for side in output.shape if side not in (1, None)]
-    return sides[1] or 0 if len(sides) == 2 and sides[1] in (2, 3) and 0 < (sides[0] or 0) < 1000 else 0
+    return sides[1] if len(sides) == 2 and sides[0] and sides[1] in (2, 3) else 0
 
 
 def _read_coordinates(index: int, point_size: int, raw: Prediction) -> Keypoints:

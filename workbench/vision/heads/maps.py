@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from workbench.tensors.types import Array
-from workbench.vision.class_names import Classes
+from workbench.vision.class_names import Classes, name_each
 from workbench.vision.evidence import Evidence
 from workbench.vision.evidence.outputs import Ending, Output, has_feature_width, planes_of
 from workbench.vision.evidence.trial import sample_picture
@@ -22,6 +22,7 @@ from workbench.vision.results import Depth, Picture, Prediction, Segmentation
 _DEPTH_NAME = "depth(?!wise|_?to_?space)|disp(arity|_|$)|midas"
 _MASK_NAME = "mask|matt(e|ing)|alpha|segment"
 _LEAST_ZOOM = 1 / 8  # a smaller map holds features, or a detector's cells
+_OF_HIDDEN_LAYERS = (Ending.POSITIVE, Ending.ACTIVATION, Ending.POOLING)  # which scores of classes do not end in
 _ALIKE = 0.6  # the correlation above which an output is the input picture again
 
 
@@ -36,10 +37,12 @@ def match_class_maps(evidence: Evidence) -> Match | None:
         strength = Strength.GIVEN_THE_TASK
     elif evidence.labels_suit(output.channels, background=True):
         strength, why = Strength.GRAPH, f"{output.name!r} has a map for each label"
+    elif output.ending in _OF_HIDDEN_LAYERS or _is_picture(evidence, output):
+        strength = Strength.GIVEN_THE_TASK
     else:
-        strength = Strength.GIVEN_THE_TASK if _is_picture(evidence, output) else Strength.SHAPES
-    classes = Classes(output.channels, background=True)
-    return Match(_alone(evidence, output, strength), why, partial(_read_class_maps, *_place(output)), classes)
+        strength = Strength.SHAPES
+    read = partial(_read_separate_masks if output.ending is Ending.SIGMOID else _read_class_maps, *_place(output))
+    return Match(_alone(evidence, output, strength), why, read, Classes(output.channels, background=True))
 
 
 def match_class_indices(evidence: Evidence) -> Match | None:
@@ -57,7 +60,7 @@ def match_class_indices(evidence: Evidence) -> Match | None:
 def match_mask(evidence: Evidence) -> Match | None:
     output = _find_plane(evidence)
     if output is None:
-        return None
+        return _match_flat_mask(evidence)
     if _is_picture(evidence, output) or evidence.name_with(_DEPTH_NAME, output):
         strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is one map"
     elif output.ending in (Ending.SIGMOID, Ending.SOFTMAX):
@@ -70,6 +73,15 @@ def match_mask(evidence: Evidence) -> Match | None:
         strength = Strength.GIVEN_THE_TASK if _has_depths(evidence, output) else Strength.SHAPES
         why = f"{output.name!r} is one map, whose values suit a mask"
     return Match(_alone(evidence, output, strength), why, partial(_read_mask, *_place(output), output.ending))
+
+
+def _match_flat_mask(evidence: Evidence) -> Match | None:
+    """Keras's models often flatten their mask for the loss. From a grey picture, it may as well be a new picture."""
+    output = next((each for each in evidence.outputs if each.is_flat_map), None)
+    if output is None:
+        return None
+    strength = Strength.GRAPH if evidence.signature.channels == 3 else Strength.GIVEN_THE_TASK
+    return Match(strength, f"{output.made_by}, and has a number for each pixel", partial(_read_flat_mask, output.index))
 
 
 def match_depth(evidence: Evidence) -> Match | None:
@@ -133,20 +145,21 @@ def _is_picture(evidence: Evidence, output: Output) -> bool | None:
         return False
     if output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX, Ending.ARG_MAX):
         return False
-    if output.zoom > 1.1 or (output.channels == 3 and output.ending in (Ending.TANH, Ending.POSITIVE)):
+    if output.zoom > 1.1:
         return True
-    if output.ending is Ending.OTHER or (output.channels == 3 and output.ending is not Ending.LINEAR):
+    may_be_classes = output.channels == 1 or output.ending in (Ending.LINEAR, Ending.SIGMOID)
+    if not output.is_enlarged and (output.ending is Ending.OTHER or not may_be_classes):
         return True
     tried = evidence.tried(output)
     if tried is None:
         return None
     brightness = planes_of(tried, output.map_layout or "").astype(np.float32).mean(0)
     original = resize(luma(sample_picture()), brightness.shape, "bilinear")
-    if not np.isfinite(brightness).all() or brightness.std() == 0:
-        return None
-    if np.corrcoef(brightness.ravel(), original.ravel())[0, 1] > _ALIKE:
+    varies = np.isfinite(brightness).all() and brightness.std() > 0
+    if varies and np.corrcoef(brightness.ravel(), original.ravel())[0, 1] > _ALIKE:
         return True
-    return False if output.ending is Ending.SIGMOID else None
+    is_one_probability = output.channels == 1 and output.ending is Ending.SIGMOID
+    return False if is_one_probability or output.is_enlarged else None
 
 
 def _has_depths(evidence: Evidence, output: Output) -> bool | None:
@@ -163,6 +176,13 @@ def _read_class_maps(index: int, layout: str, raw: Prediction) -> Segmentation:
     return Segmentation.of(raw, planes_of(raw.values[index], layout))
 
 
+def _read_separate_masks(index: int, layout: str, raw: Prediction) -> Segmentation:
+    """Each class has a sigmoid of its own, so a pixel may be of none. Those pixels get a further class."""
+    planes = planes_of(raw.values[index], layout)
+    labels, _ = name_each(raw.labels, Classes(len(planes)))
+    return Segmentation.of(replace(raw, labels=(*labels, "no class")), [*planes, np.full_like(planes[0], 0.5)])
+
+
 def _read_class_indices(index: int, layout: str, raw: Prediction) -> Segmentation:
     [indices] = planes_of(raw.values[index], layout)
     check_classes(raw, indices)
@@ -174,7 +194,14 @@ def _read_mask(index: int, layout: str, ending: Ending, raw: Prediction) -> Segm
     is_probability = ending in (Ending.SIGMOID, Ending.SOFTMAX) or (
         ending is not Ending.LINEAR and are_probabilities(plane)
     )
-    probability = plane if is_probability else sigmoid(plane)
+    return _mask_of(raw, plane if is_probability else sigmoid(plane))
+
+
+def _read_flat_mask(index: int, raw: Prediction) -> Segmentation:
+    return _mask_of(raw, raw.values[index].reshape(raw.placement.input_size))
+
+
+def _mask_of(raw: Prediction, probability: Array) -> Segmentation:
     labels = raw.labels if len(raw.labels) > 1 else ("background", *(raw.labels or ["foreground"]))
     return Segmentation.of(replace(raw, labels=labels), [1 - probability, probability])
 

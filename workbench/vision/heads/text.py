@@ -24,12 +24,11 @@ def match_ctc(evidence: Evidence) -> Match | None:
         strength, why = Strength.RECORDED, "the file has an alphabet"
     elif is_line and len(evidence.outputs) == 1:
         is_scored = output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX, Ending.LINEAR)
-        strength, why = (
-            Strength.GRAPH if is_scored else Strength.SHAPES,
-            "it takes a low, wide picture, and scores steps along it",
-        )
+        strength = Strength.GRAPH if is_scored else Strength.SHAPES
+        why = "it takes a low, wide picture, and scores steps along it"
     else:
-        strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is a table of steps by characters"
+        strength = Strength.GIVEN_THE_TASK if len(evidence.outputs) == 1 else Strength.POSSIBLE
+        why = f"{output.name!r} is a table of steps by characters"
     return Match(strength, why, partial(_read, output.index))
 
 

@@ -137,8 +137,11 @@ def _starts_with_objectness(scores: Array) -> bool | None:
     """Scores that stand alone are quiet nearly everywhere. Those after an objectness need not be."""
     if scores.shape[1] < 2:
         return False
-    first = np.median(scores[:, 0])
-    best_of_rest = np.median(scores[:, 1:].max(1))
-    if first > 0.99 or first < _QUIET < best_of_rest:  # YOLOv6 fills the column with ones
+    first, best_of_rest = scores[:, 0], scores[:, 1:].max(1)
+    usual_first, usual_best = np.median(first), np.median(best_of_rest)
+    if usual_first > 0.99 or usual_first < _QUIET < usual_best:  # YOLOv6 fills the column with ones
         return True
-    return False if max(first, best_of_rest) < _QUIET else None
+    if max(usual_first, usual_best) >= _QUIET:
+        return None
+    # An objectness is high wherever a class is, and one class seldom is wherever another is.
+    return bool((first > 0.5).any() and np.array_equal(first > 0.5, best_of_rest > 0.5))

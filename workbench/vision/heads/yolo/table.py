@@ -65,7 +65,7 @@ class Table:
 
     def as_rows(self, value: Array) -> Array:
         """The output's value as [rows, width]."""
-        return value[0].T if self.is_transposed else value.reshape(-1, self.width)  # type: ignore[no-any-return]
+        return value[0].T if self.is_transposed else value.reshape(-1, self.width)
 
 
 def find_table(evidence: Evidence) -> Table | None:
@@ -160,7 +160,8 @@ def _by_values(evidence: Evidence, output: Output) -> Table:
     may_be_rtdetr = (count == _QUERIES or recorded_kind(evidence) == "detect") and not _recorded_family(evidence)
     if may_be_rtdetr and not is_transposed and rows is not None and are_probabilities(rows[:, : BOX + 1]):
         return Table(output, Rows.QUERIES, Strength.SHAPES, f"{why}, one for each of RT-DETR's queries")
-    return Table(output, Rows.ANCHORS, Strength.GIVEN_THE_TASK, f"{output.name!r} is a table", is_transposed)
+    strength = Strength.GIVEN_THE_TASK if len(evidence.outputs) <= 2 else Strength.POSSIBLE
+    return Table(output, Rows.ANCHORS, strength, f"{output.name!r} is a table", is_transposed)
 
 
 def _are_objects(rows: Array) -> bool:
