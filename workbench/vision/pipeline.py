@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from workbench.errors import InputError, NaNError
+from workbench.graph.metadata import Metadata
 from workbench.limits import reports_memory
 from workbench.model import Model
 from workbench.runtime.nans import has_nan, refuse_nans
@@ -93,7 +94,9 @@ class Pipeline:
         check_settings(settings)
         if not isinstance(model, Model):
             raise InputError(f"a pipeline needs a model, not {type(model).__name__}; get one from wb.load")
-        self.model, self.decoder, self.inputs = model, decode, dict(inputs or {})
+        self.model = model
+        self.decoder = decode
+        self.inputs = dict(inputs or {})
         self.min_score = model.metadata.min_score if min_score is None else min_score
         self.max_overlap = model.metadata.max_overlap if max_overlap is None else max_overlap
         self.backends, self.threads, self.precision = backends, threads, precision
@@ -198,16 +201,7 @@ class Pipeline:
         `wb.Pipeline(wb.load(path))` then needs no options, except `decode` and `inputs`, which are not saved.
         """
         self._check_settled()
-        metadata = replace(
-            self.model.metadata,
-            labels=self.labels,
-            image=hints_of(self.preprocessing),
-            task=self.task,
-            head=RAW if self.decoder else self.head,
-            min_score=self.min_score,
-            max_overlap=self.max_overlap,
-        )
-        Model(replace(self.model.source, metadata=metadata)).save(path)
+        Model(replace(self.model.source, metadata=metadata_of(self))).save(path)
 
     def occlusion(
         self,
@@ -255,16 +249,20 @@ class Pipeline:
             self._asked = _Asked(**state["asked"])
         else:  # the first release's form
             is_own = state["labels"] == self.model.metadata.labels
-            self._asked = _Asked(
-                None if state["task_is_guessed"] else state["task"], None, None if is_own else state["labels"]
-            )
+            task = None if state["task_is_guessed"] else state["task"]
+            self._asked = _Asked(task, head=None, labels=None if is_own else state["labels"])
         self._settled = state.get("settled", frozenset(SETTINGS) - self.preprocessing.guessed)
         self.feeder = Feeder(self.model, self.inputs, self.preprocessing.layout)
         self._choose_head()
 
     def __repr__(self) -> str:
-        reading = f"{self.task} by head {self.head!r}" if self.choice.head else "in doubt" if self.choice.doubt else RAW
-        reading = "your decode function" if self.decoder else f"{reading}{' (guess)' * self.choice.is_guess}"
+        if self.decoder:
+            reading = "your decode function"
+        elif self.choice.doubt:
+            reading = "in doubt"
+        else:
+            reading = f"{self.task} by head {self.head!r}" if self.choice.head else RAW
+            reading += " (guess)" if self.choice.is_guess else ""
         return f"<Pipeline of {self.model.name!r}: {reading}, {len(self.labels)} labels, {self.preprocessing}>"
 
     def _choose_head(self) -> Evidence:
@@ -272,7 +270,8 @@ class Pipeline:
         labels = self.model.metadata.labels if self._asked.labels is None else self._asked.labels
         evidence = Evidence(self.model, self.feeder, labels)
         self.choice: Choice = choose_head(evidence, self._asked.task, self._asked.head)
-        self.labels, self._notes = labels, [self.choice.note] if self.choice.note else []
+        self.labels = labels
+        self._notes = [self.choice.note] if self.choice.note else []
         if self.decoder is None and self.choice.match and self.choice.match.classes:
             try:
                 self.labels, self._notes = line_up(labels, self.choice.match.classes)
@@ -302,6 +301,20 @@ class Pipeline:
             if self.choice.is_guess:
                 return raw.noting(message)
             raise InputError("\n".join([f"{message}. They are:", *raw.lines()])) from problem
+
+
+def metadata_of(pipeline: Pipeline) -> Metadata:
+    """The model's metadata, with all that a file can record of the pipeline. A doubt about the head stays open."""
+    head = "" if pipeline.choice.doubt else pipeline.head
+    return replace(
+        pipeline.model.metadata,
+        labels=pipeline.labels,
+        image=hints_of(pipeline.preprocessing),
+        task=pipeline.task,
+        head=RAW if pipeline.decoder else head,
+        min_score=pipeline.min_score,
+        max_overlap=pipeline.max_overlap,
+    )
 
 
 def _given_labels(given: Labels | None) -> tuple[str, ...] | None:
