@@ -8,11 +8,11 @@
 Each name is imported on first use, so that `import workbench` loads neither Numba nor onnx nor matplotlib.
 """
 
-from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from workbench.display import Displayable as _Displayable
 from workbench.errors import BindingError, InputError, ModelError, UnsupportedError, WorkbenchError
+from workbench.uninterrupted import import_whole as _import_whole
 
 if TYPE_CHECKING:
     from workbench import lessons as lessons
@@ -78,9 +78,9 @@ __all__ += [*_HOMES, *_MODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return _import_module(f"workbench.{_MODULES[name]}")
+        return _import_whole(f"workbench.{_MODULES[name]}")
     if name in _HOMES:
-        return getattr(_import_module(f"workbench.{_HOMES[name]}"), name)
+        return getattr(_import_whole(f"workbench.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from workbench.errors import ModelError, WorkbenchError
-from workbench.machine import memory_limit
+from workbench.errors import InputError, ModelError, WorkbenchError
+from workbench.machine import memory_held, memory_limit
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,13 +19,29 @@ MAX_PADDING = 65_536  # at each end of an axis, for a sliding window
 MAX_PHASES = 16_384  # the product of a transposed convolution's strides; each phase is planned on its own
 MAX_ROWS = 2**22  # of a table that an attribute asks for, such as a detector's results
 
-_SURELY_FITS = 1 << 26  # below this, the system is not asked
+_SURELY_FITS = 1 << 24  # below this, the system is not asked
 
 
-def require_memory(nbytes: int, what: str) -> None:
-    """Raise `ModelError` for more than the machine has. Linux may grant it, and kill the process when it is used."""
-    if nbytes > _SURELY_FITS and nbytes > (limit := memory_limit()):
-        raise ModelError(f"{what} needs {nbytes / 1e9:,.1f} GB of memory, and the machine allows {limit / 1e9:.1f} GB")
+def require_memory(nbytes: int, what: str, *, partly_held: bool = False) -> None:
+    """Raise `ModelError` unless so many more bytes fit. Linux may grant them, and kill the process when they are used.
+
+    They must fit beside what the process holds, unless they are `partly_held`: a total that includes some of that.
+    """
+    if nbytes <= _SURELY_FITS:
+        return
+    limit = memory_limit()
+    held = 0 if partly_held else memory_held()
+    if nbytes + held > limit:
+        problem = f"{what} needs {nbytes / 1e9:,.1f} GB of memory, and the machine allows {limit / 1e9:.1f} GB"
+        raise ModelError(problem if nbytes > limit else f"{problem}, of which this process holds {held / 1e9:.1f} GB")
+
+
+def require_memory_for_input(nbytes: int, *, partly_held: bool = False) -> None:
+    """`require_memory` for what a model needs because of its input's size, which raises `InputError`."""
+    try:
+        require_memory(nbytes, "with this input, the model", partly_held=partly_held)
+    except ModelError as problem:
+        raise InputError(f"{problem}; use a smaller input or batch") from None
 
 
 def at_most(limit: int, count: int, what: str) -> int:

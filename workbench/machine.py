@@ -1,6 +1,5 @@
 """How much of the machine this process may use, which in a container is less than it can see."""
 
-import math
 import os
 import sys
 from contextlib import suppress
@@ -18,14 +17,22 @@ def available_threads() -> int:
     return max(1, min([cores, *(quota[0] // quota[1] for quota in quotas if len(quota) == 2 and min(quota) > 0)]))
 
 
-def memory_limit() -> float:
-    """The bytes of memory that the machine has, or that the cgroup allows; infinite if neither is known."""
-    limits: list[float] = [math.inf, *_numbers(CGROUP / "memory/memory.limit_in_bytes")]
+def memory_limit() -> int:
+    """The bytes of memory that the machine has, or that the cgroup allows."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total, *_numbers(CGROUP / "memory/memory.limit_in_bytes")]
     for folder in _cgroups():
         limits += _numbers(folder / "memory.max")
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    return min(limits)
+    return int(min(limits))
+
+
+def memory_held() -> int:
+    """The bytes that this process has in memory, less the pages of files, which the system can take back."""
+    import psutil
+
+    memory = psutil.Process().memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
 
 
 def peak_memory() -> int | None:

@@ -7,7 +7,6 @@ the models that are loaded or built after it; a kernel, to the sessions that are
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
@@ -20,6 +19,7 @@ from workbench.formats.lowering import L, Lowering
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.tensors.types import TensorType
+from workbench.uninterrupted import import_whole
 
 if TYPE_CHECKING:
     from workbench.authoring import simd
@@ -115,7 +115,7 @@ def unregister_kernel(op: type[Op]) -> None:
 
 def __getattr__(name: str) -> Any:
     if name == "simd":  # on demand, as it brings in Numba
-        return import_module("workbench.authoring.simd")
+        return import_whole("workbench.authoring.simd")
     raise AttributeError(f"wb.extend has no attribute {name!r}")
 
 
@@ -124,11 +124,11 @@ def __dir__() -> list[str]:
 
 
 def _custom_kernels() -> Any:
-    return import_module("workbench.backends.cpu.custom")
+    return import_whole("workbench.backends.cpu.custom")
 
 
 def _has_operators(format: str) -> bool:
-    return hasattr(import_module(f"workbench.formats.{format}"), "DIALECT")
+    return hasattr(import_whole(f"workbench.formats.{format}"), "DIALECT")
 
 
 def _like_first_input(op: Op, x: Value, *others: Value) -> TensorType:

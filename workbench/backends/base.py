@@ -90,6 +90,20 @@ def paths(graph: Graph, nodes: Iterable[Node], can_follow: Callable[[Node, Node]
     return list(groups.values())
 
 
+@dataclass(frozen=True)
+class Options:
+    """The user's wishes for how one plan computes. A backend reads those that concern it."""
+
+    winograd: bool = True  # whether 3x3 convolutions may use Winograd's algorithm
+
+
+class NotFiniteError(Exception):
+    """A segment met an infinity or a NaN in Winograd's algorithm, which spreads it to results that should be finite.
+
+    Users never see this: the session runs again, on a plan without Winograd.
+    """
+
+
 class Segment(Protocol):
     """Consecutive steps of one backend, ready to run."""
 
@@ -108,8 +122,8 @@ class Backend:
     name: ClassVar[str]
     device: ClassVar[str] = HOST
 
-    def __init__(self, threads: int, winograd: bool = True) -> None:
-        self.threads, self.winograd = threads, winograd
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
 
     def unavailable(self) -> str | None:
         """Why this machine cannot run the backend at all, in words for the user; None if it can."""
@@ -123,7 +137,7 @@ class Backend:
         """Gather this backend's nodes into those that run as one, in the place of the last of them."""
         return [[node] for node in nodes]
 
-    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+    def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         """The steps that compute a group, whose results it places in `memory`. A mere view needs none."""
         raise NotImplementedError
 

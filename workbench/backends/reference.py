@@ -8,7 +8,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from workbench import ops
-from workbench.backends.base import Backend, Segment, Step, precision_of
+from workbench.backends.base import Backend, Options, Segment, Step, precision_of
 from workbench.backends.memory import Frame, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError
 from workbench.graph.builder import GraphBuilder
@@ -23,7 +23,7 @@ class Reference(Backend):
     def decline(self, node: Node) -> str | None:
         return node.op.reason if isinstance(node.op, ops.Foreign) else None
 
-    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+    def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         (node,) = group
         return [python_step(self.name, node.op.name, node, memory).credit(group)]
 

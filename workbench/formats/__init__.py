@@ -7,7 +7,6 @@
 A format's code is imported only when a file gets as far as its turn.
 """
 
-from importlib import import_module
 from types import ModuleType
 
 from workbench.errors import ModelError, require
@@ -16,6 +15,7 @@ from workbench.formats.files import ModelFile
 from workbench.formats.impostors import explain
 from workbench.formats.lowering import Dialect
 from workbench.graph.source import SourceGraph, arrange
+from workbench.uninterrupted import import_whole
 
 # Folder: the usual endings of its main file. Those with a sure signature come first.
 FORMATS: dict[str, tuple[str, ...]] = {
@@ -47,4 +47,4 @@ def dialect_named(name: str) -> Dialect:
 
 
 def _module(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
+    return import_whole(f"{__name__}.{name}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from workbench.errors import ModelError, require
-from workbench.graph.constant import SMALL, Constant, DerivedConstant
+from workbench.graph.constant import SMALL, Constant, DelayedConstant, DerivedConstant
 from workbench.graph.graph import Node, Op, Value
 from workbench.limits import require_memory
 from workbench.tensors.types import Array, Quant, TensorType, UnknownRankError
@@ -60,19 +60,27 @@ class GraphBuilder:
         types = _infer(op, inputs)
         constants = [value.constant for value in inputs if value.constant is not None]
 
-        growth = sum(kind.nbytes for kind in types if kind.is_static) - sum(value.type.nbytes for value in inputs)
-        require_memory(_TEMPORARIES * growth, f"computing a constant of {types[0]}")
+        result_bytes = sum(kind.nbytes for kind in types if kind.is_static)
+        growth = result_bytes - sum(value.type.nbytes for value in inputs)
+        what = f"computing a constant of {types[0]}"
+        require_memory(_TEMPORARIES * growth, what)
 
         def compute() -> list[Array]:
+            arrays = [constant.array() for constant in constants]
+            require_memory(max(_TEMPORARIES * growth, result_bytes), what)  # the process may hold more by now
             try:
-                return op.apply([constant.array() for constant in constants], [kind.dtype for kind in types])
+                return op.apply(arrays, [kind.dtype for kind in types])
             except (ValueError, IndexError) as problem:  # NumPy's words for values that do not fit
                 raise ModelError(f"{op.name} fails on its constant inputs: {problem}") from problem
 
         depth = 1 + max((constant.depth for constant in constants), default=0)
-        if len(types) == 1 and types[0].is_static and types[0].size > SMALL and depth <= DerivedConstant.MAX_DEPTH:
+        waiting = 1 + max((constant.waiting for constant in constants), default=0)
+        is_large = len(types) == 1 and types[0].is_static and types[0].size > SMALL
+        if is_large and waiting <= DelayedConstant.MAX_WAITING:
+            if depth > DerivedConstant.MAX_DEPTH:
+                return (Value(types[0], constant=DelayedConstant(lambda: compute()[0], waiting)),)
             key = (op, *(constant.key for constant in constants))
-            return (Value(types[0], constant=DerivedConstant(lambda: compute()[0], key, depth)),)
+            return (Value(types[0], constant=DerivedConstant(lambda: compute()[0], key, depth, waiting)),)
         return tuple(self.constant(data, quant=kind.quant) for data, kind in zip(compute(), types, strict=True))
 
     def _append(self, node: Node) -> None:

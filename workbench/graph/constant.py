@@ -11,7 +11,8 @@ SMALL = 4096  # elements: above any bias, shape or table of scales
 class Constant:
     """An array, with a `key` that is equal for constants made in the same way, in any plan of one model."""
 
-    depth = 0
+    depth = 0  # the longest chain of recipes that each `array()` works through
+    waiting = 0  # the same for the first `array()`
 
     def __init__(self, array: Array) -> None:
         self._array = array
@@ -37,8 +38,26 @@ class DerivedConstant(Constant):
 
     MAX_DEPTH = 6  # bounds the work that a long chain of recipes repeats
 
-    def __init__(self, compute: Callable[[], Array], key: Hashable, depth: int) -> None:
-        self._compute, self.key, self.depth = compute, key, depth
+    def __init__(self, compute: Callable[[], Array], key: Hashable, depth: int, waiting: int) -> None:
+        self._compute, self.key, self.depth, self.waiting = compute, key, depth, waiting
 
     def array(self) -> Array:
         return self._compute()
+
+
+class DelayedConstant(Constant):
+    """A large constant at the end of a long chain of recipes. It is computed once, and not before it is needed.
+
+    A plan that is too large can thus be refused before its masks have taken any memory.
+    """
+
+    MAX_WAITING = 60  # bounds the recursion when the chain is computed at last
+
+    def __init__(self, compute: Callable[[], Array], waiting: int) -> None:
+        self._compute: Callable[[], Array] | None = compute
+        self.key, self.waiting = object(), waiting
+
+    def array(self) -> Array:
+        if (compute := self._compute) is not None:
+            self._array, self._compute = compute(), None
+        return self._array

@@ -1,6 +1,6 @@
 """The rules for using a caller's memory: what counts as a buffer, and when one must go through a copy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, Literal
@@ -40,6 +40,21 @@ class Bound:
     def result(self) -> Any:
         """What a run returns for it. A session buffer must be mapped to be read, wherever it is."""
         return self.given if self.on_device or isinstance(self.given, SessionBuffer) else self.array
+
+    def locator(self) -> Callable[[], Hashable] | None:
+        """A function that says where the memory is now; None if it cannot move while we hold it.
+
+        Holding an array does not stop `resize(refcheck=False)`, or PyTorch's `resize_`, from freeing its memory.
+        """
+        given, array = self.given, self.array
+        if isinstance(given, SessionBuffer):
+            return None
+        if self.on_device:
+            return lambda: (there := device_array(given)) and (there.block.address, there.shape)
+        if not isinstance(given, np.ndarray) and hasattr(given, "__dlpack__"):
+            return lambda: (address_of(now := _from_dlpack(given)), now.shape)
+        owner = _owner(array)
+        return lambda: (address_of(owner), owner.size, array.shape)
 
     def overlaps(self, other: "Bound") -> bool:
         if self.on_device != other.on_device:
@@ -194,6 +209,12 @@ def _as_array(where: str, given: Any, value: Value) -> Array | DeviceArray:
     if array.nbytes != value.type.nbytes:
         raise BindingError(f"{where} needs {value.type}, which is {value.type.nbytes} bytes, not {array.nbytes}")
     return array.view(value.dtype).reshape(value.sizes)
+
+
+def _owner(array: Array) -> Array:
+    """The array whose memory this one is a view of, or else itself."""
+    base = array.base.obj if isinstance(array.base, memoryview) else array.base
+    return _owner(base) if isinstance(base, np.ndarray) else array
 
 
 def _from_dlpack(given: Any) -> Array:

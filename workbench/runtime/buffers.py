@@ -1,11 +1,13 @@
 """Memory that a session owns and the caller borrows, so that the same code serves any device."""
 
+import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from contextlib import contextmanager
 
 from workbench.backends.device import DeviceArray, DeviceMemory
 from workbench.errors import BindingError
+from workbench.limits import require_memory_for_input
+from workbench.runtime.turns import Turns
 from workbench.tensors.layout import Sizes, aligned_empty, dense_strides
 from workbench.tensors.types import Array, DType, describe
 
@@ -24,15 +26,16 @@ class SessionBuffer:
         shape: Sizes,
         dtype: DType,
         access: str,
-        lock: AbstractContextManager[Any],
+        turns: Turns,
         device: DeviceMemory | None = None,
     ) -> None:
         if access not in ACCESS_MODES:
             raise BindingError(f"access must be one of {ACCESS_MODES}, not {access!r}")
         self.name, self.shape, self.dtype, self.access, self.mapped = name, shape, dtype, access, False
+        require_memory_for_input(math.prod(shape) * dtype.itemsize)
         self._array: Array | None = aligned_empty(shape, dtype)
         self._array[...] = 0
-        self._lock, self._device = lock, device
+        self._turns, self._device = turns, device
         self._remote: DeviceArray | None = None
         if device is not None:
             block = device.allocate(self._array.nbytes)
@@ -42,23 +45,31 @@ class SessionBuffer:
     @contextmanager
     def map(self) -> Iterator[Array]:
         """The contents as an array, for the length of a `with` block. Copy whatever is needed after it."""
-        with self._lock:  # the session's, so that a run on another thread ends first
-            if self.mapped:
-                raise BindingError(f"the buffer for {self.name!r} is already mapped")
-            array = self._memory().view()
-            if self._device and self._remote and self.access != "write":
-                self._device.read(self._remote.block, array)
-            array.flags.writeable, self.mapped = self.access != "read", True
+        self._memory()
+        array = self._turns.take(self._map)  # so that a run on another thread ends first
         try:
             yield array
         finally:
-            with self._lock:
-                array.flags.writeable = self.mapped = False
-                if self._device and self._remote and self.access != "read":
-                    self._device.write(self._remote.block, array)
+            array.flags.writeable = False
+            if not self._turns.closed:
+                self._turns.take(self._unmap, array)
 
     def __repr__(self) -> str:
         return f"<SessionBuffer {self.name!r} {describe(self.dtype, self.shape)}, access={self.access!r}>"
+
+    def _map(self) -> Array:
+        if self.mapped:
+            raise BindingError(f"the buffer for {self.name!r} is already mapped")
+        array = self._memory().view()
+        if self._device and self._remote and self.access != "write":
+            self._device.read(self._remote.block, array)
+        array.flags.writeable, self.mapped = self.access != "read", True
+        return array
+
+    def _unmap(self, array: Array) -> None:
+        self.mapped = False
+        if self._device and self._remote and self.access != "read":
+            self._device.write(self._remote.block, array)
 
     def _memory(self) -> Array:
         if self._array is None:
@@ -70,4 +81,4 @@ class SessionBuffer:
         return self._remote or self._memory()
 
     def _release(self) -> None:
-        self._array = self._remote = None
+        self._array, self._remote, self.mapped = None, None, False

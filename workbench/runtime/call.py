@@ -1,14 +1,14 @@
 """A session bound to the caller's buffers."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
 
-from workbench.errors import BindingError, WorkbenchError
+from workbench.errors import BindingError
+from workbench.runtime.binding import Bound
 from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.execute import Execution
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.profile import Profile
+from workbench.runtime.turns import Turns
 
 
 class Call:
@@ -20,36 +20,43 @@ class Call:
     def __init__(
         self,
         execution: Execution,
-        buffers: Sequence[SessionBuffer],
-        results: list[Any],
-        lock: AbstractContextManager[Any],
+        inputs: Sequence[Bound],
+        outputs: Sequence[Bound],
+        turns: Turns,
+        execute: Callable[[Execution], object],
         profile: Callable[[Execution, int, Iterable[str]], Profile],
     ) -> None:
         self._execution: Execution | None = execution
-        self._buffers, self._lock, self._profile = buffers, lock, profile
-        self._outputs = Outputs(execution.plan.graph.output_names, results)
+        self._turns, self._execute, self._profile = turns, execute, profile
+        bound = [*inputs, *outputs]
+        self._buffers = [each.given for each in bound if isinstance(each.given, SessionBuffer)]
+        self._places = [(each, locate, locate()) for each in bound if (locate := each.locator()) is not None]
+        self._outputs = Outputs(execution.plan.graph.output_names, [each.result for each in outputs])
 
     def run(self) -> Outputs:
         """Fill the output buffers, and return them: host memory as arrays, and any other buffer as it was given."""
-        with self._lock:
-            self._ready().run()
-            return self._outputs
+        return self._turns.take(self._run)
 
     def profile(self, runs: int = 10, *, counters: Iterable[str] = ()) -> Profile:
         """As `session.profile`. Each copied input or output is a "copy" event, and each output in place a "sync"."""
-        with self._lock:
-            return self._profile(self._ready(), runs, counters)
+        return self._turns.take(lambda: self._profile(self._ready(), runs, counters))
 
     def __repr__(self) -> str:
         return f"<Call that writes {self._outputs}>" if self._execution else "<Call of a closed session>"
 
+    def _run(self) -> Outputs:
+        self._execute(self._ready())
+        return self._outputs
+
     def _ready(self) -> Execution:
-        if self._execution is None:
-            raise WorkbenchError("this call's session is closed; compile and bind again")
+        assert self._execution is not None, "a closed session gives no turn"
         for buffer in self._buffers:
             if buffer.mapped:
                 raise BindingError(f"the buffer for {buffer.name!r} is mapped; leave its `with` block before running")
+        for bound, locate, place in self._places:
+            if locate() != place:
+                raise BindingError(f"{bound} was resized or moved after it was bound; bind it again")
         return self._execution
 
     def _release(self) -> None:
-        self._execution, self._buffers, self._outputs = None, (), Outputs((), [])
+        self._execution, self._buffers, self._places, self._outputs = None, [], [], Outputs((), [])

@@ -10,6 +10,7 @@ from workbench.backends.base import Segment
 from workbench.backends.memory import ARENA_SLOT
 from workbench.graph.graph import Graph
 from workbench.runtime.execute import Execution
+from workbench.runtime.turns import Turns
 from workbench.tensors.types import Array
 
 
@@ -30,9 +31,17 @@ Callback: TypeAlias = Callable[[NodeCall], object]
 
 
 def run_with_callbacks(
-    execution: Execution, steps: Sequence[Segment], lowered: Graph, before: Callback | None, after: Callback | None
+    execution: Execution,
+    steps: Sequence[Segment],
+    turns: Turns,
+    lowered: Graph,
+    before: Callback | None,
+    after: Callback | None,
 ) -> None:
-    """`execution` has every activation as an output, and `steps` are its steps, one a segment."""
+    """`execution` has every activation as an output, and `steps` are its steps, one a segment.
+
+    The session is busy only while steps run. A callback may thus use it or close it.
+    """
     plan, done = execution.plan, 0
     if plan.device is not None:  # as on the host, an arena of its own lets a callback use the session
         execution.frame.on_device = {ARENA_SLOT: plan.device.memory.allocate(plan.device.arena_bytes)}
@@ -49,7 +58,7 @@ def run_with_callbacks(
                 origin = value.producer.origin if value.producer else ()
                 needed = [last_write.get(view.buffer, -1)] if view else [last_use.get(each, -1) for each in origin]
                 end = max(done, max(needed, default=-1) + 1)
-                execution.advance(steps[done:end])
+                turns.take(execution.advance, steps[done:end])
                 done, found[name] = end, execution.result(position[name])
             elif name in lowered.tensors and (data := lowered.tensors[name].data) is not None:
                 found[name] = data
@@ -64,7 +73,7 @@ def run_with_callbacks(
             outputs = tensors(node.outputs)
             if after is not None:
                 after(NodeCall(node.name, node.op_type, inputs, outputs))
-    execution.advance(steps[done:])
+    turns.take(execution.advance, steps[done:])
     execution.end()
 
 

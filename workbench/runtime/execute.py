@@ -8,6 +8,7 @@ import numpy as np
 from workbench.backends.base import Segment
 from workbench.backends.device import DeviceArray
 from workbench.backends.memory import ARENA_SLOT, Frame, View
+from workbench.limits import require_memory_for_input
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import Recording
 from workbench.tensors.layout import aligned_empty
@@ -28,6 +29,7 @@ class Execution:
         self, plan: Plan, arena: Array, inputs: Sequence[Array], outputs: list[Array], staged: Collection[int] = ()
     ) -> None:
         self.plan, self.outputs, graph = plan, outputs, plan.graph
+        self._inputs, self._staged_ends = inputs, staged
         blocks, self._staged = [*inputs, *outputs], []
         self._late = plan.copied_outputs  # those that are not in the caller's array when the last step ends
         for at in plan.unplaced_ends:
@@ -50,9 +52,15 @@ class Execution:
     @classmethod
     def with_new_outputs(cls, plan: Plan, arena: Array, inputs: Sequence[Array]) -> "Execution":
         """For inputs that have the right types, and any strides."""
+        require_memory_for_input(plan.output_bytes)
         outputs = [_NOTHING if view is None else np.empty(view.shape, view.dtype) for view in plan.outputs]
         staged = [at for at, view in enumerate(plan.inputs) if view is not None and not is_direct(inputs[at])]
         return cls(plan, arena, inputs, outputs, staged)
+
+    def again(self, plan: Plan, arena: Array) -> "Execution":
+        """The same run on another plan. It reads the staged copies, since an output may have overwritten an input."""
+        inputs = [self.frame.blocks[1 + at] if at in self._staged_ends else x for at, x in enumerate(self._inputs)]
+        return Execution(plan, arena, inputs, self.outputs, [at for at in self._staged_ends if at >= len(inputs)])
 
     def run(self, recording: Recording | None = None) -> list[Array]:
         self.begin(recording)

@@ -1,21 +1,46 @@
 """The plan: the kernel calls and the memory that compute a model for one set of input shapes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
-from workbench.backends.base import Segment, Step
+from workbench.backends.base import Options, Segment, Step
 from workbench.backends.device import DeviceMemory
 from workbench.backends.memory import HOST, Buffer, View
 from workbench.display import Displayable
 from workbench.graph.graph import Graph, Value
 from workbench.graph.source import SourceGraph
+from workbench.runtime.borders import DeviceEnd
+from workbench.tensors.types import Array, Shape
 
 # What became of a source node: a step does its work; it was computed ahead of time; it only renames or re-views
 # memory; or no output needs it.
 Fate: TypeAlias = Literal["step", "folded", "aliased", "dead"]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a plan is made for: a cut of the lowered graph, with the shape of each input.
+
+    `values` has, by position, the inputs whose values decide other tensors' sizes. `ends` are those bound on a device.
+    """
+
+    graph: Graph
+    shapes: Sequence[Shape | None]
+    values: Mapping[int, Array]
+    options: Options
+    ends: Sequence[DeviceEnd] = ()
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two requests of one session that the same plan serves."""
+        values = (array.tobytes() for array in self.values.values())
+        return self.graph.output_names, self.options, *self.shapes, *values, *self.ends
+
+    def without_winograd(self) -> "Request":
+        return replace(self, options=replace(self.options, winograd=False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +73,7 @@ class Plan(Displayable):
     fates: Mapping[str, Fate]
     compile_ns: int
     views: Mapping[Value, View]
+    request: Request
     device: DevicePart | None = None
 
     def writes_in_place(self, output: int) -> bool:
@@ -66,10 +92,20 @@ class Plan(Displayable):
         views = (*self.inputs, *self.outputs)
         return tuple(at for at, view in enumerate(views) if view is None or view.buffer.device != HOST)
 
+    @cached_property
+    def output_bytes(self) -> int:
+        """Of the outputs that have a fixed size."""
+        return sum(view.nbytes for view in self.outputs if view is not None)
+
     def device_for(self, name: str) -> DeviceMemory | None:
         """The device, if that is where the input or output of this name is read or made."""
         names = [*(x.name for x in self.graph.inputs), *self.graph.output_names]
         return self.device.memory if self.device and names.index(name) in self.device.crossing else None
+
+    def constant_bytes(self) -> dict[int, int]:
+        """The size of each constant array that the steps read, by its `id`."""
+        buffers = (view.buffer for step in self.steps for view in step.reads)
+        return {id(buffer.array): buffer.nbytes for buffer in buffers if buffer.array is not None}
 
     def live_bytes(self) -> Sequence[int]:
         """At each step, the size of the arena's buffers that are alive."""

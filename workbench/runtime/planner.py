@@ -8,23 +8,26 @@ from time import perf_counter_ns
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from workbench import ops
-from workbench.backends.base import Backend, Segment, Step
+from workbench.backends.base import Backend, Options, Segment, Step
 from workbench.backends.device import DeviceBackend
 from workbench.backends.memory import HOST, Buffer, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError, UnsupportedError
+from workbench.graph.collector import collector_paused
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.source import SourceGraph
-from workbench.limits import require_memory
+from workbench.limits import require_memory_for_input
 from workbench.passes import optimise, shrink
 from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
 from workbench.runtime.arena import assign_offsets
-from workbench.runtime.borders import Borders, DeviceEnd
+from workbench.runtime.borders import Borders
 from workbench.runtime.naming import StepNamer
-from workbench.runtime.plan import DevicePart, Fate, Plan
+from workbench.runtime.plan import DevicePart, Fate, Plan, Request
 from workbench.tensors.types import Array, Shape, describe
+from workbench.uninterrupted import forks_delayed
 from workbench.wording import some
 
+_LARGE_GRAPH = 2000  # nodes; below this, freeing what the passes drop matters more than the time that it takes
 _OPAQUE = "its inputs are not plain tensors"
 _Choices = dict[Node, tuple[Backend, list[str]]]
 _STORES: WeakKeyDictionary[SourceGraph, WeakValueDictionary[Hashable, Array]] = WeakKeyDictionary()
@@ -52,18 +55,23 @@ class Planner:
         """Refuse at once what no input shape could make runnable."""
         self._choose(node for node in graph.nodes if isinstance(node.op, ops.Foreign))
 
-    def plan(
-        self, graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array], ends: Sequence[DeviceEnd] = ()
-    ) -> Plan:
-        """For a cut of the lowered graph; `shapes` and `values` are as `specialise` takes them."""
-        started = perf_counter_ns()
+    def plan(self, request: Request) -> Plan:
+        with forks_delayed(), collector_paused(len(request.graph.nodes) > _LARGE_GRAPH):
+            return self._plan(request)
+
+    def _plan(self, request: Request) -> Plan:
+        started, graph, ends = perf_counter_ns(), request.graph, request.ends
         if graph not in self._shrunk:
             self._shrunk[graph] = None if (smaller := shrink(graph)) is graph else smaller
-        sized = _specialised(self._shrunk[graph] or graph, shapes, values)
-        _check_size(max((y.type.nbytes for n in sized.nodes for y in n.outputs if y.type.is_static), default=0))
+        sized = _specialised(self._shrunk[graph] or graph, request.shapes, request.values)
+        results = (y for node in sized.nodes for y in node.outputs if y.type.is_static)
+        require_memory_for_input(max((y.type.nbytes for y in results), default=0), partly_held=True)
         final = narrow_weights(optimise(sized), self.precision)
-        given = sum(x.type.nbytes for x in {*final.readers, *final.outputs} if x.producer is None and is_placeable(x))
-        _check_size(given)  # the inputs and the weights, before any are computed or packed
+        leaves = [x for x in {*final.readers, *final.outputs} if x.producer is None and is_placeable(x)]
+        given = sum(x.type.nbytes for x in leaves)
+        require_memory_for_input(given, partly_held=True)
+        weights = sum(x.type.nbytes for x in leaves if x.constant is not None)
+        require_memory_for_input(weights - sum(packed.nbytes for packed in list(self._store.values())))
         memory = Memory(final, self._store)
         inputs = tuple(memory.place(x) if is_placeable(x) and x.constant is None else None for x in final.inputs)
         for slot, view in enumerate(inputs, 1):
@@ -74,7 +82,7 @@ class Planner:
         if self.device and (ends or any(backend is self.device for backend, _ in chosen.values())):
             borders = Borders(memory, self.device, ends, steps)
             inputs = tuple(borders.receive(at) or view for at, view in enumerate(inputs))
-        outputs = self._emit(final, chosen, memory, borders, steps)
+        outputs = self._emit(final, chosen, memory, borders, steps, request.options)
         self._namer.put_main_node_first(steps)
         for slot, view in enumerate(outputs, 1 + len(inputs)):
             if (
@@ -91,7 +99,8 @@ class Planner:
             device = DevicePart(self.device.memory, there, assign_offsets(there), borders.crossing())
             device.memory.arena(device.arena_bytes)  # so that a plan that cannot run is refused now
         arena_bytes = assign_offsets(buffers)
-        _check_size(given + arena_bytes + sum(view.nbytes for view in outputs if view is not None))
+        output_bytes = sum(view.nbytes for view in outputs if view is not None)
+        require_memory_for_input(given + arena_bytes + output_bytes, partly_held=True)
         segments = tuple(self._named[name].link(list(run)) for name, run in groupby(steps, lambda step: step.backend))
         fates, took = self._fates(graph, final, steps), perf_counter_ns() - started
         views = (borders or memory).activations()
@@ -107,6 +116,7 @@ class Planner:
             fates,
             took,
             views,
+            request,
             device,
         )
 
@@ -115,7 +125,7 @@ class Planner:
         return [self._named[step.backend].link([step]) for step in plan.steps]
 
     def _emit(
-        self, graph: Graph, chosen: _Choices, host: Memory, borders: Borders | None, steps: list[Step]
+        self, graph: Graph, chosen: _Choices, host: Memory, borders: Borders | None, steps: list[Step], options: Options
     ) -> tuple[View | None, ...]:
         """Append the steps, and return the outputs' views. With no `borders`, everything is on the host."""
         groups = {
@@ -127,7 +137,7 @@ class Planner:
         for node in filter(groups.__contains__, graph.nodes):
             backend, reasons = chosen[node]
             memory = borders.memory_for(groups[node], backend) if borders else host
-            for step in backend.emit(groups[node], memory):
+            for step in backend.emit(groups[node], memory, options):
                 step.notes = (*reasons, *step.notes)
                 steps.append(step)
             for value in filter(is_placeable, filter(graph.output_set.__contains__, node.outputs)):
@@ -218,13 +228,6 @@ def _specialised(graph: Graph, shapes: Sequence[Shape | None], values: Mapping[i
         )
         hint = "Models that halve their input several times often need sizes that are multiples of 32."
         raise InputError(f"the model cannot take {given}: {problem}.\n{hint}") from problem
-
-
-def _check_size(nbytes: int) -> None:
-    try:
-        require_memory(nbytes, "with this input, the model")
-    except ModelError as problem:
-        raise InputError(f"{problem}; use a smaller input or batch") from None
 
 
 def _lifetimes(steps: Sequence[Step], outputs: Sequence[View | None]) -> tuple[Buffer, ...]:

@@ -7,12 +7,16 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
+from workbench.limits import reports_memory, require_memory
 from workbench.tensors.layout import Sizes
 from workbench.tensors.requests import as_dtype, as_shape, native
 from workbench.tensors.types import Array, DType, TensorType, is_float
 
+_BYTES_A_NUMBER = 32  # while it is drawn: four arrays of 64 bits
 
+
+@reports_memory
 def random_tensor(
     shape: int | Iterable[int],
     dtype: DTypeLike = "float32",
@@ -29,6 +33,10 @@ def random_tensor(
     kind = TensorType(native(as_dtype(dtype)), as_shape(shape))
     if not kind.is_static:
         raise InputError(f"cannot fill {kind}, which has an open size")
+    try:
+        require_memory(_BYTES_A_NUMBER * kind.size, f"a random {kind}")
+    except ModelError as problem:
+        raise InputError(str(problem)) from None
     try:
         rng = np.random.default_rng(seed)
     except (TypeError, ValueError) as problem:

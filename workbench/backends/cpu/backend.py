@@ -5,7 +5,7 @@ from itertools import filterfalse, groupby
 
 from workbench import ops
 from workbench.backends import actions, movement
-from workbench.backends.base import Backend, Segment, Step, paths
+from workbench.backends.base import Backend, Options, Segment, Step, paths
 from workbench.backends.cpu import custom
 from workbench.backends.cpu.segment import Joined, Launch, NativeSegment
 from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, products, suppression
@@ -39,8 +39,8 @@ _EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
 class Cpu(Backend):
     name = "cpu"
 
-    def __init__(self, threads: int, winograd: bool = True) -> None:
-        super().__init__(threads, winograd)
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
         self._team: Team | None = None
         self._custom = dict(custom.KERNELS)
 
@@ -70,8 +70,8 @@ class Cpu(Backend):
         others = filterfalse(set(alone).__contains__, nodes)
         return [*paths(graph, others, _can_follow), *([node] for node in alone)]
 
-    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
-        emission = Emission(memory, self.threads, self.winograd)
+    def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
+        emission = Emission(memory, self.threads, options.winograd)
         if self._is_custom(group[0]):
             self._custom[type(group[0].op)].emit(emission, group[0])
             return emission.steps

@@ -16,6 +16,7 @@ from workbench.backends.movement import in_order
 from workbench.errors import InputError
 from workbench.graph.graph import Node, Op
 from workbench.tensors.types import Array
+from workbench.uninterrupted import uninterrupted
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class _Call:
         """Now, so that a mistake shows when the model is compiled, and a profile does not count the wait."""
         try:
             arguments = self._arguments(lambda view: np.empty((0,) * len(view.shape), view.dtype))
-            self.compiled.compile(tuple(map(numba.typeof, arguments)))
+            uninterrupted(lambda: self.compiled.compile(tuple(map(numba.typeof, arguments))))
         except (NumbaError, ValueError, RuntimeError) as problem:
             raise InputError(f"kernel {self.name} does not compile for {self.node.origin[0]!r}: {problem}") from problem
 

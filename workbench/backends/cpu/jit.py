@@ -21,6 +21,7 @@ from numba.core.registry import cpu_target
 
 from workbench.backends import cache as disk
 from workbench.backends.cpu.cache import folder
+from workbench.uninterrupted import uninterrupted
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
@@ -86,9 +87,8 @@ class Kernel:
     @property
     def address(self) -> int:
         """Of the machine code, which is compiled now if it must be."""
-        with global_compiler_lock:
-            if not self.is_ready():
-                self._loaded = self._compile()
+        if not self.is_ready():
+            self._obtain(self._compile)
         assert self._loaded is not None
         return self._loaded[0]
 
@@ -100,9 +100,15 @@ class Kernel:
         """Whether the machine code is at hand, in memory or on disk."""
         if self._loaded is None and self._ours and (stored := disk.load(folder() / self.name)) is not None:
             symbol, _, code = stored.partition(b"\0")
-            with global_compiler_lock:
-                self._loaded = self._loaded or _load(symbol.decode(), code)
+            self._obtain(lambda: _load(symbol.decode(), code))
         return self._loaded is not None
+
+    def _obtain(self, make: Callable[[], tuple[int, Any]]) -> None:
+        def once() -> None:
+            with global_compiler_lock:
+                self._loaded = self._loaded or make()
+
+        uninterrupted(once)
 
     def _compile(self) -> tuple[int, Any]:
         self.function.__qualname__ = self.name  # variants of one function must not share a symbol

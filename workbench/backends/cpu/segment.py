@@ -1,12 +1,13 @@
 """Steps laid out as the table that the native loop runs."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from workbench.backends.base import Segment, Step
+from workbench.backends.base import NotFiniteError, Segment, Step
 from workbench.backends.cpu.jit import Kernel, Routine
 from workbench.backends.cpu.kernels import loop
 from workbench.backends.cpu.team import Team
@@ -17,6 +18,7 @@ from workbench.tensors.layout import CACHE_LINE, address_of, aligned_empty
 from workbench.tensors.types import Array
 
 _TIMED = loop.Job.index("timed")
+NOT_FINITE_FLAG = object()  # as a kernel's parameter, the address of a word that it sets to cause `NotFiniteError`
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class NativeSegment:
     def __init__(self, steps: Sequence[Step], get_team: Callable[[], Team]) -> None:
         self.steps = steps
         launches: list[Launch] = [step.work for step in steps]
-        self._image = image = _Image()
+        self._not_finite = array("q", [0])
+        self._image = image = _Image(self._not_finite.buffer_info()[0])
         table = image.add([word for launch in launches for word in (launch.routine, launch.tasks)])
         _compile([loop.lead, loop.assist, loop.cancel, *image.kernels.values()])
         base, self._fixups = image.finish()
@@ -66,9 +69,12 @@ class NativeSegment:
         self._job[_TIMED] = timed
         if timed:
             self._stamps[...] = 0
+        self._not_finite[0] = 0
         for step in self._checked:
             step.work.fault[0] = 0
         self._team.run(self._job, self._job_at, frame.addresses_at, self._parallel)
+        if self._not_finite[0]:
+            raise NotFiniteError
         for step in self._checked:
             if step.work.fault[0]:
                 raise InputError(
@@ -93,7 +99,8 @@ class Joined:
 class _Image:
     """Records and tables in one array of int64, with each reference among them turned into an address."""
 
-    def __init__(self) -> None:
+    def __init__(self, flag_address: int) -> None:
+        self._flag_address = flag_address
         self.kernels: dict[int, Kernel] = {}  # each of these is by the position of the word that holds its address
         self._inner: dict[int, int] = {}
         self._views: dict[int, View] = {}
@@ -107,7 +114,9 @@ class _Image:
         for at, word in enumerate(words, start):
             if isinstance(word, int | np.integer):
                 continue
-            if isinstance(word, View):
+            if word is NOT_FINITE_FLAG:
+                self._words[at] = self._flag_address
+            elif isinstance(word, View):
                 self._views[at] = word
             elif isinstance(word, Kernel):
                 self.kernels[at] = word
@@ -119,19 +128,19 @@ class _Image:
 
     def finish(self) -> tuple[int, Array]:
         """The image's address, and the `Job.fixups` for the addresses that only a run's frame knows."""
-        self._array = array = np.array(self._words, np.int64)
-        base, fixups = address_of(array), []
+        self._array = words = np.array(self._words, np.int64)
+        base, fixups = address_of(words), []
         for at, kernel in self.kernels.items():
-            array[at] = kernel.address
+            words[at] = kernel.address
         for at, position in self._inner.items():
-            array[at] = base + 8 * position
+            words[at] = base + 8 * position
         for at, table in self._arrays.items():
-            array[at] = address_of(table)
+            words[at] = address_of(table)
         for at, view in self._views.items():
             if view.buffer.array is None:
                 fixups.append((base + 8 * at, view.buffer.slot, view.buffer.offset + view.offset))
             else:
-                array[at] = address_of(view.buffer.array) + view.offset
+                words[at] = address_of(view.buffer.array) + view.offset
         return base, np.array(fixups, np.int64).reshape(-1, 3)
 
 

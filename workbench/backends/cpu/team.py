@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from workbench.backends.cpu.kernels import loop
+from workbench.errors import WorkbenchError
 from workbench.limits import require_memory
 from workbench.machine import available_threads
 from workbench.tensors.layout import address_of, aligned_empty, working_memory
@@ -50,6 +51,9 @@ class Team:
         """Run a `loop.Job` to its end, or until an exception such as KeyboardInterrupt arrives."""
         if self._process != os.getpid():  # threads do not survive a fork, but their marks on the counters do
             self._process, self._helpers, self._counters[:] = os.getpid(), [], 0
+        scratch = self._scratch  # noqa: F841 - alive to the end of the run, even if Python exits and closes the team
+        if self._counters[loop.CLOSED]:
+            raise WorkbenchError("this session is closed; make another with model.compile()")
         if parallel:
             self._wake()
         try:

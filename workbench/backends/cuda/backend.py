@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench import ops
 from workbench.backends import actions, movement
-from workbench.backends.base import TO_DEVICE, TO_HOST, Segment, Step, paths
+from workbench.backends.base import TO_DEVICE, TO_HOST, Options, Segment, Step, paths
 from workbench.backends.cuda.device import Device, UnavailableError
 from workbench.backends.cuda.launch import LARGEST
 from workbench.backends.cuda.segment import DeviceSegment
@@ -17,6 +16,7 @@ from workbench.backends.device import DeviceBackend
 from workbench.backends.memory import HOST, Memory, View, is_placeable
 from workbench.graph.graph import Graph, Node, Value
 from workbench.tensors.types import FLOAT32
+from workbench.uninterrupted import import_whole
 
 if TYPE_CHECKING:
     from workbench.backends.cuda.steps.emission import Emission
@@ -76,7 +76,7 @@ class Cuda(DeviceBackend):
     def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
         return paths(graph, nodes, _can_follow)
 
-    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+    def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         from workbench.backends.cuda.steps import emit_first
 
         emission = self._emission(memory)
@@ -140,10 +140,9 @@ def _require_numba_cuda() -> None:
 
 def _working_device() -> Device:
     """One for which the kernels have been imported, and one of them compiled, so that planning will not fail."""
-    from numba import config
-
+    import_whole("numba.cuda")
     device: Device
-    if config.ENABLE_CUDASIM:
+    if import_whole("numba").config.ENABLE_CUDASIM:
         from workbench.backends.cuda.simulator import Simulator
 
         device = Simulator()
@@ -152,5 +151,5 @@ def _working_device() -> Device:
 
         device = Gpu()
         device.try_compiling()
-    import_module("workbench.backends.cuda.steps.emission")
+    import_whole("workbench.backends.cuda.steps.emission")
     return device

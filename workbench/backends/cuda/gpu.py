@@ -7,7 +7,7 @@ Here a run of launches becomes a CUDA graph once, and is then queued by one call
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from cuda.bindings import driver
@@ -17,6 +17,7 @@ from workbench.backends.cuda.launch import SCALARS, Kernel, Launch, scalars
 from workbench.backends.memory import View
 from workbench.errors import InputError, WorkbenchError
 from workbench.progress_bar import progress_bar
+from workbench.uninterrupted import uninterrupted
 
 OLDEST_GPU, OLDEST_DRIVER = (7, 5), 13_000  # what CUDA 13 supports
 
@@ -122,7 +123,8 @@ class Gpu(Device):
         for kernel in progress_bar(
             missing, "Compiling kernels for this GPU", unit="kernel", leave=False, delay=1, disable=None
         ):
-            module = _check(driver.cuModuleLoadData(machine_code(kernel, self.capability)))
+            code = uninterrupted(partial(machine_code, kernel, self.capability))
+            module = _check(driver.cuModuleLoadData(code))
             _functions[kernel] = _check(driver.cuModuleGetFunction(module, kernel.name.encode()))
 
     def prepare(self, work: Work, locate: Callable[[View], int]) -> Callable[[], None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.base import Step
+from workbench.backends.base import Options, Step
 from workbench.backends.memory import Memory
 from workbench.backends.reference import Reference
 from workbench.errors import ModelError, UnsupportedError
@@ -28,13 +28,13 @@ class Onnx(Reference):
 
         return obstacle(node.op, node.inputs)
 
-    def emit(self, group: Sequence[Node], memory: Memory) -> list[Step]:
+    def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         from workbench.backends.onnx.evaluator import evaluator_for
 
         (node,) = group
         assert isinstance(node.op, OnnxNode)
         op = _Evaluated(node.op.name, evaluator_for(node.op, node.inputs))
-        return super().emit([replace(node, op=op, notes=(SLOW, *node.notes))], memory)
+        return super().emit([replace(node, op=op, notes=(SLOW, *node.notes))], memory, options)
 
 
 @dataclass(frozen=True)

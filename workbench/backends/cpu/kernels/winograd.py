@@ -29,6 +29,7 @@ class Winograd(Finish):
     residual_row: int
     width: int
     far: int  # whether the results go to memory that is likely to be out of cache
+    not_finite: int  # the address of a word that is set to 1 if a result is infinite or NaN
 
 
 @inline
@@ -90,6 +91,7 @@ def winograd(m: int, kind: int) -> Body:
         across, product_bytes = (width + m - 1) // m, p.panel_filters * FLOAT
         patches = (rows + m - 1) // m * across
         top, left = 0, 0  # of the block's first patch
+        watch = simd.fill(0.0, m, 1)  # gathers each result times zero, so that it is NaN unless all are finite
         for first in range(0, patches, p.block):
             count, panel = min(p.block, patches - first), weights
             y, x = top, left
@@ -124,9 +126,11 @@ def winograd(m: int, kind: int) -> Body:
                         for i in range(min(m, rows - y)):
                             gather(m, a_sum, half + i * line, VECTOR, whole, VECTOR)
                             result = simd.load(simd.strided(whole, VECTOR, m), 1)
-                            if not floats:
+                            if floats:
+                                watch = simd.multiply_add(result, 0.0, watch)
+                            else:
                                 result = simd.bits_as(simd.bits_as(result, INT32) >> 2, FLOAT32)
-                            elif residual:
+                            if floats and residual:
                                 at = residual + (y + i) * p.residual_row + x * p.residual_pixel + f * FLOAT
                                 result += simd.load_first(
                                     simd.strided_up_to(at, p.residual_pixel, width - x, m), 1, filters - f, 0.0
@@ -137,5 +141,9 @@ def winograd(m: int, kind: int) -> Body:
                             )
                     y, x = (y, x + m) if x + m < width else (y + m, 0)
             top, left = y, x
+        simd.store(simd.strided(whole, VECTOR, m), watch)
+        for pair in range(m * VECTOR // 8):
+            if simd.read(whole, pair):  # two floats at a time; all the bits of a zero are zero
+                simd.write(p.not_finite, 0, 1)
 
     return run

@@ -125,6 +125,8 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
     for y, x in product(*axes):
         part = as_image(target).sliced({1: slice(y.first, None, strides[0]), 2: slice(x.first, None, strides[1])})
         seen = source.sliced({1: slice(max(y.start, 0), None), 2: slice(max(x.start, 0), None)})
+        if not (y.taps and x.taps):  # these results are the bias alone, even where the input is infinite
+            seen = e.memory.constant("a zero", lambda: np.zeros(1, FLOAT32), "zero").broadcast(seen.shape)
         pads = ((max(-y.start, 0), 0), (max(-x.start, 0), 0))
         window = Window((len(y.taps) or 1, len(x.taps) or 1), (1, 1), (y.dilation, x.dilation), pads)
         weights = phase_weights(weights_of(node), op.groups, y.taps, x.taps)

@@ -12,6 +12,7 @@ from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, VECTOR
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels.multiply import multiply
 from workbench.backends.cpu.kernels.winograd import winograd
+from workbench.backends.cpu.segment import NOT_FINITE_FLAG
 from workbench.backends.cpu.steps.encodings import Strides, as_words
 from workbench.backends.cpu.steps.layers import Dense, Layer, best_tile, prefetch_pace, product_cycles
 from workbench.backends.emission import ceil_div, round_up
@@ -93,6 +94,7 @@ class Winograd(Layer):
             multiply=multiply(*self.tile, self.reads.kind)(
                 runs=[0], run_count=1, run_length=self.length, pace=pace, **tables
             ),
+            not_finite=NOT_FINITE_FLAG,
             far=int(target.far),
             block=block,
             depth_bytes=depth_bytes,
