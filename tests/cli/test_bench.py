@@ -314,3 +314,13 @@ def test_a_mindspore_model_is_held_to_the_one_that_it_was_converted_from(command
     flags = ["--benchmarkDataFile=want.out", "--cosineDistanceThreshold=0.9999"]
     assert command("bench", f"--modelFile={model}", "--inDataFile=input.bin", *flags).status == 0
     assert command("bench", f"--modelFile={model}", *flags).status == 1  # on other inputs
+
+
+@pytest.mark.parametrize(
+    "words", [["bench", "nan.onnx"], ["bench", "--modelFile=nan.onnx"], ["run", "nan.onnx", "x.bin"]], ids=" ".join
+)
+def test_a_nan_fails_and_names_its_node(command, words):
+    b = wb.Builder()
+    b.build(b.relu(b.dense(b.input("x", (1, 4)), np.full((4, 2), np.nan), name="broken"))).save("nan.onnx")
+    done = command(*words)
+    assert done.status == 1 and "the first node to make one is 'broken" in done.err

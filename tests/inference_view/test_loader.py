@@ -142,3 +142,12 @@ def test_a_voila_page_reaches_only_its_own_folder(loader, tmp_path, monkeypatch)
     assert not send(loader, "path", path="m.onnx")
     monkeypatch.setenv("WORKBENCH_FOLDERS", str(other))
     assert not send(loader, "path", path=str(other))
+
+
+@pytest.mark.parametrize(("memory", "limit"), [(2 * 10**9, 500_000_000), (64 * 10**9, 2_000_000_000)])
+def test_a_model_may_take_a_quarter_of_the_memory(memory, limit, monkeypatch):
+    monkeypatch.setattr("workbench.widgets.loader.memory_limit", lambda: memory)
+    loader = ModelLoader(print)
+    assert "over the limit" in send(loader, "offer", token="t", names=["a.onnx"], sizes=[limit + 1])
+    assert not send(loader, "offer", token="u", names=["a.onnx"], sizes=[limit])
+    loader.close()

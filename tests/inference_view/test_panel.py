@@ -185,3 +185,9 @@ def test_a_size_beyond_the_machines_memory_is_refused_before_it_is_tried(monkeyp
     panel = wb.show(wb.Pipeline(colour_classifier((1, 3, None, None)), backends=["reference"]), image=RED)
     monkeypatch.setattr("workbench.analysis.footprint.memory_limit", lambda: 100_000_000)
     assert "too large" in send(panel, "edit", name="size", text="2000 x 2000")
+
+
+def test_uploads_of_pictures_and_labels_have_limits(panel):
+    for widget, name, limit in ((panel.chooser, "a.png", 100_000_000), (panel, "a.txt", 50_000_000)):
+        assert "over the limit" in send(widget, "offer", token="t", names=[name], sizes=[limit + 1])
+        assert not send(widget, "offer", token="u", names=[name], sizes=[limit])

@@ -12,7 +12,9 @@ from onnx import helper
 import workbench as wb
 from tests.robustness.caps import capped
 from tests.robustness.seeds import recorded
-from workbench import limits, machine
+from workbench import limits, machine, ops
+from workbench.formats.recipes.adaptive_pool import adaptive_pool
+from workbench.graph.builder import GraphBuilder
 
 CGROUP_BYTES = 2_000_000_000  # as on Binder
 
@@ -49,6 +51,26 @@ def sparse_weights():
     return model.SerializeToString()
 
 
+def causal_attention(heads, depth):
+    header = '<ir_version: 11, opset_import: ["": 23]>'
+    return f"{header} g (float[1,{heads},n,{depth}] q) => (y) {{ y = Attention<is_causal = 1>(q, q, q) }}".encode()
+
+
+def beside_other_data(work):
+    """On a machine that has 60 MB left beside what this process holds."""
+    limit = machine.CGROUP / "memory.max"
+    limit.write_text(f"{machine.memory_held() + 60_000_000}\n")
+    try:
+        return work()
+    finally:
+        limit.write_text(f"{CGROUP_BYTES}\n")
+
+
+def adaptive_pooling(count):
+    b = GraphBuilder()
+    return adaptive_pool(b, b.constant(np.ones((1, 1, 3), np.float32)), [count], maximum=True)
+
+
 def compiled(*arguments, **options):
     return wb.load(text_model(*arguments, **options)).compile(backends=["reference"])
 
@@ -70,6 +92,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{at + 1}: &a{at + 1} [*a{at}, *a{at}]\n
 ENTITIES = "".join(f'<!ENTITY e{at + 1} "&e{at};&e{at};">' for at in range(40))
 EXPAND = partial(compiled, "y = Expand(x, s)")
 MEMORY = "GB of memory, and the machine allows 2.0 GB"
+HELD = "needs 0.1 GB of memory, .* of which this process holds"
+ONES = np.ones((1, 1, 4, 4), np.float32)
 
 # For each case, what it does in an empty folder, and the words of its refusal.
 CASES = {
@@ -95,6 +119,35 @@ CASES = {
     "phases": (
         lambda _: compiled("y = ConvTranspose<strides = [1000, 1000]>(x, x)"),
         "1,000,000 results for each input pixel are more than the limit of 16,384",
+    ),
+    "parts": (
+        lambda _: GraphBuilder().add_many(ops.Split(axis=0, parts=65_537), np.ones(10**6, np.float32)),
+        "65,537 parts are more than the limit of 65,536",
+    ),
+    "a list of axes": (
+        lambda _: compiled("y = Squeeze(x, s)", weights=f"int64[65537] s = {{{','.join('0' * 65_537)}}}"),
+        "65,537 numbers in a list of sizes or axes are more than the limit of 65,536",
+    ),
+    "rows": (lambda _: adaptive_pooling(2**22 + 1), "4,194,305 windows are more than the limit of 4,194,304"),
+    "a mask": (
+        lambda _: wb.load(causal_attention(4096, 1)).compile({"q": (1, 4096, 9000, 1)}, ["reference"]),
+        f"needs 1,327.1 {MEMORY}",
+    ),
+    "a fill": (lambda _: wb.random_tensor((10**5, 10**4)), rf"a random float32\[100000, ?10000\] needs .* {MEMORY}"),
+    "preprocessing": (
+        lambda _: wb.Pipeline(wb.samples.denoiser(), size=40_000, backends=["reference"])(np.zeros((8, 8, 3), "uint8")),
+        f"an input of 40000 x 40000 needs .* {MEMORY}",
+    ),
+    "a run beside other data": (
+        lambda _: beside_other_data(partial(EXPAND(weights="int64[4] s = {1000, 1250, 1, 1}").run, ONES)),
+        HELD,
+    ),
+    "a fill beside other data": (lambda _: beside_other_data(lambda: wb.random_tensor(2_500_000)), HELD),
+    "a constant beside other data": (
+        lambda _: beside_other_data(
+            lambda: compiled("y = Range(a, b, c)", weights="int64 a = {0}, int64 b = {3500000}, int64 c = {1}")
+        ),
+        HELD,
     ),
     "a large file": (lambda folder: wb.load(saved(folder / "m.onnx", size=3 * 10**9)), f"needs 3.0 {MEMORY}"),
     "sparse weights": (lambda _: wb.load(sparse_weights()), f"needs 4.0 {MEMORY}"),
@@ -126,6 +179,7 @@ def main(folder):
     machine.CGROUP = folder
     (folder / "memory.max").write_text(f"{CGROUP_BYTES}\n")
     compiled("y = Neg(x)")  # imports are not what is capped
+    wb.Pipeline(wb.samples.denoiser(), backends=["reference"])
     for name, (attempt, _) in CASES.items():
         try:
             with capped():

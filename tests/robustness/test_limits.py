@@ -1,5 +1,6 @@
 """Past a limit, a refusal comes within five seconds of processor time and 256 MB, on a machine said to have 2 GB."""
 
+import cProfile
 import json
 import re
 from itertools import combinations
@@ -43,6 +44,19 @@ def test_a_crowd_of_buffers_shares_memory_without_overlap(rng):
     for a, b in combinations(buffers, 2):
         together = a.first_step <= b.last_step and b.first_step <= a.last_step
         assert not (together and max(a.offset, b.offset) < min(a.offset + a.nbytes, b.offset + b.nbytes))
+
+
+@pytest.mark.parametrize("graph", scaling.GRAPHS)
+def test_the_work_grows_in_proportion_to_the_nodes(graph):
+    """Counted in calls of functions, which unlike time are the same on every machine."""
+
+    def calls(nodes):
+        with cProfile.Profile() as profile:
+            list(scaling.stages(scaling.onnx_file(scaling.GRAPHS[graph](nodes))))
+        return sum(entry.callcount for entry in profile.getstats())
+
+    _, few, many = map(calls, (60, 60, 600))  # the first loads the kernels
+    assert many < 12 * few
 
 
 def test_planning_a_wide_concat_makes_views_in_proportion_to_its_inputs(monkeypatch):

@@ -20,7 +20,7 @@ from workbench.cli.arguments import (
 )
 from workbench.cli.tensors import FileLayout, Inputs, files_by_name, read_inputs, sized_inputs
 from workbench.cli.terminal import complain, say
-from workbench.errors import InputError
+from workbench.errors import InputError, NaNError
 
 if TYPE_CHECKING:
     from workbench.analysis.expected import Expected
@@ -66,11 +66,12 @@ def bench(
     max_mismatches: Annotated[int | None, _check("N", "The most elements beyond the tolerance.")] = None,
     tolerance: Annotated[float, _check("X", "How far an element may be off.")] = 1e-4,
 ) -> None:
-    """Time a model, and check its outputs. The exit status is 1 if they break a limit.
+    """Time a model, and check its outputs. The exit status is 1 if they hold NaN or break a limit.
 
     A command line of MindSpore Lite's benchmark tool works too: see `workbench bench --modelFile= --help`.
     """
     from workbench.analysis.benchmark import benchmark, random_inputs
+    from workbench.runtime.nans import refuse_nans
 
     limits = max_bias, min_cosine, max_mismatches
     if not expect and limits != (None, None, None):
@@ -98,7 +99,12 @@ def bench(
         )
         if callbacks:
             session.run(feed, after=lambda node: [callback(node) for callback in callbacks])
-    failures = result.accuracy.failures(*limits) if result.accuracy else []
+        failures = result.accuracy.failures(*limits) if result.accuracy else []
+        if failures or not expect:  # a NaN that was expected is no fault
+            try:
+                refuse_nans(session, feed, session.run(feed))
+            except NaNError as problem:
+                failures.append(str(problem))
     if as_json:
         say(json.dumps(result.to_dict() | {"failures": failures}, indent=2))
     else:

@@ -87,8 +87,8 @@ def _run_tensors(model: "Model", feed: dict[str, "Array"], files: Sequence[str],
 
     with model.compile(**options) as session:
         results = session.run(feed)
-        outputs = dict(zip(results.names, results, strict=True))
-        refuse_nans(session, feed, outputs)
+        refuse_nans(session, feed, results)
+    outputs = dict(zip(results.names, results, strict=True))
     for name, result in outputs.items():
         say(f"{name}  {summary(result) if hasattr(result, 'dtype') else type(result).__name__}")
     tensors.write_outputs(outputs, files, model)

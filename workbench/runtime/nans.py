@@ -1,13 +1,14 @@
 """Finds where a NaN in a model's outputs comes from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 
 from workbench.errors import NaNError
 from workbench.runtime.feeds import Feed
+from workbench.runtime.outputs import Outputs
 from workbench.runtime.session import Session
-from workbench.tensors.types import Array, is_float
+from workbench.tensors.types import is_float
 
 _NODES_AT_ONCE = 64  # whose results are held together
 
@@ -17,9 +18,9 @@ def has_nan(values: Iterable[object]) -> bool:
     return any(np.isnan(array).any() for array in arrays)
 
 
-def refuse_nans(session: Session, inputs: Feed, outputs: Mapping[str, Array]) -> None:
+def refuse_nans(session: Session, inputs: Feed, outputs: Outputs) -> None:
     """If an output of this run holds NaN, raise `NaNError` with the first node that made one."""
-    spoilt = [name for name, value in outputs.items() if has_nan([value])]
+    spoilt = [name for name, value in zip(outputs.names, outputs, strict=True) if has_nan([value])]
     if spoilt:
         raise NaNError(f"output {spoilt[0]!r} holds NaN: {_cause(session, inputs)}")
 

@@ -147,10 +147,9 @@ class Pipeline:
         """The second stage: the session's outputs, by name. Raises `ModelError` if one holds NaN."""
         if not isinstance(prepared, Prepared):
             raise InputError("run takes what pipeline.preprocess gives; for a prediction, call pipeline(picture)")
-        names = (info.name for info in self.model.outputs)
-        outputs = dict(zip(names, self.session.run(prepared.feeds), strict=True))
+        outputs = self.session.run(prepared.feeds)
         refuse_nans(self.session, prepared.feeds, outputs)
-        return outputs
+        return dict(zip((info.name for info in self.model.outputs), outputs, strict=True))
 
     @reports_memory
     def decode(self, prepared: Prepared, outputs: Mapping[str, Array]) -> Prediction:

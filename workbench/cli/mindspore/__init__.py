@@ -148,6 +148,7 @@ def _mark_accuracy(session: "Session", feed: Mapping[str, "Array"], flags: Mappi
 
     from workbench.analysis.accuracy import measure_accuracy
     from workbench.analysis.expected import read_expected_text
+    from workbench.runtime.nans import refuse_nans
 
     def first(count: int, array: "Array") -> str:
         return " ".join(str(each) if array.dtype.hasobject else f"{each:g}" for each in array.flat[:count].tolist())
@@ -161,11 +162,12 @@ def _mark_accuracy(session: "Session", feed: Mapping[str, "Array"], flags: Mappi
     if set(expected) != set(outputs):
         raise InputError(f"--benchmarkDataFile has {list(expected)}, but the model's outputs are {list(outputs)}")
     accuracy = measure_accuracy(outputs, expected, tolerance=0)
+    refuse_nans(session, feed, results)
     say(" Comparing Output data ".center(55, "="))
     for y in accuracy.outputs:
         say(f"Data of node {y.name} : {first(50, outputs[y.name])}")
         if not np.isfinite(outputs[y.name]).all():
-            raise WorkbenchError(f"output {y.name!r} holds NaN or infinity")
+            raise WorkbenchError(f"output {y.name!r} holds an infinity")
         say(f"Mean bias of node/tensor {y.name} : {y.bias if y.bias > 1e-5 else 0:g}%")
     say(f"Mean bias of all nodes/tensors: {accuracy.bias:g}%\n{'=' * 55}")
     failures = accuracy.failures(max_bias=flags["accuracyThreshold"])
@@ -180,7 +182,9 @@ def _mark_accuracy(session: "Session", feed: Mapping[str, "Array"], flags: Mappi
 
 def _mark_performance(session: "Session", feed: Mapping[str, "Array"], flags: Mapping[str, Any], name: str) -> None:
     from workbench.analysis.benchmark import benchmark
+    from workbench.runtime.nans import refuse_nans
 
+    refuse_nans(session, feed, session.run(feed))
     timed, events = flags["timeProfiling"], dict[str, str]()
     if flags["perfProfiling"] and timed:
         complain("note", "--timeProfiling takes the place of --perfProfiling")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from workbench.backends.base import Step
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import DEVICE_LANE, Event
+from workbench.uninterrupted import import_whole
 
 LAYOUT_CHANGE, BETWEEN_STEPS = "(layout change)", "(between steps)"
 
@@ -22,9 +23,7 @@ class Roofs(NamedTuple):
 
     @classmethod
     def measure(cls, threads: int) -> "Roofs":
-        from workbench.backends.cpu.peaks import measure_peaks
-
-        peaks = measure_peaks(threads)
+        peaks = import_whole("workbench.backends.cpu.peaks").measure_peaks(threads)
         return cls(peaks.flops, peaks.bytes_per_second)
 
     @property

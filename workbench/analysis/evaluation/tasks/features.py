@@ -34,7 +34,7 @@ class Embeddings(Task):
 
     def answer(self, prediction: Embedding) -> Row:
         length = float(np.linalg.norm(_finite(prediction.vector, "embedding")))
-        return {"features": len(prediction.vector), "length": _short(length)}
+        return {"features": len(prediction.vector), "length": _short(float(length))}
 
     def judge(self, prediction: Embedding, truth: Embedding) -> Row:
         first = _finite(truth.vector, "embedding")
