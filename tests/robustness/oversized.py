@@ -13,7 +13,7 @@ import workbench as wb
 from tests.robustness.caps import capped
 from tests.robustness.seeds import recorded
 from workbench import limits, machine, ops
-from workbench.formats.recipes.adaptive_pool import adaptive_pool
+from workbench.formats.decompositions.adaptive_pool import adaptive_pool
 from workbench.graph.builder import GraphBuilder
 
 CGROUP_BYTES = 2_000_000_000  # as on Binder

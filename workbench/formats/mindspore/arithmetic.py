@@ -7,11 +7,11 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.floor_division import floor_divide
+from workbench.formats.decompositions.operands import number, wide
 from workbench.formats.lowering import fixed
 from workbench.formats.mindspore.dialect import ACTIVATIONS, DIALECT
 from workbench.formats.mindspore.schema import DTYPES
-from workbench.formats.recipes.floor_division import floor_divide
-from workbench.formats.recipes.operands import number, wide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import axis_of, integers

@@ -6,11 +6,11 @@ from typing import Any
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.detection_postprocess import Postprocess
+from workbench.formats.decompositions.local_response import local_response
+from workbench.formats.decompositions.normalization import instance_norm, l2_norm, layer_norm, scale_and_shift
+from workbench.formats.decompositions.operands import swap_last_axes, wide
 from workbench.formats.mindspore.dialect import DIALECT
-from workbench.formats.recipes.detection_postprocess import Postprocess
-from workbench.formats.recipes.local_response import local_response
-from workbench.formats.recipes.normalization import instance_norm, l2_norm, layer_norm, scale_and_shift
-from workbench.formats.recipes.operands import swap_last_axes, wide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import axis_of

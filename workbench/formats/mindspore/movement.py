@@ -4,15 +4,15 @@ import numpy as np
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.one_hot import one_hot
+from workbench.formats.decompositions.operands import number, transpose_by, wide
+from workbench.formats.decompositions.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
+from workbench.formats.decompositions.space_to_batch import batch_to_space, space_to_batch
+from workbench.formats.decompositions.stacking import stack, unstack
+from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.lowering import fixed
 from workbench.formats.mindspore.dialect import DIALECT
 from workbench.formats.mindspore.schema import DTYPES
-from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number, transpose_by, wide
-from workbench.formats.recipes.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
-from workbench.formats.recipes.space_to_batch import batch_to_space, space_to_batch
-from workbench.formats.recipes.stacking import stack, unstack
-from workbench.formats.recipes.strided_slice import Masks, strided_slice
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of, integers
@@ -88,8 +88,8 @@ def batch_blocks(
 ) -> Value:
     op_type = attrs.node.op_type
     block = _given(b, attrs, "block_shape" if op_type.endswith("ND") else "block_size", block)
-    recipe, name = (space_to_batch, "paddings") if op_type.startswith("Space") else (batch_to_space, "crops")
-    return recipe(b, x, integers(fixed(block, "the block's shape")), _given(b, attrs, name, pairs))
+    decompose, name = (space_to_batch, "paddings") if op_type.startswith("Space") else (batch_to_space, "crops")
+    return decompose(b, x, integers(fixed(block, "the block's shape")), _given(b, attrs, name, pairs))
 
 
 @DIALECT.lowers("TileFusion")

@@ -4,9 +4,9 @@ import math
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.floor_division import floor_divide
 from workbench.formats.lowering import fixed
 from workbench.formats.openvino.dialect import DIALECT, broadcasts_as_numpy, choose, lowers, word
-from workbench.formats.recipes.floor_division import floor_divide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 

@@ -7,9 +7,9 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.detection import Detections, best_detections, decode_boxes, halves
 from workbench.formats.lowering import fixed
 from workbench.formats.openvino.dialect import DTYPES, cast, choose, lowers, vector
-from workbench.formats.recipes.detection import Detections, best_detections, decode_boxes, halves
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.limits import MAX_ROWS, at_most

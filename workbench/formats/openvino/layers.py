@@ -11,9 +11,9 @@ from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.adaptive_pool import adaptive_pool
 from workbench.formats.openvino.dialect import cast, fixed_ints, lowers, word
 from workbench.formats.openvino.quantization import transposed, ungrouped
-from workbench.formats.recipes.adaptive_pool import adaptive_pool
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.window import Padding

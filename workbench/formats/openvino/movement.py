@@ -5,14 +5,14 @@ from typing import Literal
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.one_hot import one_hot
+from workbench.formats.decompositions.operands import number
+from workbench.formats.decompositions.pieces import reverse, split_by_sizes
+from workbench.formats.decompositions.space_to_batch import batch_to_space, space_to_batch
+from workbench.formats.decompositions.stacking import stack
+from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.openvino.dialect import DTYPES, HALVES, cast, choose, fixed_ints, lowers, vector, word
 from workbench.formats.openvino.quantization import transposed
-from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number
-from workbench.formats.recipes.pieces import reverse, split_by_sizes
-from workbench.formats.recipes.space_to_batch import batch_to_space, space_to_batch
-from workbench.formats.recipes.stacking import stack
-from workbench.formats.recipes.strided_slice import Masks, strided_slice
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of, length_of

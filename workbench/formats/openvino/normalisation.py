@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.local_response import local_response
+from workbench.formats.decompositions.normalization import group_norm
 from workbench.formats.openvino.dialect import choose, fixed_ints, lowers, vector, word
-from workbench.formats.recipes.local_response import local_response
-from workbench.formats.recipes.normalization import group_norm
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axes_of

@@ -8,8 +8,8 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.stacking import stack, unstack
 from workbench.formats.openvino.dialect import DTYPES, cast, choose, lowers
-from workbench.formats.recipes.stacking import stack, unstack
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64

@@ -5,8 +5,8 @@ from functools import partial
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.formulas import FORMULAS, Formula
 from workbench.formats.paddle.dialect import lowers, scalar, spelt
-from workbench.formats.recipes.formulas import FORMULAS, Formula
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 

@@ -9,9 +9,9 @@ import numpy as np
 from workbench import ops
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.floor_division import floor_divide
+from workbench.formats.decompositions.operands import number, swap_last_axes
 from workbench.formats.paddle.dialect import cast, dtype_in, lowers, scalar, spelt
-from workbench.formats.recipes.floor_division import floor_divide
-from workbench.formats.recipes.operands import number, swap_last_axes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import length_of

@@ -7,9 +7,9 @@ import numpy as np
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.detection import decode_boxes, halves
+from workbench.formats.decompositions.stacking import stack
 from workbench.formats.paddle.dialect import cast, lowers
-from workbench.formats.recipes.detection import decode_boxes, halves
-from workbench.formats.recipes.stacking import stack
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import FLOAT32

@@ -4,10 +4,10 @@ import numpy as np
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.one_hot import one_hot
+from workbench.formats.decompositions.operands import number
 from workbench.formats.paddle.dialect import cast, dtype_in, lowers, spelt
 from workbench.formats.paddle.shapes import listed_values
-from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import FLOAT32

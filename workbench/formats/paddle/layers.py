@@ -8,11 +8,11 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions import normalization
+from workbench.formats.decompositions.adaptive_pool import adaptive_pool
+from workbench.formats.decompositions.channels import Channels
 from workbench.formats.lowering import fixed
 from workbench.formats.paddle.dialect import cast, lowers, spelt
-from workbench.formats.recipes import normalization
-from workbench.formats.recipes.adaptive_pool import adaptive_pool
-from workbench.formats.recipes.channels import Channels
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.limits import MAX_ROWS, at_most

@@ -7,12 +7,12 @@ import numpy as np
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions import pieces, stacking
+from workbench.formats.decompositions.operands import number, transpose_by
+from workbench.formats.decompositions.roll import roll
 from workbench.formats.lowering import fixed
 from workbench.formats.paddle.dialect import cast, dtype_in, lowers, scalar, spelt
 from workbench.formats.paddle.layers import channels_of
-from workbench.formats.recipes import pieces, stacking
-from workbench.formats.recipes.operands import number, transpose_by
-from workbench.formats.recipes.roll import roll
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of, integers

@@ -10,10 +10,10 @@ from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.floor_division import floor_divide
+from workbench.formats.decompositions.formulas import FORMULAS, Formula
+from workbench.formats.decompositions.operands import number, swap_last_axes, wide
 from workbench.formats.lowering import fixed
-from workbench.formats.recipes.floor_division import floor_divide
-from workbench.formats.recipes.formulas import FORMULAS, Formula
-from workbench.formats.recipes.operands import number, swap_last_axes, wide
 from workbench.formats.tensorflow.dialect import DIALECT, lowers, typed
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

@@ -8,9 +8,9 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.detection import best_detections
+from workbench.formats.decompositions.operands import number, wide
 from workbench.formats.lowering import fixed
-from workbench.formats.recipes.detection import best_detections
-from workbench.formats.recipes.operands import number, wide
 from workbench.formats.tensorflow.dialect import lowers
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

@@ -8,12 +8,12 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.channels import Channels
+from workbench.formats.decompositions.local_response import local_response
+from workbench.formats.decompositions.nearest import tensorflow_nearest
+from workbench.formats.decompositions.normalization import scale_and_shift
+from workbench.formats.decompositions.operands import wide
 from workbench.formats.lowering import fixed
-from workbench.formats.recipes.channels import Channels
-from workbench.formats.recipes.local_response import local_response
-from workbench.formats.recipes.nearest import tensorflow_nearest
-from workbench.formats.recipes.normalization import scale_and_shift
-from workbench.formats.recipes.operands import wide
 from workbench.formats.tensorflow.dialect import lowers
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

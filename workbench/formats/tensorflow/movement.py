@@ -8,13 +8,13 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions import pieces, space_to_batch, stacking
+from workbench.formats.decompositions.axes import expand_dims, squeeze, transpose
+from workbench.formats.decompositions.one_hot import one_hot
+from workbench.formats.decompositions.operands import number, wide
+from workbench.formats.decompositions.roll import roll
+from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.lowering import fixed
-from workbench.formats.recipes import pieces, space_to_batch, stacking
-from workbench.formats.recipes.axes import expand_dims, squeeze, transpose
-from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number, wide
-from workbench.formats.recipes.roll import roll
-from workbench.formats.recipes.strided_slice import Masks, strided_slice
 from workbench.formats.tensorflow.dialect import DIALECT, lowers, typed
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

@@ -5,8 +5,8 @@ from functools import partial, reduce
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
-from workbench.formats.recipes.floor_division import floor_divide
-from workbench.formats.recipes.operands import number, wide
+from workbench.formats.decompositions.floor_division import floor_divide
+from workbench.formats.decompositions.operands import number, wide
 from workbench.formats.tflite.dialect import ACTIVATIONS, DIALECT, EXACT
 from workbench.formats.tflite.schema import DTYPES
 from workbench.graph.builder import GraphBuilder

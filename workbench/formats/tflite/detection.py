@@ -5,10 +5,10 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.detection import best_detections
+from workbench.formats.decompositions.detection_postprocess import Postprocess, just_below
+from workbench.formats.decompositions.operands import number
 from workbench.formats.lowering import fixed
-from workbench.formats.recipes.detection import best_detections
-from workbench.formats.recipes.detection_postprocess import Postprocess, just_below
-from workbench.formats.recipes.operands import number
 from workbench.formats.tflite.dialect import DIALECT
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

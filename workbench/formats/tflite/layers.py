@@ -6,9 +6,9 @@ from typing import Any
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
-from workbench.formats.recipes.local_response import local_response
-from workbench.formats.recipes.nearest import tensorflow_nearest
-from workbench.formats.recipes.operands import swap_last_axes, wide
+from workbench.formats.decompositions.local_response import local_response
+from workbench.formats.decompositions.nearest import tensorflow_nearest
+from workbench.formats.decompositions.operands import swap_last_axes, wide
 from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

@@ -7,14 +7,14 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.axes import expand_dims, squeeze, transpose
+from workbench.formats.decompositions.one_hot import one_hot
+from workbench.formats.decompositions.operands import number, wide
+from workbench.formats.decompositions.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
+from workbench.formats.decompositions.space_to_batch import batch_to_space, space_to_batch
+from workbench.formats.decompositions.stacking import stack, unstack
+from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.lowering import fixed
-from workbench.formats.recipes.axes import expand_dims, squeeze, transpose
-from workbench.formats.recipes.one_hot import one_hot
-from workbench.formats.recipes.operands import number, wide
-from workbench.formats.recipes.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
-from workbench.formats.recipes.space_to_batch import batch_to_space, space_to_batch
-from workbench.formats.recipes.stacking import stack, unstack
-from workbench.formats.recipes.strided_slice import Masks, strided_slice
 from workbench.formats.tflite.dialect import DIALECT, EXACT
 from workbench.formats.tflite.schema import DTYPES
 from workbench.graph.builder import GraphBuilder

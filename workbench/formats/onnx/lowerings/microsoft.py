@@ -5,11 +5,11 @@ from typing import Any
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.normalization import layer_norm
 from workbench.formats.onnx.dialect import DIALECT, lowers
 from workbench.formats.onnx.lowerings import layers
 from workbench.formats.onnx.lowerings.quantized import Scaling, bias_scaling
 from workbench.formats.onnx.lowerings.reductions import along_axis
-from workbench.formats.recipes.normalization import layer_norm
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 

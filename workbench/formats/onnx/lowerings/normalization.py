@@ -5,10 +5,10 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions import normalization
+from workbench.formats.decompositions.local_response import local_response
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings.operands import axes_from, cast, sizes
-from workbench.formats.recipes import normalization
-from workbench.formats.recipes.local_response import local_response
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import FLOAT32

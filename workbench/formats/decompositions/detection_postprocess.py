@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.errors import UnsupportedError, require
-from workbench.formats.recipes.detection import best_detections, decode_boxes, halves
+from workbench.formats.decompositions.detection import best_detections, decode_boxes, halves
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.limits import MAX_ROWS

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from workbench import ops
-from workbench.formats.recipes.operands import wide
+from workbench.formats.decompositions.operands import wide
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 

@@ -2,7 +2,7 @@
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
-from workbench.formats.recipes.operands import number, transpose_by
+from workbench.formats.decompositions.operands import number, transpose_by
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 
