@@ -254,7 +254,7 @@ def test_a_vector_from_a_hidden_layers_activation_is_an_embedding():
 
 @pytest.mark.parametrize(
     ("last", "biases", "label"),
-    [("Identity", [0, 2, 1], "class 1"), ("Sigmoid", [0, 2, 1], "class 1"), ("Sigmoid", [-3, -2, -4], "no class")],
+    [("Identity", [0, 2, 1], "class 1"), ("Sigmoid", [0, 2, 1], "class 1"), ("Sigmoid", [-3, -2, -4], "background")],
 )
 def test_three_enlarged_maps_are_classes_and_not_colours(last, biases, label):
     nodes = [
@@ -278,3 +278,13 @@ def test_keypoints_come_from_the_first_output_that_can_hold_them():
     maps, table = np.zeros((1, 2, 25, 25), np.float32), np.full((1, 1200, 2), 0.5, np.float32)
     assert len(predict(maps, table, task="keypoints").points) == 2
     assert len(predict(table, maps, task="keypoints").points) == 1200
+
+
+def test_maps_named_logits_are_classes_though_a_network_may_be_so_wide():
+    assert predict({"logits": (1, 128, 25, 25)}).head == "class-maps"
+    assert predict({"y": (1, 128, 25, 25)}).head == "embedding"
+
+
+def test_open_sides_get_the_size_that_the_graph_was_traced_at():
+    model = onnx_model([("Add", "x grid", "y", {})], {"x": (1, 3, "h", "w")}, ["y"], {"grid": np.ones((320, 320), "f")})
+    assert wb.Pipeline(model).preprocessing.size == (320, 320)

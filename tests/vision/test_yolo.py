@@ -98,3 +98,13 @@ def test_rtdetr_without_its_metadata_is_known_by_its_attention():
     weights = {"grid": np.zeros((1, 30, 20, 2), np.float32), "k": np.int64([1800])}
     weights |= {"flat": np.int64([-1]), "rows": np.int64([1, 300, 6])}
     assert wb.Pipeline(onnx_model(nodes, {"x": (1, 3, 64, 64)}, ["y"], weights)).head == "ultralytics-rtdetr"
+
+
+def test_the_metadata_tells_a_short_table_of_anchors_from_objects():
+    table = np.zeros((1, 50, 7), np.float32)
+    table[0, 7] = 32, 24, 32, 16, 0.9, 0, 1
+    recorded = {"stride": "32", "names": "['a', 'b']"}
+    assert wb.Pipeline(answering((1, 3, 64, 64), table, properties=recorded)).head == "yolov5"
+    without_objectness = np.delete(table, 4, axis=2).transpose(0, 2, 1)
+    model = answering((1, 3, 64, 64), without_objectness, properties=ultralytics("detect", 2))
+    assert wb.Pipeline(model).head == "yolo"

@@ -14,8 +14,8 @@ from workbench.tensors.types import Array, Shape, TensorInfo
 from workbench.vision.side_inputs import side_shape
 
 TRIAL_SIZE = (256, 384)  # for open sides: a multiple of every likely stride, and not square
-# Exporters often leave open a side that the model fixes after all: a line of text's height, or a classifier's size.
-IMPLIED_SIZES = ((48, None), (32, None), (224, 224))
+# Exporters often leave open a side that the model fixes after all: a line of text's height, or the traced size.
+IMPLIED_SIZES = ((48, None), (32, None), *((side, side) for side in (224, 256, 320, 384, 416, 448, 512, 518, 640)))
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
 FLAT_SIDE = 28  # a row of 784 numbers is taken for MNIST's pixels
 # The axes that an input may have, the likeliest first, and the layout of the picture within. T is a count of frames or

@@ -71,6 +71,10 @@ class Output:
         return self.info.dtype.kind not in "iubOUS" or self.info.quant is not None
 
     @property
+    def is_named_as_logits(self) -> bool:
+        return "logit" in self.name.lower()
+
+    @property
     def length(self) -> int | None:
         """How many numbers it holds, if they are one list of a fixed length. An open first axis is the batch."""
         sizes = [size for at, size in enumerate(self.shape) if size != 1 and (size is not None or at > 0)]

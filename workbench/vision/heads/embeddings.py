@@ -60,7 +60,7 @@ def _is_pyramid(outputs: Sequence[Output]) -> bool:
 
 def _weigh(evidence: Evidence, output: Output) -> tuple[Strength, str]:
     width = output.length or (output.channels if output.map_layout else output.shape[-1]) or 0
-    if evidence.labels_suit(width) or width in IMAGENET_COUNTS:
+    if evidence.labels_suit(width) or width in IMAGENET_COUNTS or output.is_named_as_logits:
         return Strength.GIVEN_THE_TASK, f"{output.name!r} has {width} features"
     if _NAME.search(output.name) and (has_feature_width(width) or re.search("embed|hidden", output.name)):
         return Strength.NAMES, f"its output is named {output.name!r}"

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from workbench.tensors.types import Array
-from workbench.vision.class_names import Classes, name_each
+from workbench.vision.class_names import Classes, name_each, starts_with_background
 from workbench.vision.evidence import Evidence
 from workbench.vision.evidence.outputs import Ending, Output, has_feature_width, planes_of
 from workbench.vision.evidence.trial import sample_picture
@@ -31,9 +31,10 @@ def match_class_maps(evidence: Evidence) -> Match | None:
     if output is None or output.channels == 1:
         return None
     why = f"{output.name!r} has a map for each of {output.channels} classes"
+    may_be_features = has_feature_width(output.channels) and not (evidence.labels or output.is_named_as_logits)
     if output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX):
         strength, why = Strength.GRAPH, f"{output.made_by}, and has a map for each class"
-    elif looks_like_heat_maps(evidence, output) or (has_feature_width(output.channels) and not evidence.labels):
+    elif looks_like_heat_maps(evidence, output) or may_be_features:
         strength = Strength.GIVEN_THE_TASK
     elif evidence.labels_suit(output.channels, background=True):
         strength, why = Strength.GRAPH, f"{output.name!r} has a map for each label"
@@ -177,10 +178,12 @@ def _read_class_maps(index: int, layout: str, raw: Prediction) -> Segmentation:
 
 
 def _read_separate_masks(index: int, layout: str, raw: Prediction) -> Segmentation:
-    """Each class has a sigmoid of its own, so a pixel may be of none. Those pixels get a further class."""
+    """Each class has a sigmoid of its own, so a pixel may be of none. Those get a background, as a last class."""
     planes = planes_of(raw.values[index], layout)
+    if starts_with_background(raw.labels):
+        return Segmentation.of(raw, planes)
     labels, _ = name_each(raw.labels, Classes(len(planes)))
-    return Segmentation.of(replace(raw, labels=(*labels, "no class")), [*planes, np.full_like(planes[0], 0.5)])
+    return Segmentation.of(replace(raw, labels=(*labels, "background")), [*planes, np.full_like(planes[0], 0.5)])
 
 
 def _read_class_indices(index: int, layout: str, raw: Prediction) -> Segmentation:

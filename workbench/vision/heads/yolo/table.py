@@ -147,14 +147,14 @@ def _on_grids(evidence: Evidence, output: Output) -> Table | None:
 def _by_values(evidence: Evidence, output: Output) -> Table:
     count, width = output.shape[-2] or 0, output.shape[-1] or 0
     why = f"{output.name!r} has rows of {width} numbers"
-    is_short = max(count, width) <= MOST_OBJECTS and not output.map_layout
-    rows = tried_rows(evidence, output) if is_short else None
-    if rows is not None and _are_objects(rows):
-        is_plain = len(output.shape) == 3 and len(evidence.outputs) == 1 and width == OBJECT
-        if rows[:, BOX].any():
+    is_short = max(count, width) <= MOST_OBJECTS
+    rows = tried_rows(evidence, output) if is_short and not output.map_layout else None
+    if is_short and _may_be_objects(evidence, width) and (width == OBJECT if rows is None else _are_objects(rows)):
+        if rows is not None and rows[:, BOX].any():
             return Table(output, Rows.OBJECTS, Strength.GRAPH, f"{why}, with a box, a score and a class")
+        is_plain = len(output.shape) == 3 and len(evidence.outputs) == 1 and width == OBJECT
         return Table(output, Rows.OBJECTS, Strength.SHAPES if is_plain else Strength.GIVEN_THE_TASK, why)
-    if len(output.shape) == 2 or not count or (rows is None and width == OBJECT and count <= MOST_OBJECTS):
+    if len(output.shape) == 2 or not count:
         return Table(output, Rows.OBJECTS, Strength.GIVEN_THE_TASK, why)
     is_transposed = _is_transposed(evidence, count, width)
     may_be_rtdetr = (count == _QUERIES or recorded_kind(evidence) == "detect") and not _recorded_family(evidence)
@@ -162,6 +162,15 @@ def _by_values(evidence: Evidence, output: Output) -> Table:
         return Table(output, Rows.QUERIES, Strength.SHAPES, f"{why}, one for each of RT-DETR's queries")
     strength = Strength.GIVEN_THE_TASK if len(evidence.outputs) <= 2 else Strength.POSSIBLE
     return Table(output, Rows.ANCHORS, strength, f"{output.name!r} is a table", is_transposed)
+
+
+def _may_be_objects(evidence: Evidence, width: int) -> bool:
+    """Whether an object's row can be so wide, going by the metadata."""
+    kind = recorded_kind(evidence)
+    if kind is None and "names" not in evidence.properties:
+        return True
+    extras = extras_of(evidence, kind or "detect", width - OBJECT)
+    return extras is not None and extras.width == width - OBJECT
 
 
 def _are_objects(rows: Array) -> bool:
