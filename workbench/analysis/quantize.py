@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -21,7 +22,7 @@ from workbench.graph.names import whole_name
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.tensors.types import Array, Quant
-from workbench.vision.pipeline import Pipeline
+from workbench.vision.pipeline import Pipeline, metadata_of
 
 UINT8 = np.dtype(np.uint8)
 LARGEST_BIAS = 2**30  # in steps: the other half of an int32 is left for the sum
@@ -70,7 +71,9 @@ def quantize(
     scales = {x: _activation_quant(x, calibration, range_of) for x in dict.fromkeys(rounding.ranges.values())}
     quants = {x: scales[source] for x, source in rounding.ranges.items()}
     quantizer = _Quantizer(rounding, quants, calibration, per_channel, 2 ** (weight_bits - 1) - 1)
-    return as_model(quantizer.copy(graph, _node_names(graph, network.graph)), network.source)
+    # The ranges hold only for the pipeline's preprocessing, so the result records it.
+    like = replace(network.source, metadata=metadata_of(model)) if isinstance(model, Pipeline) else network.source
+    return as_model(quantizer.copy(graph, _node_names(graph, network.graph)), like)
 
 
 def _method(name: str, percentile: float) -> Callable[[Histogram], tuple[float, float]]:

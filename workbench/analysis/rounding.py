@@ -119,7 +119,8 @@ def _role(node: Node) -> Literal["product", "selection", "mixture", "function"] 
         return None
     if isinstance(op, ops.Conv | ops.MatMul):
         fixed = all(x.constant is not None and x.type.size for x in node.inputs[1:])
-        return "product" if fixed and (isinstance(op, ops.Conv) or node.inputs[1].rank == 2) else None
+        is_layer = fixed and (isinstance(op, ops.Conv) or _is_learnt_matrix(node.inputs[1]))
+        return "product" if is_layer else None
     if isinstance(op, ops.Pad) and ((fill := node.inputs[2].data) is None or fill.any()):
         return None
     if selects(op):
@@ -128,6 +129,12 @@ def _role(node: Node) -> Literal["product", "selection", "mixture", "function"] 
         return "function"
     mixes = isinstance(op, ops.Add | ops.Sub | ops.Mul | ops.AveragePool | ops.ReduceMean | ops.Resize)
     return "mixture" if mixes or (isinstance(op, ops.Concat) and len(operands) == len(node.inputs)) else None
+
+
+def _is_learnt_matrix(matrix: Value) -> bool:
+    """YOLOv7 turns centres and sizes into corners with a 4 x 4 matrix of halves and ones. That is decoding."""
+    is_decoding = matrix.sizes == (4, 4) and set(np.abs(np.asarray(matrix.data)).ravel().tolist()) == {0, 0.5, 1}
+    return matrix.rank == 2 and not is_decoding
 
 
 def _operands(node: Node) -> list[Value]:
