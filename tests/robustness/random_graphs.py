@@ -170,7 +170,7 @@ def check(seed):
     largest = max(np.abs(sketch.arrays[y]).max(initial=1) for y in sketch.pool)
     for backends, passes in ((["cpu", "reference"], True), (["cpu", "reference"], False), (["reference"], True)):
         with (
-            nullcontext() if passes else patch("workbench.runtime.planner.optimise", lambda graph: graph),
+            nullcontext() if passes else patch("workbench.runtime.planning.planner.optimise", lambda graph: graph),
             patch("workbench.runtime.session.working_memory", guarded),
             sketch.session(*outputs, backends=backends, threads=1 + seed % 3) as session,
         ):

@@ -14,7 +14,7 @@ from tests.robustness import oversized
 from tests.robustness.caps import python
 from workbench import limits
 from workbench.backends.memory import Buffer, View
-from workbench.runtime.arena import assign_offsets
+from workbench.runtime.planning.arena import assign_offsets
 
 
 @pytest.fixture(scope="module")

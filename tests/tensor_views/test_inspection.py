@@ -116,7 +116,7 @@ def test_what_is_said_to_be_stored_is_in_that_memory_during_a_run(corpus, path):
     arena = aligned_empty((run.plan.arena_bytes,), np.dtype(np.uint8))
     execution = Execution.with_new_outputs(run.plan, arena, list(run.feeds.values()))
     seen = set(run.feeds)
-    for step, segment in zip(run.plan.steps, run.session._planner.one_by_one(run.plan), strict=True):
+    for step, segment in zip(run.plan.steps, run.session._runner.planner.one_by_one(run.plan), strict=True):
         execution.advance([segment])
         for name, view in views.items():
             if any(view.buffer is written.buffer for written in step.writes):

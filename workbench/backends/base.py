@@ -1,9 +1,10 @@
-"""What a backend is: it says which nodes it takes, turns them into steps, and runs those."""
+"""What a backend is: it says which nodes it takes and fuses, turns them into steps, and runs those."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
+from workbench.backends.fusion import Fusion
 from workbench.backends.memory import HOST, Frame, Memory, View
 from workbench.graph.graph import Graph, Node, Value
 from workbench.ops.integer import IntegerProduct, Requantize
@@ -79,17 +80,6 @@ def precision_of(nodes: Sequence[Node]) -> str:
     return "int8" if name == "uint8" or isinstance(first.op, IntegerProduct | Requantize) else name
 
 
-def paths(graph: Graph, nodes: Iterable[Node], can_follow: Callable[[Node, Node], bool]) -> list[list[Node]]:
-    """The nodes as groups for `Backend.group`, along each of which every result has no reader but the next."""
-    groups: dict[Node, list[Node]] = {}  # by their last node
-    for node in nodes:
-        leaders = (x.producer for x in node.inputs if x.producer in groups and graph.sole_reader(x) is node)
-        leader = next((each for each in leaders if each is not None and can_follow(each, node)), None)
-        groups[node] = [] if leader is None else groups.pop(leader)
-        groups[node].append(node)
-    return list(groups.values())
-
-
 @dataclass(frozen=True)
 class Options:
     """The user's wishes for how one plan computes. A backend reads those that concern it."""
@@ -133,9 +123,17 @@ class Backend:
         """Why this backend cannot run the node, in words for the user; None if it can."""
         raise NotImplementedError
 
-    def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
-        """Gather this backend's nodes into those that run as one, in the place of the last of them."""
-        return [[node] for node in nodes]
+    def claim(self, graph: Graph, free: Sequence[Node]) -> list[list[Node]]:
+        """Subgraphs of the `free` nodes that this backend runs whole, though it might decline their nodes singly.
+
+        Each is in the graph's order, and only the results of its last node are read outside it. The planner asks for
+        claims before it offers single nodes, and never parts one.
+        """
+        return []
+
+    def fusions(self) -> Sequence[Fusion]:
+        """Which of this backend's nodes and claims it wants to be given together."""
+        return ()
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         """The steps that compute a group, whose results it places in `memory`. A mere view needs none."""

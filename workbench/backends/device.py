@@ -32,7 +32,8 @@ class DeviceArray:
 
     def may_overlap(self, other: "DeviceArray") -> bool:
         """By their extents alone, so two that interleave count."""
-        (a, b), (c, d) = self._extent(), other._extent()
+        (a, b) = self._extent()
+        (c, d) = other._extent()
         return max(a, c) < min(b, d)
 
     def _extent(self) -> tuple[int, int]:

@@ -14,8 +14,29 @@ from workbench.tensors import layout
 from workbench.tensors.layout import Order, Sizes
 from workbench.tensors.types import Array, DType, describe
 
-ARENA_SLOT = 0
 HOST = "host"
+
+
+class Slot(int):
+    """The number of a block of memory in a run's `Frame`: the arena, then each input, then each output.
+
+    Inputs and outputs together are a graph's *ends*, which are counted in that order too.
+    """
+
+    @classmethod
+    def of_end(cls, end: int) -> "Slot":
+        return cls(1 + end)
+
+    @classmethod
+    def of_output(cls, graph: Graph, output: int) -> "Slot":
+        return cls.of_end(len(graph.inputs) + output)
+
+    @property
+    def end(self) -> int:
+        return self - 1
+
+
+ARENA_SLOT = Slot(0)
 
 
 @dataclass(eq=False)
@@ -30,7 +51,7 @@ class Buffer:
     name: str = ""
     role: Literal["arena", "input", "output", "constant"] = "arena"
     array: Array | None = field(default=None, repr=False)
-    slot: int = ARENA_SLOT
+    slot: Slot = ARENA_SLOT
     offset: int = 0
     first_step: int = 0
     last_step: int = 0
@@ -69,6 +90,11 @@ class View:
     def layout(self) -> str:
         return layout.layout_name(self.shape, self.strides, self.dtype.itemsize)
 
+    @property
+    def can_be_an_output(self) -> bool:
+        """Whether it is the whole of a buffer in the arena, in C order, so that the caller's array can replace that."""
+        return self.buffer.role == "arena" and self.is_dense() and self.nbytes == self.buffer.nbytes
+
     def is_dense(self, order: Order | None = None) -> bool:
         return layout.is_dense(self.shape, self.strides, self.dtype.itemsize, order)
 
@@ -89,11 +115,14 @@ class View:
 
     def sliced(self, parts: dict[int, slice]) -> "View":
         """`parts` maps axes to what is kept of them."""
-        shape, strides, shift = list(self.shape), list(self.strides), 0
+        shape = list(self.shape)
+        strides = list(self.strides)
+        shift = 0
         for axis, part in parts.items():
             kept = range(shape[axis])[part]
             shift += kept.start * strides[axis] if kept else 0
-            shape[axis], strides[axis] = len(kept), strides[axis] * (kept.step if len(kept) > 1 else 1)
+            shape[axis] = len(kept)
+            strides[axis] = strides[axis] * (kept.step if len(kept) > 1 else 1)
         return self.restrided(tuple(shape), tuple(strides), shift)
 
     def __repr__(self) -> str:
@@ -107,7 +136,9 @@ class Memory:
     """
 
     def __init__(self, graph: Graph, store: MutableMapping[Hashable, Array], device: str = HOST) -> None:
-        self.graph, self._store, self.device = graph, store, device
+        self.graph = graph
+        self._store = store
+        self.device = device
         self._views: dict[Value, View] = {}
         self.parts: dict[Node, dict[Value, View]] = {}  # of each Concat's result, once that has a place
 
@@ -172,7 +203,7 @@ class Frame:
     A device has an arena of its own, and any ends that were bound there. The frame `borrows` if some are the caller's.
     """
 
-    on_device: Mapping[int, Block] = MappingProxyType({})
+    on_device: Mapping[Slot, Block] = MappingProxyType({})
     borrows = False
 
     def __init__(self, blocks: list[Array]) -> None:

@@ -50,7 +50,8 @@ class _Call:
     @cached_property
     def sized_by_data(self) -> bool:
         """Whether numbers that only a run knows could ask for a result of any size."""
-        op, inputs = self.node.op, self.node.inputs
+        op = self.node.op
+        inputs = self.node.inputs
         return not op.rearranges and any(x.constant is None for at, x in enumerate(inputs) if at in op.shape_operands)
 
     def __call__(self, frame: Frame) -> None:

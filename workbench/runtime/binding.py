@@ -10,11 +10,10 @@ import numpy as np
 from workbench.backends.device import DeviceArray, DeviceBackend
 from workbench.errors import BindingError, InputError
 from workbench.graph.graph import Value
-from workbench.runtime.borders import DeviceEnd
 from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.device_arrays import device_array
 from workbench.runtime.feeds import check_names, converts
-from workbench.runtime.plan import Plan
+from workbench.runtime.plan import DeviceEnd, Plan
 from workbench.tensors.layout import address_of
 from workbench.tensors.types import FLOAT32, Array, describe, fits
 
@@ -46,7 +45,8 @@ class Bound:
 
         Holding an array does not stop `resize(refcheck=False)`, or PyTorch's `resize_`, from freeing its memory.
         """
-        given, array = self.given, self.array
+        given = self.given
+        array = self.array
         if isinstance(given, SessionBuffer):
             return None
         if self.on_device:
@@ -120,7 +120,7 @@ def _copied(inputs: Sequence[Bound], outputs: Sequence[Bound], plan: Plan) -> se
     both = [*inputs, *outputs]
     chosen = {at for at, bound in enumerate(both) if bound.copy or bound.staged}
     # An input that is passed through is still being read while the outputs are filled.
-    passed = {view.buffer.slot - 1 for view in plan.outputs if view is not None and view.buffer.role == "input"}
+    passed = {view.buffer.slot.end for view in plan.outputs if view is not None and view.buffer.role == "input"}
     for (i, x), (o, y) in product(enumerate(inputs), enumerate(outputs, len(inputs))):
         if x.on_device and x.overlaps(y) and (x.copy is False or x.array.dtype != FLOAT32):
             raise BindingError(f"{y} overlaps {x}; on a GPU that needs a float32 input, and copy_inputs=None")

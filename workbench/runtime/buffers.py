@@ -31,11 +31,16 @@ class SessionBuffer:
     ) -> None:
         if access not in ACCESS_MODES:
             raise BindingError(f"access must be one of {ACCESS_MODES}, not {access!r}")
-        self.name, self.shape, self.dtype, self.access, self.mapped = name, shape, dtype, access, False
+        self.name = name
+        self.shape = shape
+        self.dtype = dtype
+        self.access = access
+        self.mapped = False
         require_memory_for_input(math.prod(shape) * dtype.itemsize)
         self._array: Array | None = aligned_empty(shape, dtype)
         self._array[...] = 0
-        self._turns, self._device = turns, device
+        self._turns = turns
+        self._device = device
         self._remote: DeviceArray | None = None
         if device is not None:
             block = device.allocate(self._array.nbytes)
@@ -63,7 +68,8 @@ class SessionBuffer:
         array = self._memory().view()
         if self._device and self._remote and self.access != "write":
             self._device.read(self._remote.block, array)
-        array.flags.writeable, self.mapped = self.access != "read", True
+        array.flags.writeable = self.access != "read"
+        self.mapped = True
         return array
 
     def _unmap(self, array: Array) -> None:
@@ -81,4 +87,6 @@ class SessionBuffer:
         return self._remote or self._memory()
 
     def _release(self) -> None:
-        self._array, self._remote, self.mapped = None, None, False
+        self._array = None
+        self._remote = None
+        self.mapped = False

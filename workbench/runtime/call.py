@@ -1,6 +1,6 @@
 """A session bound to the caller's buffers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from workbench.errors import BindingError
 from workbench.runtime.binding import Bound
@@ -8,7 +8,7 @@ from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.execute import Execution
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.profile import Profile
-from workbench.runtime.turns import Turns
+from workbench.runtime.runner import Runner
 
 
 class Call:
@@ -22,12 +22,10 @@ class Call:
         execution: Execution,
         inputs: Sequence[Bound],
         outputs: Sequence[Bound],
-        turns: Turns,
-        execute: Callable[[Execution], object],
-        profile: Callable[[Execution, int, Iterable[str]], Profile],
+        runner: Runner,
     ) -> None:
         self._execution: Execution | None = execution
-        self._turns, self._execute, self._profile = turns, execute, profile
+        self._runner = runner
         bound = [*inputs, *outputs]
         self._buffers = [each.given for each in bound if isinstance(each.given, SessionBuffer)]
         self._places = [(each, locate, locate()) for each in bound if (locate := each.locator()) is not None]
@@ -35,17 +33,17 @@ class Call:
 
     def run(self) -> Outputs:
         """Fill the output buffers, and return them: host memory as arrays, and any other buffer as it was given."""
-        return self._turns.take(self._run)
+        return self._runner.turns.take(self._run)
 
     def profile(self, runs: int = 10, *, counters: Iterable[str] = ()) -> Profile:
         """As `session.profile`. Each copied input or output is a "copy" event, and each output in place a "sync"."""
-        return self._turns.take(lambda: self._profile(self._ready(), runs, counters))
+        return self._runner.turns.take(lambda: self._runner.profile(self._ready(), runs, counters))
 
     def __repr__(self) -> str:
         return f"<Call that writes {self._outputs}>" if self._execution else "<Call of a closed session>"
 
     def _run(self) -> Outputs:
-        self._execute(self._ready())
+        self._runner.execute(self._ready())
         return self._outputs
 
     def _ready(self) -> Execution:
@@ -59,4 +57,7 @@ class Call:
         return self._execution
 
     def _release(self) -> None:
-        self._execution, self._buffers, self._places, self._outputs = None, [], [], Outputs((), [])
+        self._execution = None
+        self._buffers = []
+        self._places = []
+        self._outputs = Outputs((), [])

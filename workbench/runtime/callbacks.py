@@ -42,7 +42,8 @@ def run_with_callbacks(
 
     The session is busy only while steps run. A callback may thus use it or close it.
     """
-    plan, done = execution.plan, 0
+    plan = execution.plan
+    done = 0
     if plan.device is not None:  # as on the host, an arena of its own lets a callback use the session
         execution.frame.on_device = {ARENA_SLOT: plan.device.memory.allocate(plan.device.arena_bytes)}
     position = {name: at for at, name in enumerate(plan.graph.output_names)}
@@ -54,12 +55,14 @@ def run_with_callbacks(
         found = {}
         for name in names:
             if name in position:
-                view, value = plan.outputs[position[name]], plan.graph.outputs[position[name]]
+                view = plan.outputs[position[name]]
+                value = plan.graph.outputs[position[name]]
                 origin = value.producer.origin if value.producer else ()
                 needed = [last_write.get(view.buffer, -1)] if view else [last_use.get(each, -1) for each in origin]
                 end = max(done, max(needed, default=-1) + 1)
                 turns.take(execution.advance, steps[done:end])
-                done, found[name] = end, execution.result(position[name])
+                done = end
+                found[name] = execution.result(position[name])
             elif name in lowered.tensors and (data := lowered.tensors[name].data) is not None:
                 found[name] = data
         return {name: _read_only(array) for name, array in found.items()}

@@ -16,7 +16,8 @@ from workbench.errors import InputError, UnsupportedError
 from workbench.runtime.execute import Execution
 from workbench.tensors.types import Array
 
-_HARDWARE, _SOFTWARE = 0, 1
+_HARDWARE = 0
+_SOFTWARE = 1
 # By the names that the `perf` tool uses: the type and the number of each, from <linux/perf_event.h>.
 EVENTS = {
     "cycles": (_HARDWARE, 0),
@@ -33,7 +34,9 @@ EVENTS = {
 
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319, "s390x": 331}
 _ATTRIBUTES = struct.Struct("=IIQ24xQ16x")  # of perf_event_attr's first 64 bytes: type, size, config and flags
-_PINNED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 2, 1 << 5, 1 << 6
+_PINNED = 1 << 2
+_EXCLUDE_KERNEL = 1 << 5
+_EXCLUDE_HYPERVISOR = 1 << 6
 _CLOSE_ON_EXEC = 8
 # Every processor can count this many at once. With more, the kernel takes turns, and a short step may get none.
 _AT_ONCE = 2

@@ -22,13 +22,19 @@ def device_array(given: Any) -> DeviceArray | None:
     if (interface := getattr(given, "__cuda_array_interface__", None)) is not None:
         if interface.get("mask") is not None:
             raise ValueError("it has a mask")
-        (address, read_only), dtype, owner = interface["data"], np.dtype(interface["typestr"]), given
-        shape, strides = tuple(interface["shape"]), interface.get("strides")
+        (address, read_only) = interface["data"]
+        dtype = np.dtype(interface["typestr"])
+        owner = given
+        shape = tuple(interface["shape"])
+        strides = interface.get("strides")
     elif hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] == _DLPACK_CUDA:
         from cuda.core.utils import StridedMemoryView
 
         owner = StridedMemoryView.from_dlpack(given, stream_ptr=-1)
-        address, read_only, dtype, shape = owner.ptr, owner.readonly, np.dtype(owner.dtype), owner.shape
+        address = owner.ptr
+        read_only = owner.readonly
+        dtype = np.dtype(owner.dtype)
+        shape = owner.shape
         strides = owner.strides and [stride * dtype.itemsize for stride in owner.strides]
     else:
         return None

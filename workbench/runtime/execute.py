@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.backends.base import Segment
 from workbench.backends.device import DeviceArray
-from workbench.backends.memory import ARENA_SLOT, Frame, View
+from workbench.backends.memory import ARENA_SLOT, Frame, Slot, View
 from workbench.limits import require_memory_for_input
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import Recording
@@ -28,9 +28,13 @@ class Execution:
     def __init__(
         self, plan: Plan, arena: Array, inputs: Sequence[Array], outputs: list[Array], staged: Collection[int] = ()
     ) -> None:
-        self.plan, self.outputs, graph = plan, outputs, plan.graph
-        self._inputs, self._staged_ends = inputs, staged
-        blocks, self._staged = [*inputs, *outputs], []
+        self.plan = plan
+        self.outputs = outputs
+        graph = plan.graph
+        self._inputs = inputs
+        self._staged_ends = staged
+        blocks = [*inputs, *outputs]
+        self._staged = []
         self._late = plan.copied_outputs  # those that are not in the caller's array when the last step ends
         for at in plan.unplaced_ends:
             blocks[at] = _NOTHING
@@ -44,7 +48,7 @@ class Execution:
         self.frame.unplaced.update(zip(graph.inputs, inputs, strict=True))
         if plan.device is not None:
             ends: list[object] = [*inputs, *outputs]
-            there = {slot: end for slot, end in enumerate(ends, 1) if isinstance(end, DeviceArray)}
+            there = {Slot.of_end(at): end for at, end in enumerate(ends) if isinstance(end, DeviceArray)}
             device_arena = plan.device.memory.arena(plan.device.arena_bytes)
             self.frame.on_device = {ARENA_SLOT: device_arena} | {slot: end.block for slot, end in there.items()}
             self.frame.borrows = any(end.borrowed for end in there.values())
@@ -59,7 +63,9 @@ class Execution:
 
     def again(self, plan: Plan, arena: Array) -> "Execution":
         """The same run on another plan. It reads the staged copies, since an output may have overwritten an input."""
-        inputs = [self.frame.blocks[1 + at] if at in self._staged_ends else x for at, x in enumerate(self._inputs)]
+        inputs = [
+            self.frame.blocks[Slot.of_end(at)] if at in self._staged_ends else x for at, x in enumerate(self._inputs)
+        ]
         return Execution(plan, arena, inputs, self.outputs, [at for at in self._staged_ends if at >= len(inputs)])
 
     def run(self, recording: Recording | None = None) -> list[Array]:
@@ -82,7 +88,8 @@ class Execution:
 
     def end(self, recording: Recording | None = None) -> list[Array]:
         for at in range(len(self.outputs)) if recording else self._late:
-            started, copied = perf_counter_ns(), at in self._late
+            started = perf_counter_ns()
+            copied = at in self._late
             if copied and self.plan.outputs[at] is None:
                 result = self.result(at)
                 self.outputs[at] = result.copy() if isinstance(result, np.ndarray) else result

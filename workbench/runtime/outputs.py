@@ -13,7 +13,8 @@ class Outputs(Sequence[Array]):
     """The model's results, by position or by name. They are the caller's: no later run changes them."""
 
     def __init__(self, names: Sequence[str], arrays: list[Array]) -> None:
-        self.names, self._arrays = tuple(names), arrays
+        self.names = tuple(names)
+        self._arrays = arrays
 
     @overload
     def __getitem__(self, key: int | str) -> Array: ...

@@ -12,14 +12,15 @@ class Part:
     """A graph that runs with a session's backends, precision and packed weights. It keeps its latest plan."""
 
     def __init__(self, session: Session, graph: Graph) -> None:
-        self._session, self._graph = session, graph
+        self._runner = session._runner
+        self._graph = graph
         self._latest: Plan | None = None
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        return self._session._turns.take(self._run, arrays)
+        return self._runner.turns.take(self._run, arrays)
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
-        request = self._session._request(self._graph, arrays)
+        request = self._runner.request(self._graph, arrays)
         if self._latest is None or self._latest.request.key != request.key:
-            self._latest = self._session._planner.plan(request)
-        return list(self._session._run_plan(self._latest, arrays))
+            self._latest = self._runner.planner.plan(request)
+        return list(self._runner.run_plan(self._latest, arrays))

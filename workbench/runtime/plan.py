@@ -4,20 +4,31 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from workbench.backends.base import Options, Segment, Step
 from workbench.backends.device import DeviceMemory
-from workbench.backends.memory import HOST, Buffer, View
+from workbench.backends.memory import HOST, Buffer, Slot, View
 from workbench.display import Displayable
 from workbench.graph.graph import Graph, Value
 from workbench.graph.source import SourceGraph
-from workbench.runtime.borders import DeviceEnd
+from workbench.tensors.layout import Sizes
 from workbench.tensors.types import Array, Shape
 
 # What became of a source node: a step does its work; it was computed ahead of time; it only renames or re-views
 # memory; or no output needs it.
 Fate: TypeAlias = Literal["step", "folded", "aliased", "dead"]
+
+
+class DeviceEnd(NamedTuple):
+    """An input or output that the caller has on the device. `at` counts the inputs first.
+
+    Kernels use it where it lies if it is `direct`, and else a step copies it. Only float32 can be other than direct.
+    """
+
+    at: int
+    strides: Sizes
+    direct: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +69,7 @@ class Plan(Displayable):
     """`steps` run in order. `buffers` are the arena's, with their offsets and lifetimes.
 
     `graph` is the optimised graph that the steps compute. `inputs` and `outputs` have the view of each of its ends, or
-    None for one that has no fixed size. The frame's slots are the arena, then the inputs, then the outputs.
+    None for one that has no fixed size.
     `views` has every activation of `graph` that is in memory, which one that a kernel fuses away is not.
     """
 
@@ -79,7 +90,7 @@ class Plan(Displayable):
     def writes_in_place(self, output: int) -> bool:
         """Whether kernels write this output into its own slot. If not, it is copied there after the last step."""
         view = self.outputs[output]
-        return view is not None and view.buffer.slot == 1 + len(self.inputs) + output
+        return view is not None and view.buffer.slot == Slot.of_output(self.graph, output)
 
     @cached_property
     def copied_outputs(self) -> tuple[int, ...]:

@@ -58,7 +58,8 @@ class Recording:
             end = int(stamps[0, :, 0][stamps[0, :, 0] > 0].min())
             for step, shares in zip(steps, stamps.tolist(), strict=True):
                 # A step starts when the one before it ends, whenever each thread comes to notice.
-                start, end = end, max(end, *(ended for _, ended in shares))
+                start = end
+                end = max(end, *(ended for _, ended in shares))
                 if any(view.buffer.device != HOST for view in (*step.reads[:1], *step.writes)):
                     kind = "copy" if step.is_transfer else "kernel"
                     yield Event(step.name, kind, run, DEVICE_LANE, root, step, start - zero_ns, end - start)

@@ -59,7 +59,8 @@ class Turns:
             raise WorkbenchError("this session is closed; make another with model.compile()")
 
     def _make_locks(self) -> None:
-        self._turn, self._busy = RLock(), Lock()
+        self._turn = RLock()
+        self._busy = Lock()
 
 
 def _after_fork() -> None:

@@ -1,27 +1,28 @@
 """Which nodes the cpu backend takes, and who makes the steps for each."""
 
 from collections.abc import Callable, Sequence
-from itertools import filterfalse, groupby
+from itertools import groupby
 
 from workbench import ops
-from workbench.backends import actions, movement
-from workbench.backends.base import Backend, Options, Segment, Step, paths
+from workbench.backends import instructions, movement
+from workbench.backends.base import Backend, Options, Segment, Step
 from workbench.backends.cpu import custom
+from workbench.backends.cpu.fusion.patterns import fusions
 from workbench.backends.cpu.segment import Joined, Launch, NativeSegment
 from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, products, suppression
-from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
 from workbench.backends.cpu.team import Team
+from workbench.backends.fusion import Fusion
 from workbench.backends.memory import Memory, View, is_placeable
 from workbench.backends.reference import PythonSegment
 from workbench.graph.graph import Graph, Node, Op, Value
-from workbench.ops.integer import IntegerPair, Requantize
 from workbench.tensors.types import FLOAT32
 
 # Each is given the nodes of a group that are still to do, emits steps for the first few, and says how many those were.
-_Emit = Callable[[Emission, Sequence[Node]], int]
+_Emit = Callable[[CpuStepBuilder, Sequence[Node]], int]
 
 
-def _emit_elementwise(e: Emission, nodes: Sequence[Node]) -> int:
+def _emit_elementwise(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     return chains.emit_with_prologue(e, nodes) or elementwise.emit_elementwise(e, nodes)
 
 
@@ -30,7 +31,7 @@ _ARITHMETIC: dict[type[Op], _Emit] = {
     ops.Pool: chains.emit_windows,
     ops.ConvTranspose: products.emit_conv_transpose,
     ops.MatMul: products.emit_matmul,
-    **dict.fromkeys(actions.SUPPORTED, _emit_elementwise),
+    **dict.fromkeys(instructions.ELEMENTWISE, _emit_elementwise),
     **along_axes.EMITTERS,
 }
 _EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
@@ -62,16 +63,19 @@ class Cpu(Backend):
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)
-        return integers.decline(node) or chains.decline(node) or actions.decline(node) or movement.decline(node)
+        return integers.decline(node) or chains.decline(node) or instructions.decline(node) or movement.decline(node)
 
-    def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
-        """Paths along which each result has no other reader. `emit` decides how much of one really fuses."""
-        alone = list(filter(self._is_custom, nodes))
-        others = filterfalse(set(alone).__contains__, nodes)
-        return [*paths(graph, others, _can_follow), *([node] for node in alone)]
+    def claim(self, graph: Graph, free: Sequence[Node]) -> list[list[Node]]:
+        """An integer product with the node that requantizes its sums, which are never stored."""
+        pairs = [[product, node] for node in free if (product := integers.product_before(node)) is not None]
+        available = set(free)
+        return [pair for pair in pairs if pair[0] in available and not any(map(self.decline, pair))]
+
+    def fusions(self) -> Sequence[Fusion]:
+        return fusions(apart=self._is_custom)
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
-        emission = Emission(memory, self.threads, options.winograd)
+        emission = CpuStepBuilder(memory, self.threads, options.winograd)
         if self._is_custom(group[0]):
             self._custom[type(group[0].op)].emit(emission, group[0])
             return emission.steps
@@ -86,7 +90,7 @@ class Cpu(Backend):
         return emission.steps
 
     def deliver(self, value: Value, memory: Memory) -> tuple[View, list[Step]]:
-        emission = Emission(memory, self.threads)
+        emission = CpuStepBuilder(memory, self.threads)
         return movement.in_order(emission, memory[value], None, []), emission.steps
 
     def link(self, steps: Sequence[Step]) -> Segment:
@@ -117,13 +121,3 @@ def _emitter(op: Op) -> _Emit | None:
 
 def _settings(node: Node) -> list[Value]:
     return [x for at, x in enumerate(node.inputs) if at in node.op.shape_operands]
-
-
-def _can_follow(leader: Node, node: Node) -> bool:
-    if integers.product_before(node) is leader:
-        return True
-    if not isinstance(leader.op, (ops.Convolution, ops.Pool, ops.MatMul, Requantize, IntegerPair, *actions.SUPPORTED)):
-        return False
-    if chains.is_window(node.op):
-        return node.inputs[0] is leader.output and node.output.type.size > 0
-    return isinstance(node.op, (IntegerPair, *actions.SUPPORTED)) and node.output.shape == leader.output.shape

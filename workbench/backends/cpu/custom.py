@@ -10,7 +10,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from workbench.backends.base import Step, precision_of
-from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
 from workbench.backends.memory import Frame, View, is_placeable
 from workbench.backends.movement import in_order
 from workbench.errors import InputError
@@ -31,7 +31,7 @@ class CustomKernel:
             self.when is None or bool(self.when(node.op, *(x.type for x in node.inputs)))
         )
 
-    def emit(self, e: Emission, node: Node) -> None:
+    def emit(self, e: CpuStepBuilder, node: Node) -> None:
         reads = tuple(in_order(e, e.memory[x], None, [node]) for x in node.inputs)
         writes = tuple(e.memory.place(y) for y in node.outputs)
         call = _Call(self.compiled, node, reads, writes, self._attributes(node))

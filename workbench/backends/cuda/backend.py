@@ -7,23 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench import ops
-from workbench.backends import actions, movement
-from workbench.backends.base import TO_DEVICE, TO_HOST, Options, Segment, Step, paths
+from workbench.backends import instructions, movement
+from workbench.backends.base import TO_DEVICE, TO_HOST, Options, Segment, Step
 from workbench.backends.cuda.device import Device, UnavailableError
 from workbench.backends.cuda.launch import LARGEST
 from workbench.backends.cuda.segment import DeviceSegment
 from workbench.backends.device import DeviceBackend
+from workbench.backends.fusion import Fusion, changes_shape
 from workbench.backends.memory import HOST, Memory, View, is_placeable
-from workbench.graph.graph import Graph, Node, Value
+from workbench.graph.graph import Node, Value
 from workbench.tensors.types import FLOAT32
 from workbench.uninterrupted import import_whole
 
 if TYPE_CHECKING:
-    from workbench.backends.cuda.steps.emission import Emission
+    from workbench.backends.cuda.steps.emission import CudaStepBuilder
 
 LAYERS = (ops.Conv, ops.ConvTranspose, ops.Pool, ops.MatMul)
 LINES = (ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ops.AlongAxis, ops.Normalize)
-_KINDS = (*LAYERS, *LINES, ops.Resize, *actions.SUPPORTED, *movement.EMITTERS)
+_KINDS = (*LAYERS, *LINES, ops.Resize, *instructions.ELEMENTWISE, *movement.EMITTERS)
 _INSTALL = "pip install 'nn-workbench[cuda]'"
 
 
@@ -46,7 +47,8 @@ class Cuda(DeviceBackend):
         return self._opened if isinstance(self._opened, str) else None
 
     def decline(self, node: Node) -> str | None:
-        op, values = node.op, (*node.inputs, *node.outputs)
+        op = node.op
+        values = (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
         if not isinstance(op, _KINDS):
@@ -71,10 +73,10 @@ class Cuda(DeviceBackend):
         if isinstance(op, ops.Gather) and (indices := node.inputs[1].data) is not None:
             size = node.inputs[0].sizes[op.axis]
             return None if -size <= indices.min() <= indices.max() < size else "an index is out of range"
-        return actions.decline(node)
+        return instructions.decline(node)
 
-    def group(self, graph: Graph, nodes: Sequence[Node]) -> list[list[Node]]:
-        return paths(graph, nodes, _can_follow)
+    def fusions(self) -> Sequence[Fusion]:
+        return FUSIONS
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         from workbench.backends.cuda.steps import emit_first
@@ -104,15 +106,20 @@ class Cuda(DeviceBackend):
         if isinstance(opened := vars(self).get("_opened"), Device):
             opened.close()
 
-    def _emission(self, memory: Memory) -> "Emission":
-        from workbench.backends.cuda.steps.emission import Emission
+    def _emission(self, memory: Memory) -> "CudaStepBuilder":
+        from workbench.backends.cuda.steps.emission import CudaStepBuilder
 
-        return Emission(memory, self.memory.multiprocessors)
+        return CudaStepBuilder(memory, self.memory.multiprocessors)
 
 
-def _can_follow(leader: Node, node: Node) -> bool:
-    fusable = isinstance(leader.op, (*LAYERS, *actions.SUPPORTED)) and isinstance(node.op, actions.SUPPORTED)
-    return fusable and node.output.shape == leader.output.shape
+def _is_elementwise(node: Node) -> bool:
+    return isinstance(node.op, instructions.ELEMENTWISE)
+
+
+FUSIONS = (
+    Fusion("epilogue", lambda node: isinstance(node.op, LAYERS), _is_elementwise, changes_shape),
+    Fusion("elementwise chain", _is_elementwise, _is_elementwise, changes_shape),
+)
 
 
 def _open() -> Device:

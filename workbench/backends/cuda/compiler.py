@@ -22,7 +22,8 @@ _SCALARS = {Address: types.int64, int: types.int32, float: types.float32}
 
 def ptx_of(kernel: Kernel, capability: Capability) -> str:
     """Its entry has the kernel's name."""
-    signature, bounds = types.void(_numba_type(kernel.record)), (kernel.threads, kernel.resident)
+    signature = types.void(_numba_type(kernel.record))
+    bounds = (kernel.threads, kernel.resident)
     ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=bounds)
     (mangled,) = re.findall(r"\.entry (\w+)", ptx)
     return str(ptx.replace(mangled, kernel.name))
@@ -30,12 +31,14 @@ def ptx_of(kernel: Kernel, capability: Capability) -> str:
 
 def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
     """The machine code, and the assembler's account of the registers and memory that it uses."""
-    options, source = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v", "-verbose"], ptx.encode() + b"\0"
+    options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v", "-verbose"]
+    source = ptx.encode() + b"\0"
     linker = nvjitlink.create(len(options), options)
     try:
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel.ptx")
         nvjitlink.complete(linker)
-        code, log = bytearray(nvjitlink.get_linked_cubin_size(linker)), bytearray(nvjitlink.get_info_log_size(linker))
+        code = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        log = bytearray(nvjitlink.get_info_log_size(linker))
         nvjitlink.get_linked_cubin(linker, code)
         nvjitlink.get_info_log(linker, log)
     finally:

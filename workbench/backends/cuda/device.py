@@ -25,7 +25,8 @@ class Resource:
     """Something that the device lent, known by a handle. It is given back on `release`, or when it is collected."""
 
     def __init__(self, handle: Any, release: Callable[[Any], None], nbytes: int = 0) -> None:
-        self._handle, self.nbytes = handle, nbytes
+        self._handle = handle
+        self.nbytes = nbytes
         self.release = finalize(self, release, handle)
         self.release.atexit = False
         self.kept: object = None

@@ -21,7 +21,8 @@ from workbench.uninterrupted import uninterrupted
 
 OLDEST_GPU, OLDEST_DRIVER = (7, 5), 13_000  # what CUDA 13 supports
 
-_Result, _Attribute = driver.CUresult, driver.CUdevice_attribute
+_Result = driver.CUresult
+_Attribute = driver.CUdevice_attribute
 _functions: dict[Kernel, Any] = {}  # loaded once in a process, for all sessions
 
 
@@ -128,7 +129,8 @@ class Gpu(Device):
             _functions[kernel] = _check(driver.cuModuleGetFunction(module, kernel.name.encode()))
 
     def prepare(self, work: Work, locate: Callable[[View], int]) -> Callable[[], None]:
-        graph, before = _check(driver.cuGraphCreate(0)), list[Any]()
+        graph = _check(driver.cuGraphCreate(0))
+        before = list[Any]()
         try:
             for item in work:
                 if isinstance(item, Launch):
@@ -171,7 +173,10 @@ def _add_launch(graph: Any, before: Sequence[Any], launch: Launch, locate: Calla
     ]
     pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
     node = driver.CUDA_KERNEL_NODE_PARAMS()
-    node.func, node.kernelParams = _functions[launch.kernel], ctypes.addressof(pointers)
-    node.gridDimX, node.blockDimX, node.sharedMemBytes = launch.blocks, launch.threads, 4 * launch.kernel.shared_floats
+    node.func = _functions[launch.kernel]
+    node.kernelParams = ctypes.addressof(pointers)
+    node.gridDimX = launch.blocks
+    node.blockDimX = launch.threads
+    node.sharedMemBytes = 4 * launch.kernel.shared_floats
     node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
     return _check(driver.cuGraphAddKernelNode(graph, before, len(before), node))

@@ -9,9 +9,9 @@ from time import perf_counter_ns
 import numpy as np
 
 from workbench.backends.base import TO_DEVICE, TO_HOST, Step
+from workbench.backends.builder import round_up
 from workbench.backends.cuda.device import PIECE, Device, Resource, Work
 from workbench.backends.cuda.launch import Launch, views_of
-from workbench.backends.emission import round_up
 from workbench.backends.memory import HOST, Frame, View
 from workbench.tensors.layout import CACHE_LINE, address_of
 from workbench.tensors.types import Array
@@ -23,7 +23,8 @@ class DeviceSegment:
     """A run queues everything and waits once, at its end. Each transfer has its own part of the staging memory."""
 
     def __init__(self, steps: Sequence[Step], device: Device) -> None:
-        self.steps, self._device = steps, device
+        self.steps = steps
+        self._device = device
         launches: list[Launch] = [launch for step in steps if not step.is_transfer for launch in step.work]
         transfers = [step for step in steps if step.is_transfer]
         used = [view.buffer for launch in launches for view in views_of(launch)]
@@ -45,7 +46,8 @@ class DeviceSegment:
     def run(self, frame: Frame, timed: bool) -> Array | None:
         device = self._device
         with device.current():
-            graphs, staging = self._graphs_for(frame, timed), device.staging(self._staged_bytes)
+            graphs = self._graphs_for(frame, timed)
+            staging = device.staging(self._staged_bytes)
             if frame.borrows:
                 device.synchronize_all()
             started = perf_counter_ns()
@@ -90,11 +92,13 @@ class DeviceSegment:
         return np.ndarray(view.shape, view.dtype, staging, self._staged_at[step], view.strides)
 
     def _transfer(self, step: Step, frame: Frame, staging: Array, timed: bool) -> None:
-        (source,), (target,) = step.reads, step.writes
+        (source,) = step.reads
+        (target,) = step.writes
         at = self._staged_at[step]
         pinned = address_of(staging) + at
         if step.kernel == TO_DEVICE:
-            array, address = frame.array(source), self._locate(frame, target)
+            array = frame.array(source)
+            address = self._locate(frame, target)
             if source.nbytes > PIECE and source.strides == target.strides:
                 flat = array.ravel("K").view(np.uint8)
                 for start in range(0, len(flat), PIECE):
@@ -111,7 +115,8 @@ class DeviceSegment:
 
     def _stamps(self, started_ns: int) -> Array:
         """The device's clock, set to the host's at the segment's start. Unstaging counts towards a last download."""
-        now_ns, first = perf_counter_ns(), self._events[None]
+        now_ns = perf_counter_ns()
+        first = self._events[None]
         ends = [min(started_ns + self._device.elapsed_ns(first, self._events[step]), now_ns) for step in self.steps]
         if self.steps[-1].kernel == TO_HOST:
             ends[-1] = now_ns

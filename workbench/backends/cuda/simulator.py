@@ -19,7 +19,8 @@ _ONE_AT_A_TIME = Lock()  # the simulator has one kernel's state in globals
 
 
 class Simulator(Device):
-    name, multiprocessors = "Numba's CUDA simulator", 1
+    name = "Numba's CUDA simulator"
+    multiprocessors = 1
 
     def allocate(self, nbytes: int) -> Resource:
         """Full of NaN, to show up a read of what nothing wrote. The function that releases it keeps it alive."""

@@ -32,7 +32,8 @@ class MaxPool(OpRun):
         area = math.prod(x.shape[2:])
         pixels = np.arange(area).reshape(x.shape[2:], order="F" if options.get("storage_order") else "C")
         places = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * axes) * area + pixels
-        values, indices = np.stack([*window.taps(x, lowest(x.dtype))]), np.stack([*window.taps(places, -1)])
+        values = np.stack([*window.taps(x, lowest(x.dtype))])
+        indices = np.stack([*window.taps(places, -1)])
         best = values.max(0)
         first = ((indices >= 0) & ((values == best) | (values != values))).argmax(0, keepdims=True)
         return (best, np.take_along_axis(indices, first, 0)[0])[: len(self.onnx_node.output)]

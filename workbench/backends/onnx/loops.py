@@ -35,12 +35,14 @@ class _Repeating(OpRun):
 class Loop(_Repeating):
     def _run(self, *inputs: Any, context: dict[str, Any], **_: Any) -> tuple[Any, ...]:
         limit, condition, *state = (*inputs, None) if len(inputs) == 1 else inputs
-        going, history = np.array(True) if condition is None else condition, []
+        going = np.array(True) if condition is None else condition
+        history = []
         for index in itertools.count() if limit is None else range(limit.item()):
             if not going.item():
                 break
             results = self.step(context, [np.array(index, np.int64), going, *state])
-            going, state = results[0], results[1 : 1 + len(state)]
+            going = results[0]
+            state = results[1 : 1 + len(state)]
             history.append(results[1 + len(state) :])
         return (*state, *self.stack(history, 1 + len(state)))
 
@@ -55,7 +57,9 @@ class Scan(_Repeating):
             axes, backward = (options.get(f"scan_{side}_{name}") or [0] * count for name in ("axes", "directions"))
             return [(axis, -1 if back else 1) for axis, back in zip(axes, backward, strict=True)]
 
-        state, sources, history = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:], []
+        state = inputs[:-num_scan_inputs]
+        sources = inputs[-num_scan_inputs:]
+        history = []
         pairs = zip(sources, layouts("input", len(sources)), strict=True)
         for items in zip(*(np.moveaxis(x, axis, 0)[::step] for x, (axis, step) in pairs), strict=True):
             results = self.step(context, [*state, *map(np.asarray, items)])

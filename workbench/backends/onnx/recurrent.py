@@ -53,15 +53,19 @@ class _Recurrent(OpRun):
         raise NotImplementedError
 
     def _run(self, *inputs: Any, direction: str, layout: int = 0, **options: Any) -> tuple[Array, ...]:
-        dtype, wide = inputs[0].dtype, np.result_type(inputs[0].dtype, np.float32)
-        (x, w, r), (bias, lengths, h, c, peepholes) = inputs[:3], (*inputs[3:], *[None] * 5)[:5]
+        dtype = inputs[0].dtype
+        wide = np.result_type(inputs[0].dtype, np.float32)
+        (x, w, r) = inputs[:3]
+        (bias, lengths, h, c, peepholes) = (*inputs[3:], *[None] * 5)[:5]
         if layout:
             x, h, c = x.swapaxes(0, 1), *(None if item is None else item.swapaxes(0, 1) for item in (h, c))
-        (steps, batch, _), (directions, gates, hidden) = x.shape, r.shape
+        (steps, batch, _) = x.shape
+        (directions, gates, hidden) = r.shape
         bias = np.zeros((directions, 2 * gates), wide) if bias is None else bias.astype(wide)
         lengths = np.full(batch, steps) if lengths is None else lengths
         states = [np.zeros((directions, batch, hidden), wide) if item is None else item.astype(wide) for item in (h, c)]
-        states, y = states[: self.state_count], np.zeros((steps, directions, batch, hidden), wide)
+        states = states[: self.state_count]
+        y = np.zeros((steps, directions, batch, hidden), wide)
         for way, activations in enumerate(self._activations(directions, options)):
             own = None if peepholes is None else peepholes[way].astype(wide)
             cell = _Cell(r[way].T.astype(wide), bias[way, gates:], own, activations, options.get("clip") or np.inf)
@@ -104,7 +108,8 @@ class GRU(_Recurrent):
         (h,) = state
         cut = 2 * h.shape[1]
         update, reset = np.split(cell.gate(0, x[:, :cut] + h @ cell.weights[:, :cut] + cell.bias[:cut]), 2, 1)
-        weights, bias = cell.weights[:, cut:], cell.bias[cut:]
+        weights = cell.weights[:, cut:]
+        bias = cell.bias[cut:]
         recalled = reset * (h @ weights + bias) if self.linear_before_reset else (reset * h) @ weights + bias
         return [(1 - update) * cell.gate(1, x[:, cut:] + recalled) + update * h]
 

@@ -3,18 +3,18 @@
 The chain is a small program, interpreted on a tile of several vectors at a time, so no model needs a compiler.
 """
 
-from workbench.backends.actions import Code
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, REGISTERS
 from workbench.backends.cpu.jit import Body, Params, inline, kernel, kernel_family
 from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.opcodes import Opcode
 
 ROWS = REGISTERS // 4
 AHEAD = 4 * ROWS  # pixels; the processor cannot foresee a walk that goes down columns
 
 
-class Instruction(Params):
+class PackedInstruction(Params):
     """The operand is a tensor of [images, pixels, channels], with a stride of zero along what it is broadcast over."""
 
     code: int
@@ -31,65 +31,65 @@ class Program(Params):
     count: int
 
 
-INSTRUCTION, INSTRUCTION_BYTES = Instruction.record, Instruction.size
+INSTRUCTION, INSTRUCTION_BYTES = PackedInstruction.record, PackedInstruction.size
 
 
 @inline
 def combine(code: int, x: Tile, y: Tile) -> Tile:
-    if code == Code.ADD:
+    if code == Opcode.ADD:
         return x + y
-    if code == Code.MUL:
+    if code == Opcode.MUL:
         return x * y
-    if code == Code.LOAD:
+    if code == Opcode.LOAD:
         return y
-    if code == Code.SUB:
+    if code == Opcode.SUB:
         return x - y
-    if code == Code.SUB_FROM:
+    if code == Opcode.SUB_FROM:
         return y - x
-    if code == Code.DIV:
+    if code == Opcode.DIV:
         return x / y
-    if code == Code.DIV_INTO:
+    if code == Opcode.DIV_INTO:
         return y / x
-    if code == Code.MAX:
+    if code == Opcode.MAX:
         return simd.maximum(x, y)
-    if code == Code.MIN:
+    if code == Opcode.MIN:
         return simd.minimum(x, y)
     return simd.if_negative(x, x * y, x)
 
 
 @inline
 def algebraic(code: int, x: Tile, a: float, b: float) -> Tile:
-    if code == Code.AFFINE:
+    if code == Opcode.AFFINE:
         return x * a + b
-    if code == Code.CLAMP:
+    if code == Opcode.CLAMP:
         return simd.clamp(x, a, b)
-    if code == Code.LEAKY:
+    if code == Opcode.LEAKY:
         return simd.if_negative(x, x * a, x)
-    if code == Code.HARD_SWISH:
+    if code == Opcode.HARD_SWISH:
         return functions.hard_swish(x)
-    if code == Code.ABS:
+    if code == Opcode.ABS:
         return simd.absolute(x)
-    if code == Code.SQRT:
+    if code == Opcode.SQRT:
         return simd.sqrt(x)
-    return simd.floor(x) if code == Code.FLOOR else simd.nearest(x)
+    return simd.floor(x) if code == Opcode.FLOOR else simd.nearest(x)
 
 
 @inline
 def transcendental(code: int, x: Tile, a: float) -> Tile:
-    if code <= Code.SILU:
+    if code <= Opcode.SILU:
         y = functions.sigmoid(x)
-        return y if code == Code.SIGMOID else x * y
-    if code == Code.GELU or code == Code.ERF:
-        y = functions.erf(x * (functions.SQRT_HALF if code == Code.GELU else 1.0))
-        return y if code == Code.ERF else x * (y * 0.5 + 0.5)
-    if code <= Code.TANH:
-        y = functions.tanh(x if code == Code.TANH else (x * x * 0.044715 + 1.0) * x * functions.SQRT_2_OVER_PI)
-        return y if code == Code.TANH else x * (y * 0.5 + 0.5)
-    y = x if code == Code.LOG else functions.exp(0.0 - simd.absolute(x) if code == Code.SOFTPLUS else x)
-    if code <= Code.ELU:
-        return y if code == Code.EXP else simd.if_negative(x, (y - 1.0) * a, x)
-    y = functions.log(y if code == Code.LOG else y + 1.0)
-    return y if code == Code.LOG else y + simd.maximum(x, 0.0)
+        return y if code == Opcode.SIGMOID else x * y
+    if code == Opcode.GELU or code == Opcode.ERF:
+        y = functions.erf(x * (functions.SQRT_HALF if code == Opcode.GELU else 1.0))
+        return y if code == Opcode.ERF else x * (y * 0.5 + 0.5)
+    if code <= Opcode.TANH:
+        y = functions.tanh(x if code == Opcode.TANH else (x * x * 0.044715 + 1.0) * x * functions.SQRT_2_OVER_PI)
+        return y if code == Opcode.TANH else x * (y * 0.5 + 0.5)
+    y = x if code == Opcode.LOG else functions.exp(0.0 - simd.absolute(x) if code == Opcode.SOFTPLUS else x)
+    if code <= Opcode.ELU:
+        return y if code == Opcode.EXP else simd.if_negative(x, (y - 1.0) * a, x)
+    y = functions.log(y if code == Opcode.LOG else y + 1.0)
+    return y if code == Opcode.LOG else y + simd.maximum(x, 0.0)
 
 
 @kernel_family
@@ -104,7 +104,7 @@ def evaluate(heavy: bool) -> Body:
         `image`, `first` and `channel` say where the block begins. A program that opens with LOAD only writes it.
         """
         start, end = p.instructions, p.instructions + p.count * INSTRUCTION_BYTES
-        fresh, pixel = simd.record_at(start, INSTRUCTION).code == Code.LOAD, 0
+        fresh, pixel = simd.record_at(start, INSTRUCTION).code == Opcode.LOAD, 0
         while pixel < pixels:
             spread = 1 if pixel + ROWS <= pixels else 0  # the last few pixels go one by one, in every row of the tile
             for c in range(0, channels, LANES):
@@ -113,14 +113,14 @@ def evaluate(heavy: bool) -> Body:
                 x = simd.fill(0.0, ROWS, 1) if fresh else simd.load_first(where, 1, channels - c, 0.0)
                 for at in range(start, end, INSTRUCTION_BYTES):
                     i = simd.record_at(at, INSTRUCTION)
-                    if i.code <= Code.PRELU:
+                    if i.code <= Opcode.PRELU:
                         operand = i.operand + image * i.image_stride + (first + pixel) * i.pixel_stride
                         rows = simd.strided(operand + (channel + c) * i.channel_stride, i.pixel_stride * spread, ROWS)
                         if i.pixel_stride:
                             simd.prefetch(simd.strided(rows[0] + AHEAD * i.pixel_stride, i.pixel_stride, ROWS), 1, 2)
                         y = simd.load_first(rows, 1, channels - c, 0.0) if i.channel_stride else simd.broadcast(rows)
                         x = combine(i.code, x, y)
-                    elif i.code <= Code.ROUND:
+                    elif i.code <= Opcode.ROUND:
                         x = algebraic(i.code, x, i.a, i.b)
                     elif heavy:
                         x = transcendental(i.code, x, i.a)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
+from workbench.backends.builder import ceil_div
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit import Kernel
 from workbench.backends.cpu.kernels import lines
 from workbench.backends.cpu.segment import Launch
-from workbench.backends.cpu.steps.emission import Emission
-from workbench.backends.emission import ceil_div
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
 from workbench.backends.memory import View
 from workbench.backends.movement import alone, in_order, repeat, reshaped, taken
 from workbench.graph.graph import Node, Op
@@ -36,7 +36,9 @@ def _as_lines(x: View, axes: Sequence[int]) -> tuple[Order, int, int]:
     return (*ones, *others[:start], *chosen, *others[start:]), length, math.prod(x.shape[a] for a in others[start:])
 
 
-def _along(e: Emission, node: Node, x: View, axes: Sequence[int], kernel: Kernel, mean: bool, **numbers: Any) -> View:
+def _along(
+    e: CpuStepBuilder, node: Node, x: View, axes: Sequence[int], kernel: Kernel, mean: bool, **numbers: Any
+) -> View:
     order, length, inner = _as_lines(x, axes)
     x, reduces = in_order(e, x, order, [node]), isinstance(node.op, ops.Reduce)
     shape = tuple(1 if reduces and axis in axes else size for axis, size in enumerate(x.shape))
@@ -55,7 +57,7 @@ def _along(e: Emission, node: Node, x: View, axes: Sequence[int], kernel: Kernel
     return target
 
 
-def _reduce(e: Emission, node: Node, x: View) -> None:
+def _reduce(e: CpuStepBuilder, node: Node, x: View) -> None:
     op, rank = node.op, len(x.shape)
     axes = axes_of(known(node.inputs[1]) or [] if len(node.inputs) > 1 else range(rank), rank)
     if isinstance(op, ops.ReduceSum | ops.ReduceMean):
@@ -67,19 +69,19 @@ def _reduce(e: Emission, node: Node, x: View) -> None:
     e.memory[node.output] = reshaped(e, result, node.output.sizes, [node])
 
 
-def _softmax(e: Emission, node: Node, x: View) -> None:
+def _softmax(e: CpuStepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.AlongAxis)
     kernel = lines.softmax(isinstance(node.op, ops.LogSoftmax))
     e.memory[node.output] = _along(e, node, x, [node.op.axis % len(x.shape)], kernel, mean=False)
 
 
-def _normalize(e: Emission, node: Node, x: View) -> None:
+def _normalize(e: CpuStepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.Normalize)
     axes = range(node.op.axis % len(x.shape), len(x.shape))
     e.memory[node.output] = _along(e, node, x, axes, lines.normalize, mean=True, epsilon=node.op.epsilon)
 
 
-def _resize(e: Emission, node: Node, x: View) -> None:
+def _resize(e: CpuStepBuilder, node: Node, x: View) -> None:
     op, target = node.op, node.inputs[1].data
     assert isinstance(op, ops.Resize) and target is not None
     taps = op.taps(x.shape, target)
@@ -99,7 +101,7 @@ def _resize(e: Emission, node: Node, x: View) -> None:
     e.memory[node.output] = x
 
 
-def _mixed(e: Emission, node: Node, x: View, axis: int, indices: Array, weights: Array) -> View:
+def _mixed(e: CpuStepBuilder, node: Node, x: View, axis: int, indices: Array, weights: Array) -> View:
     x = in_order(e, x, order := x.order, [node])
     count, taps = indices.shape
     target = e.memory.allocate((*x.shape[:axis], count, *x.shape[axis + 1 :]), x.dtype, order, node.output.name)
@@ -112,7 +114,7 @@ def _mixed(e: Emission, node: Node, x: View, axis: int, indices: Array, weights:
     return target
 
 
-EMITTERS: dict[type[Op], Callable[[Emission, Sequence[Node]], int]] = {
+EMITTERS: dict[type[Op], Callable[[CpuStepBuilder, Sequence[Node]], int]] = {
     **dict.fromkeys((ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin), alone(_reduce)),
     ops.AlongAxis: alone(_softmax),
     ops.Normalize: alone(_normalize),

@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 
 from workbench import ops
-from workbench.backends.actions import SUPPORTED, Action, Code
+from workbench.backends.convolutions import POINTWISE, Weights, as_image, image_shape, planar, weights_of
 from workbench.backends.cpu.isa import L2_BYTES, LANES
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
 from workbench.backends.cpu.steps.columns import Sliced, schedule_or_slice
-from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
 from workbench.backends.cpu.steps.encodings import Strides
 from workbench.backends.cpu.steps.halves import PAIRS, with_dot_products
 from workbench.backends.cpu.steps.integer_layers import integer_max_pool, integer_product
@@ -19,8 +19,9 @@ from workbench.backends.cpu.steps.layers import AveragePool, Dense, Depthwise, L
 from workbench.backends.cpu.steps.schedule import Schedule
 from workbench.backends.cpu.steps.tails import take_program, take_tail
 from workbench.backends.cpu.steps.winograd import fastest
-from workbench.backends.layers import POINTWISE, Weights, as_image, image_shape, planar, weights_of
+from workbench.backends.instructions import ELEMENTWISE, Instruction
 from workbench.backends.memory import View
+from workbench.backends.opcodes import Opcode
 from workbench.graph.graph import Node, Op
 from workbench.ops.integer import IntegerProduct
 from workbench.tensors.layout import channels_last
@@ -47,10 +48,10 @@ def is_window(op: Op) -> bool:
     return isinstance(op.product if isinstance(op, IntegerProduct) else op, ops.Conv | ops.Pool)
 
 
-def emit_with_prologue(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_with_prologue(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     """Elementwise nodes on a large image, applied as the layer after them brings its rows in. 0 if they cannot be."""
     x = nodes[0].inputs[0]
-    count = next((at for at, node in enumerate(nodes) if not isinstance(node.op, SUPPORTED)), 0)
+    count = next((at for at, node in enumerate(nodes) if not isinstance(node.op, ELEMENTWISE)), 0)
     if not isinstance(nodes[count].op, ops.Conv | ops.Pool) or x.shape != nodes[0].output.shape:
         return 0
     if x.type.nbytes < L2_BYTES // 2 or x.sizes[1] < LANES:
@@ -61,7 +62,7 @@ def emit_with_prologue(e: Emission, nodes: Sequence[Node]) -> int:
     return emit_windows(e, nodes, _Link(Prologue(shape[2], shape, POINTWISE, tail=tail), tail.nodes))
 
 
-def emit_windows(e: Emission, nodes: Sequence[Node], prologue: _Link | None = None) -> int:
+def emit_windows(e: CpuStepBuilder, nodes: Sequence[Node], prologue: _Link | None = None) -> int:
     links, used = ([prologue], len(prologue.nodes)) if prologue else ([], 0)
     while used < len(nodes) and is_window(nodes[used].op):
         links.append(_link(e, nodes[used], nodes[used + 1 :]))
@@ -86,7 +87,7 @@ def _as_pixels(view: View) -> View | None:
     return image.reshaped((image.shape[0], image.shape[1] * image.shape[2], image.shape[3]))
 
 
-def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
+def _link(e: CpuStepBuilder, node: Node, following: Sequence[Node]) -> _Link:
     op, x, shape = node.op, node.inputs[0], image_shape(node.output)[1:]
     depth = x.sizes[1]
     if isinstance(op, IntegerProduct) and isinstance(op.product, ops.Conv):
@@ -111,15 +112,15 @@ def _link(e: Emission, node: Node, following: Sequence[Node]) -> _Link:
     return _Link(kind(depth, shape, window, ones if kind is AveragePool else None, tail=tail), [node, *tail.nodes])
 
 
-def _division(e: Emission, node: Node) -> list[Action]:
+def _division(e: CpuStepBuilder, node: Node) -> list[Instruction]:
     """What turns an average pool's sums into means."""
     if not isinstance(node.op, ops.AveragePool):
         return []
     counts = reduce(np.multiply.outer, node.op.divisors(node.inputs[0].sizes[2:])).astype(np.float32)
     if counts.min() == counts.max() > 0:
-        return [Action(Code.AFFINE, 1 / float(counts.max()), -0.0)]
+        return [Instruction(Opcode.AFFINE, 1 / float(counts.max()), -0.0)]
     divisors = e.memory.constant(None, lambda: counts, "divisors").broadcast(node.output.sizes)
-    return [Action(Code.DIV, operand=_as_pixels(divisors))]
+    return [Instruction(Opcode.DIV, operand=_as_pixels(divisors))]
 
 
 def _partition(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.cpu.segment import Launch, together
 from workbench.backends.cpu.steps.encodings import Strides
 from workbench.backends.cpu.steps.layers import Layer
 from workbench.backends.cpu.steps.schedule import Schedule, schedule
-from workbench.backends.emission import ceil_div, round_up
 from workbench.backends.memory import Memory, View
 
 NARROWEST = 32  # columns of the result; below this, too much is computed twice at the slices' edges

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from workbench.backends.builder import ceil_div, round_up
+from workbench.backends.convolutions import POINTWISE
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels import integer
 from workbench.backends.cpu.steps.encodings import KINDS, Encoding, Strides
 from workbench.backends.cpu.steps.layers import Layer
-from workbench.backends.emission import ceil_div, round_up
-from workbench.backends.layers import POINTWISE
 from workbench.backends.memory import Memory, View
 from workbench.graph.graph import Node
 from workbench.ops.integer import IntegerAdd, IntegerMul, Result, Rounding, fixed_point

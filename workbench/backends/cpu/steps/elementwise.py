@@ -4,44 +4,45 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from workbench.backends.actions import SUPPORTED, Action, Code, actions_of, extended
+from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit import Routine
-from workbench.backends.cpu.kernels.elementwise import ROWS, Instruction, elementwise, evaluate
+from workbench.backends.cpu.kernels.elementwise import ROWS, PackedInstruction, elementwise, evaluate
 from workbench.backends.cpu.segment import Launch
-from workbench.backends.cpu.steps.emission import Emission
-from workbench.backends.emission import ceil_div, round_up
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
+from workbench.backends.instructions import ELEMENTWISE, Instruction, instructions_of, merged
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order
+from workbench.backends.opcodes import Opcode
 from workbench.graph.graph import Node
 from workbench.tensors import layout
 
 
-def program(actions: Sequence[Action]) -> Routine:
+def program(actions: Sequence[Instruction]) -> Routine:
     """The operands must be views of [images, pixels, channels], whose channels are adjacent or broadcast."""
     words = []
     for action in actions:
-        fields: dict[str, object] = {"code": int(action.code), "a": action.a, "b": action.b}
+        fields: dict[str, object] = {"code": int(action.opcode), "a": action.a, "b": action.b}
         if (x := action.operand) is not None:
             strides = (0 if size == 1 else stride for size, stride in zip(x.shape, x.strides, strict=True))
             fields |= {
                 "operand": x,
                 **dict(zip(("image_stride", "pixel_stride", "channel_stride"), strides, strict=True)),
             }
-        words += [0, *Instruction.words(fields)]
-    return evaluate(any(action.code >= Code.SIGMOID for action in actions))(instructions=words, count=len(actions))
+        words += [0, *PackedInstruction.words(fields)]
+    return evaluate(any(action.opcode >= Opcode.SIGMOID for action in actions))(instructions=words, count=len(actions))
 
 
-def emit_elementwise(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_elementwise(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     head = nodes[0]
     shape = head.output.sizes
     running = head.inputs[0]
-    actions, used = [Action(Code.LOAD, operand=e.memory[running].broadcast(shape))], []
-    for node in takewhile(lambda node: isinstance(node.op, SUPPORTED), nodes):
-        more = actions_of(node, running, e.memory)
+    actions, used = [Instruction(Opcode.LOAD, operand=e.memory[running].broadcast(shape))], []
+    for node in takewhile(lambda node: isinstance(node.op, ELEMENTWISE), nodes):
+        more = instructions_of(node, running, e.memory)
         if more is None:
             break
-        actions[-1:], running = extended(actions[-1:], more), node.output  # only the last can merge
+        actions[-1:], running = merged(actions[-1:], more), node.output  # only the last can merge
         used.append(node)
     operands = {at: action.operand for at, action in enumerate(actions) if action.operand is not None}
     # The result is stored in the order of the largest operand that is not a constant.
@@ -68,7 +69,7 @@ def _loops(target: View, operands: Sequence[View], order: layout.Order) -> list[
 
 
 def _launch(
-    e: Emission, target: View, actions: list[Action], operands: dict[int, View], loops: list[tuple[int, ...]]
+    e: CpuStepBuilder, target: View, actions: list[Instruction], operands: dict[int, View], loops: list[tuple[int, ...]]
 ) -> Launch:
     leftover = 0
     *outer, (count, *strides) = loops
@@ -79,7 +80,7 @@ def _launch(
     (images, pixels, channels), target_strides, *operand_strides = zip(*loops, strict=True)
     for (at, x), steps in zip(operands.items(), operand_strides, strict=True):
         actions[at] = replace(actions[at], operand=x.restrided((images, pixels, channels), steps))
-    effort = max(channels * FLOAT, VECTOR) * sum(4 if action.code >= Code.SIGMOID else 1 for action in actions)
+    effort = max(channels * FLOAT, VECTOR) * sum(4 if action.opcode >= Opcode.SIGMOID else 1 for action in actions)
     chunk = min(pixels, round_up(e.batch(images * pixels, effort), ROWS))
     routine = elementwise(
         program=program(actions),

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends import emission
+from workbench.backends import builder
+from workbench.backends.builder import Pairs, ceil_div, round_up
 from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels.copy import copy, copy_plane, take
 from workbench.backends.cpu.segment import Launch, together
-from workbench.backends.emission import Pairs, ceil_div, round_up
 from workbench.backends.memory import Memory, View
 from workbench.graph.graph import Node
 from workbench.tensors import layout
@@ -20,7 +20,7 @@ from workbench.tensors.types import INT64, Array
 TASK_BYTES = 1 << 16  # for work that only passes over memory, a smaller task is not worth another thread's while
 
 
-class Emission(emission.Emission):
+class CpuStepBuilder(builder.StepBuilder):
     def __init__(self, memory: Memory, threads: int, winograd: bool = True) -> None:
         super().__init__(memory)
         self.threads, self.winograd = threads, winograd
@@ -54,7 +54,7 @@ def _views(word: Any) -> Iterator[View]:
             yield from _views(item)
 
 
-def copying(e: Emission, source: View, target: View) -> Launch:
+def copying(e: CpuStepBuilder, source: View, target: View) -> Launch:
     """Copy between two views of one shape, walking the target in its own order."""
     source, target, size = source.transposed(target.order), target.transposed(target.order), target.dtype.itemsize
     loops = layout.merged(target.shape, source.strides, target.strides)

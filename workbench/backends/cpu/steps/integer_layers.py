@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from workbench import ops
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import VNNI
 from workbench.backends.cpu.kernels.integer import TO_REAL
 from workbench.backends.cpu.steps.conversions import MODES, Conversion, Converted, rescaling
-from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
 from workbench.backends.cpu.steps.encodings import Encoding
 from workbench.backends.cpu.steps.layers import Dense, Depthwise, Layer
 from workbench.backends.cpu.steps.tails import Tail
 from workbench.backends.cpu.steps.winograd import fastest
-from workbench.backends.layers import Weights
 from workbench.backends.memory import View
 from workbench.graph.graph import Node
 from workbench.ops.integer import WHOLE_REACH, IntegerPair, IntegerProduct, Requantize
@@ -27,7 +27,9 @@ def integer_max_pool(pool: Layer) -> Layer:
     return Converted.around(pool, Conversion())
 
 
-def integer_product(e: Emission, nodes: Sequence[Node], form: Dense, as_pixels: Callable[[View], View | None]) -> Layer:
+def integer_product(
+    e: CpuStepBuilder, nodes: Sequence[Node], form: Dense, as_pixels: Callable[[View], View | None]
+) -> Layer:
     """`nodes` begin with the product and the node that ends its sums. `form` has the geometry, and no weights."""
     node, end = nodes[:2]
     op, constant, bias = node.op, node.inputs[1].constant, node.inputs[2].data

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from workbench import ops
+from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels import integer
 from workbench.backends.cpu.segment import Launch
 from workbench.backends.cpu.steps import chains, products
 from workbench.backends.cpu.steps.conversions import Conversion, rescaling
-from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
 from workbench.backends.cpu.steps.encodings import KINDS, Encoding
-from workbench.backends.emission import ceil_div, round_up
 from workbench.backends.memory import View
 from workbench.backends.movement import alone, in_order
 from workbench.graph.graph import Node, Op
@@ -47,11 +47,11 @@ def decline(node: Node) -> str | None:
     return None
 
 
-def _emit_product(e: Emission, nodes: Sequence[Node]) -> int:
+def _emit_product(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     return (chains.emit_windows if chains.is_window(nodes[0].op) else products.emit_integer_matmul)(e, nodes)
 
 
-def _flat(e: Emission, kernel: str, node: Node, convert: Routine, table: Array | int) -> None:
+def _flat(e: CpuStepBuilder, kernel: str, node: Node, convert: Routine, table: Array | int) -> None:
     views = [e.memory[x].broadcast(node.output.sizes) for x in node.inputs]
     order = max(views, key=lambda view: min(view.nbytes, view.buffer.nbytes)).order
     source, *other = (in_order(e, view, order, [node]) for view in views)
@@ -69,7 +69,7 @@ def _flat(e: Emission, kernel: str, node: Node, convert: Routine, table: Array |
     e.add(kernel, Launch(routine, ceil_div(target.size, chunk)), target, [node])
 
 
-def _convert(e: Emission, node: Node, x: View) -> None:
+def _convert(e: CpuStepBuilder, node: Node, x: View) -> None:
     op = node.op
     if isinstance(op, ops.Quantize):
         limits, mode = np.iinfo(op.dtype), integer.FROM_REAL if op.rounding == "onnx" else integer.FROM_REAL_AWAY
@@ -84,7 +84,7 @@ def _convert(e: Emission, node: Node, x: View) -> None:
     _flat(e, op.name.lower().replace("integer", "integer_"), node, convert, conversion.table)
 
 
-def _look_up(e: Emission, node: Node, x: View) -> None:
+def _look_up(e: CpuStepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, Lookup)
     table = np.frombuffer(node.op.table, np.uint8)
     if (table - np.arange(256, dtype=np.uint8) == table[0]).all():  # such as between uint8 and int8: it only adds
@@ -93,7 +93,7 @@ def _look_up(e: Emission, node: Node, x: View) -> None:
         _flat(e, "look_up", node, integer.look_up(), table)
 
 
-EMITTERS: dict[type[Op], Callable[[Emission, Sequence[Node]], int]] = {
+EMITTERS: dict[type[Op], Callable[[CpuStepBuilder, Sequence[Node]], int]] = {
     **dict.fromkeys((IntegerProduct, Requantize), _emit_product),
     **dict.fromkeys((ops.Quantize, ops.Dequantize, IntegerPair), alone(_convert)),
     Lookup: alone(_look_up),

@@ -10,6 +10,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from workbench.backends.builder import ceil_div, round_up
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, TILES, VECTOR
 from workbench.backends.cpu.jit import Routine, float_bits
@@ -17,8 +19,6 @@ from workbench.backends.cpu.kernels import channelwise, multiply
 from workbench.backends.cpu.kernels.copy import copy_plane
 from workbench.backends.cpu.steps.encodings import HALVES, REAL, Encoding, Strides, as_words, halved
 from workbench.backends.cpu.steps.tails import Tail
-from workbench.backends.emission import ceil_div, round_up
-from workbench.backends.layers import Weights
 from workbench.backends.memory import Memory, View
 from workbench.ops.window import Window
 from workbench.tensors.layout import CACHE_LINE, aligned_empty

@@ -7,17 +7,8 @@ from itertools import product
 import numpy as np
 
 from workbench import ops
-from workbench.backends.cpu.isa import LANES
-from workbench.backends.cpu.segment import together
-from workbench.backends.cpu.steps.emission import Emission, copying
-from workbench.backends.cpu.steps.encodings import Strides
-from workbench.backends.cpu.steps.halves import with_dot_products
-from workbench.backends.cpu.steps.integer_layers import integer_product
-from workbench.backends.cpu.steps.layers import Dense, Layer
-from workbench.backends.cpu.steps.schedule import schedule
-from workbench.backends.cpu.steps.tails import Tail, take_tail
-from workbench.backends.emission import ceil_div
-from workbench.backends.layers import (
+from workbench.backends.builder import ceil_div
+from workbench.backends.convolutions import (
     POINTWISE,
     Weights,
     as_image,
@@ -28,6 +19,15 @@ from workbench.backends.layers import (
     phases_of,
     weights_of,
 )
+from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.segment import together
+from workbench.backends.cpu.steps.emission import CpuStepBuilder, copying
+from workbench.backends.cpu.steps.encodings import Strides
+from workbench.backends.cpu.steps.halves import with_dot_products
+from workbench.backends.cpu.steps.integer_layers import integer_product
+from workbench.backends.cpu.steps.layers import Dense, Layer
+from workbench.backends.cpu.steps.schedule import schedule
+from workbench.backends.cpu.steps.tails import Tail, take_tail
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order, reshaped
 from workbench.graph.graph import Node
@@ -36,7 +36,7 @@ from workbench.tensors.layout import Sizes, channels_last
 from workbench.tensors.types import FLOAT32, Array
 
 
-def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_matmul(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     """A product is a pointwise convolution of an image that is one pixel wide."""
     node = nodes[0]
     assert isinstance(node.op, ops.MatMul)
@@ -59,7 +59,7 @@ def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     return _emit_rows(e, [*head, *tail.nodes], e.memory[a].broadcast((*batch, rows, length)), layer, images)
 
 
-def emit_integer_matmul(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_integer_matmul(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     a, b = nodes[0].inputs[:2]
     length, filters = b.sizes
     shape = (a.type.size // length, 1, filters)
@@ -69,7 +69,7 @@ def emit_integer_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     return _emit_rows(e, [nodes[0], *layer.tail.nodes], e.memory[a], layer, 1)
 
 
-def _emit_rows(e: Emission, nodes: Sequence[Node], left: View, layer: Layer, images: int) -> int:
+def _emit_rows(e: CpuStepBuilder, nodes: Sequence[Node], left: View, layer: Layer, images: int) -> int:
     shape, head = (images, layer.shape[0], 1, layer.depth), nodes[:1]
     source = left.reshaped(shape)
     if source is None or (layer.depth > 1 and source.strides[3] != left.dtype.itemsize):
@@ -79,7 +79,7 @@ def _emit_rows(e: Emission, nodes: Sequence[Node], left: View, layer: Layer, ima
     return len(nodes)
 
 
-def _pack(e: Emission, matrices: View, width: int, nodes: Sequence[Node]) -> View:
+def _pack(e: CpuStepBuilder, matrices: View, width: int, nodes: Sequence[Node]) -> View:
     """A step that packs [..., length, filters] into panels, for weights that are computed during the run."""
     *batch, length, filters = matrices.shape
     (whole, rest), row = divmod(filters, width), len(batch) + 1
@@ -99,7 +99,7 @@ def _pack(e: Emission, matrices: View, width: int, nodes: Sequence[Node]) -> Vie
     return reshaped(e, panels, (math.prod(batch), *panels.shape[-3:]), nodes)
 
 
-def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_conv_transpose(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     """One convolution for each phase of the stride, so that no inserted zero is ever multiplied."""
     node, op = nodes[0], nodes[0].op
     assert isinstance(op, ops.ConvTranspose)
@@ -139,7 +139,9 @@ def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
     return len(members)
 
 
-def _emit_blocks(e: Emission, nodes: Sequence[Node], source: View, target: View, kernel: Sizes, tail: Tail) -> None:
+def _emit_blocks(
+    e: CpuStepBuilder, nodes: Sequence[Node], source: View, target: View, kernel: Sizes, tail: Tail
+) -> None:
     """Where each input makes its own block of results, one pointwise layer computes all the phases' few filters."""
     (images, height, width, depth), filters, whole = source.shape, target.shape[1], weights_of(nodes[0])
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from workbench.backends.builder import ceil_div, round_up
+from workbench.backends.convolutions import POINTWISE
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES
 from workbench.backends.cpu.kernels.strips import Stage, strips
 from workbench.backends.cpu.segment import Launch
@@ -11,8 +13,6 @@ from workbench.backends.cpu.steps.conversions import Converted, decoder
 from workbench.backends.cpu.steps.encodings import Strides
 from workbench.backends.cpu.steps.halves import PAIRS, Round
 from workbench.backends.cpu.steps.layers import Fetch, Layer
-from workbench.backends.emission import ceil_div, round_up
-from workbench.backends.layers import POINTWISE
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE
 

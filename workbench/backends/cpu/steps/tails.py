@@ -4,16 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.backends.actions import SUPPORTED, Action, Code, actions_of, extended
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit import Routine
 from workbench.backends.cpu.kernels.finish import Activation
 from workbench.backends.cpu.steps.elementwise import program
-from workbench.backends.cpu.steps.emission import Emission
+from workbench.backends.cpu.steps.emission import CpuStepBuilder
+from workbench.backends.instructions import ELEMENTWISE, Instruction, instructions_of, merged
 from workbench.backends.memory import View
+from workbench.backends.opcodes import Opcode
 from workbench.graph.graph import Node, Value
 
-_IN_REGISTERS = {Code.CLAMP: Activation.CLAMP, Code.LEAKY: Activation.LEAKY, Code.HARD_SWISH: Activation.HARD_SWISH}
+_IN_REGISTERS = {
+    Opcode.CLAMP: Activation.CLAMP,
+    Opcode.LEAKY: Activation.LEAKY,
+    Opcode.HARD_SWISH: Activation.HARD_SWISH,
+}
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Tail:
     residual: View | None = None  # [images, pixels, channels], as are the operands of the rest
     residual_width: int = 0  # pixels in a row of it, if the layer has fewer
     finish: dict[str, Any] = field(default_factory=dict)
-    rest: list[Action] = field(default_factory=list)
+    rest: list[Instruction] = field(default_factory=list)
 
     @property
     def program(self) -> Routine | int:
@@ -32,11 +37,11 @@ class Tail:
 
 
 def take_program(
-    e: Emission,
+    e: CpuStepBuilder,
     running: Value,
     nodes: Sequence[Node],
     as_pixels: Callable[[View], View | None],
-    first: Sequence[Action] = (),
+    first: Sequence[Instruction] = (),
 ) -> Tail:
     """The layer's own `first` actions, then as many of `nodes` as can follow `running`.
 
@@ -45,36 +50,36 @@ def take_program(
     tail, pixels = Tail(rest=list(first)), as_pixels(e.memory.allocate((), running.dtype).broadcast(running.sizes))
     channels = pixels.shape[2] if pixels else 0
     for node in nodes:
-        more = actions_of(node, running, e.memory) if isinstance(node.op, SUPPORTED) else None
+        more = instructions_of(node, running, e.memory) if isinstance(node.op, ELEMENTWISE) else None
         # With few channels a program would leave most lanes idle; in a step of its own it runs over flat memory.
-        if more is None or (channels < LANES // 2 and more[0].code >= Code.SIGMOID):
+        if more is None or (channels < LANES // 2 and more[0].opcode >= Opcode.SIGMOID):
             break
         if more[0].operand is not None:
             operand = as_pixels(more[0].operand)
             if operand is None or (operand.shape[2] > 1 and operand.strides[2] not in (0, FLOAT)):
                 break
             more = [replace(more[0], operand=operand)]
-        tail.rest, running = extended(tail.rest, more), node.output
+        tail.rest, running = merged(tail.rest, more), node.output
         tail.nodes.append(node)
     return tail
 
 
 def take_tail(
-    e: Emission,
+    e: CpuStepBuilder,
     running: Value,
     nodes: Sequence[Node],
     as_pixels: Callable[[View], View | None],
-    first: Sequence[Action] = (),
+    first: Sequence[Instruction] = (),
 ) -> Tail:
     """`take_program`, for a kernel that does what it can of it in registers."""
     tail = take_program(e, running, nodes, as_pixels, first)
     rest = tail.rest
-    if rest and rest[0].code == Code.ADD and (x := rest[0].operand) and (x.strides[2] or x.shape[2] == 1):
+    if rest and rest[0].opcode == Opcode.ADD and (x := rest[0].operand) and (x.strides[2] or x.shape[2] == 1):
         tail.residual = rest.pop(0).operand
-    if rest and rest[0].code in _IN_REGISTERS:
+    if rest and rest[0].opcode in _IN_REGISTERS:
         action = rest.pop(0)
         numbers = action
-        if action.code == Code.HARD_SWISH:
-            numbers = rest.pop(0) if rest and rest[0].code == Code.AFFINE else Action(Code.AFFINE, 1, -0.0)
-        tail.finish = {"activation": int(_IN_REGISTERS[action.code]), "a": numbers.a, "b": numbers.b}
+        if action.opcode == Opcode.HARD_SWISH:
+            numbers = rest.pop(0) if rest and rest[0].opcode == Opcode.AFFINE else Instruction(Opcode.AFFINE, 1, -0.0)
+        tail.finish = {"activation": int(_IN_REGISTERS[action.opcode]), "a": numbers.a, "b": numbers.b}
     return tail

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.backends.builder import ceil_div, round_up
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, VECTOR
 from workbench.backends.cpu.jit import Routine
@@ -15,8 +17,6 @@ from workbench.backends.cpu.kernels.winograd import winograd
 from workbench.backends.cpu.segment import NOT_FINITE_FLAG
 from workbench.backends.cpu.steps.encodings import Strides, as_words
 from workbench.backends.cpu.steps.layers import Dense, Layer, best_tile, prefetch_pace, product_cycles
-from workbench.backends.emission import ceil_div, round_up
-from workbench.backends.layers import Weights
 from workbench.backends.memory import Memory, View
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
 from workbench.tensors.types import Array

@@ -8,7 +8,9 @@ from workbench.backends.cuda import simt
 from workbench.backends.cuda.launch import Address, Divisor, Kernel
 from workbench.backends.cuda.simt import inline
 
-THREADS, LOOPS, SIDE = 256, 6, 32
+THREADS = 256
+LOOPS = 6
+SIDE = 32
 _PASS = THREADS // SIDE
 _PASSES = SIDE // _PASS
 
@@ -50,7 +52,8 @@ def places(p: Copy, index: int) -> tuple[int, int]:
         if at < p.depth:
             loop = simt.pick(p.loops, at)
             index, step = simt.split(index, loop.size)
-            source, target = source + step * loop.source, target + step * loop.target
+            source = source + step * loop.source
+            target = target + step * loop.target
     return source, target
 
 
@@ -69,7 +72,8 @@ def _transpose(p: Transpose) -> None:
     source, target = places(p.squares, cuda.blockIdx.x)
     rest, square_column = simt.split(cuda.blockIdx.x, p.squares.loops[0].size)
     _, square_row = simt.split(rest, p.squares.loops[1].size)
-    rows, columns = p.rows - SIDE * square_row, p.columns - SIDE * square_column
+    rows = p.rows - SIDE * square_row
+    columns = p.columns - SIDE * square_column
     line, lane = simt.split(cuda.threadIdx.x, SIDE)
     lines = simt.down(_PASSES) * _PASS + line
     wanted = simt.within(lines, columns) & simt.within(lane, rows)

@@ -56,7 +56,8 @@ def merge(a: Tile, b: Tile, highest: bool) -> Tile:
 @inline
 def total(p: Lines, share: Share, task: int, shift: Tile) -> Tile:
     """For every member, the line's maximum or its sum: of x, of exp(x - shift), or of (x - shift) squared."""
-    highest, step = task == Task.EXTREME, p.members.value
+    highest = task == Task.EXTREME
+    step = p.members.value
     nothing = -math.inf if highest else 0.0
     four = simt.full(4, 1, nothing)  # loads that are in flight together
     start = share.member
@@ -76,7 +77,8 @@ def total(p: Lines, share: Share, task: int, shift: Tile) -> Tile:
     result = merge(simt.rows_of(two, 0, 1, 1), simt.rows_of(two, 1, 1, 1), highest)
     if step == 1:
         return result
-    thread, apart = cuda.threadIdx.x, step >> 1
+    thread = cuda.threadIdx.x
+    apart = step >> 1
     cuda.syncthreads()  # until all have read the last total
     simt.store_shared(thread, 1, True, result)
     while apart:
@@ -109,7 +111,8 @@ def _lines(p: Lines) -> None:
     start = member
     while start < share.length:
         at = simt.down(4) * p.members.value + start
-        index, wanted = at * p.inner.value + share.first, simt.within(at, share.length)
+        index = at * p.inner.value + share.first
+        wanted = simt.within(at, share.length)
         x = simt.load(p.source, index, 1, wanted, 0.0) - shift
         y = x - last if p.task == Task.LOG_SOFTMAX else (x if summed else simt.exp(x)) * last
         simt.store(p.target, index, 1, wanted, y)

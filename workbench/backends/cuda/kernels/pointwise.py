@@ -47,7 +47,8 @@ def _elementwise(p: Elementwise) -> None:
         x = read(p.source, at, 0.0)
         for first in range(1, p.parts, 4):  # four loads in flight
             parts = simt.down(4) + first
-            images, wanted = parts * p.part_images + at.image, simt.within(parts, p.parts)
+            images = parts * p.part_images + at.image
+            wanted = simt.within(parts, p.parts)
             four = read(p.source, Quads(images, at.row, at.column, at.channel, at.end, wanted), 0.0)
             two = simt.rows_of(four, 0, 1, 2) + simt.rows_of(four, 2, 1, 2)
             x += simt.rows_of(two, 0, 1, 1) + simt.rows_of(two, 1, 1, 1)
@@ -75,11 +76,13 @@ def _resample(p: Resample) -> None:
     if at.wanted:
         total = simt.full(1, 4, -0.0)  # adding to it keeps the sign of a zero
         for i in range(at.row * p.down.taps, (at.row + 1) * p.down.taps):
-            row, share = simt.load_integer(p.down.indices, i), simt.load(p.down.weights, i, 1, True, 0.0)
+            row = simt.load_integer(p.down.indices, i)
+            share = simt.load(p.down.weights, i, 1, True, 0.0)
             for j in range(at.column * p.along.taps, (at.column + 1) * p.along.taps):
                 seen = Quads(at.image, row, simt.load_integer(p.along.indices, j), at.channel, at.end, True)
                 total += read(p.source, seen, 0.0) * (share * simt.load(p.along.weights, j, 1, True, 0.0))
         write(p.target, at, total)
 
 
-elementwise, resample = Kernel("elementwise", _elementwise, THREADS, 4), Kernel("resample", _resample, THREADS, 4)
+elementwise = Kernel("elementwise", _elementwise, THREADS, 4)
+resample = Kernel("resample", _resample, THREADS, 4)

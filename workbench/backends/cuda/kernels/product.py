@@ -86,7 +86,8 @@ def taps(p: Product, origin: Tile, top: Tile, left: Tile, k: Tile, end: int) -> 
     """The indices of columns `k` of the left matrix, for windows with these corners; and which are not padding."""
     tap, channel = simt.split(k, p.depth)
     y, x = simt.split(tap, p.kernel_width)
-    y, x = y * p.down.dilation, x * p.along.dilation
+    y = y * p.down.dilation
+    x = x * p.along.dilation
     inside = simt.within(top + y, p.down.size) & simt.within(left + x, p.along.size) & simt.within(k, end)
     return origin + (y * p.source.row + x * p.source.column + channel * p.source.channel), inside
 
@@ -104,25 +105,33 @@ def fetch(p: Product, origin: Tile, top: Tile, left: Tile, k: int, end: int) -> 
 @cache
 def product(tiling: Tiling) -> Kernel:
     pixels, filters, depth, side, _ = tiling
-    threads, quads = tiling.threads, side // 4
+    threads = tiling.threads
+    quads = side // 4
     # Shared memory has both matrices by rows of `depth`. Padding spreads the transposing stores over banks.
     left_row = pixels + 4
-    right_start, half = depth * left_row, depth * (left_row + filters)
+    right_start = depth * left_row
+    half = depth * (left_row + filters)
     # Neighbouring threads load neighbouring quads. The block takes several passes if it has fewer threads than quads.
-    left_quads, right_quads = depth // 4, filters // 4
-    left_pass, right_pass = threads // left_quads, threads // right_quads
-    left_passes, right_passes = pixels // left_pass, -(-depth // right_pass)
+    left_quads = depth // 4
+    right_quads = filters // 4
+    left_pass = threads // left_quads
+    right_pass = threads // right_quads
+    left_passes = pixels // left_pass
+    right_passes = -(-depth // right_pass)
     # A warp computes a patch 8 threads wide, so that it reads few different quads of each matrix, with no conflicts.
     patch = min(8, filters // side)
-    patches, patch_rows = filters // side // patch, 32 // patch
-    pixel_gap, filter_gap = pixels // quads, filters // quads
+    patches = filters // side // patch
+    patch_rows = 32 // patch
+    pixel_gap = pixels // quads
+    filter_gap = filters // quads
 
     def run(p: Product) -> None:
         thread = cuda.threadIdx.x
         rest, filter_tile = simt.split(cuda.blockIdx.x, p.filter_tiles)
         rest, pixel_tile = simt.split(rest, p.pixel_tiles)
         batch, part = simt.split(rest, p.parts)
-        first_pixel, first_filter = pixel_tile * pixels, filter_tile * filters
+        first_pixel = pixel_tile * pixels
+        first_filter = filter_tile * filters
         start = part * p.part_length
         end = min(start + p.part_length, p.length)
 
@@ -132,12 +141,14 @@ def product(tiling: Tiling) -> Kernel:
         # A pixel past the last stands for the last, and its results are dropped.
         lines, columns = simt.split(simt.minimum(left_pixels + first_pixel, p.pixels - 1), p.width)
         images, rows = simt.split(lines, p.height)
-        top, left = rows * p.down.stride - p.down.before, columns * p.along.stride - p.along.before
+        top = rows * p.down.stride - p.down.before
+        left = columns * p.along.stride - p.along.before
         origin = images * p.source.image + top * p.source.row + left * p.source.column + batch * p.batch_source
         left_places = (simt.across(4) + 4 * left_quad) * left_row + left_pixels
         right_k, right_quad = simt.split(thread, right_quads)
         right_ks = simt.down(right_passes) * right_pass + right_k
-        right_places, right_stored = right_ks * filters + (right_start + 4 * right_quad), simt.within(right_ks, depth)
+        right_places = right_ks * filters + (right_start + 4 * right_quad)
+        right_stored = simt.within(right_ks, depth)
         right_filter = first_filter + 4 * right_quad
         right_origin = right_ks * p.weight_row + (batch * p.batch_weights + right_filter)
         right_wanted = right_stored & simt.within(right_filter, p.filters)
@@ -146,11 +157,10 @@ def product(tiling: Tiling) -> Kernel:
         warp, lane = simt.split(thread, 32)
         warp_row, warp_column = simt.split(warp, patches)
         lane_row, lane_column = simt.split(lane, patch)
-        own_pixel, own_filter = 4 * (warp_row * patch_rows + lane_row), 4 * (warp_column * patch + lane_column)
-        own_pixels, own_filters = (
-            simt.across(quads) * pixel_gap + own_pixel,
-            simt.across(quads) * filter_gap + own_filter,
-        )
+        own_pixel = 4 * (warp_row * patch_rows + lane_row)
+        own_filter = 4 * (warp_column * patch + lane_column)
+        own_pixels = simt.across(quads) * pixel_gap + own_pixel
+        own_filters = simt.across(quads) * filter_gap + own_filter
         biased = simt.within(own_filters + first_filter, p.filters) & (bool(p.bias) and part == 0)
         bias = simt.load(p.bias, own_filters + (first_filter + batch * p.weight_row), 4, biased, 0.0)
         sums = simt.full(side, side, bias)
@@ -159,7 +169,8 @@ def product(tiling: Tiling) -> Kernel:
             p.weights, right_origin + start * p.weight_row, 4, right_wanted & simt.within(right_ks + start, end), 0.0
         )
         a = fetch(p, origin, top, left, start + 4 * left_quad, end)
-        shift, k = 0, start
+        shift = 0
+        k = start
         while simt.within(k, end):
             simt.store_shared(left_places + shift, 1, True, a)
             simt.store_shared(right_places + shift, 4, right_stored, b)
@@ -175,7 +186,8 @@ def product(tiling: Tiling) -> Kernel:
             )
             shift = half - shift
 
-        first_image, first_channel = batch * p.batch_images + part * p.part_images, batch * p.batch_channels
+        first_image = batch * p.batch_images + part * p.part_images
+        first_channel = batch * p.batch_channels
         for block in range(quads * quads):
             block_row, block_column = simt.split(block, quads)
             results = simt.down(4) + (first_pixel + block_row * pixel_gap + own_pixel)

@@ -42,12 +42,15 @@ def slide(stride: int) -> Kernel:
         rest, quad = simt.split(index, p.quads)
         rest, piece = simt.split(rest, p.runs)
         image, row = simt.split(rest, p.height)
-        channel, columns, weight_row = 4 * quad, simt.down(4) + 4 * piece, 4 * p.quads.value
+        channel = 4 * quad
+        columns = simt.down(4) + 4 * piece
+        weight_row = 4 * p.quads.value
         weighted = stride > 0 or bool(p.weights)
         sums = simt.full(4, 4, simt.load(p.weights, channel, 4, weighted, -math.inf))
         for tap_row in range(p.kernel_height):
             y = row * p.down.stride - p.down.before + tap_row * p.down.dilation
-            inside, first = simt.within(y, p.down.size), channel + (1 + tap_row * p.kernel_width) * weight_row
+            inside = simt.within(y, p.down.size)
+            first = channel + (1 + tap_row * p.kernel_width) * weight_row
             if stride > 0:
                 xs = simt.down(reach) + (4 * stride * piece - p.along.before)
                 line = read(

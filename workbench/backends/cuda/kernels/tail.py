@@ -6,16 +6,18 @@ A thread's results are quads: four neighbouring channels, at each of a column of
 import math
 from typing import NamedTuple
 
-from workbench.backends.actions import Code
 from workbench.backends.cuda import simt
 from workbench.backends.cuda.launch import Address
 from workbench.backends.cuda.simt import Tile, inline
+from workbench.backends.opcodes import Opcode
 
-INSTRUCTIONS, OPERANDS = 6, 3
+INSTRUCTIONS = 6
+OPERANDS = 3
 # What a layer's tail can do. The rest would triple the size of each layer's kernel, so only `elementwise` has them.
-LIGHT = frozenset(Code) - {Code.DIV, Code.DIV_INTO, Code.ABS, Code.SQRT, Code.FLOOR, Code.ROUND}
-LIGHT = frozenset(code for code in LIGHT if code <= Code.SILU)
-SQRT_HALF, SQRT_2_OVER_PI = math.sqrt(0.5), math.sqrt(2 / math.pi)
+LIGHT = frozenset(Opcode) - {Opcode.DIV, Opcode.DIV_INTO, Opcode.ABS, Opcode.SQRT, Opcode.FLOOR, Opcode.ROUND}
+LIGHT = frozenset(code for code in LIGHT if code <= Opcode.SILU)
+SQRT_HALF = math.sqrt(0.5)
+SQRT_2_OVER_PI = math.sqrt(2 / math.pi)
 
 
 class Tensor(NamedTuple):
@@ -29,7 +31,7 @@ class Tensor(NamedTuple):
     wide: int
 
 
-class Instruction(NamedTuple):
+class PackedInstruction(NamedTuple):
     code: int
     a: float
     b: float
@@ -40,7 +42,9 @@ class Tail(NamedTuple):
 
     target: Tensor
     length: int
-    instructions: tuple[Instruction, Instruction, Instruction, Instruction, Instruction, Instruction]
+    instructions: tuple[
+        PackedInstruction, PackedInstruction, PackedInstruction, PackedInstruction, PackedInstruction, PackedInstruction
+    ]
     operands: tuple[Tensor, Tensor, Tensor]
 
 
@@ -76,17 +80,17 @@ def write(y: Tensor, at: Quads, values: Tile) -> None:
 
 @inline
 def combine(code: int, x: Tile, y: Tile) -> Tile:
-    if code == Code.ADD:
+    if code == Opcode.ADD:
         return x + y
-    if code == Code.MUL:
+    if code == Opcode.MUL:
         return x * y
-    if code == Code.SUB:
+    if code == Opcode.SUB:
         return x - y
-    if code == Code.SUB_FROM:
+    if code == Opcode.SUB_FROM:
         return y - x
-    if code == Code.MAX:
+    if code == Opcode.MAX:
         return simt.maximum(x, y)
-    if code == Code.MIN:
+    if code == Opcode.MIN:
         return simt.minimum(x, y)
     return simt.where(x < 0.0, x * y, x)
 
@@ -100,50 +104,50 @@ def clamp(x: Tile, low: float, high: float) -> Tile:
 
 @inline
 def activate(code: int, x: Tile, a: float, b: float) -> Tile:
-    if code == Code.CLAMP:
+    if code == Opcode.CLAMP:
         return clamp(x, a, b)
-    if code == Code.AFFINE:
+    if code == Opcode.AFFINE:
         return x * a + b
-    if code == Code.LEAKY:
+    if code == Opcode.LEAKY:
         return simt.where(x < 0.0, x * a, x)
-    if code == Code.HARD_SWISH:
+    if code == Opcode.HARD_SWISH:
         return x * clamp(x * (1 / 6) + 0.5, 0.0, 1.0)
     sigmoid = simt.reciprocal(simt.exp(0.0 - x) + 1.0)
-    return sigmoid if code == Code.SIGMOID else x * sigmoid
+    return sigmoid if code == Opcode.SIGMOID else x * sigmoid
 
 
 @inline
 def combine_any(code: int, x: Tile, y: Tile) -> Tile:
-    if code == Code.DIV:
+    if code == Opcode.DIV:
         return x / y
-    return y / x if code == Code.DIV_INTO else combine(code, x, y)
+    return y / x if code == Opcode.DIV_INTO else combine(code, x, y)
 
 
 @inline
 def activate_any(code: int, x: Tile, a: float, b: float) -> Tile:
-    if code == Code.ABS:
+    if code == Opcode.ABS:
         return simt.absolute(x)
-    if code == Code.SQRT:
+    if code == Opcode.SQRT:
         return simt.sqrt(x)
-    if code == Code.FLOOR:
+    if code == Opcode.FLOOR:
         return simt.floor(x)
-    if code == Code.ROUND:
+    if code == Opcode.ROUND:
         return simt.rint(x)
-    if code <= Code.SILU:
+    if code <= Opcode.SILU:
         return activate(code, x, a, b)
-    if code == Code.GELU:
+    if code == Opcode.GELU:
         return x * (simt.erf(x * SQRT_HALF) * 0.5 + 0.5)
-    if code == Code.GELU_TANH:
+    if code == Opcode.GELU_TANH:
         return x * (simt.tanh((x * x * 0.044715 + 1.0) * x * SQRT_2_OVER_PI) * 0.5 + 0.5)
-    if code == Code.TANH:
+    if code == Opcode.TANH:
         return simt.tanh(x)
-    if code == Code.EXP:
+    if code == Opcode.EXP:
         return simt.exp(x)
-    if code == Code.ERF:
+    if code == Opcode.ERF:
         return simt.erf(x)
-    if code == Code.ELU:
+    if code == Opcode.ELU:
         return simt.where(x < 0.0, simt.expm1(x) * a, x)
-    if code == Code.LOG:
+    if code == Opcode.LOG:
         return simt.log(x)
     return simt.log1p(simt.exp(0.0 - simt.absolute(x))) + simt.maximum(x, 0.0)
 
@@ -155,7 +159,7 @@ def _finisher(binary: Tile, unary: Tile) -> Tile:
         used = 0
         for index in range(tail.length):
             code, a, b = simt.pick(tail.instructions, index)
-            if code <= Code.PRELU:
+            if code <= Opcode.PRELU:
                 x = binary(code, x, read(simt.pick(tail.operands, used), at, 0.0))
                 used += 1
             else:
@@ -165,4 +169,5 @@ def _finisher(binary: Tile, unary: Tile) -> Tile:
     return finish
 
 
-finish, finish_any = _finisher(combine, activate), _finisher(combine_any, activate_any)
+finish = _finisher(combine, activate)
+finish_any = _finisher(combine_any, activate_any)

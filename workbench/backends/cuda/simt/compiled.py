@@ -101,7 +101,8 @@ def pick(_: Any, records: Any, at: Any) -> Any:
         return b
 
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-        index, result = context.cast(builder, values[1], at, types.int32), builder.extract_value(values[0], 0)
+        index = context.cast(builder, values[1], at, types.int32)
+        result = builder.extract_value(values[0], 0)
         for place in range(1, records.count):
             chosen = builder.icmp_signed("==", index, I32(place))
             result = select(builder, chosen, builder.extract_value(values[0], place), result)
@@ -143,7 +144,8 @@ def _pointer(builder: Any, base: Any, index: Any, width: int, item: Any = F32) -
     if base is None:
         if "shared_memory" not in builder.module.globals:
             block = ir.GlobalVariable(builder.module, ir.ArrayType(F32, 0), "shared_memory", _SHARED)
-            block.linkage, block.align = "external", 16
+            block.linkage = "external"
+            block.align = 16
         first = builder.gep(builder.module.globals["shared_memory"], [I32(0), index], inbounds=True)
     else:
         first = builder.gep(builder.inttoptr(base, item.as_pointer(_GLOBAL)), [builder.sext(index, I64)], inbounds=True)
@@ -188,7 +190,8 @@ def load(_: Any, address: Any, index: Any, width: Any, wanted: Any, fill: Any) -
         for at, chosen in np.broadcast(indices, conditions):
             skipped = builder.block
             with builder.if_then(chosen):
-                run, taken = _read(builder, base, at, width.literal_value), builder.block
+                run = _read(builder, base, at, width.literal_value)
+                taken = builder.block
             for value in run:
                 items.append(merged := builder.phi(F32))
                 merged.add_incoming(value, taken)
@@ -240,7 +243,8 @@ def add_product(_: Any, sums: Any, depth: Any, left: Any, left_row: Any, right: 
             return [x for at in first.flat for x in _read(builder, None, builder.add(at, I32(shift), flags=["nsw"]), 4)]
 
         for k in range(depth.literal_value):
-            a, b = row(a_first, k * left_row.literal_value), row(b_first, k * right_row.literal_value)
+            a = row(a_first, k * left_row.literal_value)
+            b = row(b_first, k * right_row.literal_value)
             totals = each(lambda *x: _call(builder, "llvm.fma.f32", *x), grid(a, (-1, 1)), grid(b, (1, -1)), totals)
         return totals
 
@@ -282,7 +286,8 @@ def _library(name: str) -> Any:
     return _primitive(define)
 
 
-maximum, minimum = _extreme(">"), _extreme("<")
+maximum = _extreme(">")
+minimum = _extreme("<")
 absolute, sqrt, floor, rint, tanh, erf, exp, expm1, log, log1p = (
     _library(f"__nv_{name}f")
     for name in ("fabs", "sqrt", "floor", "rint", "tanh", "erf", "exp", "expm1", "log", "log1p")

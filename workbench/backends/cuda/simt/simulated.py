@@ -122,8 +122,15 @@ def erf(x: Tile) -> Tile:
 
 
 maximum, minimum = np.maximum, np.minimum  # a NaN wins
-absolute, sqrt, floor, rint, tanh = np.abs, np.sqrt, np.floor, np.rint, np.tanh
-exp, expm1, log, log1p = np.exp, np.expm1, np.log, np.log1p
+absolute = np.abs
+sqrt = np.sqrt
+floor = np.floor
+rint = np.rint
+tanh = np.tanh
+exp = np.exp
+expm1 = np.expm1
+log = np.log
+log1p = np.log1p
 
 
 def _places(address: Pointer, index: Tile, width: int, wanted: Tile) -> tuple[Array, Array]:

@@ -11,13 +11,17 @@ from numba.cuda.extending import lower_builtin, models, register_model, type_cal
 
 from workbench.tensors.types import Array
 
-F32, I32, I64, BIT = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.IntType(1)
+F32 = ir.FloatType()
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
+BIT = ir.IntType(1)
 _ELEMENTS = {types.float32: F32, types.int32: I32, types.boolean: BIT}
 
 
 class TileType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, shape: tuple[int, ...]) -> None:
-        self.dtype, self.shape = dtype, shape
+        self.dtype = dtype
+        self.shape = shape
         super().__init__(f"Tile({dtype}, {shape[0]}x{shape[1]})")
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from workbench import ops
+from workbench.backends.builder import ceil_div
 from workbench.backends.cuda.kernels.lines import THREADS, Lines, Task, lines
 from workbench.backends.cuda.launch import Launch, divisor
-from workbench.backends.cuda.steps.emission import Emission
-from workbench.backends.emission import ceil_div
+from workbench.backends.cuda.steps.emission import CudaStepBuilder
 from workbench.backends.memory import View
 from workbench.backends.movement import alone, in_order, reshaped
 from workbench.graph.graph import Node, Op
@@ -22,10 +22,11 @@ def _power_of_two(count: int) -> int:
 
 
 def _along(
-    e: Emission, node: Node, x: View, axes: Sequence[int], task: Task, factor: float = 1, epsilon: float = 0
+    e: CudaStepBuilder, node: Node, x: View, axes: Sequence[int], task: Task, factor: float = 1, epsilon: float = 0
 ) -> View:
     own = [axis for axis in x.order if x.shape[axis] > 1]
-    chosen, others = [axis for axis in own if axis in axes], [axis for axis in own if axis not in axes]
+    chosen = [axis for axis in own if axis in axes]
+    others = [axis for axis in own if axis not in axes]
     start = own.index(chosen[0]) if chosen else 0
     if own[start : start + len(chosen)] != chosen:
         start = len(others)
@@ -48,8 +49,9 @@ def _along(
     return target
 
 
-def _reduce(e: Emission, node: Node, x: View) -> None:
-    op, rank = node.op, len(x.shape)
+def _reduce(e: CudaStepBuilder, node: Node, x: View) -> None:
+    op = node.op
+    rank = len(x.shape)
     axes = axes_of(known(node.inputs[1]) or [] if len(node.inputs) > 1 else range(rank), rank)
     task = Task.SUM if isinstance(op, ops.ReduceSum | ops.ReduceMean) else Task.EXTREME
     factor = (
@@ -58,24 +60,26 @@ def _reduce(e: Emission, node: Node, x: View) -> None:
     e.memory[node.output] = reshaped(e, _along(e, node, x, axes, task, factor), node.output.sizes, [node])
 
 
-def _softmax(e: Emission, node: Node, x: View) -> None:
+def _softmax(e: CudaStepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.AlongAxis)
     task = Task.LOG_SOFTMAX if isinstance(node.op, ops.LogSoftmax) else Task.SOFTMAX
     e.memory[node.output] = _along(e, node, x, [node.op.axis % len(x.shape)], task)
 
 
-def _normalize(e: Emission, node: Node, x: View) -> None:
+def _normalize(e: CudaStepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.Normalize)
     axes = range(node.op.axis % len(x.shape), len(x.shape))
     e.memory[node.output] = _along(e, node, x, axes, Task.NORMALIZE, 1 / math.prod(x.shape[axes[0] :]), node.op.epsilon)
 
 
-def _resize(e: Emission, node: Node, x: View) -> None:
+def _resize(e: CudaStepBuilder, node: Node, x: View) -> None:
     """Two axes in a pass."""
-    op, sizes = node.op, node.inputs[1].data
+    op = node.op
+    sizes = node.inputs[1].data
     assert isinstance(op, ops.Resize) and sizes is not None
     taps = op.taps(x.shape, sizes)
-    changed, order = [axis for axis in x.order if axis in taps], x.order
+    changed = [axis for axis in x.order if axis in taps]
+    order = x.order
     for first in range(0, len(changed), 2):
         pair = changed[first : first + 2]
         shape = tuple(node.output.sizes[axis] if axis in pair else size for axis, size in enumerate(x.shape))
@@ -94,7 +98,7 @@ def _resize(e: Emission, node: Node, x: View) -> None:
     e.memory[node.output] = x
 
 
-EMITTERS: dict[type[Op], Callable[[Emission, Sequence[Node]], int]] = {
+EMITTERS: dict[type[Op], Callable[[CudaStepBuilder, Sequence[Node]], int]] = {
     ops.Reduce: alone(_reduce),
     ops.AlongAxis: alone(_softmax),
     ops.Normalize: alone(_normalize),

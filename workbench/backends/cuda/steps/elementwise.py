@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from workbench.backends.actions import Code
 from workbench.backends.cuda.kernels.pointwise import Elementwise, elementwise
 from workbench.backends.cuda.launch import spread
-from workbench.backends.cuda.steps.emission import Emission, space, tensor
+from workbench.backends.cuda.steps.emission import CudaStepBuilder, space, tensor
 from workbench.backends.cuda.steps.tails import take_program
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order
+from workbench.backends.opcodes import Opcode
 from workbench.graph.graph import Node
 from workbench.tensors import layout
 
 
-def emit_elementwise(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_elementwise(e: CudaStepBuilder, nodes: Sequence[Node]) -> int:
     running = nodes[0].inputs[0]
-    program = take_program(e, running, nodes, lambda view: view, codes=list(Code))
+    program = take_program(e, running, nodes, lambda view: view, codes=list(Opcode))
     result = program.nodes[-1].output
     first = e.memory[running].broadcast(result.sizes)
     operands = [first, *(action.operand for action in program.actions if action.operand is not None)]

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from workbench.backends import emission
+from workbench.backends import builder
+from workbench.backends.builder import Pairs, ceil_div
 from workbench.backends.cuda.kernels import copy, pointwise
 from workbench.backends.cuda.kernels.tail import Tensor
 from workbench.backends.cuda.launch import LARGEST, Launch, divisor, spread, views_of
-from workbench.backends.emission import Pairs, ceil_div
 from workbench.backends.memory import Memory, View
 from workbench.errors import InputError
 from workbench.graph.graph import Node
@@ -21,7 +21,7 @@ FLOAT, QUAD = 4, 16  # in bytes
 _Loops = list[tuple[int, ...]]  # outermost first: a count, and the source's and the target's stride in bytes
 
 
-class Emission(emission.Emission):
+class CudaStepBuilder(builder.StepBuilder):
     def __init__(self, memory: Memory, multiprocessors: int) -> None:
         super().__init__(memory)
         self.multiprocessors = multiprocessors
@@ -40,7 +40,8 @@ class Emission(emission.Emission):
 
     def take(self, x: View, length: int, indices: View | Array, target: View, block: int, node: Node) -> None:
         assert isinstance(indices, np.ndarray)
-        outer, inner = x.nbytes // (length * block), block // FLOAT
+        outer = x.nbytes // (length * block)
+        inner = block // FLOAT
         source, result = (
             view.restrided((outer, count, 1, inner), (count * block, block, 0, FLOAT))
             for view, count in ((x, length), (target, indices.size))
@@ -89,7 +90,8 @@ def space(shape: Sizes) -> pointwise.Space:
 
 def copying(source: View, target: View) -> list[Launch]:
     """Copy between two views of one shape, walking the target in its own order."""
-    source, target = source.transposed(target.order), target.transposed(target.order)
+    source = source.transposed(target.order)
+    target = target.transposed(target.order)
     loops = layout.merged(target.shape, source.strides, target.strides) or [(1, FLOAT, FLOAT)]
     if len(loops) > copy.LOOPS:
         axis = next(axis for axis, size in enumerate(target.shape) if size > 1)

@@ -9,14 +9,8 @@ from itertools import product as combinations
 import numpy as np
 
 from workbench import ops
-from workbench.backends.cuda.kernels.pointwise import Elementwise, elementwise
-from workbench.backends.cuda.kernels.product import Axis, Product, product
-from workbench.backends.cuda.launch import Launch, divisor, spread
-from workbench.backends.cuda.steps import tiling
-from workbench.backends.cuda.steps.emission import FLOAT, QUAD, Emission, is_aligned, space, tensor
-from workbench.backends.cuda.steps.tails import Program, take_program
-from workbench.backends.emission import ceil_div, round_up
-from workbench.backends.layers import (
+from workbench.backends.builder import ceil_div, round_up
+from workbench.backends.convolutions import (
     POINTWISE,
     Weights,
     as_image,
@@ -27,6 +21,12 @@ from workbench.backends.layers import (
     phases_of,
     weights_of,
 )
+from workbench.backends.cuda.kernels.pointwise import Elementwise, elementwise
+from workbench.backends.cuda.kernels.product import Axis, Product, product
+from workbench.backends.cuda.launch import Launch, divisor, spread
+from workbench.backends.cuda.steps import tiling
+from workbench.backends.cuda.steps.emission import FLOAT, QUAD, CudaStepBuilder, is_aligned, space, tensor
+from workbench.backends.cuda.steps.tails import Program, take_program
 from workbench.backends.memory import View
 from workbench.backends.movement import reshaped
 from workbench.graph.graph import Node
@@ -50,7 +50,9 @@ class Dense:
     stacked: bool = False
 
     @classmethod
-    def of(cls, e: Emission, source: View, window: Window, weights: Weights, groups: int, program: Program) -> "Dense":
+    def of(
+        cls, e: CudaStepBuilder, source: View, window: Window, weights: Weights, groups: int, program: Program
+    ) -> "Dense":
         load = cache(weights.load)
 
         def matrices() -> Array:
@@ -79,19 +81,19 @@ def axes_of(window: Window, source: View) -> tuple[Axis, Axis]:
     return down, along
 
 
-def multiplying(e: Emission, layer: Dense, target: View) -> list[Launch]:
+def multiplying(e: CudaStepBuilder, layer: Dense, target: View) -> list[Launch]:
     """One launch; or, if the sums are split, one that writes their parts and one that adds those up, in order."""
-    (batches, length, _), (images, height, width, channels) = layer.matrices.shape, target.shape
+    (batches, length, _) = layer.matrices.shape
+    (images, height, width, channels) = target.shape
     groups = 1 if layer.stacked else batches
-    depth, filters = layer.source.shape[3] // groups, channels // groups
+    depth = layer.source.shape[3] // groups
+    filters = channels // groups
     pixels = (1 if layer.stacked else images) * height * width
     tiles, part_length = tiling.choose(pixels, filters, length, batches, e.multiprocessors)
     parts = ceil_div(length, part_length)
     partial = e.memory.allocate((parts * images, height, width, channels), FLOAT32, name="partial sums")
-    source, counts = (
-        tensor(layer.source, depth),
-        (ceil_div(filters, tiles.filters), ceil_div(pixels, tiles.pixels), parts),
-    )
+    source = tensor(layer.source, depth)
+    counts = (ceil_div(filters, tiles.filters), ceil_div(pixels, tiles.pixels), parts)
     parameters = Product(
         source,
         *axes_of(layer.window, layer.source),
@@ -129,16 +131,19 @@ def described(name: str, launches: Sequence[Launch]) -> str:
     return f"{name} {launches[0].kernel.name.removeprefix('product_')}" + (f" split {parts}" if parts > 1 else "")
 
 
-def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_matmul(e: CudaStepBuilder, nodes: Sequence[Node]) -> int:
     """A product is a pointwise convolution of an image that is one pixel wide."""
     node = nodes[0]
-    (a, b), length = node.inputs, node.inputs[0].sizes[-1]
-    rows, filters = a.sizes[-2] if a.rank > 1 else 1, b.sizes[-1] if b.rank > 1 else 1
+    (a, b) = node.inputs
+    length = node.inputs[0].sizes[-1]
+    rows = a.sizes[-2] if a.rank > 1 else 1
+    filters = b.sizes[-1] if b.rank > 1 else 1
     batch = np.broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
     shared = b.type.size == length * filters
     constant = b.constant if shared else None
     bias = bias_after(node.output, nodes[1], filters) if constant and b.rank > 1 and len(nodes) > 1 else None
-    head, shape = list(nodes[: 1 if bias is None else 2]), (math.prod(batch), rows, 1, filters)
+    head = list(nodes[: 1 if bias is None else 2])
+    shape = (math.prod(batch), rows, 1, filters)
     program = take_program(e, head[-1].output, nodes[len(head) :], lambda view: view.reshaped(shape))
     source = reshaped(e, e.memory[a].broadcast((*batch, rows, length)), (*shape[:3], length), head)
     if constant is not None:
@@ -157,7 +162,7 @@ def emit_matmul(e: Emission, nodes: Sequence[Node]) -> int:
     return len(members)
 
 
-def _matrices(e: Emission, right: View, nodes: Sequence[Node]) -> View:
+def _matrices(e: CudaStepBuilder, right: View, nodes: Sequence[Node]) -> View:
     """[..., length, filters] as `Dense.matrices`, copied unless its rows are whole, aligned quads already."""
     *batch, length, filters = right.shape
     shape: Sizes = (math.prod(batch), length, round_up(filters, 4))
@@ -170,16 +175,18 @@ def _matrices(e: Emission, right: View, nodes: Sequence[Node]) -> View:
     return padded
 
 
-def emit_conv_transpose(e: Emission, nodes: Sequence[Node]) -> int:
+def emit_conv_transpose(e: CudaStepBuilder, nodes: Sequence[Node]) -> int:
     """One convolution for each phase of the stride, so that no inserted zero is ever multiplied."""
-    node, op = nodes[0], nodes[0].op
+    node = nodes[0]
+    op = nodes[0].op
     assert isinstance(op, ops.ConvTranspose)
     sizes = node.inputs[1].sizes
     kernel, strides, dilations = ((*part, 1)[:2] for part in (sizes[2:], op.strides, op.dilations))
     cuts = [before for before, _ in op.cuts(sizes)]
     program = take_program(e, node.output, nodes[1:], as_image)
     members = [node, *program.nodes]
-    source, target = as_image(e.memory[node.inputs[0]]), e.place(members[-1].output, channels_last(len(sizes)))
+    source = as_image(e.memory[node.inputs[0]])
+    target = e.place(members[-1].output, channels_last(len(sizes)))
     launches = []
     for y, x in combinations(*map(phases_of, image_shape(node.output)[1:3], kernel, strides, dilations, [*cuts, 0])):
         phase = {1: slice(y.first, None, strides[0]), 2: slice(x.first, None, strides[1])}

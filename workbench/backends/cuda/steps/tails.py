@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from workbench.backends.actions import Action, Code, actions_of, extended
-from workbench.backends.cuda.kernels.tail import INSTRUCTIONS, LIGHT, OPERANDS, Instruction, Tail, Tensor
-from workbench.backends.cuda.steps.emission import Emission, tensor
+from workbench.backends.cuda.kernels.tail import INSTRUCTIONS, LIGHT, OPERANDS, PackedInstruction, Tail, Tensor
+from workbench.backends.cuda.steps.emission import CudaStepBuilder, tensor
+from workbench.backends.instructions import Instruction, instructions_of, merged
 from workbench.backends.memory import View
+from workbench.backends.opcodes import Opcode
 from workbench.graph.graph import Node, Value
 
 
@@ -15,7 +16,7 @@ class Program:
     """`actions` do the work of `nodes`."""
 
     nodes: list[Node] = field(default_factory=list)
-    actions: list[Action] = field(default_factory=list)
+    actions: list[Instruction] = field(default_factory=list)
 
     def seen(self, through: Callable[[View], View]) -> "Program":
         """With another view of each operand."""
@@ -24,20 +25,20 @@ class Program:
 
     def tail(self, target: View, channels: int | None = None) -> Tail:
         """The target and the operands are views of [images, rows, columns, channels]."""
-        instructions = [Instruction(int(action.code), action.a, action.b) for action in self.actions]
+        instructions = [PackedInstruction(int(action.opcode), action.a, action.b) for action in self.actions]
         operands = [tensor(action.operand, channels) for action in self.actions if action.operand is not None]
-        a, b, c, d, e, f = instructions + [Instruction(0, 0, 0)] * (INSTRUCTIONS - len(instructions))
+        a, b, c, d, e, f = instructions + [PackedInstruction(0, 0, 0)] * (INSTRUCTIONS - len(instructions))
         x, y, z = operands + [Tensor(None, 0, 0, 0, 0, 0)] * (OPERANDS - len(operands))
         return Tail(tensor(target, channels), len(instructions), (a, b, c, d, e, f), (x, y, z))
 
 
 def take_program(
-    e: Emission,
+    e: CudaStepBuilder,
     running: Value,
     nodes: Sequence[Node],
     show: Callable[[View], View | None],
-    first: Sequence[Action] = (),
-    codes: Collection[Code] = LIGHT,
+    first: Sequence[Instruction] = (),
+    codes: Collection[Opcode] = LIGHT,
 ) -> Program:
     """The `first` actions, then as many of `nodes` as fit after `running`.
 
@@ -45,15 +46,16 @@ def take_program(
     """
     program = Program([], list(first))
     for node in nodes:
-        more = actions_of(node, running, e.memory)
-        if more is None or any(action.code not in codes for action in more):
+        more = instructions_of(node, running, e.memory)
+        if more is None or any(action.opcode not in codes for action in more):
             break
         if more[0].operand is not None:
             if (operand := show(more[0].operand)) is None:
                 break
             more = [replace(more[0], operand=operand)]
-        actions = extended(program.actions, more)
+        actions = merged(program.actions, more)
         if len(actions) > INSTRUCTIONS or sum(action.operand is not None for action in actions) > OPERANDS:
             break
-        program, running = Program([*program.nodes, node], actions), node.output
+        program = Program([*program.nodes, node], actions)
+        running = node.output
     return program

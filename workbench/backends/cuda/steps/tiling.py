@@ -5,8 +5,8 @@ The model's numbers are estimates for a recent GPU. None was measured.
 
 import math
 
+from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.cuda.kernels.product import TILINGS, Tiling
-from workbench.backends.emission import ceil_div, round_up
 
 SCHEDULERS = 4  # of a multiprocessor, each of which issues one warp's instruction a cycle
 LATENCY = 500  # cycles for a load from global memory, which is the least that a slab can take

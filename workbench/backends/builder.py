@@ -15,7 +15,7 @@ Pairs: TypeAlias = Sequence[tuple[View, View]]  # each a source, and a target of
 _NESTED_CONCATS = 32
 
 
-class Emission:
+class StepBuilder:
     """A backend supplies `copy` and `take`, and then has every operator in `movement`."""
 
     def __init__(self, memory: Memory) -> None:
@@ -74,7 +74,9 @@ class Emission:
 def parts_of(concat: Node, whole: View) -> list[View]:
     """Where each input of a Concat lies in its result."""
     assert isinstance(concat.op, ops.Concat)
-    axis, start, parts = concat.op.axis % len(whole.shape), 0, []
+    axis = concat.op.axis % len(whole.shape)
+    start = 0
+    parts = []
     for x in concat.inputs:
         parts.append(whole.sliced({axis: slice(start, start + x.sizes[axis])}))
         start += x.sizes[axis]

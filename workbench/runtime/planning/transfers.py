@@ -1,34 +1,26 @@
 """Where a plan's values cross between the host and a device. Each crosses once, when the other side needs it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from workbench.backends.base import Backend, Step
 from workbench.backends.device import DeviceBackend
-from workbench.backends.memory import HOST, Buffer, Memory, View, is_placeable
+from workbench.backends.memory import HOST, Buffer, Memory, Slot, View, is_placeable
 from workbench.graph.graph import Node, Value
+from workbench.runtime.plan import DeviceEnd
 from workbench.tensors import layout
-from workbench.tensors.layout import Order, Sizes
+from workbench.tensors.layout import Order
 from workbench.tensors.types import FLOAT32
 
 
-class DeviceEnd(NamedTuple):
-    """An input or output that the caller has on the device. `at` counts the inputs first.
-
-    Kernels use it where it lies if it is `direct`, and else a step copies it. Only float32 can be other than direct.
-    """
-
-    at: int
-    strides: Sizes
-    direct: bool
-
-
-class Borders:
+class DeviceTransfers:
     """Keeps a `Memory` for each side, and appends to `steps` what it takes to have a value on either."""
 
     def __init__(self, host: Memory, backend: DeviceBackend, ends: Sequence[DeviceEnd], steps: list[Step]) -> None:
-        self._graph, self._backend, self._steps = host.graph, backend, steps
-        self._host, self._device = host, host.elsewhere(backend.device)
+        self._graph = host.graph
+        self._backend = backend
+        self._steps = steps
+        self._host = host
+        self._device = host.elsewhere(backend.device)
         self._ends = {end.at: end for end in ends}
         # Where each value is, starting with where it was made. Being in a memory is not enough: a producer may have
         # placed the result of a Concat that then ran elsewhere.
@@ -38,7 +30,8 @@ class Borders:
 
     def receive(self, at: int) -> View | None:
         """The view of an input, if the caller has it on the device."""
-        value, end = self._graph.inputs[at], self._ends.get(at)
+        value = self._graph.inputs[at]
+        end = self._ends.get(at)
         if end is None or value.constant is not None:
             return None
         self._device[value] = view = self._view_of(end, value)
@@ -72,26 +65,31 @@ class Borders:
 
     def hand_over(self, output: int) -> View | None:
         """After the last node: an output's view if the caller has it on the device. Any other is then on the host."""
-        value, end = self._graph.outputs[output], self._ends.get(len(self._graph.inputs) + output)
+        value = self._graph.outputs[output]
+        end = self._ends.get(len(self._graph.inputs) + output)
         if end is None:
             self._bring(value, HOST)
             return None
-        target, on_device = self._view_of(end, value), self._backend.device in self._sides.get(value, ())
+        target = self._view_of(end, value)
+        on_device = self._backend.device in self._sides.get(value, ())
         if end.direct and not (on_device and value.dtype == FLOAT32):
             self._bring(value, HOST)
             self._steps.append(self._backend.transfer(self._host[value], target))
             return target
         self._bring(value, self._backend.device)
-        view, buffer = self._device[value], self._device[value].buffer
-        if end.direct and buffer.role == "arena" and view.is_dense() and view.nbytes == buffer.nbytes:
-            buffer.role, buffer.slot = "output", target.buffer.slot
+        view = self._device[value]
+        buffer = self._device[value].buffer
+        if end.direct and view.can_be_an_output:
+            buffer.role = "output"
+            buffer.slot = target.buffer.slot
             return view
         self._steps += self._backend.copy(view, target, self._device)
         return target
 
     def crossing(self) -> frozenset[int]:
         """The positions, among the inputs and then the outputs, of those used or made on the side that lacks them."""
-        graph, found = self._graph, set()
+        graph = self._graph
+        found = set()
         for at, value in enumerate((*graph.inputs, *graph.outputs)):
             sides = self._sides.get(value, [])
             if set(sides if at < len(graph.inputs) else sides[:1]) - {
@@ -110,17 +108,20 @@ class Borders:
             return
         view = self._device[value]
         if not view.is_dense(view.order):
-            source, view = view, self._device.allocate(view.shape, view.dtype, view.order, value.name)
+            source = view
+            view = self._device.allocate(view.shape, view.dtype, view.order, value.name)
             self._steps += self._backend.copy(source, view, self._device)
         self.download(value, view)
 
     def _view_of(self, end: DeviceEnd, value: Value) -> View:
         """The slot's address is that of the first element, which negative strides put inside the buffer."""
-        itemsize, is_input = value.dtype.itemsize, end.at < len(self._graph.inputs)
+        itemsize = value.dtype.itemsize
+        is_input = end.at < len(self._graph.inputs)
         strides = layout.dense_strides(value.sizes, itemsize) if end.direct else end.strides
         low, high = layout.extent(value.sizes, strides, itemsize)
-        buffer = Buffer(high - low, value.name, "input" if is_input else "output", slot=1 + end.at, offset=low)
-        buffer.device, buffer.aligned = self._backend.device, end.direct
+        buffer = Buffer(high - low, value.name, "input" if is_input else "output", slot=Slot.of_end(end.at), offset=low)
+        buffer.device = self._backend.device
+        buffer.aligned = end.direct
         return View(buffer, value.dtype, value.sizes, strides, -low)
 
 

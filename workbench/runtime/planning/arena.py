@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from workbench.backends.memory import Buffer
+from workbench.backends.base import Step
+from workbench.backends.memory import Buffer, View
 from workbench.tensors.layout import CACHE_LINE
 
 _CROWD = 256  # buffers alive at once; the search for the lowest gap takes time as the square of their number
@@ -50,7 +51,8 @@ def _assign_in_turn(events: Iterable[tuple[Buffer, bool]]) -> int:
             if room > size:
                 insort(gaps, (room - size, _end(buffer)))
         else:
-            buffer.offset, end = end, end + size
+            buffer.offset = end
+            end = end + size
     return end
 
 
@@ -60,3 +62,16 @@ def _life(buffer: Buffer) -> tuple[int, int]:
 
 def _end(buffer: Buffer) -> int:
     return buffer.offset + buffer.nbytes + -buffer.nbytes % CACHE_LINE
+
+
+def mark_lifetimes(steps: Sequence[Step], outputs: Sequence[View | None]) -> tuple[Buffer, ...]:
+    """The arena's buffers, each marked with its first and last use."""
+    buffers: dict[Buffer, None] = {}
+    uses = [(step.index, view) for step in steps for view in (*step.reads, *step.writes)]
+    for index, view in [*uses, *((len(steps), view) for view in outputs if view is not None)]:
+        if view.buffer.role == "arena":
+            if view.buffer not in buffers:
+                buffers[view.buffer] = None
+                view.buffer.first_step = index
+            view.buffer.last_step = index
+    return tuple(buffers)

@@ -1,0 +1,56 @@
+"""The fusions of the cpu backend, by name.
+
+| Name | Example | What is saved |
+|---|---|---|
+| epilogue | Conv, then Add and Relu | the result is finished in registers or in cache, and stored once |
+| elementwise chain | Mul, Add and Tanh | one pass over memory |
+| layer chain | pointwise, depthwise and pointwise Conv | only a few rows exist between the layers |
+| prologue | Relu, then Conv | the Relu is applied as the Conv copies its input |
+"""
+
+from collections.abc import Callable
+
+from workbench import ops
+from workbench.backends.fusion import Fusion, changes_shape
+from workbench.backends.instructions import ELEMENTWISE
+from workbench.graph.graph import Node, Op
+from workbench.ops.integer import IntegerPair, IntegerProduct, Requantize
+
+EPILOGUE = "epilogue"
+ELEMENTWISE_CHAIN = "elementwise chain"
+LAYER_CHAIN = "layer chain"
+PROLOGUE = "prologue"
+
+_LAYERS = (ops.Convolution, ops.Pool, ops.MatMul, Requantize)
+_ELEMENTWISE = (IntegerPair, *ELEMENTWISE)
+
+
+def is_window(op: Op) -> bool:
+    """Whether the operator slides a window over an image: a convolution or a pool, on floats or on integers."""
+    return isinstance(op.product if isinstance(op, IntegerProduct) else op, ops.Conv | ops.Pool)
+
+
+def fusions(apart: Callable[[Node], bool]) -> list[Fusion]:
+    """The nodes for which `apart` holds, such as those with a user's kernel, fuse with nothing."""
+
+    def layer(node: Node) -> bool:
+        return isinstance(node.op, _LAYERS) and not apart(node)
+
+    def elementwise(node: Node) -> bool:
+        return isinstance(node.op, _ELEMENTWISE) and not apart(node)
+
+    def window(node: Node) -> bool:
+        return is_window(node.op) and not apart(node)
+
+    return [
+        Fusion(EPILOGUE, layer, elementwise, changes_shape),
+        Fusion(ELEMENTWISE_CHAIN, elementwise, elementwise, changes_shape),
+        Fusion(LAYER_CHAIN, layer, window, _is_not_the_image),
+        Fusion(PROLOGUE, elementwise, window, _is_not_the_image),
+    ]
+
+
+def _is_not_the_image(leader: Node, window: Node) -> str | None:
+    if window.inputs[0] is not leader.output:
+        return "its result is the weights, not the image"
+    return None if window.output.type.size else "the result is empty"

@@ -1,0 +1,1 @@
+"""From a graph and its input shapes to a plan. `planner.py` lists the stages."""

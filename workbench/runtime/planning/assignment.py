@@ -1,0 +1,115 @@
+"""Which backend runs each node: the first in the session's list that claims it or does not decline it."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from workbench import ops
+from workbench.backends.base import Backend
+from workbench.backends.device import DeviceBackend
+from workbench.backends.fusion import Group, find_groups
+from workbench.backends.memory import HOST
+from workbench.errors import UnsupportedError
+from workbench.graph.graph import Graph, Node
+from workbench.graph.source import SourceGraph
+from workbench.wording import some
+
+_OPAQUE = "its inputs are not plain tensors"
+
+
+@dataclass
+class Assignment:
+    """`groups` are in the order in which they run. `refusals` has, for a node, why each earlier backend declined it."""
+
+    groups: list[tuple[Backend, Group]] = field(default_factory=list)
+    refusals: dict[Node, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+
+    def notes(self, node: Node) -> list[str]:
+        return [f"{backend} declined: {reason or _OPAQUE}" for backend, reason in self.refusals[node].items()]
+
+
+class Assigner:
+    """Shares the nodes of a model's graphs out among a session's backends."""
+
+    def __init__(self, source: SourceGraph, backends: Sequence[Backend]) -> None:
+        self._source = source
+        self._backends = backends
+        self._absent = {each.name: reason for each in backends if (reason := each.unavailable())}
+        present = [each for each in backends if each.name not in self._absent]
+        self.device = next((each for each in present if isinstance(each, DeviceBackend)), None)
+        for name, reason in self._absent.items():
+            problem = f"the {name} backend cannot run here: {reason}"
+            if not present:
+                raise UnsupportedError(f"{problem}. List another to fall back on, as in backends=[{name!r}, 'cpu']")
+            warnings.warn(f"{problem}; running on {present[0].name}", stacklevel=6)
+
+    def assign(self, graph: Graph) -> Assignment:
+        """Offer each backend in turn the nodes that are left, and group those that it takes by its fusions."""
+        assignment = Assignment()
+        position = {node: at for at, node in enumerate(graph.nodes)}
+        free = list(graph.nodes)
+        for backend in self._backends:
+            claims = [] if backend.name in self._absent else backend.claim(graph, free)
+            claimed = {node for claim in claims for node in claim}
+            singles = self._offer(backend, [node for node in free if node not in claimed], assignment)
+            units = sorted([*claims, *([node] for node in singles)], key=lambda unit: position[unit[-1]])
+            assignment.groups += [(backend, group) for group in find_groups(graph, units, backend.fusions())]
+            taken = claimed.union(singles)
+            free = [node for node in free if node not in taken]
+        if free:
+            raise UnsupportedError(self._refusal({node: assignment.refusals[node] for node in free}))
+        assignment.groups.sort(key=lambda pair: position[pair[1].nodes[-1]])
+        return assignment
+
+    def check(self, graph: Graph) -> None:
+        """Refuse at once what no input shape could make runnable."""
+        assignment = Assignment()
+        free = [node for node in graph.nodes if isinstance(node.op, ops.Foreign)]
+        for backend in self._backends:
+            taken = set(self._offer(backend, free, assignment))
+            free = [node for node in free if node not in taken]
+        if free:
+            raise UnsupportedError(self._refusal({node: assignment.refusals[node] for node in free}))
+
+    def _offer(self, backend: Backend, nodes: Sequence[Node], assignment: Assignment) -> list[Node]:
+        """The nodes that the backend takes. Its reasons for declining the others go into the assignment."""
+        taken: dict[Node, None] = {}
+        for node in nodes:
+            reason = self._absent.get(backend.name) or backend.decline(node)
+            if reason is None and backend is self.device and self._is_better_on_host(node, on_device=taken):
+                reason = "it only rearranges what is on the host"
+            if reason is None:
+                taken[node] = None
+            else:
+                assignment.refusals[node][backend.name] = reason
+        return list(taken)
+
+    def _is_better_on_host(self, node: Node, on_device: Container[Node]) -> bool:
+        """Whether the node would cross to the device for no arithmetic, when the host could see to it."""
+        if not (node.op.rearranges or isinstance(node.op, ops.Slice | ops.Concat | ops.Gather)):
+            return False
+        makers = [x.producer for x in node.inputs if x.constant is None]
+        on_host = all(maker is not None and maker not in on_device for maker in makers)
+        return on_host and any(each.device == HOST and each.decline(node) is None for each in self._backends)
+
+    def _refusal(self, refused: Mapping[Node, Mapping[str, str]]) -> str:
+        sources = {node.name: node for node in self._source.nodes}
+        kinds: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for node, reasons in refused.items():
+            source = sources[node.origin[0]]
+            version = (
+                f" ({'opset' if source.dialect == 'onnx' else 'version'} {source.version})" if source.version else ""
+            )
+            reason = "; ".join(filter(None, dict.fromkeys(reasons.values())))
+            if isinstance(node.op, ops.Foreign) and not node.op.reason:
+                reason = ""
+            kinds[source.op_type + version, reason][source.name] = None
+        # A node with no reason of its own only waits for one that has.
+        causes = [kind for kind in kinds if kind[1]] or list(kinds)
+        lines = []
+        for operator, reason in causes:
+            lines.append(f"  {operator} at {some(kinds[operator, reason])}: {reason or _OPAQUE}")
+        backends = [backend.name for backend in self._backends]
+        advice = "List another backend, stop before them with compile(outputs=...), or add them with wb.extend."
+        return "\n".join([f"{self._source.name} has operators that backends {backends} cannot run:", *lines, advice])
