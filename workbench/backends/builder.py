@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from workbench import ops
 from workbench.backends.base import Step, precision_of
+from workbench.backends.fusion import missed_note
 from workbench.backends.memory import Memory, View, is_placeable
 from workbench.graph.graph import Node, Value
 from workbench.tensors.layout import Order
@@ -21,6 +22,7 @@ class StepBuilder:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.steps: list[Step] = []
+        self._missed: dict[Node, list[str]] = {}  # notes for the steps of nodes that were not fused
 
     def copy(self, kernel: str, pairs: Pairs, target: View, nodes: Sequence[Node], *, arithmetic: bool = True) -> None:
         """Add one step for several copies to different parts of `target`."""
@@ -29,6 +31,10 @@ class StepBuilder:
     def take(self, x: View, length: int, indices: View | Array, target: View, block: int, node: Node) -> None:
         """Add a step that picks from each run of `length` blocks in x. A block has `block` bytes; neither has gaps."""
         raise NotImplementedError
+
+    def missed(self, fusion: str, leader: Node, follower: Node, reason: str) -> None:
+        """Remember why `follower` was not fused with `leader`. The step that computes `follower` will say so."""
+        self._missed.setdefault(follower, []).append(missed_note(fusion, leader, reason))
 
     def append(
         self,
@@ -49,7 +55,10 @@ class StepBuilder:
         reads = {key: view for key, view in (seen | inputs).items() if key in inputs or view.buffer not in covered}
         precision = precision_of(nodes) if nodes else target.dtype.name
         step = Step(backend, kernel, tuple(reads.values()), (target,), precision, work=work)
-        self.steps.append(step.credit(nodes, arithmetic=arithmetic))
+        step.credit(nodes, arithmetic=arithmetic)
+        if arithmetic:
+            step.notes += tuple(dict.fromkeys(note for node in nodes for note in self._missed.get(node, ())))
+        self.steps.append(step)
 
     def place(self, value: Value, order: Order | None, depth: int = 0) -> View:
         """For a kernel that can write with gaps: if a Concat reads the value, it goes straight into its place there."""
