@@ -29,7 +29,7 @@ def check(sketch, *outputs, threads=2, expected=None, **options):
     """Hold the cpu backend, with no other to fall back on, to the operators' meaning. Returns the kernels' names."""
     expected = expected or meaning(sketch.graph(*outputs), sketch.feed)
     with (
-        patch("workbench.runtime.session.working_memory", guarded),
+        patch("workbench.runtime.runner.working_memory", guarded),
         patch("workbench.backends.cpu.team.working_memory", guarded),
         patch("workbench.backends.cpu.team._PAGE", 64),
         sketch.session(*outputs, threads=threads, **options) as session,
