@@ -74,9 +74,15 @@ def test_where_two_heads_fit_it_stops_and_names_them(model, options, tmp_path):
         assert pipeline.edit(head=name)(grey()).head == name
 
 
+def test_numbers_that_look_like_coordinates_are_not_silently_classes():
+    assert "task='keypoints'" in classify(ending_in([], 4, [120, 80, 140, 30])).notes[0]
+    assert classify(ending_in([], 4, [12, -8, 4, 0])).notes == ()
+
+
 def test_labels_or_a_name_settle_a_doubt():
     assert classify(ending_in([], 512), labels=list(map(str, range(512)))).head == "classes"
     assert classify(ending_in([], 512, name="logits")).head == "classes"
+    assert classify(ending_in([], 100, name="landmark_logits")).head == "classes"
     assert classify(ending_in([], 512, name="embedding")).head == "embedding"
     assert classify(ending_in([], 196, np.linspace(0.2, 0.9, 196))).head == "landmarks"
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import workbench as wb
-from tests.vision.made import answering, onnx_model
+from tests.vision.made import answering, ending_in, onnx_model
 from workbench.graph.metadata import ImageHints, Metadata
 from workbench.vision import Custom, Detections, Prediction, Preprocessing
 
@@ -213,6 +213,26 @@ def test_pipelines_and_predictions_pickle_without_a_session():
     assert "session" not in vars(copy)
     np.testing.assert_array_equal(copy.run(prepared)["y"], prediction.outputs["y"])
     assert {step.backend for step in copy.session.plan.steps} == {"reference"}
+
+
+def from_first_release(model, labels):
+    """A pipeline as unpickling makes it from what that release stored, with a task that it had guessed."""
+    state = wb.Pipeline(model, backends=["reference"]).__getstate__()
+    del state["asked"], state["settled"]
+    pipeline = object.__new__(wb.Pipeline)
+    pipeline.__setstate__(state | {"labels": labels, "task": "classification", "task_is_guessed": True})
+    return pipeline
+
+
+def test_a_stored_pipeline_keeps_its_task_where_two_heads_fit():
+    assert from_first_release(ending_in([], 512), ())(GREY).head == "classes"
+
+
+def test_a_stored_pipeline_opens_though_its_labels_do_not_fit():
+    pipeline = from_first_release(colour_classifier(), ("red", "green"))
+    with pytest.raises(wb.InputError, match="stored labels do not fit"):
+        pipeline(GREY)
+    assert pipeline.edit(labels=list("rgb"))(GREY).labels == tuple("rgb")
 
 
 @pytest.mark.parametrize(

@@ -252,7 +252,10 @@ class Pipeline:
             self._asked = _Asked(task, head=None, labels=None if is_own else state["labels"])
         self._settled = state.get("settled", frozenset(SETTINGS) - self.preprocessing.guessed)
         self.feeder = Feeder(self.model, self.inputs, self.preprocessing.layout)
-        self._choose_head()
+        self._choose_head(is_stored=True)
+        if self.choice.doubt and state.get("task_is_guessed") and self.head == RAW:  # it keeps the task that it had
+            self._asked = replace(self._asked, task=state["task"])
+            self._choose_head(is_stored=True)
 
     def __repr__(self) -> str:
         if self.decoder:
@@ -264,8 +267,11 @@ class Pipeline:
             reading += " (guess)" if self.choice.is_guess else ""
         return f"<Pipeline of {self.model.name!r}: {reading}, {len(self.labels)} labels, {self.preprocessing}>"
 
-    def _choose_head(self) -> Evidence:
-        """Set `choice`, and `labels` as that head numbers its classes."""
+    def _choose_head(self, *, is_stored: bool = False) -> Evidence:
+        """Set `choice`, and `labels` as that head numbers its classes.
+
+        Labels that do not fit are an error at once if the user has just given them, and otherwise on the first picture.
+        """
         labels = self.model.metadata.labels if self._asked.labels is None else self._asked.labels
         evidence = Evidence(self.model, self.feeder, labels)
         self.choice: Choice = choose_head(evidence, self._asked.task, self._asked.head)
@@ -275,9 +281,10 @@ class Pipeline:
             try:
                 self.labels, self._notes = line_up(labels, self.choice.match.classes)
             except InputError as problem:
-                if self._asked.labels is not None:
+                if self._asked.labels is not None and not is_stored:
                     raise
-                self.choice = replace(self.choice, doubt=f"the file's own labels do not fit: {problem}")
+                whose = "the file's own" if self._asked.labels is None else "the stored"
+                self.choice = replace(self.choice, doubt=f"{whose} labels do not fit: {problem}")
         return evidence
 
     def _choose_preprocessing(self, evidence: Evidence, settings: dict[str, Any]) -> Preprocessing:

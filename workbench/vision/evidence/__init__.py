@@ -69,9 +69,8 @@ class Evidence:
             return output
         shape: Shape = tried.shape
         if output.is_selection:
-            is_table = output.is_real and (
-                tried.ndim > 2 or (tried.ndim == 2 and all(len(each.shape) <= 2 for each in self.outputs))
-            )
+            has_no_batch = all(len(each.shape) <= 2 for each in self.outputs)
+            is_table = output.is_real and tried.ndim >= (2 if has_no_batch else 3)
             shape = (*[None] * (tried.ndim - 1), tried.shape[-1] if is_table else None)
         return replace(output, info=replace(output.info, shape=shape))
 

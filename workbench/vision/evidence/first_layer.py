@@ -112,26 +112,34 @@ def _find_first_layer(graph: Graph, value: Value) -> tuple[Value, int, Node | No
 
     None if something that we cannot see through comes before it, or if a normalisation hides the scale.
     """
-    filter_axis = None
-    while readers := [node for node in graph.readers[value] if not isinstance(node.op, ops.Shape)]:
-        node = next((each for each in readers if isinstance(each.op, ops.Conv)), readers[0])
-        is_fixed = (
-            all(_is_constant(each) for each in node.inputs if each is not value) and node.inputs.count(value) == 1
-        )
-        if filter_axis is None and not (is_fixed and isinstance(node.op, (ops.Conv, *_BEFORE))):
-            return None
-        if filter_axis is None:
-            filter_axis = 1 if isinstance(node.op, ops.Conv) else None
-        elif isinstance(node.op, ops.Normalize | ops.ReduceMean | ops.Reshape):
-            return None
-        elif isinstance(node.op, ops.BatchNorm) and is_fixed:
-            return value, filter_axis, node
-        elif not (is_fixed and isinstance(node.op, _AFTER)):
-            break
-        elif isinstance(node.op, ops.Transpose):
+    node = _next_step(graph, value)
+    while node and isinstance(node.op, _BEFORE) and _has_fixed_operands(node, value):
+        value = node.output
+        node = _next_step(graph, value)
+    if node is None or not isinstance(node.op, ops.Conv) or not _has_fixed_operands(node, value):
+        return None
+
+    filter_axis = 1
+    value = node.output
+    while (node := _next_step(graph, value)) and isinstance(node.op, _AFTER) and _has_fixed_operands(node, value):
+        if isinstance(node.op, ops.Transpose):
             filter_axis = node.op.perm.index(filter_axis)
         value = node.output
-    return None if filter_axis is None else (value, filter_axis, None)
+    if node and isinstance(node.op, ops.Normalize | ops.ReduceMean | ops.Reshape):
+        return None
+    is_norm = node is not None and isinstance(node.op, ops.BatchNorm) and _has_fixed_operands(node, value)
+    return value, filter_axis, node if is_norm else None
+
+
+def _next_step(graph: Graph, value: Value) -> Node | None:
+    """Of the nodes that read a value, a convolution if there is one."""
+    readers = [node for node in graph.readers[value] if not isinstance(node.op, ops.Shape)]
+    return max(readers, key=lambda node: isinstance(node.op, ops.Conv), default=None)
+
+
+def _has_fixed_operands(node: Node, value: Value) -> bool:
+    """Whether all that it reads, apart from the value, is constant."""
+    return node.inputs.count(value) == 1 and all(_is_constant(each) for each in node.inputs if each is not value)
 
 
 def _is_constant(value: Value) -> bool:

@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from workbench.tensors.types import Array
 from workbench.vision.class_names import Classes
 from workbench.vision.evidence import Evidence
 from workbench.vision.evidence.outputs import Ending, Output
 from workbench.vision.heads.head import Match, Strength
-from workbench.vision.heads.scores import are_probabilities, sigmoid, softmax
+from workbench.vision.heads.scores import are_logits, sigmoid, softmax
 from workbench.vision.results import Classification, Prediction
 
 IMAGENET_COUNTS = (1000, 1001, 21841, 21843, 11221, 11821)  # of its usual subsets; TensorFlow adds a background
@@ -35,7 +34,8 @@ def match_classes(evidence: Evidence) -> Match | None:
         strength, why = Strength.GRAPH, f"its output is named {output.name!r}"
     else:
         strength, why = Strength.SHAPES, f"{output.name!r} is one list of numbers"
-    read = partial(_read_classes, output.index, output.ending)
+    reader = _read_unnamed_list if strength is Strength.SHAPES else _read_classes
+    read = partial(reader, output.index, output.ending)
     return Match(_among_others(evidence, output, strength), why, read, classes)
 
 
@@ -94,27 +94,31 @@ def _is_recorded_multi_label(evidence: Evidence) -> bool:
     return evidence.properties.get("problem_type") == "multi_label_classification"
 
 
-def _are_logits(scores: Array, ending: Ending) -> bool:
-    """The operator that makes them says so. Only where it is none that we know do their values."""
-    if ending in (Ending.SOFTMAX, Ending.SIGMOID):
-        return False
-    return ending in (Ending.LINEAR, Ending.LOG_SOFTMAX) or not are_probabilities(scores)
-
-
 def _read_classes(index: int, ending: Ending, raw: Prediction) -> Classification:
     scores = raw.values[index].ravel().astype(np.float32)
     # Quantization loses small probabilities, so they need not sum to exactly 1. But a few logits may lie within 0..1.
     is_chance = ending not in (Ending.SOFTMAX, Ending.SIGMOID) and len(scores) <= 4 and abs(scores.sum() - 1) > 0.02
-    return Classification.of(raw, softmax(scores) if is_chance or _are_logits(scores, ending) else scores)
+    return Classification.of(raw, softmax(scores) if is_chance or are_logits(scores, ending) else scores)
+
+
+def _read_unnamed_list(index: int, ending: Ending, raw: Prediction) -> Classification:
+    """Nothing but its shape says that it holds scores. Trained logits lie about zero, and coordinates do not."""
+    values = raw.values[index]
+    if ending is Ending.LINEAR and values.min() > 3:
+        raw = raw.noting(
+            f"the numbers run from {values.min():.4g} to {values.max():.4g}, which is unlike scores; "
+            "if they are measurements, pass task='keypoints' or task='raw'"
+        )
+    return _read_classes(index, ending, raw)
 
 
 def _read_multi_label(index: int, ending: Ending, raw: Prediction) -> Classification:
     scores = raw.values[index].ravel()
-    return Classification.of(raw, sigmoid(scores) if _are_logits(scores, ending) else scores, multi_label=True)
+    return Classification.of(raw, sigmoid(scores) if are_logits(scores, ending) else scores, multi_label=True)
 
 
 def _read_single_score(index: int, ending: Ending, raw: Prediction) -> Classification:
     score = raw.values[index].ravel()
-    [probability] = sigmoid(score) if _are_logits(score, ending) else score
+    [probability] = sigmoid(score) if are_logits(score, ending) else score
     labels = (f"not {raw.labels[0]}", raw.labels[0]) if len(raw.labels) == 1 else raw.labels
     return Classification.of(replace(raw, labels=labels), [1 - probability, probability])

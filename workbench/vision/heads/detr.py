@@ -76,11 +76,8 @@ def _judge_scores(evidence: Evidence, queries: Queries) -> tuple[bool | None, St
     if logits.min(initial=0) >= 0 or not _are_fractions(boxes[0]):
         return None, Strength.POSSIBLE, why
     # Most queries find nothing. With a softmax they say so by the last class, and with sigmoids by low logits.
-    if (
-        logits.shape[2] > 1
-        and np.mean(logits[0].argmax(1) == logits.shape[2] - 1) > 0.5
-        and np.median(logits[0, :, -1]) > 0
-    ):
+    last = logits.shape[2] - 1
+    if last > 0 and np.mean(logits[0].argmax(1) == last) > 0.5 and np.median(logits[0, :, last]) > 0:
         return True, Strength.GRAPH, f"{why}, and most choose the last class"
     if np.median(logits[0].max(1)) < 0:
         return False, Strength.GRAPH, f"{why}, and most have only low ones"

@@ -32,7 +32,7 @@ def match_coordinates(evidence: Evidence) -> Match | None:
     output = max(candidates, key=lambda each: each.length in _POINT_SIZES, default=None)
     if output is None:
         return None
-    if output.length and evidence.labels_suit(output.length):
+    if output.length and (evidence.labels_suit(output.length) or output.is_named_as_logits):
         strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is a list of numbers"
     elif name := evidence.name_with(_NAME, output):
         strength, why = Strength.NAMES, f"the name {name!r} says so"

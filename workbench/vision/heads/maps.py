@@ -13,7 +13,7 @@ from workbench.vision.evidence.trial import sample_picture
 from workbench.vision.heads.coordinates import check_classes
 from workbench.vision.heads.head import Match, Strength
 from workbench.vision.heads.landmarks import looks_like_heat_maps
-from workbench.vision.heads.scores import are_probabilities, sigmoid
+from workbench.vision.heads.scores import are_logits, are_probabilities, sigmoid
 from workbench.vision.heads.yolo.table import find_table
 from workbench.vision.images import luma
 from workbench.vision.resampling import resize, sample
@@ -124,9 +124,8 @@ def _find_map(evidence: Evidence) -> Output | None:
 
 def _find_plane(evidence: Evidence) -> Output | None:
     output = _find_map(evidence)
-    return (
-        output if output and output.channels == 1 and output.is_real and output.ending is not Ending.ARG_MAX else None
-    )
+    is_plane = output and output.channels == 1 and output.is_real and output.ending is not Ending.ARG_MAX
+    return output if is_plane else None
 
 
 def _place(output: Output) -> tuple[int, str]:
@@ -194,10 +193,7 @@ def _read_class_indices(index: int, layout: str, raw: Prediction) -> Segmentatio
 
 def _read_mask(index: int, layout: str, ending: Ending, raw: Prediction) -> Segmentation:
     [plane] = planes_of(raw.values[index], layout)
-    is_probability = ending in (Ending.SIGMOID, Ending.SOFTMAX) or (
-        ending is not Ending.LINEAR and are_probabilities(plane)
-    )
-    return _mask_of(raw, plane if is_probability else sigmoid(plane))
+    return _mask_of(raw, sigmoid(plane) if are_logits(plane, ending) else plane)
 
 
 def _read_flat_mask(index: int, raw: Prediction) -> Segmentation:
