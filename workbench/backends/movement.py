@@ -28,18 +28,23 @@ def in_order(builder: StepBuilder, view: View, order: Order | None, nodes: Seque
 
 
 def reshaped(builder: StepBuilder, view: View, shape: Sizes, nodes: Sequence[Node]) -> View:
-    result = view.reshaped(shape) or in_order(builder, view, None, nodes).reshaped(shape)
+    """The same elements in another shape, copied first if the view's strides cannot show that shape."""
+    result = view.reshaped(shape)
+    if result is None:
+        result = in_order(builder, view, None, nodes).reshaped(shape)
     assert result is not None
     return result
 
 
 def copy_into(builder: StepBuilder, kernel: str, pairs: Pairs, target: View, node: Node) -> None:
-    """One step for several copies to different parts of `target`."""
-    if pairs := [(source, part) for source, part in pairs if part.size]:
-        builder.copy(kernel, pairs, target, [node])
+    """Add one step for several copies to different parts of `target`, or none if all the parts are empty."""
+    needed = [(source, part) for source, part in pairs if part.size]
+    if needed:
+        builder.copy(kernel, needed, target, [node])
 
 
 def decline(node: Node) -> str | None:
+    """Why the emitters here cannot do this node; None if they can."""
     if isinstance(node.op, ops.Gather) and node.inputs[1].constant is None and node.inputs[1].dtype != INT64:
         return "indices that come from the data must be int64"
     if isinstance(node.op, ops.Pad) and node.op.mode != "constant" and node.inputs[0].type.size == 0:
@@ -48,110 +53,151 @@ def decline(node: Node) -> str | None:
 
 
 def _numbers(node: Node, index: int) -> list[int]:
+    """The integers in a constant input, such as a list of axes."""
     return known(node.inputs[index]) or []
 
 
-def _view(builder: StepBuilder, node: Node, x: View) -> None:
+def _emit_view(builder: StepBuilder, node: Node, x: View) -> None:
     op = node.op
     shape = node.output.sizes
     if isinstance(op, ops.Transpose):
-        builder.memory[node.output] = x.transposed(op.perm)
+        result = x.transposed(op.perm)
     elif isinstance(op, ops.Expand):
-        builder.memory[node.output] = x.broadcast(shape)
+        result = x.broadcast(shape)
     elif isinstance(op, ops.Slice):
-        builder.memory[node.output] = x.sliced(
-            dict(enumerate(op.slices(len(shape), *(_numbers(node, i) for i in (1, 2, 3, 4)))))
-        )
+        settings = [_numbers(node, index) for index in (1, 2, 3, 4)]
+        slices = op.slices(len(shape), *settings)
+        result = x.sliced(dict(enumerate(slices)))
     else:
-        builder.memory[node.output] = reshaped(builder, x, shape, [node])
+        result = reshaped(builder, x, shape, [node])
+    builder.memory[node.output] = result
 
 
-def _concat(builder: StepBuilder, node: Node, x: View) -> None:
+def _emit_concat(builder: StepBuilder, node: Node, x: View) -> None:
+    """Copy the inputs that their own steps did not write straight into the result."""
     sources = [builder.memory[value] for value in node.inputs]
     if node.output not in builder.memory:
-        builder.place(node.output, max(sources, key=lambda view: view.size).order)
+        largest = max(sources, key=lambda view: view.size)
+        builder.place(node.output, largest.order)
     target = builder.memory[node.output]
     pairs = zip(sources, parts_of(node, target), strict=True)
-    elsewhere = [(a, b) for a, b in pairs if (a.buffer, a.offset, a.strides) != (b.buffer, b.offset, b.strides)]
+    elsewhere = [(source, part) for source, part in pairs if not _is_same_memory(source, part)]
     copy_into(builder, "concat", elsewhere, target, node)
 
 
-def _shuffle_blocks(builder: StepBuilder, node: Node, x: View) -> None:
+def _is_same_memory(a: View, b: View) -> bool:
+    return a.buffer is b.buffer and a.offset == b.offset and a.strides == b.strides
+
+
+def _emit_block_shuffle(builder: StepBuilder, node: Node, x: View) -> None:
+    """DepthToSpace and SpaceToDepth are a reshape, a transposition and another reshape."""
     assert isinstance(node.op, ops.BlockShuffle)
-    split, perm = node.op.recipe(x.shape)
-    source = reshaped(builder, x, split, [node]).transposed(perm)
-    target = builder.memory.place(
-        node.output, None if node.output in builder.memory.graph.output_set else layout.channels_last(4)
-    )
-    copy_into(builder, "shuffle_blocks", [(source, reshaped(builder, target, source.shape, [node]))], target, node)
+    split_shape, perm = node.op.recipe(x.shape)
+    source = reshaped(builder, x, split_shape, [node]).transposed(perm)
+    is_output = node.output in builder.memory.graph.output_set
+    target = builder.memory.place(node.output, None if is_output else layout.channels_last(4))
+    split_target = reshaped(builder, target, source.shape, [node])
+    copy_into(builder, "shuffle_blocks", [(source, split_target)], target, node)
+
+
+def _emit_tile(builder: StepBuilder, node: Node, x: View) -> None:
+    repeat(builder, node, x, _numbers(node, 1), each=False)
 
 
 def repeat(builder: StepBuilder, node: Node, x: View, counts: Sequence[int], each: bool) -> None:
-    """Repeat along every axis: `each` element in its place, or the whole."""
-    pairs = [(size, count) if each else (count, size) for size, count in zip(x.shape, counts, strict=True)]
-    strides = [(stride, 0) if each else (0, stride) for stride in x.strides]
-    source = x.restrided(sum(pairs, ()), sum(strides, ()))
+    """Repeat x along every axis: `each` element in its place, as `np.repeat` does, or the whole, as `np.tile` does."""
+    # Every axis becomes two. The one that counts the repeats has a stride of zero.
+    shape: list[int] = []
+    strides: list[int] = []
+    for size, stride, count in zip(x.shape, x.strides, counts, strict=True):
+        if each:
+            shape += [size, count]
+            strides += [stride, 0]
+        else:
+            shape += [count, size]
+            strides += [0, stride]
+    source = x.restrided(tuple(shape), tuple(strides))
     target = builder.place(node.output, x.order)
-    copy_into(builder, "repeat", [(source, reshaped(builder, target, source.shape, [node]))], target, node)
+    split_target = reshaped(builder, target, source.shape, [node])
+    copy_into(builder, "repeat", [(source, split_target)], target, node)
 
 
-def _pad(builder: StepBuilder, node: Node, x: View) -> None:
+def _emit_pad(builder: StepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.Pad)
-    widths = node.op.widths(len(x.shape), _numbers(node, 1))
-    x = x.sliced({axis: slice(max(0, -a), x.shape[axis] - max(0, -b)) for axis, (a, b) in enumerate(widths)})
-    widths = tuple((max(0, a), max(0, b)) for a, b in widths)
-    if node.op.mode != "constant":
-        for axis in (axis for axis, width in enumerate(widths) if any(width)):
-            x = taken(builder, node, x, axis, np.pad(np.arange(x.shape[axis]), widths[axis], node.op.mode))
-        builder.memory[node.output] = x
+    widths = []
+    for axis, (before, after) in enumerate(node.op.widths(len(x.shape), _numbers(node, 1))):
+        x = x.sliced({axis: slice(max(0, -before), x.shape[axis] - max(0, -after))})  # a negative width crops
+        widths.append((max(0, before), max(0, after)))
+    if node.op.mode == "constant":
+        _pad_with_constant(builder, node, x, widths)
         return
+    for axis, width in enumerate(widths):
+        if any(width):
+            indices = np.pad(np.arange(x.shape[axis]), width, node.op.mode)
+            x = taken(builder, node, x, axis, indices)
+    builder.memory[node.output] = x
+
+
+def _pad_with_constant(builder: StepBuilder, node: Node, x: View, widths: Sequence[tuple[int, int]]) -> None:
+    """Fill the two borders of one axis after another. What is left in the middle is the place of x."""
     target = builder.memory.place(node.output, x.order)
     fill = reshaped(builder, builder.memory[node.inputs[2]], (), [node])
     pairs = []
-    inner = target
-    for axis, (before, _) in enumerate(widths):  # peel the borders off, an axis at a time
+    middle = target
+    for axis, (before, _) in enumerate(widths):
         end = before + x.shape[axis]
-        borders = (inner.sliced({axis: part}) for part in (slice(before), slice(end, None)))
-        pairs += [(fill.broadcast(border.shape), border) for border in borders]
-        inner = inner.sliced({axis: slice(before, end)})
-    copy_into(builder, "pad", [*pairs, (x, inner)], target, node)
+        for side in (slice(before), slice(end, None)):
+            border = middle.sliced({axis: side})
+            pairs.append((fill.broadcast(border.shape), border))
+        middle = middle.sliced({axis: slice(before, end)})
+    pairs.append((x, middle))
+    copy_into(builder, "pad", pairs, target, node)
 
 
-def _gather(builder: StepBuilder, node: Node, x: View) -> None:
+def _emit_gather(builder: StepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.Gather)
     axis = node.op.axis % len(x.shape)
     indices = node.inputs[1]
-    data = indices.data
-    result = taken(
-        builder,
-        node,
-        x,
-        axis,
-        in_order(builder, builder.memory[indices], None, [node]) if data is None else data.ravel(),
-    )
+    if indices.data is None:
+        result = taken(builder, node, x, axis, in_order(builder, builder.memory[indices], None, [node]))
+    else:
+        result = taken(builder, node, x, axis, indices.data.ravel())
     builder.memory[node.output] = reshaped(builder, result, node.output.sizes, [node])
 
 
 def taken(builder: StepBuilder, node: Node, x: View, axis: int, indices: View | Array) -> View:
-    """NumPy's `take` along one axis. Constant indices that are evenly spaced make a view."""
+    """NumPy's `take` along one axis. Constant indices that are evenly spaced make a view, with no step."""
     size = x.shape[axis]
     if isinstance(indices, np.ndarray):
         indices = indices.astype(INT64)
-        first = int(indices[0])
-        gaps = np.unique(np.diff(indices)).tolist() or [1]
-        if len(gaps) == 1 and gaps[0] > 0 and first >= 0 and indices[-1] < size:
-            return x.sliced({axis: slice(first, int(indices[-1]) + 1, gaps[0])})
-    x = in_order(builder, x, order := x.order, [node])
-    target = builder.memory.allocate(
-        (*x.shape[:axis], indices.size, *x.shape[axis + 1 :]), x.dtype, order, node.output.name
-    )
-    block = math.prod(x.shape[later] for later in order[order.index(axis) + 1 :]) * x.dtype.itemsize
-    builder.take(x, size, indices, target, block, node)
+        evenly_spaced = _as_slice(indices, size)
+        if evenly_spaced is not None:
+            return x.sliced({axis: evenly_spaced})
+    order = x.order
+    x = in_order(builder, x, order, [node])
+    shape = (*x.shape[:axis], indices.size, *x.shape[axis + 1 :])
+    target = builder.memory.allocate(shape, x.dtype, order, node.output.name)
+    faster_axes = order[order.index(axis) + 1 :]
+    block_bytes = math.prod(x.shape[faster] for faster in faster_axes) * x.dtype.itemsize
+    builder.take(x, size, indices, target, block_bytes, node)
     return target
 
 
+def _as_slice(indices: Array, size: int) -> slice | None:
+    """The slice of an axis of `size` that picks these indices; None unless they rise in equal steps."""
+    first = int(indices[0])
+    last = int(indices[-1])
+    steps = np.unique(np.diff(indices)).tolist() or [1]
+    if len(steps) > 1 or steps[0] <= 0 or first < 0 or last >= size:
+        return None
+    return slice(first, last + 1, steps[0])
+
+
 def alone(emit: Callable[[Builder, Node, View], None]) -> Callable[[Builder, Sequence[Node]], int]:
-    """The emitter for a node that fuses with no other, from a function of the node and its first input."""
+    """Make the emitter for a node that fuses with no other, from a function of the node and its first input.
+
+    An emitter is given the nodes that are left of a group. It adds the steps for the first few, and returns how many.
+    """
 
     def emit_first(builder: Builder, nodes: Sequence[Node]) -> int:
         emit(builder, nodes[0], builder.memory[nodes[0].inputs[0]])
@@ -161,10 +207,10 @@ def alone(emit: Callable[[Builder, Node, View], None]) -> Callable[[Builder, Seq
 
 
 EMITTERS: dict[type[Op], Callable[[StepBuilder, Sequence[Node]], int]] = {
-    **dict.fromkeys((ops.Identity, ops.Reshaping, ops.Transpose, ops.Expand, ops.Slice), alone(_view)),
-    ops.Concat: alone(_concat),
-    ops.BlockShuffle: alone(_shuffle_blocks),
-    ops.Tile: alone(lambda builder, node, x: repeat(builder, node, x, _numbers(node, 1), each=False)),
-    ops.Pad: alone(_pad),
-    ops.Gather: alone(_gather),
+    **dict.fromkeys((ops.Identity, ops.Reshaping, ops.Transpose, ops.Expand, ops.Slice), alone(_emit_view)),
+    ops.Concat: alone(_emit_concat),
+    ops.BlockShuffle: alone(_emit_block_shuffle),
+    ops.Tile: alone(_emit_tile),
+    ops.Pad: alone(_emit_pad),
+    ops.Gather: alone(_emit_gather),
 }
