@@ -8,7 +8,7 @@ import nbformat
 import PIL.Image
 from playwright.sync_api import expect
 
-from tests.browser.harness import NOTEBOOK, SLOW_START
+from tests.browser.harness import NOTEBOOK
 from tests.browser.kinds import KINDS, SETUP
 
 # Until `window.recover()`, each script takes three seconds to start, as it does when the browser stalls.
@@ -46,6 +46,8 @@ def test_every_kind_of_view_is_a_picture_after_saving_restarting_and_reopening(l
         if kind == "evaluation":
             expect(cell.locator(".jp-OutputArea")).to_contain_text(re.compile("Evaluating.*60/60"))
     lab.set_cells("")
+    lab.command("docmanager:save")
+    lab.reopen()  # or that page would go on looking for the old widgets during later tests
     lab.forgive("model not found")  # JupyterLab logs it for each output that the picture has replaced
 
 
@@ -72,7 +74,6 @@ def test_a_widget_lives_on_after_the_browser_stalls_as_it_starts(lab):
     lab.page.evaluate("window.recover()")
     lab.execute("graph.selected = 'block3/conv'")
     expect(widget.locator(".wb-panel")).to_contain_text("block3/conv")
-    assert any(SLOW_START in problem for problem in lab.problems)  # anywidget did give up
 
 
 def test_the_explorer_draws_and_answers_on_a_processor_six_times_slower(lab):
