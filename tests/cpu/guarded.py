@@ -1,4 +1,8 @@
-"""Runs the cpu backend with every block of memory against a page that kills the process if it is touched."""
+"""Runs the cpu backend with its memory against pages that kill the process if they are touched.
+
+Inputs and outputs are guarded at both ends. Packed weights, scratch memory and each buffer in the arena are guarded at
+their ends. Small tables, and constants that kernels read as they are, have no guard.
+"""
 
 import ctypes
 import math
@@ -11,6 +15,11 @@ import numpy as np
 from tests.graphs import TOLERANCES, assert_close, meaning
 
 
+def protect(address):
+    if sys.platform != "win32":
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+
+
 def guarded(shape, dtype=np.uint8, at_end=True):
     """An array that ends, or starts, at an inaccessible page. It is full of NaN, to show up reads of stale memory."""
     page = mmap.PAGESIZE
@@ -18,20 +27,42 @@ def guarded(shape, dtype=np.uint8, at_end=True):
     room = nbytes + -nbytes % page
     raw = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     raw[:] = 0xFF
-    if sys.platform != "win32":
-        for offset in (0, page + room):
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(raw.ctypes.data + offset), ctypes.c_size_t(page), 0) == 0
+    for offset in (0, page + room):
+        protect(raw.ctypes.data + offset)
     start = page + (room - nbytes if at_end else 0)
     return raw[start : start + nbytes].view(dtype).reshape(shape)
+
+
+class GuardedArena:
+    """An arena in which no two buffers share memory, and each ends at an inaccessible page."""
+
+    def assign_offsets(self, buffers):
+        self.guards, size = [], 0
+        for buffer in buffers:
+            size += buffer.nbytes + -buffer.nbytes % mmap.PAGESIZE
+            buffer.offset = size - buffer.nbytes
+            self.guards.append(size)
+            size += mmap.PAGESIZE
+        return size
+
+    def allocate(self, nbytes):
+        arena = guarded(nbytes)
+        for offset in self.guards:
+            protect(arena.ctypes.data + offset)
+        return arena
 
 
 def check(sketch, *outputs, threads=2, expected=None, **options):
     """Hold the cpu backend, with no other to fall back on, to the operators' meaning. Returns the kernels' names."""
     expected = expected or meaning(sketch.graph(*outputs), sketch.feed)
+    arena = GuardedArena()
     with (
-        patch("workbench.runtime.runner.working_memory", guarded),
-        patch("workbench.backends.cpu.team.working_memory", guarded),
-        patch("workbench.backends.cpu.team._PAGE", 64),
+        patch("workbench.runtime.planning.planner.assign_offsets", arena.assign_offsets),
+        patch("workbench.runtime.runner.working_memory", arena.allocate),
+        patch("workbench.backends.cpu.packing.aligned_empty", guarded),
+        patch("workbench.backends.cpu.requantization.aligned_empty", guarded),
+        patch("workbench.backends.cpu.executor.thread_pool.working_memory", guarded),
+        patch("workbench.backends.cpu.executor.thread_pool._PAGE", 64),
         sketch.session(*outputs, threads=threads, **options) as session,
     ):
         kernels = [step.kernel for step in session.plan.steps]

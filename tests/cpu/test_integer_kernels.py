@@ -11,7 +11,8 @@ from tests.cpu.guarded import check
 from tests.cpu.test_kernels import added, channels, paddings, pairs, sides, sliced
 from tests.graphs import Sketch, meaning
 from workbench import ops
-from workbench.backends.cpu.steps import winograd
+from workbench.backends.cpu.tiling.layers import WinogradConv
+from workbench.backends.cpu.tiling.registers import RegisterTile
 from workbench.passes import optimise
 from workbench.tensors.types import Quant
 
@@ -105,11 +106,11 @@ def test_winograd_is_exact(seed, dtype, depth, count, h, w, padding):
     )
 
     def forced(x):
-        return winograd.Winograd(x.depth, x.shape, x.window, x.weights, quantum=2, reads=x.reads)
+        return WinogradConv(x.depth, x.shape, x.window, x.weights, side=2, reads=x.reads)
 
     with (
-        patch("workbench.backends.cpu.steps.integer_layers.fastest", forced),
-        patch("workbench.backends.cpu.steps.integer_layers.VNNI", False),
+        patch("workbench.backends.cpu.operators.integer_layers.choose_algorithm", forced),
+        patch("workbench.backends.cpu.operators.integer_layers.VNNI", False),
     ):
         assert "winograd_2x2" in exactly(s, y, operator="IntegerConv")
 
@@ -124,8 +125,8 @@ def test_the_byte_layout_that_vnni_uses(seed, dtype, depth, count, side, kernel,
         s, ops.Conv((1, 1), dilations, padding), real_input(s, dtype, 1, depth, side, side), weights, s.random(count)
     )
     with (
-        patch("workbench.backends.cpu.steps.integer_layers.VNNI", True),
-        patch("workbench.backends.cpu.steps.layers.TILES", [(6, 2)]),
+        patch("workbench.backends.cpu.operators.integer_layers.VNNI", True),
+        patch("workbench.backends.cpu.tiling.layers.choose_register_tile", lambda *_: RegisterTile(6, 2)),
     ):
         exactly(s, stored(s, y, dtype, "onnx"), operator="IntegerConv")
 
@@ -173,7 +174,7 @@ def test_a_residual_block_in_strips(seed, dtype, rounding, depth, side, stride, 
         y = real(s, stored(s, y, dtype, rounding))
     y = real(s, stored(s, s.add(ops.Relu(), s.add(ops.Add(), *((x, y) if seed % 2 else (y, x)))), dtype, rounding))
     y = stored(s, s.add(ops.MaxPool((3, 3), (stride, stride), (1, 1), "same_upper"), y), dtype, rounding)
-    with patch("workbench.backends.cpu.steps.schedule.L2_BYTES", cache_bytes):
+    with patch("workbench.backends.cpu.tiling.strips.L2_BYTES", cache_bytes):
         assert "integer_add" not in exactly(s, y, operator="IntegerAdd", steps=None)
     with sliced():
         exactly(s, y, operator="IntegerAdd", steps=None)

@@ -12,7 +12,9 @@ from tests.cpu.guarded import check
 from tests.graphs import Sketch, assert_close, meaning
 from workbench import InputError, ModelError, ops
 from workbench.backends.cpu.isa import BFLOAT16_DOTS, LANES, TILES
-from workbench.backends.cpu.steps import columns, winograd
+from workbench.backends.cpu.tiling import columns
+from workbench.backends.cpu.tiling.layers import WinogradConv
+from workbench.backends.cpu.tiling.registers import RegisterTile
 from workbench.tensors.types import half_dtype
 
 channels = st.sampled_from([1, 2, 3, LANES - 1, LANES, LANES + 1, 2 * LANES + 1, 3 * LANES, 4 * LANES + 3])
@@ -47,7 +49,7 @@ def filters(sketch, count, depth, *kernel):
     return sketch.random(count, depth, *kernel, scale=(depth * math.prod(kernel)) ** -0.5), sketch.random(count)
 
 
-def with_tail(sketch, y, kind):
+def with_epilogue(sketch, y, kind):
     n, c, h, w = y.sizes
     if kind >= 6:
         y = sketch.add(ops.Add(), image(sketch, n, c, h, w, channels_last=kind != 8), y)
@@ -63,7 +65,7 @@ def ended(sketch, y, channels_last):
     return sketch.add(ops.TO_CHANNELS_LAST, y) if channels_last else y
 
 
-tails = st.integers(0, 9)
+epilogues = st.integers(0, 9)
 
 
 @settings(max_examples=100)
@@ -79,20 +81,20 @@ tails = st.integers(0, 9)
     paddings,
     st.integers(1, 3),
     st.booleans(),
-    tails,
+    epilogues,
     threads,
 )
-def test_convolution(n, depth, count, h, w, kernel, strides, dilations, padding, groups, last, tail, threads):
+def test_convolution(n, depth, count, h, w, kernel, strides, dilations, padding, groups, last, epilogue, threads):
     s = Sketch()
     x = image(s, n, depth * groups, h, w, last)
     y = added(s, ops.Conv(strides, dilations, padding, groups), x, *filters(s, count * groups, depth, *kernel))
-    check(s, ended(s, with_tail(s, y, tail), last), threads=threads)
+    check(s, ended(s, with_epilogue(s, y, epilogue), last), threads=threads)
 
 
 @pytest.mark.parametrize("tile", TILES)
 def test_every_tile_at_its_edges(tile):
     rows, width = tile[0], tile[1] * LANES
-    with patch("workbench.backends.cpu.steps.layers.best_tile", lambda *_: tile):
+    with patch("workbench.backends.cpu.tiling.layers.choose_register_tile", lambda *_: RegisterTile(*tile)):
         for pixels in {1, max(rows - 1, 1), rows, 2 * rows + 1}:
             for count in (1, width - 1, width, width + 1):
                 s = Sketch()
@@ -103,14 +105,14 @@ def test_every_tile_at_its_edges(tile):
 
 
 @settings(max_examples=20)
-@given(st.sampled_from([13, 40, 67]), channels, pairs(1, 3), pairs(1, 2), st.booleans(), tails, threads)
-def test_long_dot_products_are_cut_into_blocks(depth, count, kernel, dilations, last, tail, threads):
+@given(st.sampled_from([13, 40, 67]), channels, pairs(1, 3), pairs(1, 2), st.booleans(), epilogues, threads)
+def test_long_dot_products_are_cut_into_blocks(depth, count, kernel, dilations, last, epilogue, threads):
     s = Sketch()
     y = s.add(
         ops.Conv((1, 2), dilations, "same_upper"), image(s, 2, depth, 6, 9, last), *filters(s, count, depth, *kernel)
     )
-    with patch("workbench.backends.cpu.steps.layers.Dense.block_length", 30):
-        check(s, ended(s, with_tail(s, y, tail), last), threads=threads)
+    with patch("workbench.backends.cpu.tiling.layers.GemmConv.block_length", 30):
+        check(s, ended(s, with_epilogue(s, y, epilogue), last), threads=threads)
 
 
 @settings(max_examples=15)
@@ -120,14 +122,14 @@ def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threa
     x = image(s, 2, depth, 24 + side, 20, last)
     y = s.add(ops.Sigmoid(), s.add(ops.Mul(), x, s.input(2, depth, 1, 1)))
     y = s.add(ops.Conv(**SAME, groups=depth), y, *filters(s, depth, 1, size, size))
-    with patch("workbench.backends.cpu.steps.chains.L2_BYTES", 0):
+    with patch("workbench.backends.cpu.operators.convolution.L2_BYTES", 0):
         assert check(s, ended(s, y, True), threads=threads) == [f"elementwise+depthwise_{size}x{size}"]
 
 
 def test_narrow_groups_share_a_vector_under_winograd():
     s = Sketch()
     y = s.add(ops.Conv(**SAME, groups=32), image(s, 1, 64, 24, 24, True), *filters(s, 64, 2, 3, 3))
-    with patch("workbench.backends.cpu.steps.layers.Dense.cycles", lambda *_: math.inf):
+    with patch("workbench.backends.cpu.tiling.algorithm.WINOGRAD_HANDICAP", 0):
         assert check(s, ended(s, y, True))[0].startswith("winograd")
 
 
@@ -139,8 +141,8 @@ def test_winograd_can_be_turned_off():
 
 @pytest.mark.parametrize("m", [2, 4])
 @settings(max_examples=25)
-@given(st.integers(1, 2), channels, channels, sides, st.integers(1, 40), paddings, st.booleans(), tails, threads)
-def test_winograd(m, n, depth, count, h, w, padding, last, tail, threads):
+@given(st.integers(1, 2), channels, channels, sides, st.integers(1, 40), paddings, st.booleans(), epilogues, threads)
+def test_winograd(m, n, depth, count, h, w, padding, last, epilogue, threads):
     assume(depth * count > 1)
     s = Sketch()
     groups = 1 + 2 * (h % 3 == 0)
@@ -148,10 +150,10 @@ def test_winograd(m, n, depth, count, h, w, padding, last, tail, threads):
     y = added(s, ops.Conv((1, 1), (1, 1), padding, groups), x, *filters(s, count * groups, depth, 3, 3))
 
     def forced(x):
-        return winograd.Winograd(x.depth, x.shape, x.window, x.weights, quantum=m, tail=x.tail, groups=x.groups)
+        return WinogradConv(x.depth, x.shape, x.window, x.weights, side=m, epilogue=x.epilogue, groups=x.groups)
 
-    with patch("workbench.backends.cpu.steps.chains.fastest", forced):
-        assert f"winograd_{m}x{m}" in check(s, ended(s, with_tail(s, y, tail), last), threads=threads)
+    with patch("workbench.backends.cpu.operators.convolution.choose_algorithm", forced):
+        assert f"winograd_{m}x{m}" in check(s, ended(s, with_epilogue(s, y, epilogue), last), threads=threads)
 
 
 @settings(max_examples=60)
@@ -165,13 +167,15 @@ def test_winograd(m, n, depth, count, h, w, padding, last, tail, threads):
     pairs(1, 2),
     paddings,
     st.booleans(),
-    tails,
+    epilogues,
     threads,
 )
-def test_depthwise(n, c, h, w, kernel, strides, dilations, padding, last, tail, threads):
+def test_depthwise(n, c, h, w, kernel, strides, dilations, padding, last, epilogue, threads):
     s = Sketch()
     y = added(s, ops.Conv(strides, dilations, padding, c), image(s, n, c, h, w, last), *filters(s, c, 1, *kernel))
-    assert any("depthwise" in kernel for kernel in check(s, ended(s, with_tail(s, y, tail), last), threads=threads))
+    assert any(
+        "depthwise" in kernel for kernel in check(s, ended(s, with_epilogue(s, y, epilogue), last), threads=threads)
+    )
 
 
 @given(
@@ -204,16 +208,16 @@ def test_pooling(c, h, w, kernel, strides, dilations, padding, ceil, kind, last)
     pairs(0, 1),
     st.integers(1, 2),
     st.booleans(),
-    tails,
+    epilogues,
 )
-def test_transposed_convolution(depth, count, h, w, kernel, strides, dilations, padding, extra, groups, last, tail):
+def test_transposed_convolution(depth, count, h, w, kernel, strides, dilations, padding, extra, groups, last, epilogue):
     s = Sketch()
     op, weights = (
         ops.ConvTranspose(strides, dilations, padding, groups, extra),
         filters(s, depth * groups, count, *kernel)[0],
     )
     y = added(s, op, image(s, 2, depth * groups, h, w, last), weights, s.random(count * groups))
-    assert "conv_transpose" in check(s, ended(s, with_tail(s, y, tail), last))
+    assert "conv_transpose" in check(s, ended(s, with_epilogue(s, y, epilogue), last))
 
 
 @pytest.mark.parametrize("length", [1, 9, 40])
@@ -225,17 +229,21 @@ def test_one_spatial_axis(length):
 
 
 def sliced():
-    """Makes every chain that can run in upright slices do so."""
+    """Makes every chain that can run in column tiles do so."""
 
     def forced(layers, *others):
-        can = all(map(columns._can_crop, layers))
-        return columns.Sliced(layers, *others, width=3) if can else columns.schedule(layers, *others)
+        can = all(map(columns.can_crop, layers))
+        return columns.ColumnTiling(layers, *others, width=3) if can else columns.choose_tiling(layers, *others)
 
-    return patch("workbench.backends.cpu.steps.chains.schedule_or_slice", forced)
+    return patch("workbench.backends.cpu.fusion.chains.choose_columns", forced)
 
 
 layers = st.tuples(
-    st.sampled_from(["dense", "depthwise", "pool"]), st.sampled_from([1, 3, 3, 5]), st.integers(1, 2), channels, tails
+    st.sampled_from(["dense", "depthwise", "pool"]),
+    st.sampled_from([1, 3, 3, 5]),
+    st.integers(1, 2),
+    channels,
+    epilogues,
 )
 
 
@@ -250,14 +258,14 @@ layers = st.tuples(
 def test_chains_of_layers_in_strips(layers, h, w, cache_bytes, threads):
     s = Sketch()
     y = s.input(2, 3, h, w)
-    for kind, size, stride, count, tail in layers:
+    for kind, size, stride, count, epilogue in layers:
         c, window = y.sizes[1], ((stride, stride), (1, 1), "same_upper")
         if kind == "pool":
             y = s.add(ops.MaxPool((size, size), *window), y)
         else:
             weights = filters(s, count, c, size, size) if kind == "dense" else filters(s, c, 1, size, size)
-            y = with_tail(s, s.add(ops.Conv(*window, 1 if kind == "dense" else c), y, *weights), tail)
-    with patch("workbench.backends.cpu.steps.schedule.L2_BYTES", cache_bytes):
+            y = with_epilogue(s, s.add(ops.Conv(*window, 1 if kind == "dense" else c), y, *weights), epilogue)
+    with patch("workbench.backends.cpu.tiling.strips.L2_BYTES", cache_bytes):
         check(s, y, threads=threads)
     with sliced():
         check(s, y, threads=threads)

@@ -1,5 +1,6 @@
 """The kernels at other vector widths, and the cache of their machine code. Each of these needs a new process."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -7,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import workbench as wb
 from workbench.backends.cpu import isa
+from workbench.backends.cpu.jit import cache
 
 ROOT = Path(__file__).parents[2]
 NARROW = {
@@ -68,18 +71,39 @@ def test_a_cache_that_cannot_be_written(tmp_path):
     assert kernels_compiled(tmp_path / "file" / "cache") > 0
 
 
-def test_an_edit_to_any_kernel_source_changes_the_cache_folder(monkeypatch):
-    from workbench.backends.cpu import cache
+def files_compiled_in():
+    """Found by following the kernels' imports, name by name, to the files that define those names."""
+    package = Path(wb.__file__).parent
+    cpu = package / "backends/cpu"
+    found = set()
 
-    read, sources = (
-        Path.read_bytes,
-        [*Path(cache.__file__).parent.glob("kernels/*.py"), *Path(cache.__file__).parent.glob("simd/*.py")],
-    )
-    folders = {cache.folder()}
+    def file_of(module):
+        path = package.parent.joinpath(*module.split("."))
+        return next((each for each in (path / "__init__.py", path.with_suffix(".py")) if each.exists()), None)
+
+    def follow(path, name=None):
+        is_kernel_code = path.parent in (cpu / "kernels", cpu / "simd") or path == cpu / "isa.py"
+        if is_kernel_code and path in found:
+            return
+        found.add(path)
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("workbench"):
+                for alias in node.names:
+                    if is_kernel_code or name in (alias.name, alias.asname):
+                        follow(file_of(f"{node.module}.{alias.name}") or file_of(node.module), alias.name)
+
+    for path in cpu.glob("kernels/*.py"):
+        follow(path)
+    return found
+
+
+def test_an_edit_to_anything_that_is_compiled_in_changes_the_cache_folder(monkeypatch):
+    read, sources = Path.read_bytes, files_compiled_in()
+    assert {"layout.py", "opcodes.py", "params.py", "tiles.py"} <= {path.name for path in sources}
+    before = cache.folder.__wrapped__()
     for edited in sources:
         monkeypatch.setattr(Path, "read_bytes", lambda path, edited=edited: read(path) + b"#" * (path == edited))
-        folders.add(cache.folder.__wrapped__())
-    assert len(folders) == 1 + len(sources) > 10
+        assert cache.folder.__wrapped__() != before, edited
 
 
 @pytest.mark.slow
@@ -92,9 +116,9 @@ def test_an_edit_to_any_kernel_source_changes_the_cache_folder(monkeypatch):
 def test_the_tile_kernel_compiles_to_vnni(cpu, features, tmp_path):
     code = """
 from workbench.backends.cpu import simd
-from workbench.backends.cpu.kernels.multiply import multiply
+from workbench.backends.cpu.kernels.gemm import gemm
 for kind in (simd.UINT8, simd.INT16):
-    print(multiply(6, 2, kind)._compile()[1]._library.get_asm_str())
+    print(gemm(6, 2, kind)._compile()[1]._library.get_asm_str())
 """
     assembly = python("-c", code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))
     assert "vpdpbusd" in assembly and ("vpdpwssd" in assembly or "vpmaddwd" in assembly)

@@ -18,7 +18,7 @@ from tests.graphs import assert_close
 from tests.robustness.caps import output_of, python, start
 from tests.robustness.seeds import SAMPLES
 from tests.runtime.test_session import small_model
-from workbench.backends.cpu import segment
+from workbench.backends.cpu.executor.command_buffer import compile_kernels
 
 # A limit on the size of files gives each write the short count and the error that a full disk does.
 FULL_DISK = """
@@ -114,7 +114,7 @@ def test_a_long_first_compile_shows_progress(monkeypatch):
         isatty = staticmethod(lambda: True)
 
     monkeypatch.setattr("sys.stderr", shown := Terminal())
-    segment._compile([Slow(), Slow()])
+    compile_kernels([Slow(), Slow()])
     assert "Compiling kernels for this machine" in shown.getvalue()
 
 

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import workbench as wb
 from tests.profile.drawn import marks, words
-from workbench.backends.cpu.steps.layers import pack_filters
+from workbench.backends.cpu.packing import pack_filters
 from workbench.tensors.layout import address_of, aligned_empty
 from workbench.views.layout.placement import Placement
 from workbench.views.scene import Rect

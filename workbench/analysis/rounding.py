@@ -13,9 +13,9 @@ from workbench.graph.graph import Graph, Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, rewrite, rule
 from workbench.graph.source import unique_names
 from workbench.model import Model
-from workbench.passes.activations import recognise_activations
 from workbench.passes.fold import fold_into_weights
 from workbench.passes.patterns import made_by
+from workbench.passes.recognise import recognise_functions
 from workbench.passes.simplify import simplify, widen_floats
 from workbench.passes.specialise import specialise
 from workbench.tensors.types import FLOAT32
@@ -43,7 +43,7 @@ def prepared(model: Model) -> Graph:
     graph = without_transposes(specialise(graph, [x.shape for x in graph.inputs]))
     graph = rewrite(widen_floats(graph), [_plain_cast, _float_weights])
     graph = rewrite(without_transposes(simplify(graph)), [_one_clamp])
-    graph = fold_into_weights(recognise_activations(graph))
+    graph = fold_into_weights(recognise_functions(graph))
     unnamed = {y: f"{node.origin[-1]}/{node.op.name}" for node in graph.nodes for y in node.outputs if not y.name}
     names = unique_names([*model.graph.tensors, *unnamed.values()])[len(model.graph.tensors) :]
     for y, name in zip(unnamed, names, strict=True):

@@ -9,10 +9,10 @@ if TYPE_CHECKING:  # the command line reads the names below before it needs NumP
     from workbench.backends.base import Backend
 
 BACKENDS = {
-    "cpu": "Cpu",
-    "reference": "Reference",
-    "onnx": "Onnx",
-    "cuda": "Cuda",
+    "cpu": "cpu.backend.Cpu",
+    "reference": "reference.Reference",
+    "onnx": "onnx.Onnx",
+    "cuda": "cuda.Cuda",
 }
 DEFAULT_BACKENDS = ("cpu", "reference", "onnx")
 
@@ -20,5 +20,6 @@ DEFAULT_BACKENDS = ("cpu", "reference", "onnx")
 def backend_named(name: str, threads: int) -> "Backend":
     if name not in BACKENDS:
         raise InputError(f"there is no backend {name!r}; choose from {', '.join(map(repr, BACKENDS))}")
-    backend: Backend = getattr(import_whole(f"{__name__}.{name}"), BACKENDS[name])(threads)
+    module, kind = BACKENDS[name].rsplit(".", 1)
+    backend: Backend = getattr(import_whole(f"{__name__}.{module}"), kind)(threads)
     return backend

@@ -16,7 +16,6 @@ import llvmlite
 import numba
 import platformdirs
 
-from workbench.backends.opcodes import Opcode
 from workbench.errors import InputError
 from workbench.writing import write_file
 
@@ -26,7 +25,7 @@ _CHECKSUM = hashlib.sha256().digest_size
 def folder_for(sources: Iterable[Path], target: object) -> Path:
     """Below NUMBA_CACHE_DIR if that is set, else in the user's cache."""
     versions = (sys.version_info[:2], numba.__version__, llvmlite.__version__)
-    digest = hashlib.sha256(repr((versions, list(Opcode), target)).encode())
+    digest = hashlib.sha256(repr((versions, target)).encode())
     for path in sources:
         digest.update(path.read_bytes())
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("nn-workbench"))

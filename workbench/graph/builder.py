@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from workbench.errors import ModelError, require
-from workbench.graph.constant import SMALL, Constant, DelayedConstant, DerivedConstant
+from workbench.graph.constant import SMALL, Constant, DelayedConstant, LazyConstant
 from workbench.graph.graph import Node, Op, Value
 from workbench.limits import require_memory
 from workbench.tensors.types import Array, Quant, TensorType, UnknownRankError
@@ -77,10 +77,10 @@ class GraphBuilder:
         waiting = 1 + max((constant.waiting for constant in constants), default=0)
         is_large = len(types) == 1 and types[0].is_static and types[0].size > SMALL
         if is_large and waiting <= DelayedConstant.MAX_WAITING:
-            if depth > DerivedConstant.MAX_DEPTH:
+            if depth > LazyConstant.MAX_DEPTH:
                 return (Value(types[0], constant=DelayedConstant(lambda: compute()[0], waiting)),)
             key = (op, *(constant.key for constant in constants))
-            return (Value(types[0], constant=DerivedConstant(lambda: compute()[0], key, depth, waiting)),)
+            return (Value(types[0], constant=LazyConstant(lambda: compute()[0], key, depth, waiting)),)
         return tuple(self.constant(data, quant=kind.quant) for data, kind in zip(compute(), types, strict=True))
 
     def _append(self, node: Node) -> None:

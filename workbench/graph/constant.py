@@ -11,7 +11,7 @@ SMALL = 4096  # elements: above any bias, shape or table of scales
 class Constant:
     """An array, with a `key` that is equal for constants made in the same way, in any plan of one model."""
 
-    depth = 0  # the longest chain of recipes that each `array()` works through
+    depth = 0  # the longest chain of lazy constants that each `array()` works through
     waiting = 0  # the same for the first `array()`
 
     def __init__(self, array: Array) -> None:
@@ -29,14 +29,14 @@ class Constant:
         return self
 
 
-class DerivedConstant(Constant):
+class LazyConstant(Constant):
     """A large constant that is computed from others each time it is needed.
 
-    Weights pass through casts, transposes and BatchNorm scales before a backend packs them. Keeping the recipe, not
+    Weights pass through casts, transposes and BatchNorm scales before a backend packs them. Keeping the computation, not
     the result, saves a copy of the model; and a backend that has already packed this key never asks for the values.
     """
 
-    MAX_DEPTH = 6  # bounds the work that a long chain of recipes repeats
+    MAX_DEPTH = 6  # bounds the work that a long chain of lazy constants repeats
 
     def __init__(self, compute: Callable[[], Array], key: Hashable, depth: int, waiting: int) -> None:
         self._compute, self.key, self.depth, self.waiting = compute, key, depth, waiting
@@ -46,7 +46,7 @@ class DerivedConstant(Constant):
 
 
 class DelayedConstant(Constant):
-    """A large constant at the end of a long chain of recipes. It is computed once, and not before it is needed.
+    """A large constant at the end of a long chain of lazy constants. It is computed once, and not before it is needed.
 
     A plan that is too large can thus be refused before its masks have taken any memory.
     """

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from workbench import ops
 from workbench.graph.graph import Graph
-from workbench.passes.activations import recognise_activations
 from workbench.passes.dynamic_integers import use_dynamic_integers
 from workbench.passes.fold import fold_into_weights
 from workbench.passes.integers import use_integers
+from workbench.passes.recognise import recognise_functions
 from workbench.passes.simplify import simplify, widen_floats
 from workbench.passes.transposes import cancel_transposes
 from workbench.tensors.types import FLOAT32
@@ -18,7 +18,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     cancel_transposes,
     use_integers,
     use_dynamic_integers,
-    recognise_activations,
+    recognise_functions,
     fold_into_weights,
 )
 
@@ -40,4 +40,4 @@ def shrink(graph: Graph) -> Graph:
     quantized = any(isinstance(node.op, ops.Quantize | ops.Dequantize) for node in graph.nodes)
     if not plain or quantized or all(x.type.is_static for x in graph.inputs):
         return graph
-    return fold_into_weights(recognise_activations(simplify(graph)))
+    return fold_into_weights(recognise_functions(simplify(graph)))

@@ -42,12 +42,6 @@ def scaled(node: Node | None) -> tuple[Value, float] | None:
     return pair if isinstance(node.op, ops.Mul) else (pair[0], 1 / pair[1])
 
 
-def shifted(value: Value, amount: float) -> Value | None:
-    """x, if `value` is `x + amount`."""
-    pair = with_scalar(made_by(value, ops.Add))
-    return pair[0] if pair is not None and pair[1] == amount else None
-
-
 def near(number: float, target: float) -> bool:
     """Equal but for the digits that a file's float32, or its author, left out."""
     return math.isclose(number, target, rel_tol=1e-5)

@@ -1,9 +1,15 @@
 """The `cpu` backend: tuned Numba kernels, run by one native loop.
 
-`simd/` gives Numba vector registers, `kernels/` are written on it, and `steps/` choose kernels for nodes and fill in
-their parameters. Images are stored channels-last. Reshapes, transposes and slices are views, and cost nothing.
+| Part | Job |
+|---|---|
+| `backend.py` | which nodes it takes |
+| `fusion/` | which nodes share a step, and why others do not |
+| `operators/` | the steps for each kind of node |
+| `tiling/` | how a layer's work is cut up, and the cost model |
+| `packing.py` | weights in the order in which kernels read them |
+| `executor/` | the command buffer and the thread pool |
+| `kernels/` | the loops themselves |
+| `simd/`, `jit/` | vector registers for Numba; checked parameters, compiling and the cache |
+
+Images are stored channels-last. Reshapes, transposes and slices are views, and cost nothing.
 """
-
-from workbench.backends.cpu.backend import Cpu
-
-__all__ = ["Cpu"]

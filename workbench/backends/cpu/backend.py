@@ -7,11 +7,20 @@ from workbench import ops
 from workbench.backends import instructions, movement
 from workbench.backends.base import Backend, Options, Segment, Step
 from workbench.backends.cpu import custom
-from workbench.backends.cpu.fusion.patterns import fusions
-from workbench.backends.cpu.segment import Joined, Launch, NativeSegment
-from workbench.backends.cpu.steps import along_axes, chains, elementwise, integers, products, suppression
-from workbench.backends.cpu.steps.emission import CpuStepBuilder
-from workbench.backends.cpu.team import Team
+from workbench.backends.cpu.executor.launch import Launch
+from workbench.backends.cpu.executor.segment import Joined, NativeSegment
+from workbench.backends.cpu.executor.thread_pool import ThreadPool
+from workbench.backends.cpu.fusion.patterns import EPILOGUE, LAYER_CHAIN, fusions, is_window
+from workbench.backends.cpu.operators import (
+    axes,
+    conv_transpose,
+    convolution,
+    elementwise,
+    integers,
+    matmul,
+    suppression,
+)
+from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.fusion import Fusion
 from workbench.backends.memory import Memory, View, is_placeable
 from workbench.backends.reference import PythonSegment
@@ -22,17 +31,17 @@ from workbench.tensors.types import FLOAT32
 _Emit = Callable[[CpuStepBuilder, Sequence[Node]], int]
 
 
-def _emit_elementwise(e: CpuStepBuilder, nodes: Sequence[Node]) -> int:
-    return chains.emit_with_prologue(e, nodes) or elementwise.emit_elementwise(e, nodes)
+def _emit_elementwise(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
+    return convolution.emit_with_prologue(builder, nodes) or elementwise.emit_elementwise(builder, nodes)
 
 
 _ARITHMETIC: dict[type[Op], _Emit] = {
-    ops.Conv: chains.emit_windows,
-    ops.Pool: chains.emit_windows,
-    ops.ConvTranspose: products.emit_conv_transpose,
-    ops.MatMul: products.emit_matmul,
+    ops.Conv: convolution.emit_layers,
+    ops.Pool: convolution.emit_layers,
+    ops.ConvTranspose: conv_transpose.emit_conv_transpose,
+    ops.MatMul: matmul.emit_matmul,
     **dict.fromkeys(instructions.ELEMENTWISE, _emit_elementwise),
-    **along_axes.EMITTERS,
+    **axes.EMITTERS,
 }
 _EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
 
@@ -42,11 +51,12 @@ class Cpu(Backend):
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
-        self._team: Team | None = None
+        self._pool: ThreadPool | None = None
         self._custom = dict(custom.KERNELS)
 
     def decline(self, node: Node) -> str | None:
-        op, values = node.op, (*node.inputs, *node.outputs)
+        op = node.op
+        values = (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
         if self._is_custom(node) or suppression.takes(node):
@@ -63,7 +73,9 @@ class Cpu(Backend):
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)
-        return integers.decline(node) or chains.decline(node) or instructions.decline(node) or movement.decline(node)
+        return (
+            integers.decline(node) or convolution.decline(node) or instructions.decline(node) or movement.decline(node)
+        )
 
     def claim(self, graph: Graph, free: Sequence[Node]) -> list[list[Node]]:
         """An integer product with the node that requantizes its sums, which are never stored."""
@@ -75,44 +87,51 @@ class Cpu(Backend):
         return fusions(apart=self._is_custom)
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
-        emission = CpuStepBuilder(memory, self.threads, options.winograd)
+        builder = CpuStepBuilder(memory, self.threads, options)
         if self._is_custom(group[0]):
-            self._custom[type(group[0].op)].emit(emission, group[0])
-            return emission.steps
+            self._custom[type(group[0].op)].emit(builder, group[0])
+            return builder.steps
         if suppression.takes(group[0]):
             return [suppression.suppression_step(group[0], memory)]
         while group:
-            first, emit = group[0], _emitter(group[0].op)
-            assert emit is not None
+            first = group[0]
             if first.output.type.size == 0:
                 memory.place(first.output)
-            group = group[emit(emission, group) if first.output.type.size else 1 :]
-        return emission.steps
+                used = 1
+            else:
+                emit = _emitter(first.op)
+                assert emit is not None
+                used = emit(builder, group)
+            if used < len(group):
+                fusion = LAYER_CHAIN if is_window(group[used].op) else EPILOGUE
+                builder.explain_miss(fusion, group[used - 1], group[used], "there is no kernel that computes both")
+            group = group[used:]
+        return builder.steps
 
     def deliver(self, value: Value, memory: Memory) -> tuple[View, list[Step]]:
-        emission = CpuStepBuilder(memory, self.threads)
-        return movement.in_order(emission, memory[value], None, []), emission.steps
+        builder = CpuStepBuilder(memory, self.threads, Options())
+        return movement.in_order(builder, memory[value], None, []), builder.steps
 
     def link(self, steps: Sequence[Step]) -> Segment:
         runs = groupby(steps, lambda step: isinstance(step.work, Launch))
         segments: list[Segment] = [
-            NativeSegment(list(some), self._get_team) if native else PythonSegment(list(some)) for native, some in runs
+            NativeSegment(list(some), self._get_pool) if native else PythonSegment(list(some)) for native, some in runs
         ]
         return segments[0] if len(segments) == 1 else Joined(segments, self.threads)
 
     def thread_ids(self) -> list[int]:
-        return [] if self._team is None else self._team.thread_ids()
+        return [] if self._pool is None else self._pool.thread_ids()
 
     def close(self) -> None:
-        if self._team is not None:
-            self._team.close()
+        if self._pool is not None:
+            self._pool.close()
 
     def _is_custom(self, node: Node) -> bool:
         return type(node.op) in self._custom and self._custom[type(node.op)].takes(node)
 
-    def _get_team(self) -> Team:
-        self._team = self._team or Team(self.threads)
-        return self._team
+    def _get_pool(self) -> ThreadPool:
+        self._pool = self._pool or ThreadPool(self.threads)
+        return self._pool
 
 
 def _emitter(op: Op) -> _Emit | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from workbench.backends.base import Step, precision_of
-from workbench.backends.cpu.steps.emission import CpuStepBuilder
+from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.memory import Frame, View, is_placeable
 from workbench.backends.movement import in_order
 from workbench.errors import InputError
@@ -31,15 +31,16 @@ class CustomKernel:
             self.when is None or bool(self.when(node.op, *(x.type for x in node.inputs)))
         )
 
-    def emit(self, e: CpuStepBuilder, node: Node) -> None:
-        reads = tuple(in_order(e, e.memory[x], None, [node]) for x in node.inputs)
-        writes = tuple(e.memory.place(y) for y in node.outputs)
+    def emit(self, builder: CpuStepBuilder, node: Node) -> None:
+        reads = tuple(in_order(builder, builder.memory[x], None, [node]) for x in node.inputs)
+        writes = tuple(builder.memory.place(y) for y in node.outputs)
         call = _Call(self.compiled, node, reads, writes, self._attributes(node))
         call.compile()
-        e.steps.append(Step("cpu", call.name, reads, writes, precision_of([node]), work=call).credit([node]))
+        builder.steps.append(Step("cpu", call.name, reads, writes, precision_of([node]), work=call).credit([node]))
 
     def _attributes(self, node: Node) -> list[Any]:
-        names, arrays = list(inspect.signature(self.compiled.py_func).parameters), len(node.inputs + node.outputs)
+        names = list(inspect.signature(self.compiled.py_func).parameters)
+        arrays = len(node.inputs + node.outputs)
         known = node.op.attributes
         if len(names) < arrays or not known.keys() >= set(names[arrays:]):
             raise InputError(

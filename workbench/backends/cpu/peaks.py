@@ -7,9 +7,9 @@ import numpy as np
 
 from workbench.backends.base import Step
 from workbench.backends.cpu.backend import Cpu
+from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.isa import LANES, VECTOR
 from workbench.backends.cpu.kernels import probes
-from workbench.backends.cpu.segment import Launch
 from workbench.backends.memory import Frame
 from workbench.tensors.layout import aligned_empty
 
@@ -28,20 +28,23 @@ class Peaks:
 @cache
 def measure_peaks(threads: int) -> Peaks:
     """The best of several tries, made once in a process."""
-    memory, tasks = aligned_empty(_STREAM_BYTES // 4, np.float32), 8 * threads
+    memory = aligned_empty(_STREAM_BYTES // 4, np.float32)
+    tasks = 8 * threads
     memory[:] = 0.5
     share = _STREAM_BYTES // tasks // 256 * 256
-    routines = (
+    kernels = (
         probes.multiply_adds(memory=memory, count=_MULTIPLY_ADDS),
         probes.read_through(memory=memory, count=share),
     )
-    steps = [Step("cpu", "probe", (), (), work=Launch(each, tasks, probes.CHAINS * VECTOR)) for each in routines]
-    backend, frame = Cpu(threads), Frame([memory])
+    steps = [Step("cpu", "probe", (), (), work=Launch(each, tasks, probes.CHAINS * VECTOR)) for each in kernels]
+    backend = Cpu(threads)
+    frame = Frame([memory])
     try:
         segment = backend.link(steps)
         stamps = np.array([segment.run(frame, timed=True) for _ in range(10)])
     finally:
         backend.close()
-    starts, ends = stamps[..., 0], stamps[..., 1]
+    starts = stamps[..., 0]
+    ends = stamps[..., 1]
     arithmetic, reading = (ends.max(2) - np.where(starts, starts, ends.max()).min(2)).min(0) * 1e-9
     return Peaks(float(tasks * _MULTIPLY_ADDS * probes.CHAINS * LANES * 2 / arithmetic), float(tasks * share / reading))

@@ -45,8 +45,8 @@ def fusions(apart: Callable[[Node], bool]) -> list[Fusion]:
     return [
         Fusion(EPILOGUE, layer, elementwise, changes_shape),
         Fusion(ELEMENTWISE_CHAIN, elementwise, elementwise, changes_shape),
-        Fusion(LAYER_CHAIN, layer, window, _is_not_the_image),
-        Fusion(PROLOGUE, elementwise, window, _is_not_the_image),
+        # An elementwise leader is the last layer's epilogue, or if there is no such layer it may be a prologue.
+        Fusion(LAYER_CHAIN, lambda node: layer(node) or elementwise(node), window, _is_not_the_image),
     ]
 
 

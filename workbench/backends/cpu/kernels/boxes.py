@@ -2,22 +2,27 @@
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
-from workbench.backends.cpu.jit import Params, inline, kernel
+from workbench.backends.cpu.jit.compiler import inline, kernel
+from workbench.backends.cpu.jit.params import (
+    FloatAddress,
+    Int64Address,
+    Params,
+)
 from workbench.backends.cpu.simd.tiles import Tile
 
 
-class Suppression(Params):
+class SuppressionParams(Params):
     """`table` has a row each of tops, lefts, bottoms, rights and zeros, for boxes that come best first.
 
     The last row marks those that are dropped. Rows are `pitch` bytes apart, and have a vector to spare.
     """
 
-    table: int
+    table: FloatAddress
     pitch: int
     count: int
     overlap: float
     most: int
-    kept: int  # where to list the survivors, after their number
+    kept: Int64Address  # where to list the survivors, after their number
 
 
 @inline
@@ -26,7 +31,7 @@ def extent(low: Tile, high: Tile) -> Tile:
 
 
 @kernel
-def suppress(p: Suppression) -> None:
+def suppress(p: SuppressionParams) -> None:
     pitch, kept = p.pitch, 0
     for best in range(p.count):
         at = p.table + best * FLOAT

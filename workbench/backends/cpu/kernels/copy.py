@@ -1,11 +1,20 @@
 """Moving elements of any type: a strided copy serves transposing, slicing, joining, padding and broadcasting."""
 
+from typing import Annotated, TypeAlias
+
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
-from workbench.backends.cpu.jit import Body, Params, kernel, kernel_family
+from workbench.backends.cpu.jit.compiler import Body, kernel, kernel_family, record_type
+from workbench.backends.cpu.jit.params import (
+    Address,
+    Calls,
+    Int64Address,
+    Numbers,
+    Params,
+)
 
 
-class Plane(Params):
+class PlaneParams(Params):
     """The strides of rows and of the items in a row, on each side."""
 
     source_row: int
@@ -14,15 +23,22 @@ class Plane(Params):
     target_item: int
 
 
+PlaneKernel: TypeAlias = Annotated[int, Calls("source, target, rows, items", PlaneParams)]
+
+
 @kernel_family
 def copy_plane(itemsize: int) -> Body:
-    def run(p: Plane, source: int, target: int, rows: int, items: int) -> None:
-        source_row, source_item, target_row, target_item = p.source_row, p.source_item, p.target_row, p.target_item
+    def run(p: PlaneParams, source: int, target: int, rows: int, items: int) -> None:
+        source_row = p.source_row
+        source_item = p.source_item
+        target_row = p.target_row
+        target_item = p.target_item
         if source_item == itemsize and target_item == itemsize:
             if source_row == target_row == items * itemsize:
                 rows, items = 1, rows * items
             for r in range(rows):
-                here, there = source + r * source_row, target + r * target_row
+                here = source + r * source_row
+                there = target + r * target_row
                 if itemsize == FLOAT and items <= 2 * LANES:  # too short to be worth a call
                     simd.store_first(there, simd.load_first(here, 2, items, 0.0), items)
                 else:
@@ -55,21 +71,23 @@ def copy_plane(itemsize: int) -> Body:
                 rows, items = items, rows
                 source_row, source_item, target_row, target_item = source_item, source_row, target_item, target_row
             for r in range(rows):
-                here, there = source + r * source_row, target + r * target_row
+                here = source + r * source_row
+                there = target + r * target_row
                 for _ in range(items):
                     simd.copy_bytes(there, here, itemsize)
-                    here, there = here + source_item, there + target_item
+                    here = here + source_item
+                    there = there + target_item
 
     return run
 
 
-class Copy(Params):
+class CopyParams(Params):
     """Planes, each cut into `chunks` of rows; a task is `batch` of those."""
 
-    plane: int
-    source: int
-    target: int
-    loops: int  # rows of (count, source stride, target stride), innermost first
+    plane: PlaneKernel
+    source: Address
+    target: Address
+    loops: Numbers  # rows of (count, source stride, target stride), innermost first
     depth: int
     rows: int
     items: int
@@ -79,15 +97,17 @@ class Copy(Params):
     total: int
 
 
-PLANE = Plane.record
+PLANE = record_type(PlaneParams)
 
 
 @kernel
-def copy(p: Copy, task: int, scratch: int) -> None:
+def copy(p: CopyParams, task: int, scratch: int) -> None:
     plane = simd.record_at(p.plane, PLANE)
     for unit in range(task * p.batch, min((task + 1) * p.batch, p.total)):
-        index, row = unit // p.chunks, unit % p.chunks * p.chunk
-        source, target = p.source + row * plane.source_row, p.target + row * plane.target_row
+        index = unit // p.chunks
+        row = unit % p.chunks * p.chunk
+        source = p.source + row * plane.source_row
+        target = p.target + row * plane.target_row
         for loop in range(0, 3 * p.depth, 3):
             index, at = divmod(index, simd.read(p.loops, loop))
             source += at * simd.read(p.loops, loop + 1)
@@ -95,22 +115,22 @@ def copy(p: Copy, task: int, scratch: int) -> None:
         simd.invoke(p.plane, (source, target, min(p.chunk, p.rows - row), p.items))
 
 
-class Take(Params):
+class GatherParams(Params):
     """From [outer, length, ...] to [outer, count, ...], both dense. A task is `batch` blocks of the result."""
 
-    source: int
-    target: int
-    indices: int
+    source: Address
+    target: Address
+    indices: Int64Address
     length: int
     count: int
     block_bytes: int
     batch: int
     total: int
-    fault: int  # where to leave 1 and an index that is out of range
+    fault: Int64Address  # where to leave 1 and an index that is out of range
 
 
 @kernel
-def take(p: Take, task: int, scratch: int) -> None:
+def gather(p: GatherParams, task: int, scratch: int) -> None:
     block = p.block_bytes
     outer, at = divmod(task * p.batch, p.count)
     for unit in range(task * p.batch, min((task + 1) * p.batch, p.total)):

@@ -3,12 +3,24 @@
 The chain is a small program, interpreted on a tile of several vectors at a time, so no model needs a compiler.
 """
 
+import math
+from typing import Annotated
+
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, REGISTERS
-from workbench.backends.cpu.jit import Body, Params, inline, kernel, kernel_family
+from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_family, record_type
+from workbench.backends.cpu.jit.params import (
+    NULL,
+    FloatAddress,
+    Params,
+    TableOf,
+)
 from workbench.backends.cpu.kernels import functions
+from workbench.backends.cpu.kernels.contracts import (
+    ProgramKernel,
+)
 from workbench.backends.cpu.simd.tiles import Tile
-from workbench.backends.opcodes import Opcode
+from workbench.backends.opcodes import BINARY_OPCODES, DEAR_OPCODES, Opcode
 
 ROWS = REGISTERS // 4
 AHEAD = 4 * ROWS  # pixels; the processor cannot foresee a walk that goes down columns
@@ -17,94 +29,116 @@ AHEAD = 4 * ROWS  # pixels; the processor cannot foresee a walk that goes down c
 class PackedInstruction(Params):
     """The operand is a tensor of [images, pixels, channels], with a stride of zero along what it is broadcast over."""
 
-    code: int
+    opcode: Opcode
     a: float
     b: float
-    operand: int
-    image_stride: int
-    pixel_stride: int
-    channel_stride: int  # 0 or FLOAT
+    operand: FloatAddress = NULL
+    image_stride: int = 0
+    pixel_stride: int = 0
+    channel_stride: int = 0  # 0 or FLOAT
 
 
-class Program(Params):
-    instructions: int
+class ProgramParams(Params):
+    instructions: Annotated[int, TableOf(PackedInstruction)]
     count: int
 
 
-INSTRUCTION, INSTRUCTION_BYTES = PackedInstruction.record, PackedInstruction.size
+INSTRUCTION = record_type(PackedInstruction)
+INSTRUCTION_BYTES = PackedInstruction.size
 
 
 @inline
-def combine(code: int, x: Tile, y: Tile) -> Tile:
-    if code == Opcode.ADD:
+def unknown(x: Tile) -> Tile:
+    """The result of an opcode that has no branch here. A kernel cannot raise an exception."""
+    return x + math.nan
+
+
+@inline
+def binary(opcode: int, x: Tile, y: Tile) -> Tile:
+    if opcode == Opcode.ADD:
         return x + y
-    if code == Opcode.MUL:
+    if opcode == Opcode.MUL:
         return x * y
-    if code == Opcode.LOAD:
+    if opcode == Opcode.LOAD:
         return y
-    if code == Opcode.SUB:
+    if opcode == Opcode.SUB:
         return x - y
-    if code == Opcode.SUB_FROM:
+    if opcode == Opcode.SUB_FROM:
         return y - x
-    if code == Opcode.DIV:
+    if opcode == Opcode.DIV:
         return x / y
-    if code == Opcode.DIV_INTO:
+    if opcode == Opcode.DIV_INTO:
         return y / x
-    if code == Opcode.MAX:
+    if opcode == Opcode.MAX:
         return simd.maximum(x, y)
-    if code == Opcode.MIN:
+    if opcode == Opcode.MIN:
         return simd.minimum(x, y)
-    return simd.if_negative(x, x * y, x)
+    if opcode == Opcode.PRELU:
+        return simd.if_negative(x, x * y, x)
+    return unknown(x)
 
 
 @inline
-def algebraic(code: int, x: Tile, a: float, b: float) -> Tile:
-    if code == Opcode.AFFINE:
+def cheap_unary(opcode: int, x: Tile, a: float, b: float) -> Tile:
+    if opcode == Opcode.AFFINE:
         return x * a + b
-    if code == Opcode.CLAMP:
+    if opcode == Opcode.CLAMP:
         return simd.clamp(x, a, b)
-    if code == Opcode.LEAKY:
+    if opcode == Opcode.LEAKY:
         return simd.if_negative(x, x * a, x)
-    if code == Opcode.HARD_SWISH:
+    if opcode == Opcode.HARD_SWISH:
         return functions.hard_swish(x)
-    if code == Opcode.ABS:
+    if opcode == Opcode.ABS:
         return simd.absolute(x)
-    if code == Opcode.SQRT:
+    if opcode == Opcode.SQRT:
         return simd.sqrt(x)
-    return simd.floor(x) if code == Opcode.FLOOR else simd.nearest(x)
+    if opcode == Opcode.FLOOR:
+        return simd.floor(x)
+    if opcode == Opcode.ROUND:
+        return simd.nearest(x)
+    return unknown(x)
 
 
 @inline
-def transcendental(code: int, x: Tile, a: float) -> Tile:
-    if code <= Opcode.SILU:
+def dear_unary(opcode: int, x: Tile, a: float) -> Tile:
+    """Opcodes that need the same long function share one copy of it, which keeps the kernel small."""
+    if opcode == Opcode.SIGMOID or opcode == Opcode.SILU:
         y = functions.sigmoid(x)
-        return y if code == Opcode.SIGMOID else x * y
-    if code == Opcode.GELU or code == Opcode.ERF:
-        y = functions.erf(x * (functions.SQRT_HALF if code == Opcode.GELU else 1.0))
-        return y if code == Opcode.ERF else x * (y * 0.5 + 0.5)
-    if code <= Opcode.TANH:
-        y = functions.tanh(x if code == Opcode.TANH else (x * x * 0.044715 + 1.0) * x * functions.SQRT_2_OVER_PI)
-        return y if code == Opcode.TANH else x * (y * 0.5 + 0.5)
-    y = x if code == Opcode.LOG else functions.exp(0.0 - simd.absolute(x) if code == Opcode.SOFTPLUS else x)
-    if code <= Opcode.ELU:
-        return y if code == Opcode.EXP else simd.if_negative(x, (y - 1.0) * a, x)
-    y = functions.log(y if code == Opcode.LOG else y + 1.0)
-    return y if code == Opcode.LOG else y + simd.maximum(x, 0.0)
+        return y if opcode == Opcode.SIGMOID else x * y
+    if opcode == Opcode.ERF or opcode == Opcode.GELU:
+        y = functions.erf(x * (1.0 if opcode == Opcode.ERF else functions.SQRT_HALF))
+        return y if opcode == Opcode.ERF else x * (y * 0.5 + 0.5)
+    if opcode == Opcode.TANH or opcode == Opcode.GELU_TANH:
+        y = functions.tanh(x if opcode == Opcode.TANH else (x * x * 0.044715 + 1.0) * x * functions.SQRT_2_OVER_PI)
+        return y if opcode == Opcode.TANH else x * (y * 0.5 + 0.5)
+    y = x
+    if opcode == Opcode.EXP or opcode == Opcode.ELU or opcode == Opcode.SOFTPLUS:
+        y = functions.exp(0.0 - simd.absolute(x) if opcode == Opcode.SOFTPLUS else x)
+        if opcode == Opcode.EXP:
+            return y
+        if opcode == Opcode.ELU:
+            return simd.if_negative(x, (y - 1.0) * a, x)
+    if opcode == Opcode.LOG or opcode == Opcode.SOFTPLUS:  # softplus is log(1 + exp(-|x|)) + max(x, 0)
+        y = functions.log(y if opcode == Opcode.LOG else y + 1.0)
+        return y if opcode == Opcode.LOG else y + simd.maximum(x, 0.0)
+    return unknown(x)
 
 
 @kernel_family
-def evaluate(heavy: bool) -> Body:
-    """Without `heavy` it lacks the transcendental functions, and compiles in a fraction of the time."""
+def interpret(with_dear: bool) -> Body:
+    """Without `with_dear` it lacks the dear opcodes, and compiles in a fraction of the time."""
 
     def run(
-        p: Program, target: int, stride: int, image: int, first: int, pixels: int, channel: int, channels: int
+        p: ProgramParams, target: int, stride: int, image: int, first: int, pixels: int, channel: int, channels: int
     ) -> None:
         """Run the program in place on [pixels, channels] at `target`, which is a block of the whole result.
 
         `image`, `first` and `channel` say where the block begins. A program that opens with LOAD only writes it.
         """
-        start, end = p.instructions, p.instructions + p.count * INSTRUCTION_BYTES
-        fresh, pixel = simd.record_at(start, INSTRUCTION).code == Opcode.LOAD, 0
+        start = p.instructions
+        end = p.instructions + p.count * INSTRUCTION_BYTES
+        fresh = simd.record_at(start, INSTRUCTION).opcode == Opcode.LOAD
+        pixel = 0
         while pixel < pixels:
             spread = 1 if pixel + ROWS <= pixels else 0  # the last few pixels go one by one, in every row of the tile
             for c in range(0, channels, LANES):
@@ -113,26 +147,26 @@ def evaluate(heavy: bool) -> Body:
                 x = simd.fill(0.0, ROWS, 1) if fresh else simd.load_first(where, 1, channels - c, 0.0)
                 for at in range(start, end, INSTRUCTION_BYTES):
                     i = simd.record_at(at, INSTRUCTION)
-                    if i.code <= Opcode.PRELU:
+                    if BINARY_OPCODES >> i.opcode & 1:
                         operand = i.operand + image * i.image_stride + (first + pixel) * i.pixel_stride
                         rows = simd.strided(operand + (channel + c) * i.channel_stride, i.pixel_stride * spread, ROWS)
                         if i.pixel_stride:
                             simd.prefetch(simd.strided(rows[0] + AHEAD * i.pixel_stride, i.pixel_stride, ROWS), 1, 2)
                         y = simd.load_first(rows, 1, channels - c, 0.0) if i.channel_stride else simd.broadcast(rows)
-                        x = combine(i.code, x, y)
-                    elif i.code <= Opcode.ROUND:
-                        x = algebraic(i.code, x, i.a, i.b)
-                    elif heavy:
-                        x = transcendental(i.code, x, i.a)
+                        x = binary(i.opcode, x, y)
+                    elif not DEAR_OPCODES >> i.opcode & 1:
+                        x = cheap_unary(i.opcode, x, i.a, i.b)
+                    elif with_dear:
+                        x = dear_unary(i.opcode, x, i.a)
                 simd.store_first(where, x, channels - c)
             pixel += ROWS if spread else 1
 
     return run
 
 
-class Elementwise(Params):
-    program: int
-    target: int
+class ElementwiseParams(Params):
+    program: ProgramKernel
+    target: FloatAddress
     image_stride: int
     pixel_stride: int
     pixels: int
@@ -143,9 +177,11 @@ class Elementwise(Params):
 
 
 @kernel
-def elementwise(p: Elementwise, task: int, scratch: int) -> None:
-    image, first = task // p.chunks, task % p.chunks * p.chunk
-    target, stride = p.target + image * p.image_stride, p.pixel_stride
+def elementwise(p: ElementwiseParams, task: int, scratch: int) -> None:
+    image = task // p.chunks
+    first = task % p.chunks * p.chunk
+    target = p.target + image * p.image_stride
+    stride = p.pixel_stride
     simd.invoke(
         p.program, (target + first * stride, stride, image, first, min(p.chunk, p.pixels - first), 0, p.channels)
     )

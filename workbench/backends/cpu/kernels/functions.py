@@ -3,7 +3,7 @@
 import math
 
 from workbench.backends.cpu import simd
-from workbench.backends.cpu.jit import inline
+from workbench.backends.cpu.jit.compiler import inline
 from workbench.backends.cpu.simd.tiles import Tile
 
 LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact

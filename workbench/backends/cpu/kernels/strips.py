@@ -5,52 +5,66 @@ that the next strip needs again are moved to its top, not computed twice. A task
 one *part* of the channels.
 """
 
+from typing import Annotated
+
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VECTOR
-from workbench.backends.cpu.jit import Params, inline, kernel
+from workbench.backends.cpu.jit.compiler import inline, kernel, record_type
+from workbench.backends.cpu.jit.params import (
+    NULL,
+    WORD,
+    Address,
+    Params,
+    TableOf,
+)
+from workbench.backends.cpu.kernels.contracts import (
+    ProgramKernel,
+    StageKernel,
+)
 from workbench.backends.cpu.simd import INT32
 
 MAX_STAGES = 8
-_STATE_BYTES = 8 * MAX_STAGES
+_STATE_BYTES = WORD * MAX_STAGES
+_NO_ROW = -(1 << 40)  # a goal that has always been reached
 
 
 class Stage(Params):
     """Row y of the result needs `span` rows of the stage before, from `y * stride - pad` on."""
 
-    routine: int  # called with (source, target, residual, weights, rows, channels, scratch)
-    tail: int  # an elementwise program to run on the result, or 0
+    kernel: StageKernel
+    epilogue: ProgramKernel = NULL  # what is left of it after the fused activation
     stride: int
     pad: int
     span: int
-    quantum: int  # it reads as if the number of rows were rounded up to a multiple of this
+    row_tile: int  # it reads as if the number of rows were rounded up to a multiple of this
     height: int
     width: int
     channels: int
     part_channels: int  # 0 if every part needs all the channels
-    weights: int
-    weights_image: int
-    weights_part: int
-    residual: int
-    residual_image: int
-    residual_row: int
-    residual_channel: int
+    weights: Address = NULL
+    weights_image: int = 0
+    weights_part: int = 0
+    residual: Address = NULL
+    residual_image: int = 0
+    residual_row: int = 0
+    residual_channel: int = 0
     target_pixel: int
     target_row: int
     # The buffer that it writes, unless it is the last:
-    buffer: int  # from the start of the scratch memory
-    buffer_rows: int
-    margin: int  # bytes of padding to the left of each row
-    fill: int  # four bytes of padding
+    buffer: int = 0  # from the start of the scratch memory
+    buffer_rows: int = 0
+    margin: int = 0  # bytes of padding to the left of each row
+    fill: int = 0  # four bytes of padding
 
 
-class Strips(Params):
-    stages: int
+class StripsParams(Params):
+    stages: Annotated[int, TableOf(Stage)]
     count: int
-    source: int
+    source: Address
     source_image: int
     source_row: int
     source_part: int
-    target: int
+    target: Address
     target_image: int
     target_part: int
     parts: int
@@ -60,89 +74,120 @@ class Strips(Params):
     workspace: int  # where the scratch memory that the stages may use begins
 
 
-STAGE, STAGE_BYTES = Stage.record, Stage.size
+STAGE, STAGE_BYTES = record_type(Stage), Stage.size
 
 
 @inline
-def stage_at(p: Strips, index: int) -> Stage:
+def stage_at(p: StripsParams, index: int) -> Stage:
     return simd.record_at(p.stages + index * STAGE_BYTES, STAGE)  # type: ignore[no-any-return]
 
 
 @inline
 def first_needed(stage: Stage, row: int) -> int:
+    """The first row of the stage before that this row of the result needs. It is negative in the padding."""
     return max(row, 0) * stage.stride - stage.pad
 
 
 @inline
 def pad(address: int, count: int, fill: int) -> None:
-    """It writes whole groups of four bytes."""
+    """Fill `count` bytes, rounded up to a multiple of four, with the four bytes of `fill`."""
     for offset in range(0, count, VECTOR):
         simd.store_first(
             address + offset, simd.bits_as(simd.fill(0.0, 1, 1), INT32) + fill, (count - offset + 3) // FLOAT
         )
 
 
+@inline
+def pad_sides(stage: Stage, scratch: int) -> None:
+    """Fill the columns to the left and to the right of the image in a stage's buffer. Nothing overwrites them."""
+    filled = stage.margin + stage.width * stage.target_pixel
+    for y in range(stage.buffer_rows):
+        row = scratch + stage.buffer + y * stage.target_row
+        pad(row, stage.margin, stage.fill)
+        pad(row + filled, stage.target_row - filled, stage.fill)
+
+
+@inline
+def compute(stage: Stage, source: int, target: int, image: int, part: int, y: int, rows: int, scratch: int) -> None:
+    """Run one stage and its epilogue, for so many rows of its result from row y on."""
+    channel = part * stage.part_channels
+    channels = min(stage.part_channels, stage.channels - channel) if stage.part_channels else stage.channels
+    residual = 0
+    if stage.residual:
+        residual = stage.residual + image * stage.residual_image + y * stage.residual_row
+        residual += channel * stage.residual_channel
+    weights = stage.weights + image * stage.weights_image + part * stage.weights_part
+    simd.invoke(stage.kernel, (source, target, residual, weights, rows, channels, scratch))
+    if stage.epilogue:
+        together = rows if stage.target_row == stage.width * stage.target_pixel else 1  # rows with no gaps between
+        for row in range(0, rows, together):
+            block = target + row * stage.target_row
+            first = (y + row) * stage.width
+            pixels = together * stage.width
+            simd.invoke(stage.epilogue, (block, stage.target_pixel, image, first, pixels, channel, channels))
+
+
 @kernel
-def strips(p: Strips, task: int, scratch: int) -> None:
+def strips(p: StripsParams, task: int, scratch: int) -> None:
     rest, part = divmod(task, p.parts)
     image, band = divmod(rest, p.bands)
     last = p.count - 1
-    # For each stage: the row at the top of its buffer, the row that it has got to, and the row that it must reach.
-    top, done, goal = simd.stack_memory(_STATE_BYTES), simd.stack_memory(_STATE_BYTES), simd.stack_memory(_STATE_BYTES)
-    row, bottom = band * p.band_rows, min((band + 1) * p.band_rows, stage_at(p, last).height)
+    band_end = min((band + 1) * p.band_rows, stage_at(p, last).height)
+    # Three tables, with a row number for each stage.
+    top = simd.stack_memory(_STATE_BYTES)  # the row at the top of its buffer
+    done = simd.stack_memory(_STATE_BYTES)  # the first row that it has not computed
+    goal = simd.stack_memory(_STATE_BYTES)  # what `done` must be after this strip
+
+    row = band * p.band_rows
     for i in range(last, -1, -1):
-        s = stage_at(p, i)
+        stage = stage_at(p, i)
         simd.write(top, i, row)
         simd.write(done, i, row)
-        row = first_needed(s, row)
-        filled = s.margin + s.width * s.target_pixel
-        for y in range(s.buffer_rows):
-            pad(scratch + s.buffer + y * s.target_row, s.margin, s.fill)
-            pad(scratch + s.buffer + y * s.target_row + filled, s.target_row - filled, s.fill)
+        row = first_needed(stage, row)
+        pad_sides(stage, scratch)
 
-    while simd.read(done, last) < bottom:
-        row = min(simd.read(done, last) + p.strip_rows, bottom)
+    while simd.read(done, last) < band_end:
+        # Backwards: which rows does the next strip of the result need from each stage?
+        row = min(simd.read(done, last) + p.strip_rows, band_end)
         for i in range(last, -1, -1):
-            s = stage_at(p, i)
+            stage = stage_at(p, i)
             simd.write(goal, i, row)
             begin = max(simd.read(done, i), 0)
-            rows = (min(row, s.height) - begin + s.quantum - 1) // s.quantum * s.quantum
-            row = first_needed(s, begin + rows - 1) + s.span if rows > 0 else -(1 << 40)
+            rows = (min(row, stage.height) - begin + stage.row_tile - 1) // stage.row_tile * stage.row_tile
+            row = first_needed(stage, begin + rows - 1) + stage.span if rows > 0 else _NO_ROW
 
+        # Forwards: compute them. `source` and `target` are the addresses of rows `source_top` and `target_top`.
         source = p.source + image * p.source_image + part * p.source_part
-        source_row, source_top = p.source_row, 0
+        source_row = p.source_row
+        source_top = 0
         for i in range(p.count):
-            s = stage_at(p, i)
-            begin, end = simd.read(done, i), simd.read(goal, i)
-            target, target_top = p.target + image * p.target_image + part * p.target_part, 0
+            stage = stage_at(p, i)
+            begin = simd.read(done, i)
+            end = simd.read(goal, i)
+            target = p.target + image * p.target_image + part * p.target_part
+            target_top = 0
             if i < last:
-                buffer, target_top = scratch + s.buffer, first_needed(stage_at(p, i + 1), simd.read(done, i + 1))
-                begin, gone = max(begin, target_top), target_top - simd.read(top, i)
-                if gone:
-                    simd.copy_bytes(buffer, buffer + gone * s.target_row, (begin - target_top) * s.target_row)
+                # Slide the buffer down the image, keeping the rows that the next stage still needs.
+                buffer = scratch + stage.buffer
+                target_top = first_needed(stage_at(p, i + 1), simd.read(done, i + 1))
+                begin = max(begin, target_top)
+                dropped = target_top - simd.read(top, i)
+                if dropped:
+                    kept_bytes = (begin - target_top) * stage.target_row
+                    simd.copy_bytes(buffer, buffer + dropped * stage.target_row, kept_bytes)
                 simd.write(top, i, target_top)
                 for y in range(begin, end):
-                    if not 0 <= y < s.height:
-                        pad(buffer + (y - target_top) * s.target_row, s.target_row, s.fill)
-                target = buffer + s.margin
+                    if not 0 <= y < stage.height:  # padding above or below the image
+                        pad(buffer + (y - target_top) * stage.target_row, stage.target_row, stage.fill)
+                target = buffer + stage.margin
             simd.write(done, i, max(begin, end))
 
-            y, rows = max(begin, 0), min(end, s.height) - max(begin, 0)
+            y = max(begin, 0)
+            rows = min(end, stage.height) - y
             if rows > 0:
-                channel = part * s.part_channels
-                channels = min(s.part_channels, s.channels - channel) if s.part_channels else s.channels
-                here = source + (first_needed(s, y) - source_top) * source_row
-                there = target + (y - target_top) * s.target_row
-                added = (
-                    s.residual + image * s.residual_image + y * s.residual_row + channel * s.residual_channel
-                    if s.residual
-                    else 0
-                )
-                weights = s.weights + image * s.weights_image + part * s.weights_part
-                simd.invoke(s.routine, (here, there, added, weights, rows, channels, scratch + p.workspace))
-                if s.tail:
-                    together = rows if s.target_row == s.width * s.target_pixel else 1
-                    for r in range(0, rows, together):
-                        at, pixel = there + r * s.target_row, (y + r) * s.width
-                        simd.invoke(s.tail, (at, s.target_pixel, image, pixel, together * s.width, channel, channels))
-            source, source_row, source_top = scratch + s.buffer, s.target_row, target_top
+                inputs = source + (first_needed(stage, y) - source_top) * source_row
+                results = target + (y - target_top) * stage.target_row
+                compute(stage, inputs, results, image, part, y, rows, scratch + p.workspace)
+            source = scratch + stage.buffer
+            source_row = stage.target_row
+            source_top = target_top

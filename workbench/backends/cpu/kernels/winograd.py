@@ -5,16 +5,22 @@ An m x m patch of results takes (m + 2) ** 2 multiplications for each pair of ch
 matrix of weights, and the products are gathered into results. It interpolates at 0, 1, -1, 2, -2 and infinity.
 """
 
+from typing import Annotated
+
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
-from workbench.backends.cpu.jit import Body, inline, kernel_family
-from workbench.backends.cpu.kernels.finish import Finish, activate
+from workbench.backends.cpu.jit.compiler import Body, inline, kernel_family
+from workbench.backends.cpu.jit.params import (
+    Address,
+)
+from workbench.backends.cpu.kernels.activation import ActivationParams, activate
+from workbench.backends.cpu.kernels.gemm import CALLS_GEMM
 from workbench.backends.cpu.simd import FLOAT32, INT32
 from workbench.backends.cpu.simd.tiles import Tile
 
 
-class Winograd(Finish):
-    multiply: int
+class WinogradParams(ActivationParams):
+    gemm: Annotated[int, CALLS_GEMM]
     block: int  # patches that are transformed together
     depth_bytes: int  # from one patch to the next in a plane of inputs
     input_plane: int  # from one plane to the next
@@ -28,8 +34,8 @@ class Winograd(Finish):
     residual_pixel: int
     residual_row: int
     width: int
-    far: int  # whether the results go to memory that is likely to be out of cache
-    not_finite: int  # the address of a word that is set to 1 if a result is infinite or NaN
+    far: bool  # whether the results go to memory that is likely to be out of cache
+    not_finite: Address  # the address of a word that is set to 1 if a result is infinite or NaN
 
 
 @inline
@@ -38,18 +44,24 @@ def vector(address: int, like: Tile) -> Tile:
 
 
 @inline
-def spread(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
+def transform_input(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
     """The input transform along one axis: m + 2 vectors of `like`'s kind, `step` apart, to as many `gap` apart."""
-    d0, d1 = vector(source, like), vector(source + step, like)
-    d2, d3 = vector(source + 2 * step, like), vector(source + 3 * step, like)
+    d0 = vector(source, like)
+    d1 = vector(source + step, like)
+    d2 = vector(source + 2 * step, like)
+    d3 = vector(source + 3 * step, like)
     if m == 2:
         simd.store(target, d0 - d2)
         simd.store(target + gap, d1 + d2)
         simd.store(target + 2 * gap, d2 - d1)
         simd.store(target + 3 * gap, d1 - d3)
     else:
-        d4, d5 = vector(source + 4 * step, like), vector(source + 5 * step, like)
-        even, odd, near_even, near_odd = d4 - d2 * 4, d3 - d1 * 4, d4 - d2, d3 - d1
+        d4 = vector(source + 4 * step, like)
+        d5 = vector(source + 5 * step, like)
+        even = d4 - d2 * 4
+        odd = d3 - d1 * 4
+        near_even = d4 - d2
+        near_odd = d3 - d1
         simd.store(target, (d0 - d2) * 4 + near_even)
         simd.store(target + gap, even + odd)
         simd.store(target + 2 * gap, even - odd)
@@ -59,17 +71,22 @@ def spread(m: int, like: Tile, source: int, step: int, target: int, gap: int) ->
 
 
 @inline
-def gather(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
+def transform_output(m: int, like: Tile, source: int, step: int, target: int, gap: int) -> None:
     """The output transform along one axis: m + 2 vectors to m."""
-    p0, p1 = vector(source, like), vector(source + step, like)
-    p2, p3 = vector(source + 2 * step, like), vector(source + 3 * step, like)
-    plus, minus = p1 + p2, p1 - p2
+    p0 = vector(source, like)
+    p1 = vector(source + step, like)
+    p2 = vector(source + 2 * step, like)
+    p3 = vector(source + 3 * step, like)
+    plus = p1 + p2
+    minus = p1 - p2
     if m == 2:
         simd.store(target, p0 + plus)
         simd.store(target + gap, minus - p3)
     else:
-        p4, p5 = vector(source + 4 * step, like), vector(source + 5 * step, like)
-        far_plus, far_minus = p3 + p4, p3 - p4
+        p4 = vector(source + 4 * step, like)
+        p5 = vector(source + 5 * step, like)
+        far_plus = p3 + p4
+        far_minus = p3 - p4
         simd.store(target, p0 + plus + far_plus)
         simd.store(target + gap, minus + far_minus * 2)
         simd.store(target + 2 * gap, plus + far_plus * 4)
@@ -79,52 +96,67 @@ def gather(m: int, like: Tile, source: int, step: int, target: int, gap: int) ->
 @kernel_family
 def winograd(m: int, kind: int) -> Body:
     """With int16 inputs and m = 2 it is exact: the weights come times 4, which makes them whole numbers."""
-    n, floats, sums = m + 2, kind == FLOAT32, FLOAT32 if kind == FLOAT32 else INT32
-    line, square = n * VECTOR, n * n * VECTOR
+    n = m + 2
+    floats = kind == FLOAT32
+    sums = FLOAT32 if kind == FLOAT32 else INT32
+    line = n * VECTOR
+    square = n * n * VECTOR
 
     def run(
-        p: Winograd, source: int, target: int, residual: int, weights: int, rows: int, filters: int, scratch: int
+        p: WinogradParams, source: int, target: int, residual: int, weights: int, rows: int, channels: int, scratch: int
     ) -> None:
-        an_input, a_sum = simd.bits_as(simd.fill(0.0, 1, 1), kind), simd.bits_as(simd.fill(0.0, 1, 1), sums)
-        half, whole = simd.stack_memory(square), simd.stack_memory(line)
-        inputs, products, width = scratch, scratch + n * n * p.input_plane, p.width
-        across, product_bytes = (width + m - 1) // m, p.panel_filters * FLOAT
+        an_input = simd.bits_as(simd.fill(0.0, 1, 1), kind)
+        a_sum = simd.bits_as(simd.fill(0.0, 1, 1), sums)
+        half = simd.stack_memory(square)
+        whole = simd.stack_memory(line)
+        inputs = scratch
+        products = scratch + n * n * p.input_plane
+        width = p.width
+        across = (width + m - 1) // m
+        product_bytes = p.panel_filters * FLOAT
         patches = (rows + m - 1) // m * across
         top, left = 0, 0  # of the block's first patch
         watch = simd.fill(0.0, m, 1)  # gathers each result times zero, so that it is NaN unless all are finite
         for first in range(0, patches, p.block):
-            count, panel = min(p.block, patches - first), weights
-            y, x = top, left
+            count = min(p.block, patches - first)
+            panel = weights
+            y = top
+            x = left
             for patch in range(count):
                 corner = source + y * p.source_row + x * p.source_pixel
                 y, x = (y, x + m) if x + m < width else (y + m, 0)
                 for c in range(0, p.depth_bytes, VECTOR):
                     for j in range(n):
-                        spread(m, an_input, corner + j * p.source_pixel + c, p.source_row, half + j * VECTOR, line)
+                        transform_input(
+                            m, an_input, corner + j * p.source_pixel + c, p.source_row, half + j * VECTOR, line
+                        )
                     for i in range(n):
                         plane = inputs + i * n * p.input_plane
-                        spread(m, an_input, half + i * line, VECTOR, plane + patch * p.depth_bytes + c, p.input_plane)
-            for start in range(0, filters, p.panel_filters):
+                        transform_input(
+                            m, an_input, half + i * line, VECTOR, plane + patch * p.depth_bytes + c, p.input_plane
+                        )
+            for start in range(0, channels, p.panel_filters):
                 for k in range(n * n):
                     planes = inputs + k * p.input_plane, products + k * p.product_plane
                     following = panel + p.panel_bytes
-                    simd.invoke(p.multiply, (planes[0], planes[1], 0, panel, count, p.panel_filters, following))
+                    simd.invoke(p.gemm, (planes[0], planes[1], 0, panel, count, p.panel_filters, following))
                     panel = following
-                y, x = top, left
+                y = top
+                x = left
                 for patch in range(count):
                     if p.far:  # the patch after next
                         for i in range(m):
                             at = target + (y + i) * p.target_row + (x + 2 * m) * p.target_pixel
-                            for f in range(start, min(start + p.panel_filters, filters), LANES):
+                            for f in range(start, min(start + p.panel_filters, channels), LANES):
                                 simd.prefetch(simd.strided(at + f * FLOAT, p.target_pixel, m), 1, 2)
-                    for f in range(start, min(start + p.panel_filters, filters), LANES):
+                    for f in range(start, min(start + p.panel_filters, channels), LANES):
                         product = products + patch * product_bytes + (f - start) * FLOAT
                         for j in range(n):
-                            gather(
+                            transform_output(
                                 m, a_sum, product + j * p.product_plane, n * p.product_plane, half + j * VECTOR, line
                             )
                         for i in range(min(m, rows - y)):
-                            gather(m, a_sum, half + i * line, VECTOR, whole, VECTOR)
+                            transform_output(m, a_sum, half + i * line, VECTOR, whole, VECTOR)
                             result = simd.load(simd.strided(whole, VECTOR, m), 1)
                             if floats:
                                 watch = simd.multiply_add(result, 0.0, watch)
@@ -133,14 +165,15 @@ def winograd(m: int, kind: int) -> Body:
                             if floats and residual:
                                 at = residual + (y + i) * p.residual_row + x * p.residual_pixel + f * FLOAT
                                 result += simd.load_first(
-                                    simd.strided_up_to(at, p.residual_pixel, width - x, m), 1, filters - f, 0.0
+                                    simd.strided_up_to(at, p.residual_pixel, width - x, m), 1, channels - f, 0.0
                                 )
                             at = target + (y + i) * p.target_row + x * p.target_pixel + f * FLOAT
                             simd.store_first(
-                                simd.strided_up_to(at, p.target_pixel, width - x, m), activate(p, result), filters - f
+                                simd.strided_up_to(at, p.target_pixel, width - x, m), activate(p, result), channels - f
                             )
                     y, x = (y, x + m) if x + m < width else (y + m, 0)
-            top, left = y, x
+            top = y
+            left = x
         simd.store(simd.strided(whole, VECTOR, m), watch)
         for pair in range(m * VECTOR // 8):
             if simd.read(whole, pair):  # two floats at a time; all the bits of a zero are zero

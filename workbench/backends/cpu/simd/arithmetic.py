@@ -46,7 +46,8 @@ __all__ = [
 
 def _broadcast(*kinds: Any) -> TileType:
     tiles = [kind for kind in kinds if isinstance(kind, TileType)]
-    rows, cols = max(tile.rows for tile in tiles), max(tile.cols for tile in tiles)
+    rows = max(tile.rows for tile in tiles)
+    cols = max(tile.cols for tile in tiles)
     if any(tile.rows not in (1, rows) or tile.cols not in (1, cols) or tile.kind != tiles[0].kind for tile in tiles):
         raise TypeError(f"tiles {tiles} do not broadcast")
     return TileType(rows, cols, tiles[0].kind)
@@ -61,7 +62,8 @@ def _each(e: Emitter, function: Callable[..., Ir], *operands: Any) -> Cells:
         return e.splat(number if number.type == F32 else convert(number, vector.element), vector.count)
 
     tiles = [x if isinstance(x, list) else [[spread(x)]] for x in operands]
-    rows, cols = max(len(tile) for tile in tiles), max(len(tile[0]) for tile in tiles)
+    rows = max(len(tile) for tile in tiles)
+    cols = max(len(tile[0]) for tile in tiles)
     return [[function(*(t[r % len(t)][c % len(t[0])] for t in tiles)) for c in range(cols)] for r in range(rows)]
 
 
@@ -70,7 +72,8 @@ def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
         return _broadcast(a, b) if isinstance(a, TileType) or isinstance(b, TileType) else None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Ir:
-        e, floats = Emitter(context, builder), signature.return_type.kind == FLOAT32
+        e = Emitter(context, builder)
+        floats = signature.return_type.kind == FLOAT32
         # Only fusing a multiply with an add is allowed: other liberties would lose infinities and NaN.
         instruction = partial(getattr(e, on_floats), flags=["contract"]) if floats else getattr(e, on_integers)
         return e.pack(_each(e, instruction, *map(e.unpack, values, signature.args)), signature.return_type)
@@ -198,7 +201,8 @@ def exponent_of(e: Emitter, x: Cells) -> Cells:
 
 def _across(e: Emitter, combine: Callable[[Ir, Ir], Ir], x: Cells) -> Cells:
     def of_row(row: list[Ir]) -> Ir:
-        total, distance = reduce(combine, row), LANES
+        total = reduce(combine, row)
+        distance = LANES
         while distance := distance // 2:
             total = combine(total, e.shuffle(total, total, [lane ^ distance for lane in range(LANES)]))
         return total
@@ -221,7 +225,8 @@ def max_lanes(e: Emitter, x: Cells) -> Cells:
 @primitive(_broadcast)
 def transpose(e: Emitter, x: Cells) -> Cells:
     """Of a tile of LANES rows and one column. Riffling the two halves log2(LANES) times does it."""
-    rows, half = [row[0] for row in x], LANES // 2
+    rows = [row[0] for row in x]
+    half = LANES // 2
     riffles = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
     for _ in range(LANES.bit_length() - 1):
         rows = [e.shuffle(rows[r], rows[r + half], riffle) for r in range(half) for riffle in riffles]
@@ -237,7 +242,8 @@ def even_lanes(e: Emitter, x: Cells) -> Cells:
 @primitive(lambda x: TileType(1, x.rows))
 def interleave(e: Emitter, x: Cells) -> Cells:
     """From a column of vectors to one row that has the first lane of each, then the second of each, and so on."""
-    count, result = len(x), []
+    count = len(x)
+    result = []
     for start in range(0, count * LANES, LANES):
         cell = x[0][0]
         for r, (other,) in enumerate(x):

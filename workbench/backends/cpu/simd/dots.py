@@ -24,7 +24,8 @@ _BFLOATS = ir.VectorType(_Bfloat(), 2 * LANES)
 def add_dot_products(e: Emitter, kind: int, a: Ir, b: Ir, sums: Ir) -> Ir:
     """Pairs of int16 or of bfloat16, or fours of uint8 by int8. The vectors come and go as the bits of floats."""
     if kind == BFLOAT16_PAIRS:
-        a, b = e.bitcast(a, _BFLOATS), e.bitcast(b, _BFLOATS)
+        a = e.bitcast(a, _BFLOATS)
+        b = e.bitcast(b, _BFLOATS)
         return e.function("llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, sums, a, b)
     group = 2 if kind == INT16 else 4
     a, b = (e.bitcast(x, ir.VectorType(I16 if kind == INT16 else I8, group * LANES)) for x in (a, b))

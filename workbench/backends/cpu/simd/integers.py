@@ -84,7 +84,8 @@ def scaled(e: Emitter, integers: Cells, factors: Cells) -> Cells:
 @primitive(_of_kind(INT32))
 def bfloat16_bits(e: Emitter, tile: Cells) -> Cells:
     """The top halves of one vector of floats, rounded to the nearest, with ties going to the even one."""
-    ((x,),), sixteen = tile, e.splat(I32(16))
+    ((x,),) = tile
+    sixteen = e.splat(I32(16))
     bits = e.bitcast(x, INTEGERS)
     nudge = e.add(e.and_(e.lshr(bits, sixteen), e.splat(I32(1))), e.splat(I32(0x7FFF)))
     return [[e.select(e.fcmp_unordered("uno", x, x), e.splat(I32(0x7FC0)), e.lshr(e.add(bits, nudge), sixteen))]]
@@ -97,7 +98,8 @@ def _wide_products(e: Emitter, a: Cells, b: Cells) -> list[Ir]:
     """
 
     def part(tile: Cells, odd: bool) -> Ir:
-        ((x,),), half = tile, _PAIRS([32] * _PAIRS.count)
+        ((x,),) = tile
+        half = _PAIRS([32] * _PAIRS.count)
         x = e.shuffle(x, x, [lane | 1 for lane in range(LANES)]) if odd else x
         return e.ashr(e.shl(e.bitcast(x, _PAIRS), half), half)
 
@@ -126,7 +128,8 @@ def rounded_high_product(e: Emitter, a: Cells, b: Cells) -> Cells:
 @primitive(TileType(1, 1, INT32))
 def load_integers(e: Emitter, address: Ir, KIND: int, count: Ir) -> Cells:
     """At most `count` whole numbers of any kind, as a vector of int32."""
-    (vector, name), (mask,) = _stored(KIND), lane_masks(e, count, 1)
+    (vector, name) = _stored(KIND)
+    (mask,) = lane_masks(e, count, 1)
     x = e.function(f"llvm.masked.load.{name}.p0", vector, e.pointer(address, vector), I32(1), mask, vector(None))
     return [[(e.fptosi if KIND == FLOAT32 else e.zext if KIND == UINT8 else e.sext)(x, INTEGERS)]]
 
@@ -134,7 +137,8 @@ def load_integers(e: Emitter, address: Ir, KIND: int, count: Ir) -> Cells:
 @primitive(types.void)
 def store_integers(e: Emitter, address: Ir, tile: Cells, KIND: int, count: Ir) -> None:
     """The inverse of `load_integers`. Bits that do not fit are dropped."""
-    (vector, name), (mask,) = _stored(KIND), lane_masks(e, count, 1)
+    (vector, name) = _stored(KIND)
+    (mask,) = lane_masks(e, count, 1)
     x = (e.sitofp if KIND == FLOAT32 else e.trunc)(tile[0][0], vector)
     e.function(f"llvm.masked.store.{name}.p0", ir.VoidType(), x, e.pointer(address, vector), I32(1), mask)
 

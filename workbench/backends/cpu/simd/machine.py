@@ -64,10 +64,10 @@ def call(e: Emitter, function: Ir, argument: Ir) -> Ir:
 
 
 @primitive(types.void)
-def invoke(e: Emitter, routine: Ir, arguments: list[Ir]) -> None:
-    """Call another kernel with a tuple of integers. `routine` is its record, which begins with its address."""
+def invoke(e: Emitter, callee: Ir, arguments: list[Ir]) -> None:
+    """Call another kernel with a tuple of integers. `callee` is its record, which begins with its address."""
     signature = ir.FunctionType(ir.VoidType(), [I64] * (1 + len(arguments)))
-    e.call(e.inttoptr(e.load(e.pointer(routine, I64)), signature.as_pointer()), [routine, *arguments])
+    e.call(e.inttoptr(e.load(e.pointer(callee, I64)), signature.as_pointer()), [callee, *arguments])
 
 
 @primitive(types.int64)

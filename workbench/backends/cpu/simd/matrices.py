@@ -29,7 +29,10 @@ class _Patch:
     """The part of a matrix that starts at `row` and `column`, and may reach over any of its edges."""
 
     def __init__(self, e: Emitter, matrix: Any, row: Ir, column: Ir) -> None:
-        self.e, self.data, self.row, self.column = e, matrix.data, row, column
+        self.e = e
+        self.data = matrix.data
+        self.row = row
+        self.column = column
         self.height, self.width = (e.extract_value(matrix.shape, axis) for axis in (0, 1))
 
     def holds(self, rows: int, columns: int) -> Ir:
@@ -47,7 +50,8 @@ class _Patch:
 
     def mask(self, r: int, c: int) -> Ir:
         """Seen as unsigned, a negative index is too large."""
-        e, lanes = self.e, ir.VectorType(I64, LANES)(list(range(c * LANES, (c + 1) * LANES)))
+        e = self.e
+        lanes = ir.VectorType(I64, LANES)(list(range(c * LANES, (c + 1) * LANES)))
         across = e.icmp_unsigned("<", e.add(e.splat(self.column), lanes), e.splat(self.width))
         return e.and_(across, e.splat(e.icmp_unsigned("<", e.add(self.row, I64(r)), self.height)))
 
@@ -87,7 +91,8 @@ def broadcast(e: Emitter, matrix: Any, row: Ir, column: Ir, ROWS: int) -> Cells:
 @primitive(_checked(lambda tile: types.void, writes=True))
 def store(e: Emitter, matrix: Any, row: Ir, column: Ir, tile: Cells) -> None:
     """Write a tile with its first lane at `matrix[row, column]`. What falls outside is dropped."""
-    patch, name = _Patch(e, matrix, row, column), f"llvm.masked.store.v{LANES}f32.p0"
+    patch = _Patch(e, matrix, row, column)
+    name = f"llvm.masked.store.v{LANES}f32.p0"
     for r, cells in enumerate(tile):
         for c, cell in enumerate(cells):
             e.function(name, ir.VoidType(), cell, patch.pointer(r, c, FLOATS), I32(1), patch.mask(r, c))

@@ -16,8 +16,13 @@ Tile: TypeAlias = Any  # what a tile is in a kernel's annotations
 Ir: TypeAlias = Any  # an LLVM value or type
 Cells: TypeAlias = list[list[Ir]]  # a tile's vectors, by row
 
-I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-FLOATS, INTEGERS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
+I8 = ir.IntType(8)
+I16 = ir.IntType(16)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
+F32 = ir.FloatType()
+FLOATS = ir.VectorType(F32, LANES)
+INTEGERS = ir.VectorType(I32, LANES)
 
 
 # Kinds of number. A tile holds one of the first three; the others exist only in memory.
@@ -27,7 +32,9 @@ VECTORS = {FLOAT32: FLOATS, INT32: INTEGERS, INT16: ir.VectorType(I16, 2 * LANES
 
 class TileType(types.Type):  # type: ignore[misc]
     def __init__(self, rows: int, cols: int, kind: int = FLOAT32) -> None:
-        self.rows, self.cols, self.kind = rows, cols, kind
+        self.rows = rows
+        self.cols = cols
+        self.kind = kind
         super().__init__(f"Tile{rows}x{cols}x{LANES}_{kind}")
 
 
@@ -41,7 +48,8 @@ class Emitter:
     """LLVM's instruction builder, which it stands in for, with shorthands for vectors."""
 
     def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.builder = context, builder
+        self.context = context
+        self.builder = builder
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.builder, name)

@@ -147,11 +147,9 @@ def load_first(e: Emitter, where: Any, COLS: int, count: Ir, rest: Ir) -> Cells:
     """Read at most `count` numbers of each row. The other lanes get the float `rest`, and touch no memory."""
 
     def masked() -> Cells:
-        name, other, masks = (
-            f"llvm.masked.load.v{LANES}f32.p0",
-            e.splat(rest),
-            list(enumerate(lane_masks(e, count, COLS))),
-        )
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        other = e.splat(rest)
+        masks = list(enumerate(lane_masks(e, count, COLS)))
         return [
             [e.function(name, FLOATS, e.pointer(row, FLOATS, c), I32(1), mask, other) for c, mask in masks]
             for row in _rows(where)
@@ -181,7 +179,8 @@ def store_first(e: Emitter, where: Any, tile: Cells, count: Ir) -> None:
         return []
 
     def masked() -> Cells:
-        name, masks = f"llvm.masked.store.v{LANES}f32.p0", lane_masks(e, count, len(tile[0]))
+        name = f"llvm.masked.store.v{LANES}f32.p0"
+        masks = lane_masks(e, count, len(tile[0]))
         _store(
             e, where, tile, lambda cell, pointer, c: e.function(name, ir.VoidType(), cell, pointer, I32(1), masks[c])
         )
@@ -206,7 +205,8 @@ def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir, KIND: int
     up, and the tile holds the bits of int32 sums; BFLOAT16_PAIRS is alike, with float32 sums.
     With FLOAT16 or BFLOAT16 only the weights are of that kind.
     """
-    right, result = _weights(e, weights, len(sums[0]), KIND), []
+    right = _weights(e, weights, len(sums[0]), KIND)
+    result = []
     add = partial(add_dot_products, e, KIND) if KIND in (INT16, UINT8, BFLOAT16_PAIRS) else e.multiply_add
     for address, row in zip(_rows(where), sums, strict=True):
         left = e.splat(e.load(e.pointer(address, F32, k), align=1))
@@ -220,7 +220,8 @@ def add_sliding(e: Emitter, sums: Cells, address: Ir, step: Ir, weights: Ir, TAP
 
     x[i] is the vector at `address + i * step`. Each is loaded once, however many rows it serves.
     """
-    (taps,), cells = _load(e, weights, TAPS), [row[0] for row in sums]
+    (taps,) = _load(e, weights, TAPS)
+    cells = [row[0] for row in sums]
     for i in range((len(cells) - 1) * STRIDE + TAPS):
         ((x,),) = _load(e, e.add(address, e.mul(step, I64(i))), 1)
         for r, cell in enumerate(cells):

@@ -1,0 +1,1 @@
+"""For each kind of operator, the function that builds its steps."""

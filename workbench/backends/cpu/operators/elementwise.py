@@ -1,0 +1,102 @@
+"""Elementwise nodes as programs for the `interpret` kernel, and the step that runs one by itself."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from workbench.backends.builder import ceil_div, round_up
+from workbench.backends.cpu.executor.launch import Launch
+from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
+from workbench.backends.cpu.jit.params import BoundKernel
+from workbench.backends.cpu.kernels.elementwise import ROWS, PackedInstruction, elementwise, interpret
+from workbench.backends.cpu.operators.builder import CpuStepBuilder
+from workbench.backends.instructions import ELEMENTWISE, Instruction, instructions_of, merged
+from workbench.backends.memory import View
+from workbench.backends.movement import in_order
+from workbench.backends.opcodes import Opcode
+from workbench.graph.graph import Node
+from workbench.tensors import layout
+
+
+def bind_program(program: Sequence[Instruction]) -> BoundKernel:
+    """The operands must be views of [images, pixels, channels], whose channels are adjacent or broadcast."""
+    packed = []
+    for instruction in program:
+        fields: dict[str, object] = {"opcode": instruction.opcode, "a": instruction.a, "b": instruction.b}
+        if (x := instruction.operand) is not None:
+            image, pixel, channel = (
+                0 if size == 1 else stride for size, stride in zip(x.shape, x.strides, strict=True)
+            )
+            fields |= {"operand": x, "image_stride": image, "pixel_stride": pixel, "channel_stride": channel}
+        packed.append(PackedInstruction(**fields))
+    kernel = interpret(any(instruction.opcode.is_dear for instruction in program))
+    return kernel(instructions=packed, count=len(packed))
+
+
+def emit_elementwise(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
+    """One step for the elementwise nodes at the start of `nodes`."""
+    head = nodes[0]
+    shape = head.output.sizes
+    running = head.inputs[0]
+    program = [Instruction(Opcode.LOAD, operand=builder.memory[running].broadcast(shape))]
+    used = []
+    for node in takewhile(lambda node: isinstance(node.op, ELEMENTWISE), nodes):
+        more = instructions_of(node, running, builder.memory)
+        if more is None:
+            break
+        program[-1:], running = merged(program[-1:], more), node.output  # only the last can merge
+        used.append(node)
+    operands = {at: instruction.operand for at, instruction in enumerate(program) if instruction.operand is not None}
+    # The result is stored in the order of the largest operand that is not a constant.
+    order = max(operands.values(), key=lambda x: (min(x.nbytes, x.buffer.nbytes), x.buffer.array is None)).order
+    target = builder.place(running, order) if len(shape) else builder.memory.place(running)
+    loops = _loops(target, list(operands.values()), order)
+    for at in sorted(operands, key=lambda at: operands[at].is_dense(order)):
+        if loops is None:  # an awkward operand is written out in full
+            operands[at] = in_order(builder, operands[at], order, used)
+            loops = _loops(target, list(operands.values()), order)
+    if loops is None:
+        target = builder.memory.place(running, order)
+        loops = _loops(target, list(operands.values()), order)
+    assert loops is not None
+    builder.add("elementwise", _launch(builder, target, program, operands, loops), target, used)
+    return len(used)
+
+
+def _loops(target: View, operands: Sequence[View], order: layout.Order) -> list[tuple[int, ...]] | None:
+    """At most three loops that walk them all, the innermost over adjacent or broadcast elements."""
+    views = [view.transposed(order) for view in (target, *operands)]
+    loops = layout.merged(views[0].shape, *(view.strides for view in views)) or [(1, *[FLOAT] * len(views))]
+    return loops if len(loops) <= 3 and loops[-1][1] == FLOAT and set(loops[-1][2:]) <= {0, FLOAT} else None
+
+
+def _launch(
+    builder: CpuStepBuilder,
+    target: View,
+    program: list[Instruction],
+    operands: dict[int, View],
+    loops: list[tuple[int, ...]],
+) -> Launch:
+    leftover = 0
+    *outer, (count, *strides) = loops
+    if len(outer) < 2 and count > (16 * ROWS if outer else 2) * LANES:  # cut long rows into pixels, to fill the tiles
+        vectors, leftover = divmod(count, LANES)
+        loops = [*outer, (vectors, *(stride * LANES for stride in strides)), (LANES, *strides)]
+    loops = [(1, *[0] * (1 + len(operands)))] * (3 - len(loops)) + loops
+    (images, pixels, channels), target_strides, *operand_strides = zip(*loops, strict=True)
+    for (at, x), steps in zip(operands.items(), operand_strides, strict=True):
+        program[at] = replace(program[at], operand=x.restrided((images, pixels, channels), steps))
+    effort = max(channels * FLOAT, VECTOR) * sum(instruction.opcode.cost for instruction in program)
+    chunk = min(pixels, round_up(builder.batch(images * pixels, effort), ROWS))
+    bound = elementwise(
+        program=bind_program(program),
+        target=target,
+        image_stride=target_strides[0],
+        pixel_stride=target_strides[1],
+        pixels=pixels,
+        channels=channels,
+        leftover=leftover,
+        chunk=chunk,
+        chunks=ceil_div(pixels, chunk),
+    )
+    return Launch(bound, images * ceil_div(pixels, chunk))

@@ -1,0 +1,105 @@
+"""Matrix products. Each is a 1x1 convolution of an image that is one pixel wide."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.builder import ceil_div
+from workbench.backends.convolutions import (
+    POINTWISE,
+    bias_after,
+    matrix_weights,
+)
+from workbench.backends.cpu.encodings import Strides
+from workbench.backends.cpu.operators.builder import CpuStepBuilder
+from workbench.backends.cpu.operators.integer_layers import integer_product
+from workbench.backends.cpu.operators.layers import fuse_epilogue, with_bfloat16_dots
+from workbench.backends.cpu.operators.strips import launch_chain
+from workbench.backends.cpu.tiling.layers import (
+    GemmConv,
+    Layer,
+)
+from workbench.backends.cpu.tiling.strips import choose_tiling
+from workbench.backends.memory import View
+from workbench.backends.movement import in_order, reshaped
+from workbench.graph.graph import Node
+from workbench.tensors.types import FLOAT32
+
+
+def emit_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
+    node = nodes[0]
+    assert isinstance(node.op, ops.MatMul)
+    a, b = node.inputs
+    length = a.sizes[-1]
+    rows = a.sizes[-2] if a.rank > 1 else 1
+    filters = b.sizes[-1] if b.rank > 1 else 1
+    batch = np.broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
+    # With one constant matrix for the whole batch, the batch is only more rows.
+    matrix = b.constant if b.type.size == length * filters else None
+    images = 1 if matrix else math.prod(batch)
+    height = math.prod(batch) * rows if matrix else rows
+
+    bias = bias_after(node.output, nodes[1], filters) if matrix and b.rank > 1 and len(nodes) > 1 else None
+    head = nodes[:1] if bias is None else nodes[:2]
+    epilogue = fuse_epilogue(builder, head[-1], nodes[len(head) :], lambda x: x.reshaped((images, height, filters)))
+    layer = GemmConv(length, (height, 1, filters), POINTWISE, None, epilogue=epilogue)
+    if matrix:
+        weights = matrix_weights(matrix, bias, length, filters)
+        layer = with_bfloat16_dots(replace(layer, weights=weights, precision=node.op.precision))
+    else:
+        right = reshaped(builder, builder.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
+        panels = _pack_in_a_step(builder, right.broadcast((*batch, length, filters)), layer.channel_tile, head)
+        layer = replace(layer, weights=panels)
+    left = builder.memory[a].broadcast((*batch, rows, length))
+    return _emit_rows(builder, [*head, *epilogue.nodes], left, layer, images)
+
+
+def emit_integer_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
+    a, b = nodes[0].inputs[:2]
+    length, filters = b.sizes
+    rows = a.type.size // length
+    geometry = GemmConv(length, (rows, 1, filters), POINTWISE, None)
+    layer = integer_product(builder, nodes, geometry, lambda x: x.reshaped((1, rows, filters)))
+    return _emit_rows(builder, [nodes[0], *layer.epilogue.nodes], builder.memory[a], layer, 1)
+
+
+def _emit_rows(builder: CpuStepBuilder, nodes: Sequence[Node], left: View, layer: Layer, images: int) -> int:
+    """The step itself. The left matrix is copied first, unless each of its rows lies in a row of memory."""
+    shape = (images, layer.shape[0], 1, layer.depth)
+    source = left.reshaped(shape)
+    if source is None or (layer.depth > 1 and source.strides[3] != left.dtype.itemsize):
+        source = reshaped(builder, in_order(builder, left, None, nodes[:1]), shape, nodes[:1])
+    target = builder.memory.place(nodes[-1].output)
+    image = reshaped(builder, target, (images, *layer.shape), nodes[:1])
+    tiling = choose_tiling([layer], shape, Strides.of(source), builder.threads)
+    builder.add("matmul", launch_chain(tiling, builder.memory, source, image), target, nodes)
+    return len(nodes)
+
+
+def _pack_in_a_step(builder: CpuStepBuilder, matrices: View, width: int, nodes: Sequence[Node]) -> View:
+    """For weights that are computed during the run: a step that packs [..., length, filters] into panels."""
+    *batch, length, filters = matrices.shape
+    whole, rest = divmod(filters, width)
+    panel_axis, row_axis, column_axis = range(len(batch), len(batch) + 3)
+    shape = (*batch, ceil_div(filters, width), 1 + length, width)
+    panels = builder.memory.allocate(shape, FLOAT32, name="packed matrix")
+    body = panels.sliced({row_axis: slice(1, None)})
+
+    def copy_of(first: int, count: int, columns: int) -> tuple[View, View]:
+        """The source and the target for `count` panels, of which so many columns exist."""
+        piece = matrices.sliced({len(batch) + 1: slice(first * width, first * width + count * columns)})
+        piece = reshaped(builder, piece, (*batch, length, count, columns), nodes)
+        source = piece.transposed((*range(len(batch)), row_axis, panel_axis, column_axis))
+        return source, body.sliced({panel_axis: slice(first, first + count), column_axis: slice(columns)})
+
+    pairs = [copy_of(0, whole, width)] if whole else []
+    blanks = [panels.sliced({row_axis: slice(1)})]  # the bias
+    if rest:
+        pairs.append(copy_of(whole, 1, rest))
+        blanks.append(body.sliced({panel_axis: slice(whole, None), column_axis: slice(rest, None)}))
+    pairs += [(builder.zeros(blank.shape), blank) for blank in blanks]
+    builder.copy("pack_matrix", pairs, panels, nodes, arithmetic=False)
+    return reshaped(builder, panels, (math.prod(batch), *shape[-3:]), nodes)

@@ -1,1 +1,0 @@
-"""From nodes to steps: choosing kernels, packing weights, and dividing the work into tasks."""
