@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.graphs import Sketch
+from tests.graphs import Sketch, assert_close, meaning
 from tests.passes.test_passes import optimised
 from workbench import ops
 
@@ -116,3 +116,20 @@ def test_a_near_miss_says_why(spell, note):
 )
 def test_what_is_neither_gelu_nor_prelu_is_left_alone(spell):
     assert not {"Gelu", "PRelu"} & {node.op.name for node in nodes_of(spell)}
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        lambda x: math.sqrt(2 / math.pi) * (x + 0.044715 * x**3),
+        lambda x: math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)),
+        lambda x: x * 0.7978845608 * (1 + 0.044715 * x * x),
+    ],
+)
+def test_tanh_gelu_becomes_the_epilogue_of_a_product(inside):
+    s = Sketch()
+    x = Expression(s, s.add(ops.MatMul(), s.input(5, 8), s.random(8, 32)))
+    y = (0.5 * x * (1 + inside(x)(ops.Tanh()))).value
+    session = s.session(y)
+    assert [(step.backend, step.ops) for step in session.plan.steps] == [("cpu", ("MatMul", "Gelu"))]
+    assert_close(session.run(s.feed)[0], meaning(s.graph(y), s.feed)[0])

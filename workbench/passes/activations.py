@@ -7,7 +7,7 @@ from typing import NamedTuple
 from workbench import ops
 from workbench.graph.graph import Node, Op, Value
 from workbench.graph.rewriter import Declined, Replacement, Rewriter, rule
-from workbench.passes.formulas import Formula, X, clip_0_to_1, erf, match, readings, sigmoid
+from workbench.passes.formulas import Formula, X, clip_0_to_1, erf, match, readings, sigmoid, tanh
 from workbench.passes.patterns import made_by, near, scaled, with_constant
 from workbench.tensors.types import FLOAT32
 
@@ -26,6 +26,7 @@ SPELLINGS = (
     Spelling("hard-swish", ops.HardSwish(), X * clip_0_to_1(X / 6 + 0.5)),
     Spelling("hard sigmoid", ops.HardSigmoid(1 / 6), clip_0_to_1(X / 6 + 0.5), any_factor=False),
     Spelling("GELU", ops.Gelu(), 0.5 * X * (1 + erf(X / math.sqrt(2)))),
+    Spelling("tanh GELU", ops.Gelu(True), 0.5 * X * (1 + tanh(math.sqrt(2 / math.pi) * (X + 0.044715 * X**3)))),
 )
 
 
