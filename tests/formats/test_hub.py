@@ -112,7 +112,7 @@ def test_a_dropped_download_says_so_and_can_be_repeated(server):
     [
         ("us", "not a hub name"),
         ("us/pair/../m.xml", "not a hub name"),
-        ("us/two words/a.onnx", "not a repository's name"),
+        ("us/two words/a.onnx", "not a hub name"),
         ("us/absent", "does not exist or is private"),
         ("us/absent/a.onnx", "does not exist or is private"),
         ("us/pair/a.onnx", "'hf://us/pair/a.onnx' does not exist"),
@@ -124,3 +124,18 @@ def test_a_dropped_download_says_so_and_can_be_repeated(server):
 def test_a_name_that_leads_nowhere_says_why(server, name, words):
     with pytest.raises(ModelError, match=words):
         locate(f"hf://{name}")
+
+
+def test_telemetry_is_off_for_our_requests_and_the_users_setting_stays(server, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    settings = []
+    answer = Handler.answer
+
+    def noting(*arguments, **options):
+        settings.append(constants.HF_HUB_DISABLE_TELEMETRY)
+        answer(*arguments, **options)
+
+    monkeypatch.setattr(Handler, "answer", noting)
+    locate("hf://us/many")
+    assert set(settings) == {True}
+    assert constants.HF_HUB_DISABLE_TELEMETRY is False

@@ -31,8 +31,16 @@ FORMATS: dict[str, tuple[str, ...]] = {
 
 def read(file: ModelFile) -> SourceGraph:
     """The model in `file`, whose format is told by its content."""
-    if cause := explain(file.data):
-        raise ModelError(cause)
+    try:
+        return _read_by_content(file)
+    except ModelError as problem:
+        # A quick look can take a picture or an archive for a model, and "damaged" would then be the wrong word.
+        if cause := explain(file.data):
+            raise ModelError(cause) from problem
+        raise
+
+
+def _read_by_content(file: ModelFile) -> SourceGraph:
     for name in sorted(FORMATS, key=lambda name: not file.name.lower().endswith(FORMATS[name])):
         if _module(name).recognises(file.data):
             source = _module(name).read(file)

@@ -1,6 +1,8 @@
 """Files on huggingface.co, named `hf://owner/name[@revision][/file]`, through the hub's own client and its cache."""
 
-import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
@@ -14,11 +16,36 @@ from huggingface_hub.utils.tqdm import are_progress_bars_disabled
 from workbench.errors import ModelError
 from workbench.progress_bar import progress_bar
 
-_NAME = re.compile(r"hf://(?P<repository>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/+(?P<path>.*?))?/*")
 # The client's HTTP library differs between its versions, so the base of that library's errors is reached through it.
 _FAILURES = (OSError, errors.HTTPError, errors.HFValidationError, errors.XetDownloadError)  # type: ignore[attr-defined]
+_USAGE = "write hf://owner/name or hf://owner/name/file"
 
-constants.HF_HUB_DISABLE_TELEMETRY = True
+
+class _Telemetry:
+    """The client has one switch for the whole process. It is off while any thread asks the hub through us."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._requests = 0
+        self._was_disabled = False
+
+    @contextmanager
+    def off(self) -> Iterator[None]:
+        with self._lock:
+            if not self._requests:
+                self._was_disabled = constants.HF_HUB_DISABLE_TELEMETRY
+                constants.HF_HUB_DISABLE_TELEMETRY = True
+            self._requests += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._requests -= 1
+                if not self._requests:
+                    constants.HF_HUB_DISABLE_TELEMETRY = self._was_disabled
+
+
+_TELEMETRY = _Telemetry()
 
 
 @dataclass(frozen=True)
@@ -38,6 +65,7 @@ class HubFolder:
         above = self.prefix.rstrip("/").rpartition("/")[0]
         return replace(self, prefix=f"{above}/" if above else "")
 
+    @_TELEMETRY.off()
     def find(self, name: str) -> Path | None:
         """Download the file, with a progress bar, unless it is in the cache. None if the repository lacks it."""
         path = self.prefix + name
@@ -56,6 +84,7 @@ class HubFolder:
             raise ModelError(f"cannot fetch {self}/{name}: {_explain(problem, begun)}") from problem
         return None if found.is_dir() else found  # offline, the client also finds a folder of its cache
 
+    @_TELEMETRY.off()
     def names(self) -> list[str]:
         """Every file in or below the folder; when the hub cannot tell, those that were downloaded before."""
         try:
@@ -87,12 +116,15 @@ class HubFolder:
 
 def split(text: str) -> tuple[HubFolder, str]:
     """The folder that a hub name leads to, and the file in it, which is "" if the folder itself is meant."""
-    match = _NAME.fullmatch(text)
-    if match is None or ".." in text.split("/"):
-        raise ModelError(f"{text!r} is not a hub name; write hf://owner/name or hf://owner/name/file")
-    root, path = HubFolder(match["repository"], match["revision"] or "main"), match["path"]
+    try:
+        name = huggingface_hub.parse_hf_uri("hf://" + "/".join(filter(None, text.removeprefix("hf://").split("/"))))
+    except errors.HfUriError as problem:
+        raise ModelError(f"{text!r} is not a hub name; {_USAGE}") from problem
+    if name.type != "model" or ".." in text.split("/"):
+        raise ModelError(f"{text!r} is not a hub name of a model; {_USAGE}")
+    root, path = HubFolder(name.id, name.revision or "main"), name.path_in_repo
     if not path or root.find(path):
-        return root, path or ""
+        return root, path
     folder = replace(root, prefix=f"{path}/")
     if not folder.names():
         raise ModelError(f"{text!r} does not exist; see the files at huggingface.co/{root.repository}")
@@ -109,7 +141,7 @@ def _explain(problem: Exception, begun: bool) -> str:
     """`begun` says that the failure came after the hub had been asked for the file."""
     status = _status(problem)
     if isinstance(problem, errors.HFValidationError):
-        return "that is not a repository's name; write hf://owner/name or hf://owner/name/file"
+        return f"that is not a repository's name; {_USAGE}"
     if isinstance(problem, errors.GatedRepoError):
         return "the model is gated; accept its terms on its huggingface.co page, then sign in with `hf auth login`"
     if isinstance(problem, errors.RevisionNotFoundError):
