@@ -21,6 +21,10 @@ class NaNError(ModelError):
     """A model's outputs hold NaN."""
 
 
+class LoweringError(WorkbenchError):
+    """A lowering has a fault, be it one of ours or one from `wb.extend`. The exception that it raised is the cause."""
+
+
 class UnsupportedError(WorkbenchError):
     """A model is valid, but needs an operator, an attribute or a device that is not available."""
 

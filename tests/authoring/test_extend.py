@@ -1,9 +1,12 @@
+import traceback
+
 import numpy as np
 import pytest
 
 import workbench as wb
 from tests.authoring.running import run
 from tests.formats.export.oracle import run_saved
+from workbench.errors import LoweringError
 from workbench.formats import dialect_named
 from workbench.graph.source import SourceGraph, SourceNode, SourceTensor
 
@@ -97,3 +100,39 @@ def test_mistakes_are_named():
         wb.extend.register_lowering("Crop", format="caffe")
     with pytest.raises(wb.InputError, match="no format 'checkpoint'"):
         wb.extend.register_lowering("Crop", format="checkpoint")
+
+
+def test_a_fault_in_a_users_lowering_names_it_and_keeps_its_traceback():
+    @wb.extend.register_lowering("my.Broken")
+    def careless(b, attrs, x):
+        return b.add(ops.Mul(), x, x.shap)
+
+    with pytest.raises(LoweringError, match=r"your lowering careless failed on node .*my\.Broken.*shap") as caught:
+        using("my.Broken")
+    assert traceback.extract_tb(caught.value.__cause__.__traceback__)[-1].name == "careless"
+
+
+def test_a_users_lowering_that_returns_nothing_or_takes_other_inputs_is_named():
+    wb.extend.register_lowering("my.Nothing")(lambda b, attrs, x: None)
+    with pytest.raises(LoweringError, match="your lowering <lambda> gave None"):
+        using("my.Nothing")
+
+    @wb.extend.register_lowering("my.Pair")
+    def pair(b, attrs, x, y):
+        return b.add(ops.Add(), x, y)
+
+    with pytest.raises(wb.ModelError, match=r"input 1 \(y\) is missing, by the signature of your lowering pair"):
+        using("my.Pair")
+
+
+def test_a_fault_in_a_users_operator_names_it():
+    @wb.extend.register_op
+    class Careless(wb.extend.Op):
+        def infer(self, x):
+            return {}["type"]
+
+        def evaluate(self, x):
+            return x
+
+    with pytest.raises(LoweringError, match=r"your operator Careless failed on node .*KeyError"):
+        using("Careless")

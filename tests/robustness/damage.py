@@ -198,6 +198,7 @@ def in_graph(source, rng):
         source = replace(source, inputs=(*source.inputs, name))
     elif nodes and nodes[at].inputs:
         inputs = list(nodes[at].inputs)
-        inputs[rng.randrange(len(inputs))] = rng.choice(["", *source.inputs, *weights])
+        place, other = rng.randrange(len(inputs)), rng.choice(["", *source.inputs, *weights])
+        inputs[place : place + 1] = rng.choice([[other], [other], [], [inputs[place], other]])
         nodes[at] = replace(nodes[at], inputs=tuple(inputs))
     return replace(source, nodes=tuple(nodes), tensors=tensors)

@@ -1,4 +1,5 @@
-"""Damage small models at random, then load, draw, save and run them. Only `WorkbenchError` may come out.
+"""Damage small models at random, then load, draw, save and run them. Only `WorkbenchError` may come out,
+and no `LoweringError`, which is a lowering's own fault.
 
     python -m tests.robustness.fuzz [--cases N] [--first N] [GROUP ...]
 
@@ -28,6 +29,7 @@ from tests.robustness import damage, random_graphs
 from tests.robustness.caps import cap_memory
 from tests.robustness.seeds import GROUPS, Seed, other_files
 from workbench import formats, limits
+from workbench.errors import LoweringError
 from workbench.graph.source import arrange
 from workbench.model import Model
 
@@ -105,6 +107,8 @@ def outcome(group, number):
         cause = problem
         while cause is not None and not isinstance(cause, MemoryError):
             cause = cause.__cause__
+        if isinstance(problem, LoweringError):
+            cause = problem.__cause__
         if cause is not None or group == "graphs" or not isinstance(problem, wb.WorkbenchError):
             return "FAILED", traceback.TracebackException.from_exception(cause or problem)
     return stage, None

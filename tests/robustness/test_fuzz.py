@@ -7,6 +7,7 @@ from tests.robustness import fuzz, random_graphs
 from tests.robustness.caps import python
 from workbench import ops
 from workbench.backends.cpu import backend
+from workbench.formats import lowering
 
 QUICK = [group for group in fuzz.GROUPS if group != "onnx_suite"]
 
@@ -21,6 +22,11 @@ def test_damaged_models_give_only_our_errors():
 
 def test_the_fuzzer_sees_an_error_that_is_not_ours(monkeypatch):
     monkeypatch.setattr(backend.Cpu, "decline", lambda *_: {}["oops"])
+    assert "FAILED" in {fuzz.outcome("mindspore", number)[0] for number in range(20)}
+
+
+def test_the_fuzzer_sees_a_fault_in_a_lowering(monkeypatch):
+    monkeypatch.setattr(lowering, "_check_numbers", lambda op: {}["oops"])
     assert "FAILED" in {fuzz.outcome("mindspore", number)[0] for number in range(20)}
 
 

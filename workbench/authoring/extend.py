@@ -5,17 +5,18 @@ the models that are loaded or built after it; a kernel, to the sessions that are
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass, fields
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
 from workbench import ops
-from workbench.errors import InputError, ModelError, require
+from workbench.errors import InputError, LoweringError, ModelError, WorkbenchError, require
 from workbench.formats import FORMATS, dialect_named
 from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import L, Lowering
+from workbench.formats.signatures import Inputs
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.tensors.types import TensorType
@@ -49,12 +50,13 @@ def register_lowering(op_type: str, *, format: str = "onnx") -> Callable[[L], L]
     neither reads nor passes to `attrs.ignore` makes the node unsupported. `op_type` is the operator's name as
     `model.source` shows it; in ONNX its domain comes first.
     """
-    if not isinstance(op_type, str) or not op_type:
-        raise InputError("register_lowering needs the operator's name, as in @register_lowering('my.Square')")
-    if format not in FORMATS or not _has_operators(format):
-        choices = ", ".join(map(repr, filter(_has_operators, FORMATS)))
-        raise InputError(f"there is no format {format!r} with operators of its own; choose from {choices}")
-    return dialect_named(format).lowers(op_type)
+    _check_names(op_type, format)
+
+    def register(lowering: L) -> L:
+        dialect_named(format).lowers(op_type)(_guarded(lowering, f"your lowering {_name_of(lowering)}"))
+        return lowering
+
+    return register
 
 
 @overload
@@ -83,7 +85,9 @@ def register_op(op_type: Any = "", /, *, format: str = "onnx") -> Any:
             dataclass(frozen=True)(op_class)
         if op_class.infer is Op.infer:
             op_class.infer = _like_first_input  # type: ignore[method-assign, assignment]
-        register_lowering(op_type or op_class.__name__, format=format)(_lowering_to(op_class))
+        name = op_type or op_class.__name__
+        _check_names(name, format)
+        dialect_named(format).lowers(name)(_guarded(_lowering_to(op_class), f"your operator {op_class.__name__}"))
         return op_class
 
     if isinstance(op_type, str):
@@ -127,8 +131,44 @@ def _custom_kernels() -> Any:
     return import_whole("workbench.backends.cpu.custom")
 
 
+def _check_names(op_type: str, format: str) -> None:
+    if not isinstance(op_type, str) or not op_type:
+        raise InputError("register_lowering needs the operator's name, as in @register_lowering('my.Square')")
+    if format not in FORMATS or not _has_operators(format):
+        choices = ", ".join(map(repr, filter(_has_operators, FORMATS)))
+        raise InputError(f"there is no format {format!r} with operators of its own; choose from {choices}")
+
+
 def _has_operators(format: str) -> bool:
     return hasattr(import_whole(f"workbench.formats.{format}"), "DIALECT")
+
+
+def _name_of(function: Lowering) -> str:
+    return getattr(function, "__name__", repr(function))
+
+
+def _guarded(lowering: Lowering, title: str) -> Lowering:
+    """A user's lowering, whose faults are reported as its own: not as the file's, and not as ours."""
+    wanted = Inputs.of(lowering)
+
+    def guarded(b: GraphBuilder, attrs: Attributes, *inputs: Value | None) -> Any:
+        try:
+            wanted.check_count(len(inputs))
+        except ModelError as problem:
+            raise ModelError(f"{problem}, by the signature of {title}") from None
+        where = f"node {attrs.node.name!r} ({attrs.node.op_type})"
+        try:
+            results = lowering(b, attrs, *inputs)
+        except (WorkbenchError, MemoryError):
+            raise
+        except Exception as problem:
+            raise LoweringError(f"{title} failed on {where}: {problem!r}") from problem
+        values = list(results) if isinstance(results, Iterable) else [results]
+        if results is None or not all(isinstance(value, Value | None) for value in values):
+            raise LoweringError(f"{title} gave {results!r:.60} for {where}; it must return what b.add gives")
+        return values
+
+    return guarded
 
 
 def _like_first_input(op: Op, x: Value, *others: Value) -> TensorType:

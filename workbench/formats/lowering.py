@@ -8,8 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from workbench.errors import ModelError, UnsupportedError, require
+from workbench.errors import LoweringError, ModelError, UnsupportedError, WorkbenchError, require
 from workbench.formats.attributes import Attributes
+from workbench.formats.signatures import Inputs, check_inputs
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.constant import Constant
 from workbench.graph.graph import Graph, Op, Value
@@ -49,13 +50,19 @@ class Dialect:
 
     def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
         """The values of one node's outputs. Raises `UnsupportedError` to decline the node."""
-        results = self.lowerings[attrs.node.op_type](b, attrs, *inputs)
-        return [results] if isinstance(results, Value) else results
+        return call(self.lowerings[attrs.node.op_type], b, attrs, *inputs)
 
     def foreign(self, attrs: Attributes, inputs: Sequence[Value], reason: str) -> Foreign:
         """The stand-in for a node that did not lower."""
         types = [kind or UNKNOWN for name, kind in zip(attrs.node.outputs, attrs.declared, strict=True) if name]
         return Foreign(attrs.node, reason, tuple(types))
+
+
+def call(lowering: Lowering, b: GraphBuilder, attrs: Attributes, *inputs: Any) -> Sequence[Value | None]:
+    """The results of a lowering, once the inputs are seen to be those that it takes."""
+    check_inputs(lowering, inputs)
+    results = lowering(b, attrs, *inputs)
+    return [results] if isinstance(results, Value) else results
 
 
 def fixed(value: Value, what: str) -> Array:
@@ -64,6 +71,13 @@ def fixed(value: Value, what: str) -> Array:
     if data is None:
         raise UnsupportedError(f"{what} must be constant")
     return data
+
+
+def fixed_number(value: Value, what: str) -> Any:
+    """The one number in a constant input."""
+    data = fixed(value, what)
+    require(data.size == 1, f"{what} must be one number, not {value.type}")
+    return data.item()
 
 
 def lower(source: SourceGraph, dialect_named: Callable[[str], Dialect]) -> Graph:
@@ -111,13 +125,18 @@ def lower_node(
 
 @contextmanager
 def _blaming(node: SourceNode, present: Sequence[Value]) -> Iterator[None]:
+    """A lowering says what is wrong with a file through `ModelError`. Any other exception is the lowering's fault."""
     try:
         yield
     except ModelError as problem:
         raise ModelError(f"{_where(node, present)}: {problem}") from problem
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as problem:
-        # A lowering takes the number and kinds of its inputs and attributes on trust, and a damaged file breaks that.
-        raise ModelError(f"{_where(node, present)} has malformed inputs or attributes: {problem}") from problem
+    except (WorkbenchError, MemoryError, RecursionError):
+        raise
+    except Exception as problem:
+        raise LoweringError(
+            f"nn-workbench failed while it translated {_where(node, present)}: {problem!r}. This is a fault in"
+            " nn-workbench, which should either run the node or say what is wrong with it; please report it"
+        ) from problem
 
 
 def _named(node: SourceNode, attrs: Attributes, results: Sequence[Value | None], read: set[str]) -> dict[str, Value]:
@@ -137,11 +156,17 @@ def _check_numbers(op: Op) -> None:
         if (kind := _NUMBERS.get(item.type)) is not None:
             value = getattr(op, item.name)
             if not all(isinstance(number, kind) for number in (value if isinstance(value, tuple | list) else [value])):
-                raise TypeError(f"{item.name} cannot be {value!r:.60}")
+                raise ModelError(f"{item.name} cannot be {value!r:.60}")
 
 
 def _as_op(op: Op) -> Lowering:
-    return lambda b, attrs, *inputs: b.add(op, *inputs)
+    wanted = Inputs.of(op.infer, skip=0)
+
+    def lowering(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
+        wanted.check_count(len(inputs))
+        return b.add(op, *inputs)
+
+    return lowering
 
 
 def _where(node: SourceNode, inputs: Sequence[Value]) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from numbers import Integral
 
+import numpy as np
+
 from workbench.errors import ModelError, require
 from workbench.graph.graph import Value
 from workbench.limits import MAX_PARTS, MAX_RANK, at_most
@@ -27,6 +29,7 @@ def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 def integers(array: Array) -> list[int]:
     at_most(MAX_PARTS, array.size, "numbers in a list of sizes or axes")
+    require(array.dtype.kind in "biu" or np.isfinite(array).all(), "a list of sizes or axes holds an infinity or NaN")
     return [int(item) for item in array.ravel()]
 
 

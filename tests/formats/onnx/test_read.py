@@ -130,7 +130,7 @@ def test_an_empty_list_is_not_taken_for_one_value():
     model = model_of("(float[2] x) => (y)", "y = Unique(x)")
     model.graph.node[0].name = "few"
     model.graph.node[0].attribute.add(name="sorted", type=onnx.AttributeProto.INTS)
-    with pytest.raises(wb.ModelError, match=r"'few'.*'sorted' is an empty list"):
+    with pytest.raises(wb.ModelError, match=r"'few'.*'sorted' must be of ONNX's type INT"):
         load(model)
 
 

@@ -26,6 +26,14 @@ class Config(Attributes):
                 f"its {title} is cut short or damaged ({explain(data) or problem}); fetch it again"
             ) from problem
 
+    def section(self, name: str) -> Mapping[str, Any]:
+        """An entry that holds more entries. It is empty if absent."""
+        entries: Mapping[str, Any] = self._checked(name, {}, lambda value: isinstance(value, dict), "a JSON object")
+        return entries
+
+    def _title(self, name: str) -> str:
+        return f"{name!r} in its {self.node.name}"
+
     def close(self) -> None:
         """Refuse the options that nothing has read or ignored."""
         if unread := sorted(name for name in self.unread if not name.startswith("_")):

@@ -35,6 +35,12 @@ class Network:
         require(self.has(module, parameter), f"its weights lack '{module}.{parameter}', {MISFIT}")
         return self._weights[f"{module}.{parameter}"].shape
 
+    def filters(self, module: str) -> tuple[int, ...]:
+        """The shape of a convolution's weight: filters, channels, height and width."""
+        shape = self.shape(module)
+        require(len(shape) == 4 and min(shape) > 0, f"its weights have '{module}.weight' of {list(shape)}, {MISFIT}")
+        return shape
+
     def weight(self, module: str, parameter: str = "weight", *, transposed: bool = False) -> str:
         self.shape(module, parameter)
         name = f"{module}.{parameter}"

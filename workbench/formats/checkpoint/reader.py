@@ -11,6 +11,7 @@ from workbench.formats.checkpoint.labels import imagenet_labels
 from workbench.formats.checkpoint.network import MISFIT, Network
 from workbench.formats.checkpoint.weights import is_safetensors, read_weights
 from workbench.formats.conventions import transformers
+from workbench.formats.conventions.neighbours import reading
 from workbench.formats.files import ModelFile
 from workbench.graph.metadata import ImageHints, Metadata
 from workbench.graph.source import SourceGraph
@@ -18,6 +19,7 @@ from workbench.graph.source import SourceGraph
 _CONFIG = re.compile(rb'(?s)(\xef\xbb\xbf)?\s*\{.*?"(architectures?|model_type)"\s*:')
 _TIMM_RESNETS = re.compile(r"(wide_|se)?resnex?t\d+[cdst]?(_2|_\d+x\d+d)?")
 _ADVICE = "only ResNet and ViT classifiers are built from a config, so export it to ONNX, or name an ONNX file of it"
+_FETCH_AGAIN = "mend it, or fetch it again"
 # Options of transformers that serve only training, bookkeeping or other heads.
 _IDLE = """attention_probs_dropout_prob chunk_size_feed_forward dtype encoder_stride finetuning_task hidden_dropout_prob
 initializer_range label2id num_labels out_features out_indices output_attentions output_hidden_states pooler_act
@@ -44,39 +46,38 @@ def read(file: ModelFile) -> SourceGraph:
         return Network(read_weights(file.data if is_safetensors(file.data) else file.weights_file("model.safetensors")))
 
     kind = "timm" if "architecture" in config else config.get("model_type")
-    try:
-        if kind not in _BUILDERS:
-            raise UnsupportedError(f"model_type={kind!r} is not supported; {_ADVICE}")
-        return _BUILDERS[kind](file, config, network)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as problem:
-        raise ModelError(f"its config has a malformed entry, or does not fit its weights: {problem!r}") from problem
+    if not isinstance(kind, str) or kind not in _BUILDERS:
+        raise UnsupportedError(f"model_type={kind!r} is not supported; {_ADVICE}")
+    return _BUILDERS[kind](file, config, network)
 
 
 def _timm(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
-    name = config["architecture"]
+    name = config.text("architecture")
     if not _TIMM_RESNETS.fullmatch(name):
         raise UnsupportedError(f"timm's architecture={name!r} is not supported; {_ADVICE}")
-    arguments = Config("model_args", config.get("model_args", {}))
+    arguments = Config("model_args", config.section("model_args"))
     for settings in (config, arguments):
         settings.expect("global_pool", "avg")
     arguments.ignore("num_classes", "in_chans", "drop_rate", "drop_path_rate", "drop_block_rate", "zero_init_last")
     arguments.close()
-    pretrained = config.get("pretrained_cfg", {})
-    tag, image = pretrained.get("tag") or "", transformers.timm_hints(pretrained)
-    labels = transformers.timm_labels({key: config.get(key) for key in ("label_names", "label_descriptions")})
+    pretrained = config.section("pretrained_cfg")
+    tag = str(pretrained.get("tag") or "")
+    with reading("config.json", _FETCH_AGAIN):
+        image = transformers.timm_hints(pretrained)
+        labels = transformers.timm_labels({key: config.get(key) for key in ("label_names", "label_descriptions")})
     if not labels and config.get("num_classes") == 1000 and "in1k" in tag:
         labels = imagenet_labels(online=file.from_hub)
     net = network()
     model = resnet.of_timm(net)
     model.write(net)
-    shape = (None, net.shape(model.stem[0].conv)[1], None, None)
+    shape = (None, net.filters(model.stem[0].conv)[1], None, None)
     return net.graph(f"{name}.{tag}" if tag else name, "timm", shape, Metadata(labels, image, task="classification"))
 
 
 def _resnet(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
     _expect_classifier(config, "ResNet")
     config.expect("hidden_act", "relu")
-    channels = config.get("num_channels", 3)
+    channels = config.integer("num_channels", 3)
     metadata = _metadata(file, config, "ConvNextImageProcessor", ImageHints(size=(224, 224)), channels)
     first_stage, first_unit = (config.get(f"downsample_in_{place}", False) for place in ("first_stage", "bottleneck"))
     net = network()
@@ -90,12 +91,14 @@ def _resnet(file: ModelFile, config: Config, network: Callable[[], Network]) -> 
 
 def _vit(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
     _expect_classifier(config, "ViT")
-    channels, size = config.get("num_channels", 3), transformers.pair(config.get("image_size", 224))
+    channels = config.integer("num_channels", 3)
+    with reading("config.json", _FETCH_AGAIN):
+        size = transformers.pair(config.get("image_size", 224))
     metadata = _metadata(file, config, "ViTImageProcessor", ImageHints(size=size), channels)
     model = vit.VisionTransformer(
-        layers=config.get("num_hidden_layers", 12),
-        heads=config.get("num_attention_heads", 12),
-        epsilon=float(config.get("layer_norm_eps", 1e-12)),
+        layers=config.integer("num_hidden_layers", 12),
+        heads=config.integer("num_attention_heads", 12),
+        epsilon=float(config.number("layer_norm_eps", 1e-12)),
         activation=config.choose("hidden_act", vit.ACTIVATIONS, "gelu"),
     )
     net = network()
@@ -116,6 +119,10 @@ def _metadata(file: ModelFile, config: Config, processor: str, image: ImageHints
     """`image` is what is known without a `preprocessor_config.json`."""
     if (settings := file.neighbour("preprocessor_config.json")) is not None:
         entries = Config.parse("preprocessor_config.json", settings).node.attributes
-        image = replace(transformers.processor_hints(entries, processor), channels={1: "L", 3: "RGB"}.get(channels))
+        with reading("preprocessor_config.json", _FETCH_AGAIN):
+            image = transformers.processor_hints(entries, processor)
+        image = replace(image, channels={1: "L", 3: "RGB"}.get(channels))
     properties = {"problem_type": problem} if (problem := config.get("problem_type")) else {}
-    return Metadata(transformers.labels_of(config.get("id2label", {})), image, properties, "classification")
+    with reading("config.json", _FETCH_AGAIN):
+        labels = transformers.labels_of(config.section("id2label"))
+    return Metadata(labels, image, properties, "classification")

@@ -99,7 +99,7 @@ def _residual(net: Network, x: str, block: Block) -> str:
     for index, unit in enumerate(block.units):
         before = block.units[index - 1] if index else None
         y = net.add("Relu", before.relu, y) if before else y
-        groups = net.shape(before.conv)[0] // net.shape(unit.conv)[1] if before else 1
+        groups = net.filters(before.conv)[0] // net.filters(unit.conv)[1] if before else 1
         y = _conv_norm(net, y, unit, block.stride if index == block.strided else 1, groups)
     if net.has(f"{block.path}.se.fc1"):
         y = _squeeze_excite(net, y, f"{block.path}.se")
@@ -124,6 +124,6 @@ def _conv_norm(net: Network, x: str, unit: Unit, stride: int, groups: int = 1) -
 
 
 def _conv(net: Network, x: str, module: str, stride: int = 1, groups: int = 1) -> str:
-    kernel = net.shape(module)[2:]
+    kernel = net.filters(module)[2:]
     inputs, pads = (x, *net.parameters(module)), tuple(size // 2 for size in kernel) * 2
     return net.add("Conv", module, *inputs, kernel_shape=kernel, strides=(stride, stride), pads=pads, group=groups)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.errors import require
-from workbench.formats.checkpoint.network import INPUT, Network
+from workbench.formats.checkpoint.network import INPUT, MISFIT, Network
 
 _PATCHES = "vit.embeddings.patch_embeddings.projection"
 # Each name that a config may give its activation: the operator and its attributes.
@@ -40,7 +40,9 @@ class VisionTransformer:
         return net.add("Add", f"{path}.output_residual", x, _linear(net, y, f"{path}.output.dense"))
 
     def _attend(self, net: Network, x: str, path: str) -> str:
-        width = net.shape(f"{path}.query")[0]
+        shape = net.shape(f"{path}.query")
+        require(len(shape) == 2 and shape[0] > 0, f"its weights have '{path}.query.weight' of {list(shape)}, {MISFIT}")
+        width = shape[0]
         require(self.heads > 0 and width % self.heads == 0, f"{self.heads} heads do not divide a width of {width}")
         depth = width // self.heads
 
@@ -59,7 +61,7 @@ class VisionTransformer:
 
 
 def _embed(net: Network) -> str:
-    path, kernel = "vit.embeddings", net.shape(_PATCHES)[2:]
+    path, kernel = "vit.embeddings", net.filters(_PATCHES)[2:]
     x = net.add("Conv", _PATCHES, INPUT, *net.parameters(_PATCHES), kernel_shape=kernel, strides=kernel)
     x = net.add("Transpose", f"{path}.patches", net.reshape(f"{path}.flatten", x, [0, 0, -1]), perm=(0, 2, 1))
     batch = net.add("Shape", f"{path}.batch", INPUT, end=1)

@@ -13,9 +13,8 @@ from workbench.tensors.types import Shape
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(name: str, advice: str = "mend it, or move it away to load the model without it") -> Iterator[None]:
     """Around the reading of a file of settings, whose entries may be anything at all."""
-    advice = "mend it, or move it away to load the model without it"
     try:
         yield
     except yaml.YAMLError as problem:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench import ops
+from workbench.errors import require
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.limits import MAX_ROWS, at_most
+from workbench.tensors.types import is_float
 
 
 class Detections(NamedTuple):
@@ -49,6 +51,8 @@ def best_detections(
     A box needs a score above `floor`, and is dropped if a better one overlaps it by more than `overlap`. Up to
     `per_class` survive in each class, and the best `count` of those in each image. Ties go to the lower class.
     """
+    require(is_float(scores.dtype), f"the scores must be floats, not {scores.dtype}")
+    require(count >= 0, f"there cannot be {count} detections")
     at_most(MAX_ROWS, count, "detections")
     limits = np.array([per_class], np.int64), np.array([overlap], np.float32), np.array([floor], np.float32)
     kept = b.add(ops.NonMaxSuppression(), boxes, scores, *limits)

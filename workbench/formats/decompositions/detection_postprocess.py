@@ -36,6 +36,7 @@ class Postprocess:
 
         `offsets` is [B, N, 4 or more], `scores` is [B, N, classes], and `anchors` is [N, 4]: centre and size.
         """
+        require(scores.rank == 3, f"the scores must have three axes, not {scores.type}")
         require(self.classes > 0 and scores.dims[2] in (self.classes, self.classes + 1, None), "the classes do not fit")
         require(0 < self.count <= MAX_ROWS, f"it asks for {self.count} detections")
         if self.classes_per_box > (1 if self.regular else self.classes):

@@ -1,7 +1,10 @@
 """Shapes, axes and orders of axes that a format gives as tensors, often of int32."""
 
+import math
+
 from workbench import ops
-from workbench.formats.lowering import fixed
+from workbench.errors import require
+from workbench.formats.lowering import fixed, fixed_number
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of, integers
@@ -15,7 +18,9 @@ def wide(b: GraphBuilder, x: Value) -> Value:
 
 def number(x: Value, what: str) -> int:
     """The one integer in a constant input."""
-    return int(fixed(x, what).item())
+    value = fixed_number(x, what)
+    require(math.isfinite(value), f"{what} cannot be {value}")
+    return int(value)
 
 
 def transpose_by(b: GraphBuilder, x: Value, perm: Value) -> Value:

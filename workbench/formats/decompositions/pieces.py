@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench import ops
+from workbench.errors import require
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64
@@ -33,7 +34,11 @@ def pad_by_pairs(b: GraphBuilder, op: ops.Pad, x: Value, pairs: Value, fill: Val
     """`pairs` holds the amounts before and after the first axis, then those of the second, and so on."""
     pairs = b.add(ops.Reshape(), b.add(ops.Cast(INT64), pairs), [-1, 2])
     pads = b.add(ops.Reshape(), b.add(ops.Transpose((1, 0)), pairs), [-1])
-    return b.add(op, x, pads, b.add(ops.Reshape(), fill, []) if isinstance(fill, Value) else b.constant(fill, x.dtype))
+    if isinstance(fill, Value):
+        return b.add(op, x, pads, b.add(ops.Reshape(), fill, []))
+    if x.dtype.kind in "iu":
+        require(ops.lowest(x.dtype) <= fill <= ops.highest(x.dtype), f"{x.dtype} cannot be padded with {fill}")
+    return b.add(op, x, pads, b.constant(fill, x.dtype))
 
 
 def reverse(b: GraphBuilder, x: Value, axes: Sequence[int]) -> Value:

@@ -5,13 +5,14 @@ from functools import partial, reduce
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.floor_division import floor_divide
 from workbench.formats.decompositions.operands import number, wide
 from workbench.formats.lowering import fixed
 from workbench.formats.mindspore.dialect import ACTIVATIONS, DIALECT
 from workbench.formats.mindspore.schema import DTYPES
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import axis_of, integers
@@ -126,10 +127,11 @@ def cast(b: GraphBuilder, attrs: Attributes, x: Value, to: Value) -> Value:
 
 @DIALECT.lowers("Softmax")
 def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axis, *others = attrs.ints("axis", [-1])
-    if others:
+    axes = attrs.ints("axis", [-1])
+    require(axes, "it has no axis")
+    if len(axes) > 1:
         raise UnsupportedError("a softmax over several axes is not supported")
-    return b.add(ops.Softmax(axis), x)
+    return b.add(ops.Softmax(axes[0]), x)
 
 
 @DIALECT.lowers("ReduceFusion")
@@ -138,6 +140,7 @@ def reduction(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None =
     kind, mode = attrs.choose("mode", _REDUCTIONS), attrs["mode"]
     listed = [] if axes is None else integers(fixed(axes, "the axes"))
     if attrs["reduce_to_end"]:
+        require(listed, "reduce_to_end needs an axis to start from")
         listed = list(range(axis_of(listed[0], x.rank), x.rank))
     x = b.add(ops.Abs(), x) if mode == "ReduceASum" else x
     x = b.add(ops.Mul(), x, x) if mode in ("ReduceSumSquare", "ReduceL2") else x
@@ -171,6 +174,7 @@ def cumulative_sum(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) ->
 
 
 @DIALECT.lowers("Where")
+@takes(1, 3)
 def where(b: GraphBuilder, attrs: Attributes, condition: Value, *choices: Value) -> Value:
     """With nothing to choose from, the places where the condition holds."""
     if choices:

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.detection_postprocess import Postprocess
 from workbench.formats.decompositions.local_response import local_response
 from workbench.formats.decompositions.normalization import instance_norm, l2_norm, layer_norm, scale_and_shift
 from workbench.formats.decompositions.operands import swap_last_axes, wide
 from workbench.formats.mindspore.dialect import DIALECT
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import axis_of
@@ -35,12 +36,15 @@ def _pair(attrs: Attributes, name: str, default: int = 1) -> tuple[int, ...]:
 
 
 def _padding(attrs: Attributes, name: str) -> Padding:
-    top, bottom, left, right = attrs.ints(name, (0, 0, 0, 0))
+    pads = attrs.ints(name, (0, 0, 0, 0))
+    require(len(pads) == 4, f"{name} must have four numbers, not {list(pads)}")
+    top, bottom, left, right = pads
     meanings: dict[str, Padding] = {"PAD": ((top, bottom), (left, right)), "SAME": "same_upper", "VALID": _NO_PADS}
     return attrs.choose("pad_mode", meanings)
 
 
 @DIALECT.lowers("Conv2DFusion")
+@takes(2, 3)
 def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
     attrs.ignore(*_FROM_WEIGHTS)
     op = ops.Conv(_pair(attrs, "stride"), _pair(attrs, "dilation"), _padding(attrs, "pad_list"), attrs["group"] or 1)
@@ -48,6 +52,7 @@ def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Va
 
 
 @DIALECT.lowers("Conv2dTransposeFusion")
+@takes(2, 3)
 def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
     """Here SAME gives `size * stride`, and `output_paddings` on top of that."""
     attrs.ignore(*_FROM_WEIGHTS, "pad")
@@ -55,6 +60,7 @@ def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value,
     padding = _padding(attrs, "pad_list")
     op = ops.ConvTranspose(_pair(attrs, "stride"), _pair(attrs, "dilation"), padding, attrs["group"] or 1, extras)
     if padding == "same_upper":
+        require(len(op.strides) == len(extras) == 2, "stride and output_paddings must have two numbers each")
         parts = zip(op.window(weights.sizes).spans, op.strides, extras, strict=True)
         totals = [span - stride - extra for span, stride, extra in parts]
         op = replace(op, padding=tuple((int(n / 2), n - int(n / 2)) for n in totals), output_padding=())
@@ -75,6 +81,7 @@ def pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 def full_connection(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None) -> Value:
     """With `use_axis`, the axes before `axis` are kept."""
     attrs.ignore("has_bias")
+    require(weights.rank == 2, f"the weights must be a matrix, not {weights.type}")
     axis = attrs["axis"]
     shape = [*[0] * axis_of(axis, x.rank), weights.sizes[1]] if attrs["use_axis"] else [-1, weights.sizes[1]]
     y = b.add(ops.MatMul(), b.add(ops.Reshape(), x, shape), swap_last_axes(b, weights))
@@ -120,6 +127,7 @@ def shuffle_blocks(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 
 @DIALECT.lowers("BatchNorm", "FusedBatchNorm")
+@takes(3, 5)
 def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
     """Over the last axis. The inputs after `x` end in the mean and the variance; a scale and a shift may come first."""
     attrs.expect("is_training", False)

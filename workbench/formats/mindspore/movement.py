@@ -3,7 +3,8 @@
 import numpy as np
 
 from workbench import ops
-from workbench.formats.attributes import Attributes
+from workbench.errors import require
+from workbench.formats.attributes import Attributes, is_list
 from workbench.formats.decompositions.one_hot import one_hot
 from workbench.formats.decompositions.operands import number, transpose_by, wide
 from workbench.formats.decompositions.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
@@ -13,6 +14,7 @@ from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.lowering import fixed
 from workbench.formats.mindspore.dialect import DIALECT
 from workbench.formats.mindspore.schema import DTYPES
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of, integers
@@ -42,7 +44,12 @@ DIALECT.lowerings.update(
 def _given(b: GraphBuilder, attrs: Attributes, name: str, value: Value | None) -> Value:
     """Integers that may be an input or an attribute. The input wins."""
     attrs.ignore(name)
-    return wide(b, value) if value else b.constant(attrs[name], np.int64)
+    if value:
+        return wide(b, value)
+    given = attrs[name]
+    if is_list(given):
+        require(len({np.shape(row) for row in given}) <= 1, f"the rows of {name} differ in length")
+    return b.constant(given, np.int64)
 
 
 @DIALECT.lowers("Flatten")
@@ -68,6 +75,7 @@ def slice_(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, size: Val
 
 
 @DIALECT.lowers("StridedSlice")
+@takes(3, 4, 5)
 def strided(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> Value:
     """It has TensorFlow's begin, end and strides, or ONNX's starts, ends, axes and steps."""
     if len(operands) == 3:
@@ -109,12 +117,16 @@ def broadcast_to(b: GraphBuilder, attrs: Attributes, x: Value, shape: Value | No
 
 @DIALECT.lowers("ConstantOfShape")
 def constant_of_shape(b: GraphBuilder, attrs: Attributes, shape: Value) -> Value:
-    (value,) = attrs.get("value", [0])
-    return b.add(ops.Expand(), b.constant(value, attrs.choose("data_type", DTYPES)), wide(b, shape))
+    value = np.array(attrs.numbers("value", [0]))
+    require(value.size == 1, "its value must be one number")
+    return b.add(ops.Expand(), b.constant(value.reshape(()).astype(attrs.choose("data_type", DTYPES))), wide(b, shape))
 
 
 @DIALECT.lowers("Range")
+@takes(0, 1, 2, 3)
 def range_(b: GraphBuilder, attrs: Attributes, *bounds: Value) -> Value:
     attrs.ignore("d_type")  # it is that of the inputs, or else int32
-    given = [b.constant(attrs[name], np.int32) for name in ("start", "limit", "delta")]
+    numbers = [attrs[name] for name in ("start", "limit", "delta")]
+    require(all(-(2**31) <= each < 2**31 for each in numbers), f"the bounds {numbers} do not fit in int32")
+    given = [b.constant(each, np.int32) for each in numbers]
     return b.add(ops.Range(), *(b.add(ops.Reshape(), x, []) for x in (bounds if len(bounds) == 3 else given)))

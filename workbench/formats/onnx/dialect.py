@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from workbench.errors import UnsupportedError, require
-from workbench.formats.attributes import Attributes
+from workbench.errors import ModelError, UnsupportedError, require
+from workbench.formats.attributes import Attributes, is_list
 from workbench.formats.files import ModelFile
 from workbench.formats.lowering import Dialect, lower_node
-from workbench.formats.onnx.decode import Decoder, captures_of
+from workbench.formats.onnx.decode import Decoder, Subgraph, captures_of
 from workbench.formats.onnx.encode import node_proto, opsets_of, own_inputs, schema_of
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -24,6 +25,14 @@ OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 # These do no arithmetic in the type of their input, so it may be a 4-bit integer, an 8-bit float or a complex number.
 _ANY_DTYPE = {"Cast", "CastLike", "DequantizeLinear", "Identity", "QuantizeLinear", "Reshape", "Shape", "Transpose"}
+# What an attribute may hold, by its type in the standard. A list's type ends in S.
+_KINDS: dict[str, Any] = {
+    "INT": Integral,
+    "FLOAT": Real,
+    "STRING": str,
+    "TENSOR": (np.ndarray, Real),
+    "GRAPH": Subgraph,
+}
 
 
 class OnnxDialect(Dialect):
@@ -31,6 +40,7 @@ class OnnxDialect(Dialect):
         if problem := _opset_problem(attrs.node):
             raise UnsupportedError(problem)
         _check_inputs(attrs.node)
+        _check_attributes(attrs)
         for value in inputs:
             if value is not None and not is_ordinary(value.dtype) and attrs.node.op_type not in _ANY_DTYPE:
                 raise UnsupportedError(f"an input of {value.dtype} is not supported")
@@ -42,6 +52,7 @@ class OnnxDialect(Dialect):
         if schema_of(node) is None or _opset_problem(node):
             return plain
         _check_inputs(node)
+        _check_attributes(attrs)
         return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString(), _run_lowered)
 
 
@@ -63,6 +74,24 @@ def _check_inputs(node: SourceNode) -> None:
         needed = formal.option == schema.FormalParameterOption.Single
         require(not needed or (at < len(names) and names[at]), f"its input {at} ({formal.name}) is missing")
     require(not any(names[schema.max_input :]), f"it has {len(names)} inputs, but takes at most {schema.max_input}")
+
+
+def _check_attributes(attrs: Attributes) -> None:
+    """Refuse an attribute that is not of the kind that the standard gives it."""
+    node = attrs.node
+    if not node.attributes or (schema := schema_of(node)) is None:
+        return
+    formals = schema.attributes
+    for name, value in node.attributes.items():
+        kind = onnx.AttributeProto.AttributeType.Name(int(formals[name].type)) if name in formals else ""
+        if kind in _KINDS:
+            fits = isinstance(value, _KINDS[kind])
+        elif kind.removesuffix("S") in _KINDS:
+            fits = is_list(value) and all(isinstance(item, _KINDS[kind.removesuffix("S")]) for item in value)
+        else:
+            continue
+        if not fits:
+            raise ModelError(f"attribute {name!r} must be of ONNX's type {kind}, not {value!r:.60}")
 
 
 def _opset_problem(node: SourceNode) -> str | None:

@@ -55,6 +55,8 @@ def _attribute(name: str, value: Any, kind: Any) -> AttributeProto:
 
 
 def _message(value: Any) -> Any:
+    if isinstance(value, int):
+        require(-(2**63) <= value < 2**63, f"the attribute value {value} does not fit in int64")
     if isinstance(value, str):
         return value.encode(errors="surrogateescape")
     if isinstance(value, np.ndarray):

@@ -3,9 +3,10 @@
 import math
 
 from workbench import ops
+from workbench.errors import require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.floor_division import floor_divide
-from workbench.formats.lowering import fixed
+from workbench.formats.lowering import fixed_number
 from workbench.formats.openvino.dialect import DIALECT, broadcasts_as_numpy, choose, lowers, word
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
@@ -103,8 +104,9 @@ def round_(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("Clamp")
 def clamp(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    low, high = float(attrs["min"]), float(attrs["max"])
+    low, high = float(attrs.number("min")), float(attrs.number("max"))
     if x.dtype.kind in "iu":
+        require(low < math.inf and high > -math.inf, f"no integer is between {low} and {high}")
         low = math.ceil(low) if low > ops.lowest(x.dtype) else -math.inf
         high = math.floor(high) if high < ops.highest(x.dtype) else math.inf
     return b.add(ops.Clip(low, high), x)
@@ -112,12 +114,12 @@ def clamp(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("Elu")
 def elu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Elu(float(attrs["alpha"])), x)
+    return b.add(ops.Elu(float(attrs.number("alpha"))), x)
 
 
 @lowers("Selu")
 def selu(b: GraphBuilder, attrs: Attributes, x: Value, alpha: Value, scale: Value) -> Value:
-    return b.add(ops.Mul(), b.add(ops.Elu(fixed(alpha, "alpha").item()), x), fixed(scale, "lambda").item())
+    return b.add(ops.Mul(), b.add(ops.Elu(fixed_number(alpha, "alpha")), x), fixed_number(scale, "lambda"))
 
 
 @lowers("Gelu")
@@ -127,7 +129,7 @@ def gelu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("HardSigmoid")
 def hard_sigmoid(b: GraphBuilder, attrs: Attributes, x: Value, alpha: Value, beta: Value) -> Value:
-    return b.add(ops.HardSigmoid(fixed(alpha, "alpha").item(), fixed(beta, "beta").item()), x)
+    return b.add(ops.HardSigmoid(fixed_number(alpha, "alpha"), fixed_number(beta, "beta")), x)
 
 
 @lowers("Mish")
@@ -142,7 +144,7 @@ def soft_sign(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("Swish")
 def swish(b: GraphBuilder, attrs: Attributes, x: Value, beta: Value | None = None) -> Value:
-    if beta is None or beta.data == 1:
+    if beta is None or (beta.data is not None and beta.data.ravel().tolist() == [1]):
         return b.add(ops.Silu(), x)
     return b.add(ops.Mul(), x, b.add(ops.Sigmoid(), b.add(ops.Mul(), x, beta)))
 
@@ -150,7 +152,7 @@ def swish(b: GraphBuilder, attrs: Attributes, x: Value, beta: Value | None = Non
 @lowers("PReLU", "PRelu")
 def prelu(b: GraphBuilder, attrs: Attributes, x: Value, slope: Value) -> Value:
     if slope.constant and slope.type.size == 1:
-        return b.add(ops.LeakyRelu(fixed(slope, "the slope").item()), x)
+        return b.add(ops.LeakyRelu(fixed_number(slope, "the slope")), x)
     if slope.rank == 1 and x.rank > 2 and x.dims[1] in (slope.dims[0], None):  # one for each channel
         slope = b.add(ops.Unsqueeze(), slope, range(1, x.rank - 1))
     return b.add(ops.PRelu(), x, slope)

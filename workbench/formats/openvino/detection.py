@@ -14,7 +14,7 @@ from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.limits import MAX_ROWS, at_most
 from workbench.ops.axes import axis_of
-from workbench.tensors.types import FLOAT32, INT64
+from workbench.tensors.types import FLOAT32, INT64, is_float
 
 Size = tuple[float, float]  # height, width
 
@@ -22,12 +22,14 @@ Size = tuple[float, float]  # height, width
 @lowers("PriorBoxClustered")
 def prior_box_clustered(b: GraphBuilder, attrs: Attributes, grid: Value, image: Value) -> Value:
     attrs.ignore("flip", "img_size", "img_h", "img_w")  # left by old converters, and not read by OpenVINO
-    step = attrs.get("step", 0)
-    steps = attrs.get("step_h", 0) or step, attrs.get("step_w", 0) or step
+    step = attrs.number("step", 0)
+    steps = attrs.number("step_h", 0) or step, attrs.number("step_w", 0) or step
     grid, image = cast(b, grid, FLOAT32), cast(b, image, FLOAT32)
     pitch = b.constant(steps, FLOAT32) if any(steps) else b.add(ops.Div(), image, grid)
-    sizes = b.constant(list(zip(attrs["height"], attrs["width"], strict=True)), FLOAT32)
-    return _anchors(b, attrs, grid, image, pitch, attrs["offset"], sizes)
+    heights, widths = attrs.numbers("height"), attrs.numbers("width")
+    require(len(heights) == len(widths), f"it has {len(heights)} heights and {len(widths)} widths")
+    sizes = b.constant(list(zip(heights, widths, strict=True)), FLOAT32)
+    return _anchors(b, attrs, grid, image, pitch, attrs.number("offset"), sizes)
 
 
 @lowers("PriorBox")
@@ -36,7 +38,7 @@ def prior_box(b: GraphBuilder, attrs: Attributes, grid: Value, image: Value) -> 
     for name in ("fixed_size", "fixed_ratio", "density"):
         attrs.expect(name, ())
     grid, image = cast(b, grid, FLOAT32), cast(b, image, FLOAT32)
-    step, offset, in_pixels = attrs.get("step", 0), attrs["offset"], attrs.get("scale_all_sizes", True)
+    step, offset, in_pixels = attrs.number("step", 0), attrs.number("offset"), attrs.get("scale_all_sizes", True)
     unit = b.constant(1, FLOAT32) if in_pixels else b.add(ops.Gather(), image, [0])  # MXNet's are shares of the height
     if step == 0:
         pitch, offset = b.add(ops.Div(), image, grid), 0.5
@@ -51,10 +53,12 @@ def prior_box(b: GraphBuilder, attrs: Attributes, grid: Value, image: Value) -> 
 def _prior_sizes(attrs: Attributes, each_has_ratios: bool) -> list[Size]:
     """The anchors of one cell: for each least size, its square, a larger square, and its oblongs."""
     ratios, flip = [1.0], attrs.get("flip", False)
-    for ratio in attrs.get("aspect_ratio", ()):
+    for ratio in attrs.numbers("aspect_ratio", ()):
+        require(ratio > 0, f"an aspect ratio cannot be {ratio}")
         if all(abs(ratio - seen) >= 1e-6 for seen in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
-    least, most = attrs["min_size"], attrs.get("max_size", ())
+    least, most = attrs.numbers("min_size"), attrs.numbers("max_size", ())
+    require(all(side >= 0 for side in (*least, *most)), "an anchor's size cannot be negative")
     if most and not each_has_ratios:
         raise UnsupportedError("max_size without scale_all_sizes is not supported")
     squares_first, sizes = attrs.get("min_max_aspect_ratios_order", True), list[Size]()
@@ -93,6 +97,7 @@ def detection_output(
     """[1, 1, rows, 7] of (image, class, score, x0, y0, x1, y1), by image, then class, then falling score."""
     if refinements:
         raise UnsupportedError("the five-input form, which refines the anchors first, is not supported")
+    require(is_float(scores.dtype), f"the scores must be floats, not {scores.dtype}")
     attrs.expect("share_location", True)
     attrs.expect("decrease_label_id", False)
     attrs.choose("normalized", {True: None}, False)
@@ -104,13 +109,15 @@ def detection_output(
     if attrs.get("clip_before_nms", False):
         boxes = b.add(ops.Clip(0, 1), boxes)
     anchors = b.add(ops.Gather(), b.add(ops.Shape(), boxes), [1])
-    layout = [0, -1, attrs["num_classes"]] if "num_classes" in attrs else b.add(ops.Concat(0), [0], anchors, [-1])
+    layout = (
+        [0, -1, attrs.integer("num_classes")] if "num_classes" in attrs else b.add(ops.Concat(0), [0], anchors, [-1])
+    )
     scores = b.add(ops.Transpose((0, 2, 1)), b.add(ops.Reshape(), scores, layout))
     classes = b.add(ops.Range(), 0, b.add(ops.Gather(), b.add(ops.Shape(), scores), np.array(1)), 1)
-    background = b.add(ops.Equal(), b.add(ops.Unsqueeze(), classes, [1]), attrs.get("background_label_id", 0))
+    background = b.add(ops.Equal(), b.add(ops.Unsqueeze(), classes, [1]), attrs.integer("background_label_id", 0))
     scores = b.add(ops.Where(), background, -math.inf, scores)
 
-    top, count = attrs.get("top_k", -1), attrs["keep_top_k"]
+    top, count = attrs.integer("top_k", -1), attrs.integer("keep_top_k")
     if top > 0:  # only so many of each class enter the suppression
         best, places = b.add_many(ops.TopK(2), scores, b.add(ops.Min(), anchors, top))
         nothing = b.add(ops.Expand(), b.constant(-math.inf, scores.dtype), b.add(ops.Shape(), scores))
@@ -118,7 +125,7 @@ def detection_output(
     if count <= 0:
         count = (top if top > 0 else scores.sizes[2]) * scores.sizes[1]
     at_most(MAX_ROWS, count, "detections")
-    overlap, floor = attrs["nms_threshold"], attrs.get("confidence_threshold", 0)
+    overlap, floor = attrs.number("nms_threshold"), attrs.number("confidence_threshold", 0)
     found = best_detections(b, boxes, scores, overlap=overlap, floor=floor, per_class=count, count=count)
     if attrs.get("clip_after_nms", False):
         found = found._replace(boxes=b.add(ops.Clip(0, 1), found.boxes))
@@ -187,8 +194,13 @@ def non_max_suppression(b: GraphBuilder, attrs: Attributes, boxes: Value, scores
 def region_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """Squashes each anchor's centre, objectness and classes. With `do_softmax` (YOLOv2) it also flattens."""
     attrs.ignore("anchors")  # for whoever decodes the result
-    coords, classes, softmax = attrs["coords"], attrs["classes"], attrs.get("do_softmax", True)
-    every, mask, first, last = attrs["num"], attrs.get("mask", ()), attrs.get("axis", 1), attrs.get("end_axis", 3)
+    coords, classes, softmax = attrs.integer("coords"), attrs.integer("classes"), attrs.get("do_softmax", True)
+    every, mask, first, last = (
+        attrs.integer("num"),
+        attrs.ints("mask", ()),
+        attrs.integer("axis", 1),
+        attrs.integer("end_axis", 3),
+    )
     anchors = every if softmax else len(mask)
     cells = b.add(ops.Reshape(), x, [0, anchors, coords + 1 + classes, -1])
     require(x.dims[1] in (None, anchors * (coords + 1 + classes)), "the channels do not fit the anchors")

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.openvino.dialect import cast, choose, fixed_ints, lowers, vector, word
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axes_of
@@ -34,6 +35,7 @@ _ROUNDINGS: dict[str, ops.Rounding | None] = {
 
 
 @lowers("Interpolate")
+@takes(2, 3, 4)
 def interpolate(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> Value:
     op, antialias = choose(attrs, "mode", _MODES), attrs.get("antialias", False)
     pads = [[*attrs.ints(name, ()), *[0] * x.rank][: x.rank] for name in ("pads_begin", "pads_end")]
@@ -41,18 +43,19 @@ def interpolate(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) 
         x = b.add(ops.Pad(), x, pads[0] + pads[1], 0)
     coordinates: ops.Coordinates
     if attrs.version < 4:
-        axes, target, rounding = sorted(axes_of(attrs["axes"], x.rank)), vector(b, operands[0]), None
+        axes, target, rounding = sorted(axes_of(attrs.ints("axes"), x.rank)), vector(b, operands[0]), None
         # The first version has no word for its coordinates; this is how OpenVINO reads it.
         centred = op.mode == "linear" and not padded and (x.rank, axes) != (4, [2, 3])
         coordinates = "align_corners" if attrs.get("align_corners", True) else "half_pixel" if centred else "asymmetric"
     else:
         by_scale = choose(attrs, "shape_calculation_mode", {"sizes": False, "scales": True})
+        require(attrs.version >= 11 or len(operands) > 1, "its input 2 (scales) is missing")
         sizes, scales, *rest = operands if attrs.version < 11 else (operands[0], *operands)
         target = cast(b, scales, FLOAT32) if by_scale else vector(b, sizes)
         axes = fixed_ints(rest[0], "the axes") if rest else list(range(x.rank))
         rounding = choose(attrs, "nearest_mode", _ROUNDINGS, "round_prefer_floor")
         coordinates = choose(attrs, "coordinate_transformation_mode", _COORDINATES, "half_pixel")
-        op = replace(op, cubic_a=float(attrs.get("cube_coeff", -0.75)))
+        op = replace(op, cubic_a=float(attrs.number("cube_coeff", -0.75)))
         if op.antialias:  # Pillow's modes always measure from the centres of pixels
             coordinates = "half_pixel"
     op = replace(op, coordinates=coordinates, axes=axes_of(axes, x.rank))

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.adaptive_pool import adaptive_pool
@@ -32,7 +32,9 @@ def _padding(attrs: Attributes, count: int) -> Padding:
             return "same_lower"
         case "valid":
             before = after = ()
-    return tuple(zip(before or (0,) * count, after or (0,) * count, strict=True))
+    before, after = before or (0,) * count, after or (0,) * count
+    require(len(before) == len(after), f"pads_begin={list(before)} and pads_end={list(after)} differ in length")
+    return tuple(zip(before, after, strict=True))
 
 
 def _weights(b: GraphBuilder, attrs: Attributes, weights: Value) -> tuple[Value, int]:

@@ -13,6 +13,7 @@ from workbench.formats.decompositions.stacking import stack
 from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.openvino.dialect import DTYPES, HALVES, cast, choose, fixed_ints, lowers, vector, word
 from workbench.formats.openvino.quantization import transposed
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of, length_of
@@ -66,12 +67,12 @@ def transpose(b: GraphBuilder, attrs: Attributes, x: Value, order: Value) -> Val
 
 @lowers("Concat")
 def concat(b: GraphBuilder, attrs: Attributes, *parts: Value) -> Value:
-    return b.add(ops.Concat(attrs["axis"]), *parts)
+    return b.add(ops.Concat(attrs.integer("axis")), *parts)
 
 
 @lowers("Split")
 def split(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> tuple[Value, ...]:
-    require(attrs["num_splits"] == len(attrs.node.outputs), "num_splits is not the number of outputs")
+    require(attrs.integer("num_splits") == len(attrs.node.outputs), "num_splits is not the number of outputs")
     return b.add_many(ops.Split(number(axis, "the axis"), len(attrs.node.outputs)), x)
 
 
@@ -81,6 +82,7 @@ def variadic_split(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value, si
 
 
 @lowers("Slice")
+@takes(4, 5)
 def slice_(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> Value:
     starts, ends, steps, *axes = (vector(b, operand) for operand in operands)
     return b.add(ops.Slice(), x, starts, ends, axes[0] if axes else range(starts.sizes[0]), steps)
@@ -142,6 +144,7 @@ def tile(b: GraphBuilder, attrs: Attributes, x: Value, repeats: Value) -> Value:
 
 
 @lowers("Range")
+@takes(3)
 def range_(b: GraphBuilder, attrs: Attributes, *bounds: Value) -> Value:
     dtype = choose(attrs, "output_type", DTYPES) if "output_type" in attrs else bounds[0].dtype
     return b.add(ops.Range(), *(cast(b, bound, FLOAT32 if dtype in HALVES else dtype) for bound in bounds))
@@ -152,12 +155,12 @@ def one_hot_(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, o
     if word(attrs, "negative_indices_mode", "ignore_negative", "normalize") == "normalize":
         wrapped = b.add(ops.Add(), indices, cast(b, depth, indices.dtype))
         indices = b.add(ops.Where(), b.add(ops.Less(), indices, 0), wrapped, indices)
-    return one_hot(b, indices, depth, on, off, attrs["axis"])
+    return one_hot(b, indices, depth, on, off, attrs.integer("axis"))
 
 
 @lowers("Gather")
 def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: Value) -> Value:
-    along, batch = number(axis, "the axis"), attrs.get("batch_dims", 0)
+    along, batch = number(axis, "the axis"), attrs.integer("batch_dims", 0)
     if batch == 0:
         return b.add(ops.Gather(along), x, indices)
     along, batch = axis_of(along, x.rank), batch + indices.rank if batch < 0 else batch
@@ -177,12 +180,12 @@ def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: V
 
 @lowers("GatherElements")
 def gather_elements(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
-    return b.add(ops.GatherElements(attrs["axis"]), x, indices)
+    return b.add(ops.GatherElements(attrs.integer("axis")), x, indices)
 
 
 @lowers("GatherND")
 def gather_nd(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
-    batch = attrs.get("batch_dims", 0)
+    batch = attrs.integer("batch_dims", 0)
     y = b.add(ops.GatherND(batch), x, cast(b, indices, INT64))
     if attrs.version >= 8 or batch < 2:
         return y
@@ -221,7 +224,7 @@ def shuffle_blocks(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
         raise UnsupportedError("only two spatial axes are supported")
     kind = ops.DepthToSpace if attrs.node.op_type == "DepthToSpace" else ops.SpaceToDepth
     return b.add(
-        kind(attrs.get("block_size", 1), choose(attrs, "mode", {"blocks_first": False, "depth_first": True})), x
+        kind(attrs.integer("block_size", 1), choose(attrs, "mode", {"blocks_first": False, "depth_first": True})), x
     )
 
 
@@ -235,8 +238,8 @@ def shuffle_batch(b: GraphBuilder, attrs: Attributes, x: Value, block: Value, be
 
 @lowers("ShuffleChannels")
 def shuffle_channels(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axis, shape = axis_of(attrs.get("axis", 1), x.rank), b.add(ops.Shape(), x)
+    axis, shape = axis_of(attrs.integer("axis", 1), x.rank), b.add(ops.Shape(), x)
     after = b.add(ops.Gather(), shape, range(axis + 1, x.rank))
-    groups = b.add(ops.Reshape(), x, b.add(ops.Concat(0), [*[0] * axis, attrs.get("group", 1), -1], after))
+    groups = b.add(ops.Reshape(), x, b.add(ops.Concat(0), [*[0] * axis, attrs.integer("group", 1), -1], after))
     swap = ops.Transpose((*range(axis), axis + 1, axis, *range(axis + 2, x.rank + 1)))
     return b.add(ops.Reshape(), b.add(swap, groups), shape)

@@ -13,6 +13,7 @@ from workbench import ops
 from workbench.errors import require
 from workbench.formats.attributes import Attributes
 from workbench.formats.openvino.dialect import DTYPES, HALVES, broadcasts_as_numpy, cast, choose, lowers
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import FLOAT32, Array, DType, Quant
@@ -100,10 +101,11 @@ def shift_or_scale(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Va
 
 
 @lowers("FakeQuantize")
+@takes(5)
 def fake_quantize(b: GraphBuilder, attrs: Attributes, x: Value, *ranges: Value) -> Value:
     """Rounds to one of `levels` evenly spaced values of the input range, and gives its like in the output range."""
     broadcasts_as_numpy(attrs)
-    steps, x = int(attrs["levels"]) - 1, _unpacked(b, x)
+    steps, x = attrs.integer("levels") - 1, _unpacked(b, x)
     require(steps > 0, "there must be at least two levels")
     low, high, out_low, out_high = ranges
     if steps in (254, 255) and x.dtype == FLOAT32 and x.shape is not None:

@@ -2,6 +2,7 @@
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.lowering import fixed_number
 from workbench.formats.openvino.dialect import DTYPES, cast, choose, lowers, vector, word
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -37,7 +38,7 @@ def reduce_l2(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Valu
 
 @lowers("SoftMax", "Softmax", "LogSoftmax")
 def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add((ops.LogSoftmax if attrs.node.op_type == "LogSoftmax" else ops.Softmax)(attrs.get("axis", 1)), x)
+    return b.add((ops.LogSoftmax if attrs.node.op_type == "LogSoftmax" else ops.Softmax)(attrs.integer("axis", 1)), x)
 
 
 @lowers("CumSum")
@@ -50,9 +51,9 @@ def cumulative_sum(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value | N
 def top_k(b: GraphBuilder, attrs: Attributes, x: Value, k: Value) -> tuple[Value, Value]:
     """Also how arg-max is stored."""
     attrs.ignore("stable")  # ours always is
-    axis, largest = attrs["axis"], choose(attrs, "mode", {"max": True, "min": False})
+    axis, largest = attrs.integer("axis"), choose(attrs, "mode", {"max": True, "min": False})
     by_index = word(attrs, "sort", "value", "index", "none") == "index"
-    if k.data == 1:
+    if k.data is not None and fixed_number(k, "k") == 1:
         indices = b.add((ops.ArgMax if largest else ops.ArgMin)(axis), x)
         values = b.add((ops.ReduceMax if largest else ops.ReduceMin)(), x, [axis])
     else:

@@ -10,6 +10,7 @@ from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.stacking import stack, unstack
 from workbench.formats.openvino.dialect import DTYPES, cast, choose, lowers
+from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64
@@ -54,6 +55,7 @@ def _gru(b: GraphBuilder, attrs: Attributes, recurrence: Value, bias: Value) -> 
 
 
 @lowers("LSTMSequence", "GRUSequence")
+@takes(6, 7)
 def recurrent(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> list[Value]:
     """x is [B, T, inputs]. The results are the outputs [B, directions, T, size] and the last states."""
     *starts, lengths, weights, recurrences, biases = operands

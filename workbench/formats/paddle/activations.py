@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 from workbench import ops
+from workbench.errors import ModelError
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.formulas import FORMULAS, Formula
 from workbench.formats.paddle.dialect import lowers, scalar, spelt
@@ -49,12 +50,12 @@ def round_(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("relu6")
 def relu6(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Clip(0.0, attrs.get("threshold", 6.0)), x)
+    return b.add(ops.Clip(0.0, attrs.number("threshold", 6.0)), x)
 
 
 @lowers("hardtanh", old="brelu")
 def hardtanh(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Clip(attrs["t_min"], attrs["t_max"]), x)
+    return b.add(ops.Clip(attrs.number("t_min"), attrs.number("t_max")), x)
 
 
 @lowers("clip", "X Min|min Max|max")
@@ -67,7 +68,7 @@ def clip(b: GraphBuilder, attrs: Attributes, x: Value, low: Value, high: Value) 
 
 @lowers("leaky_relu")
 def leaky_relu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.LeakyRelu(attrs[spelt(attrs, "negative_slope", "alpha")]), x)
+    return b.add(ops.LeakyRelu(attrs.number(spelt(attrs, "negative_slope", "alpha"))), x)
 
 
 @lowers("prelu", "X Alpha")
@@ -80,7 +81,7 @@ def prelu(b: GraphBuilder, attrs: Attributes, x: Value, slopes: Value) -> Value:
 
 @lowers("elu")
 def elu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Elu(attrs["alpha"]), x)
+    return b.add(ops.Elu(attrs.number("alpha")), x)
 
 
 @lowers("selu")
@@ -90,7 +91,7 @@ def selu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("celu")
 def celu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Mul(), b.add(ops.Elu(), b.add(ops.Div(), x, attrs["alpha"])), attrs["alpha"])
+    return b.add(ops.Mul(), b.add(ops.Elu(), b.add(ops.Div(), x, attrs.number("alpha"))), attrs.number("alpha"))
 
 
 @lowers("gelu")
@@ -106,7 +107,7 @@ def swish(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("hardsigmoid", old="hard_sigmoid")
 def hard_sigmoid(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.HardSigmoid(attrs["slope"], attrs["offset"]), x)
+    return b.add(ops.HardSigmoid(attrs.number("slope"), attrs.number("offset")), x)
 
 
 @lowers("hardswish", old="hard_swish")
@@ -118,7 +119,7 @@ def hard_swish(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("softplus")
 def softplus(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    beta, threshold = attrs.get("beta", 1.0), attrs.get(spelt(attrs, "threshold", "lambda"), 20.0)
+    beta, threshold = attrs.number("beta", 1.0), attrs.number(spelt(attrs, "threshold", "lambda"), 20.0)
     if beta == 1 and threshold >= 20:  # from there on, the curve is the line in float32
         return b.add(ops.Softplus(), x)
     scaled = b.add(ops.Mul(), x, beta)
@@ -133,25 +134,27 @@ def mish(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("hardshrink", old="hard_shrink")
 def hard_shrink(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Where(), b.add(ops.LessOrEqual(), b.add(ops.Abs(), x), attrs["threshold"]), 0, x)
+    return b.add(ops.Where(), b.add(ops.LessOrEqual(), b.add(ops.Abs(), x), attrs.number("threshold")), 0, x)
 
 
 @lowers("softshrink")
 def soft_shrink(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    limit = attrs[spelt(attrs, "threshold", "lambda")]
+    limit = attrs.number(spelt(attrs, "threshold", "lambda"))
     return b.add(ops.Sub(), x, b.add(ops.Clip(-limit, limit), x))
 
 
 @lowers("thresholded_relu")
 def thresholded_relu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.Where(), b.add(ops.Greater(), x, attrs["threshold"]), x, attrs.get("value", 0.0))
+    return b.add(ops.Where(), b.add(ops.Greater(), x, attrs.number("threshold")), x, attrs.get("value", 0.0))
 
 
 @lowers("dropout", "X Seed dropout_prob|p")
-def dropout(b: GraphBuilder, attrs: Attributes, x: Value, seed: Value | None, rate: Value) -> Value:
+def dropout(b: GraphBuilder, attrs: Attributes, x: Value, seed: Value | None, rate: Value | None) -> Value:
     attrs.expect("is_test", True)
     attrs.ignore("seed", "fix_seed")
     name = spelt(attrs, "mode", "dropout_implementation")
     if attrs.choose(name, {"upscale_in_train": True, "downgrade_in_infer": False}, "downgrade_in_infer"):
         return b.add(ops.Identity(), x)
+    if rate is None:
+        raise ModelError("its rate is missing")
     return b.add(ops.Mul(), x, b.add(ops.Sub(), 1, scalar(b, rate, x.dtype)))

@@ -20,7 +20,7 @@ from workbench.tensors.types import BOOL, INT64
 
 def _aligned(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> list[Value]:
     """A `.pdmodel` may name the axis of the larger operand at which the smaller one starts."""
-    axis = attrs.get("axis", -1)
+    axis = attrs.integer("axis", -1)
     if axis == -1:
         return [x, y]
     lacking = [max(x.rank, y.rank) - axis - each.rank for each in (x, y)]
@@ -90,7 +90,7 @@ def power(b: GraphBuilder, attrs: Attributes, x: Value, exponent: Value) -> Valu
 
 @lowers("scale", "X ScaleTensor|scale")
 def scale(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value) -> Value:
-    factor, bias = scalar(b, factor, x.dtype), attrs.get("bias", 0.0)
+    factor, bias = scalar(b, factor, x.dtype), attrs.number("bias", 0.0)
     if attrs.get("bias_after_scale", True):
         return b.add(ops.Add(), b.add(ops.Mul(), x, factor), bias)
     return b.add(ops.Mul(), b.add(ops.Add(), x, bias), factor)
@@ -107,7 +107,7 @@ def matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
     attrs.expect("head_number", 1)
     x = swap_last_axes(b, x) if attrs.get(spelt(attrs, "transpose_x", "trans_x", "transpose_X")) else x
     y = swap_last_axes(b, y) if attrs.get(spelt(attrs, "transpose_y", "trans_y", "transpose_Y")) else y
-    product, alpha = b.add(ops.MatMul(), x, y), attrs.get("alpha", 1)
+    product, alpha = b.add(ops.MatMul(), x, y), attrs.number("alpha", 1)
     return product if alpha == 1 else b.add(ops.Mul(), product, alpha)
 
 
@@ -115,7 +115,7 @@ def matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
 def fully_connected(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
     attrs.expect("y_num_col_dims", 1)
     attrs.ignore("scale_x", "scale_y", "scale_out")  # of oneDNN's int8 kernel
-    return b.add(ops.MatMul(), b.add(ops.Reshape(), x, [0] * attrs.get("x_num_col_dims", 1) + [-1]), weights)
+    return b.add(ops.MatMul(), b.add(ops.Reshape(), x, [0] * attrs.integer("x_num_col_dims", 1) + [-1]), weights)
 
 
 @lowers("einsum", "*Operands")
@@ -141,17 +141,17 @@ lowers("min amin all", _REDUCED, "reduce_min reduce_amin reduce_all")(partial(_r
 
 
 @lowers("logsumexp", _REDUCED)
-def logsumexp(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Value:
-    everything = attrs.get("reduce_all", False) or length_of(axes) == 0
-    largest = b.add(ops.ReduceMax(), x, *([] if everything else [axes]))
+def logsumexp(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None) -> Value:
+    everything = attrs.get("reduce_all", False) or (axes is not None and length_of(axes) == 0)
+    largest = b.add(ops.ReduceMax(), x, *([] if everything or axes is None else [axes]))
     total = _reduce(ops.ReduceSum, b, attrs, b.add(ops.Exp(), b.add(ops.Sub(), x, largest)), axes)
     return b.add(ops.Add(), b.add(ops.Log(), total), _reduce(ops.ReduceMax, b, attrs, largest, axes))
 
 
 @lowers("p_norm", "X #axis")
-def p_norm(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
+def p_norm(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value | None) -> Value:
     attrs.ignore("epsilon")  # of the gradient
-    order, axes, x = attrs["porder"], None if attrs.get("asvector") else axis, b.add(ops.Abs(), x)
+    order, axes, x = attrs.number("porder"), None if attrs.get("asvector") else axis, b.add(ops.Abs(), x)
     if math.isinf(order):
         return _reduce(ops.ReduceMax if order > 0 else ops.ReduceMin, b, attrs, x, axes)
     if order == 0:
@@ -178,17 +178,17 @@ def arg_extreme(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Va
 @lowers("topk", "X #K|k -> Out Indices", old="top_k top_k_v2")
 def top_k(b: GraphBuilder, attrs: Attributes, x: Value, k: Value) -> Sequence[Value]:
     attrs.ignore("sorted")  # any order will do where it is off
-    return b.add_many(ops.TopK(attrs.get("axis", -1), attrs.get("largest", True)), x, k)
+    return b.add_many(ops.TopK(attrs.integer("axis", -1), attrs.get("largest", True)), x, k)
 
 
 @lowers("argsort", "X -> Out Indices")
 def argsort(b: GraphBuilder, attrs: Attributes, x: Value) -> Sequence[Value]:
     attrs.ignore("stable")  # ours always is
-    size = b.add(ops.Gather(), b.add(ops.Shape(), x), [attrs["axis"]])
-    return b.add_many(ops.TopK(attrs["axis"], attrs["descending"]), x, size)
+    size = b.add(ops.Gather(), b.add(ops.Shape(), x), [attrs.integer("axis")])
+    return b.add_many(ops.TopK(attrs.integer("axis"), attrs["descending"]), x, size)
 
 
 @lowers("softmax log_softmax")
 def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     attrs.ignore("data_format")  # of cuDNN's kernel; the axis decides
-    return b.add((ops.Softmax if attrs.node.op_type == "softmax" else ops.LogSoftmax)(attrs.get("axis", -1)), x)
+    return b.add((ops.Softmax if attrs.node.op_type == "softmax" else ops.LogSoftmax)(attrs.integer("axis", -1)), x)

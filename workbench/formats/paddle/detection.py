@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench import ops
+from workbench.errors import require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.detection import decode_boxes, halves
 from workbench.formats.decompositions.stacking import stack
 from workbench.formats.paddle.dialect import cast, lowers
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.tensors.types import FLOAT32
+from workbench.tensors.types import FLOAT32, is_float
 
 _INT32 = np.dtype(np.int32)
 
@@ -33,15 +34,18 @@ def multiclass_nms(b: GraphBuilder, attrs: Attributes, boxes: Value, scores: Val
     """Rows of (class, score, box), by image and then by class; each row's box among all; and each image's count."""
     attrs.expect("nms_eta", 1.0)
     images, classes, count = (_size(b, scores, axis) for axis in range(3))
-    if attrs["background_label"] >= 0:
-        background = b.add(ops.Equal(), b.add(ops.Range(), 0, classes, 1), attrs["background_label"])
+    require(is_float(scores.dtype), f"the scores must be floats, not {scores.dtype}")
+    if attrs.integer("background_label") >= 0:
+        background = b.add(ops.Equal(), b.add(ops.Range(), 0, classes, 1), attrs.integer("background_label"))
         scores = b.add(ops.Where(), b.add(ops.Unsqueeze(), background, [1]), -math.inf, scores)
-    if attrs["nms_top_k"] >= 0:
-        best, places = b.add_many(ops.TopK(), scores, b.add(ops.Min(), _size(b, scores, [2]), attrs["nms_top_k"]))
+    if attrs.integer("nms_top_k") >= 0:
+        best, places = b.add_many(
+            ops.TopK(), scores, b.add(ops.Min(), _size(b, scores, [2]), attrs.integer("nms_top_k"))
+        )
         nothing = b.add(ops.Expand(), np.array(-math.inf, scores.dtype), b.add(ops.Shape(), scores))
         scores = b.add(ops.ScatterElements(axis=2), nothing, places, best)
     extents = boxes if attrs["normalized"] else b.add(ops.Add(), boxes, np.array([0, 0, 1, 1], np.float32))
-    limits = (np.array([attrs[name]], np.float32) for name in ("nms_threshold", "score_threshold"))
+    limits = (np.array([attrs.number(name)], np.float32) for name in ("nms_threshold", "score_threshold"))
     rows = b.add(ops.NonMaxSuppression(), extents, scores, _size(b, scores, [2]), *limits)
 
     def owned() -> Value:
@@ -49,9 +53,11 @@ def multiclass_nms(b: GraphBuilder, attrs: Attributes, boxes: Value, scores: Val
         each = b.add(ops.Unsqueeze(), b.add(ops.Range(), 0, images, 1), [1])
         return b.add(ops.Equal(), each, b.add(ops.Gather(1), rows, np.array(0)))
 
-    if attrs["keep_top_k"] >= 0:
+    if attrs.integer("keep_top_k") >= 0:
         merits = b.add(ops.Where(), owned(), b.add(ops.GatherND(), scores, rows), -math.inf)
-        best, places = b.add_many(ops.TopK(), merits, b.add(ops.Min(), _size(b, rows, [0]), attrs["keep_top_k"]))
+        best, places = b.add_many(
+            ops.TopK(), merits, b.add(ops.Min(), _size(b, rows, [0]), attrs.integer("keep_top_k"))
+        )
         marks = b.add(ops.Expand(), np.array(False), b.add(ops.Shape(), merits))
         marks = b.add(ops.ScatterElements(axis=1), marks, places, b.add(ops.Greater(), best, -math.inf))
         rows = b.add(ops.Gather(), rows, b.add(ops.Gather(), b.add(ops.NonZero(), marks), np.array(1)))
@@ -70,8 +76,10 @@ def yolo_box(b: GraphBuilder, attrs: Attributes, x: Value, image_sizes: Value) -
     """Boxes in the pixels of each image, and class scores. Both are zero where the confidence is too low."""
     attrs.expect("iou_aware", False)
     attrs.ignore("iou_aware_factor")
-    anchors = np.array(attrs["anchors"], np.float32).reshape(-1, 1, 1, 2) / np.float32(attrs["downsample_ratio"])
-    classes, stretch = attrs["class_num"], attrs.get("scale_x_y", 1.0)
+    anchors = np.array(attrs.numbers("anchors"), np.float32).reshape(-1, 1, 1, 2) / np.float32(
+        attrs.integer("downsample_ratio")
+    )
+    classes, stretch = attrs.integer("class_num"), attrs.number("scale_x_y", 1.0)
     shape = b.add(ops.Concat(0), [0, len(anchors), 5 + classes], _size(b, x, [2, 3]))
     cells = b.add(ops.Transpose((0, 1, 3, 4, 2)), b.add(ops.Reshape(), x, shape))  # [N, anchors, H, W, 5 + classes]
     shifts, growths, confidence, scores = b.add_many(ops.Split(-1, 4), cells, [2, 2, 1, classes])
@@ -83,7 +91,7 @@ def yolo_box(b: GraphBuilder, attrs: Attributes, x: Value, image_sizes: Value) -
     if attrs.get("clip_bbox", True):
         low, high = b.add(ops.Relu(), low), b.add(ops.Min(), high, b.add(ops.Sub(), pixels, 1))
     confidence = b.add(ops.Sigmoid(), confidence)
-    weak = b.add(ops.Less(), confidence, attrs["conf_thresh"])
+    weak = b.add(ops.Less(), confidence, attrs.number("conf_thresh"))
     boxes, scores = b.add(ops.Concat(-1), low, high), b.add(ops.Mul(), b.add(ops.Sigmoid(), scores), confidence)
     return [
         b.add(ops.Reshape(), b.add(ops.Where(), weak, 0, y), [0, -1, n]) for y, n in ((boxes, 4), (scores, classes))
@@ -94,24 +102,24 @@ def yolo_box(b: GraphBuilder, attrs: Attributes, x: Value, image_sizes: Value) -
 def prior_box(b: GraphBuilder, attrs: Attributes, features: Value, image: Value) -> Sequence[Value]:
     """Anchors and their variances, each [H, W, anchors, 4], in fractions of the image."""
     pixels, cells = (cast(b, _size(b, x, [3, 2]), FLOAT32) for x in (image, features))
-    steps = np.array([attrs["step_w"], attrs["step_h"]], np.float32)
-    centres = b.add(ops.Add(), b.add(ops.Unsqueeze(), _grid(b, features), [2]), attrs["offset"])
+    steps = np.array([attrs.number("step_w"), attrs.number("step_h")], np.float32)
+    centres = b.add(ops.Add(), b.add(ops.Unsqueeze(), _grid(b, features), [2]), attrs.number("offset"))
     centres = b.add(ops.Mul(), centres, steps if steps.all() else b.add(ops.Div(), pixels, cells))
     reach = np.array(_anchor_sizes(attrs), np.float32) / 2
     boxes = b.add(
         ops.Concat(-1), *(b.add(ops.Div(), b.add(op, centres, reach), pixels) for op in (ops.Sub(), ops.Add()))
     )
     boxes = b.add(ops.Clip(0.0, 1.0), boxes) if attrs["clip"] else boxes
-    return [boxes, b.add(ops.Expand(), np.array(attrs["variances"], np.float32), b.add(ops.Shape(), boxes))]
+    return [boxes, b.add(ops.Expand(), np.array(attrs.numbers("variances"), np.float32), b.add(ops.Shape(), boxes))]
 
 
 def _anchor_sizes(attrs: Attributes) -> list[tuple[float, float]]:
     ratios, flip, largest = [1.0], attrs["flip"], attrs.get("max_sizes")
-    for ratio in attrs["aspect_ratios"]:
+    for ratio in attrs.numbers("aspect_ratios"):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
     sizes, squares_first = [], attrs.get("min_max_aspect_ratios_order", False)
-    for index, side in enumerate(attrs["min_sizes"]):
+    for index, side in enumerate(attrs.numbers("min_sizes")):
         shaped = [(side * ratio**0.5, side / ratio**0.5) for ratio in ratios]
         if largest:
             between = math.sqrt(side * largest[index])

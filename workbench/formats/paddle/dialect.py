@@ -19,13 +19,13 @@ import numpy as np
 
 from workbench import ops
 from workbench.errors import UnsupportedError
-from workbench.formats.attributes import Attributes
-from workbench.formats.lowering import Dialect, L, Lowering
+from workbench.formats.attributes import Attributes, is_list
+from workbench.formats.lowering import Dialect, L, Lowering, call
 from workbench.formats.paddle.schema import DTYPE_BY_NAME
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.graph.source import SourceNode
-from workbench.tensors.types import INT64, DType
+from workbench.tensors.types import INT64, Array, DType
 
 DIALECT = Dialect("paddle")
 
@@ -111,8 +111,7 @@ def _lower(b: GraphBuilder, attrs: Attributes, *inputs: Value | None) -> Sequenc
     operands = [_operand(b, attrs, ports, word, str(place)) for place, word in enumerate(form.operands)]
     if ports:
         raise UnsupportedError(f"input {', '.join(ports)} is not supported")
-    results = form.lowering(b, attrs, *operands)
-    results = [results] if isinstance(results, Value) else list(results)
+    results = list(call(form.lowering, b, attrs, *operands))
     for index, (y, declared) in enumerate(zip(results, attrs.declared, strict=False)):
         if y is not None and y.shape == () and declared is not None and declared.shape == (1,):
             results[index] = b.add(ops.Reshape(), y, [1])  # before 2.5, Paddle had no tensors without axes
@@ -124,14 +123,19 @@ def _operand(
 ) -> Value | list[Value] | None:
     """Takes what it uses out of `ports`."""
     found = [ports.pop(source) for source in (place, *_sources(word)) if source in ports]
-    constants = [np.array(attrs[source]) for source in _sources(word) if source in attrs]
-    values = found[0] if found else [b.constant(data) for data in constants[:1]]
+    given = [source for source in _sources(word) if source in attrs]
+    attrs.ignore(*given)  # only the first source that is present counts
+    values = found[0] if found else [b.constant(_as_array(attrs, source)) for source in given[:1]]
     if word.startswith("*"):
         return values
     if not word.startswith("#") or not values:
         return values[0] if values else None
     parts = [cast(b, x if len(x.shape or ()) == 1 else b.add(ops.Reshape(), x, [-1]), INT64) for x in values]
     return b.add(ops.Concat(0), *parts) if parts[1:] else parts[0]
+
+
+def _as_array(attrs: Attributes, name: str) -> Array:
+    return np.array(attrs.numbers(name) if is_list(attrs[name]) else attrs.number(name))
 
 
 def _sources(word: str) -> list[str]:

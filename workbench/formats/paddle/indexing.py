@@ -31,21 +31,25 @@ def slice_(b: GraphBuilder, attrs: Attributes, x: Value, starts: Value, ends: Va
 @lowers(
     "set_value_with_tensor set_value_with_tensor_", f"Input ValueTensor {_BOUNDS} #StepsTensorList|steps", "set_value"
 )
-def set_value(b: GraphBuilder, attrs: Attributes, x: Value, values: Value | None, *bounds: Value) -> Value:
+def set_value(
+    b: GraphBuilder, attrs: Attributes, x: Value, values: Value | None, starts: Value, ends: Value, steps: Value | None
+) -> Value:
     """`x[...] = values`. Slicing a tensor of each element's place tells where they go."""
     attrs.expect("none_axes", [])
     attrs.ignore(*(name for name in attrs.node.attributes if name.endswith("values") or name in ("shape", "dtype")))
     shape = b.add(ops.Shape(), x)
     places = b.add(ops.Range(), 0, b.add(ops.ReduceProd(keepdims=False), shape), 1)
-    places = slice_(b, attrs, b.add(ops.Reshape(), places, shape), *bounds)
+    places = slice_(b, attrs, b.add(ops.Reshape(), places, shape), starts, ends, steps)
     values = b.add(ops.Expand(), values or listed_values(b, attrs, x.dtype), b.add(ops.Shape(), places))
     flat = (b.add(ops.Reshape(), item, [-1]) for item in (x, places, cast(b, values, x.dtype)))
     return b.add(ops.Reshape(), b.add(ops.ScatterElements(), *flat), shape)
 
 
 @lowers("set_value set_value_", "x #starts #ends #steps", old="")
-def set_constant(b: GraphBuilder, attrs: Attributes, x: Value, *bounds: Value) -> Value:
-    return set_value(b, attrs, x, None, *bounds)
+def set_constant(
+    b: GraphBuilder, attrs: Attributes, x: Value, starts: Value, ends: Value, steps: Value | None
+) -> Value:
+    return set_value(b, attrs, x, None, starts, ends, steps)
 
 
 @lowers("gather", "X Index Axis|axis")
@@ -57,7 +61,7 @@ def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: V
 
 @lowers("index_select", "X Index")
 def index_select(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
-    return b.add(ops.Gather(attrs[spelt(attrs, "axis", "dim")]), x, indices)
+    return b.add(ops.Gather(attrs.integer(spelt(attrs, "axis", "dim"))), x, indices)
 
 
 @lowers("gather_nd", "X Index")
@@ -67,7 +71,7 @@ def gather_nd(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> V
 
 @lowers("take_along_axis", "Input Index -> Result")
 def take_along_axis(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
-    return b.add(ops.GatherElements(attrs[spelt(attrs, "axis", "Axis")]), x, indices)
+    return b.add(ops.GatherElements(attrs.integer(spelt(attrs, "axis", "Axis"))), x, indices)
 
 
 @lowers("scatter_nd_add", "X Index Updates")
@@ -79,7 +83,7 @@ def scatter_nd_add(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
 def embedding(b: GraphBuilder, attrs: Attributes, indices: Value, table: Value) -> Value:
     attrs.ignore("sparse", "is_sparse", "is_distributed", "remote_prefetch")  # of training
     attrs.ignore("epmap", "height_sections", "slot", "table_names", "trainer_id")  # of its parameter servers
-    rows, padding = b.add(ops.Gather(), table, indices), attrs.get("padding_idx", -1)
+    rows, padding = b.add(ops.Gather(), table, indices), attrs.integer("padding_idx", -1)
     if padding == -1:
         return rows
     return b.add(ops.Where(), b.add(ops.Unsqueeze(), b.add(ops.Equal(), indices, padding), [-1]), 0, rows)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions import normalization
 from workbench.formats.decompositions.adaptive_pool import adaptive_pool
@@ -40,7 +40,7 @@ def _convolution(attrs: Attributes) -> tuple[tuple[int, ...], tuple[int, ...], P
     strides, dilations = attrs.ints("strides"), attrs.ints("dilations")
     padding = _padding(attrs, len(strides))
     dilations = (1,) * len(strides) if padding == "same_upper" else dilations  # Paddle drops them with SAME
-    return strides, dilations, padding, attrs["groups"]
+    return strides, dilations, padding, attrs.integer("groups")
 
 
 @lowers("conv2d depthwise_conv2d conv3d", "Input Filter -> Output")
@@ -71,6 +71,7 @@ def pool(b: GraphBuilder, attrs: Attributes, x: Value, sizes: Value) -> Value:
     if whole or (adaptive and (kernel == ones or maximum or None not in x.dims[2:] or x.rank != 4)):
         y = adaptive_pool(b, x, ones if whole else kernel, maximum=maximum)
     elif adaptive:
+        require(len(kernel) == 2, f"cannot pool {x.type} to {list(kernel)}")
         rows, columns = (_bins(b, x, axis, count) for axis, count in enumerate(kernel, 2))
         y = b.add(ops.MatMul(), rows, b.add(ops.MatMul(), x, b.add(ops.Transpose((1, 0)), columns)))
     else:
@@ -105,7 +106,9 @@ def batch_norm(
     if not attrs.get("use_global_stats") and not testing:
         raise UnsupportedError("it was exported for training; call eval() before saving the model")
     channels, ones = channels_of(attrs, x), np.ones(mean.sizes, mean.dtype)
-    y = b.add(ops.BatchNorm(attrs["epsilon"]), channels.enter(b, x), scale or ones, bias or 0 * ones, mean, variance)
+    y = b.add(
+        ops.BatchNorm(attrs.number("epsilon")), channels.enter(b, x), scale or ones, bias or 0 * ones, mean, variance
+    )
     return channels.leave(b, y)
 
 
@@ -117,22 +120,22 @@ def affine_channel(b: GraphBuilder, attrs: Attributes, x: Value, *factors: Value
 
 @lowers("layer_norm", "X Scale Bias -> Y")
 def layer_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value | None, bias: Value | None) -> Value:
-    axis = attrs["begin_norm_axis"]
+    axis = attrs.integer("begin_norm_axis")
     if axis not in (-1, x.rank - 1):  # the scale and the bias are stored flat
         shape = b.add(ops.Gather(), b.add(ops.Shape(), x), range(axis % x.rank, x.rank))
         scale, bias = (item and b.add(ops.Reshape(), item, shape) for item in (scale, bias))
-    return normalization.layer_norm(b, x, scale, bias, axis, attrs["epsilon"])
+    return normalization.layer_norm(b, x, scale, bias, axis, attrs.number("epsilon"))
 
 
 @lowers("instance_norm", "X Scale Bias -> Y")
 def instance_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value | None, bias: Value | None) -> Value:
-    return normalization.instance_norm(b, x, scale, bias, attrs["epsilon"])
+    return normalization.instance_norm(b, x, scale, bias, attrs.number("epsilon"))
 
 
 @lowers("group_norm", "X Scale Bias -> Y")
 def group_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value | None, bias: Value | None) -> Value:
     channels = channels_of(attrs, x)
-    y = normalization.group_norm(b, channels.enter(b, x), scale, bias, attrs["groups"], attrs["epsilon"])
+    y = normalization.group_norm(b, channels.enter(b, x), scale, bias, attrs.integer("groups"), attrs.number("epsilon"))
     return channels.leave(b, y)
 
 
@@ -151,7 +154,7 @@ def interpolate(
 ) -> Value:
     channels, axes = channels_of(attrs, x), tuple(range(2, x.rank))
     x, target = channels.enter(b, x), sizes or size
-    area = [attrs.get(f"out_{axis}", -1) for axis in "dhw"][-len(axes) :]
+    area = [attrs.integer(f"out_{axis}", -1) for axis in "dhw"][-len(axes) :]
     if target is None and scale is not None and (scale.data is None or (scale.data > 0).any()):
         # Paddle 3 inverts a float64 scale before it rounds it, which can change the nearest pixel.
         keeps_float64 = scale.dtype.name == "float64" and attrs["interp_method"] == "nearest"
@@ -159,7 +162,7 @@ def interpolate(
         if not attrs.version and not attrs.node.op_type.endswith("_v2"):  # the oldest work from the rounded size
             given = cast(b, b.add(ops.Gather(), b.add(ops.Shape(), x), axes), FLOAT32)
             target = cast(b, b.add(ops.Mul(), given, cast(b, target, FLOAT32)), INT64)
-    mode, centred = attrs.choose("interp_method", _METHODS), attrs.get("align_mode", 1) == 0
+    mode, centred = attrs.choose("interp_method", _METHODS), attrs.integer("align_mode", 1) == 0
     if attrs["align_corners"]:
         op = ops.Resize(mode, "align_corners", "round_prefer_ceil", axes)
     elif mode == "cubic" or (mode == "linear" and centred):
@@ -174,17 +177,18 @@ def interpolate(
 @lowers("pixel_shuffle")
 def pixel_shuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     channels = channels_of(attrs, x)
-    return channels.leave(b, b.add(ops.DepthToSpace(attrs["upscale_factor"], True), channels.enter(b, x)))
+    return channels.leave(b, b.add(ops.DepthToSpace(attrs.integer("upscale_factor"), True), channels.enter(b, x)))
 
 
 @lowers("pixel_unshuffle")
 def pixel_unshuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     channels = channels_of(attrs, x)
-    return channels.leave(b, b.add(ops.SpaceToDepth(attrs["downscale_factor"], True), channels.enter(b, x)))
+    return channels.leave(b, b.add(ops.SpaceToDepth(attrs.integer("downscale_factor"), True), channels.enter(b, x)))
 
 
 @lowers("channel_shuffle shuffle_channel")
 def channel_shuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axis, groups = -1 if channels_of(attrs, x).last else 1, attrs[spelt(attrs, "groups", "group")]
+    axis, groups = -1 if channels_of(attrs, x).last else 1, attrs.integer(spelt(attrs, "groups", "group"))
     (count,) = x.type.with_shape([x.dims[axis]]).sizes
+    require(groups > 0 and count % groups == 0, f"{count} channels do not make {groups} groups")
     return b.add(ops.Gather(axis), x, np.arange(at_most(MAX_ROWS, count, "channels")).reshape(groups, -1).T.ravel())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
+from workbench.errors import ModelError
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions import pieces, stacking
 from workbench.formats.decompositions.operands import number, transpose_by
@@ -56,9 +57,9 @@ def full_like(b: GraphBuilder, attrs: Attributes, x: Value, value: Value) -> Val
 
 @lowers("full_batch_size_like", "Input value #shape", old="fill_constant_batch_size_like")
 def full_batch(b: GraphBuilder, attrs: Attributes, x: Value, value: Value, shape: Value) -> Value:
-    batch = b.add(ops.Gather(), b.add(ops.Shape(), x), [attrs["input_dim_idx"]])
+    batch = b.add(ops.Gather(), b.add(ops.Shape(), x), [attrs.integer("input_dim_idx")])
     return full(
-        b, attrs, value, b.add(ops.Where(), np.arange(shape.type.size) == attrs["output_dim_idx"], batch, shape)
+        b, attrs, value, b.add(ops.Where(), np.arange(shape.type.size) == attrs.integer("output_dim_idx"), batch, shape)
     )
 
 
@@ -102,14 +103,14 @@ def _merged(b: GraphBuilder, x: Value, groups: Sequence[Sequence[int]]) -> Value
 
 @lowers("flatten", old="flatten_contiguous_range")
 def flatten(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    first, last = (axis_of(attrs[name], max(x.rank, 1)) for name in ("start_axis", "stop_axis"))
+    first, last = (axis_of(attrs.integer(name), max(x.rank, 1)) for name in ("start_axis", "stop_axis"))
     alone = [[axis] for axis in range(x.rank)]
     return _merged(b, x, [*alone[:first], range(first, last + 1), *alone[last + 1 :]])
 
 
 @lowers("", old="flatten flatten2")
 def flatten_to_matrix(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return _merged(b, x, [range(attrs["axis"]), range(attrs["axis"], x.rank)])
+    return _merged(b, x, [range(attrs.integer("axis")), range(attrs.integer("axis"), x.rank)])
 
 
 @lowers("squeeze", "X #axes", old="squeeze squeeze2")
@@ -118,7 +119,9 @@ def squeeze(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Value:
     listed = integers(fixed(axes, "the axes"))
     if not listed:
         return b.add(ops.Squeeze(), x)
-    return b.add(ops.Squeeze(), x, [axis for axis in listed if x.shape is None or x.shape[axis] in (1, None)])
+    return b.add(
+        ops.Squeeze(), x, [axis for axis in listed if x.shape is None or x.shape[axis_of(axis, x.rank)] in (1, None)]
+    )
 
 
 @lowers("unsqueeze", "X #AxesTensorList|AxesTensor|axes", old="unsqueeze unsqueeze2")
@@ -141,14 +144,14 @@ def concat(b: GraphBuilder, attrs: Attributes, parts: list[Value], axis: Value) 
 
 @lowers("stack", "*X -> Y")
 def stack(b: GraphBuilder, attrs: Attributes, parts: list[Value]) -> Value:
-    return stacking.stack(b, parts, attrs["axis"])
+    return stacking.stack(b, parts, attrs.integer("axis"))
 
 
 @lowers("unbind")
 @lowers("unstack", "X -> Y")
 def unstack(b: GraphBuilder, attrs: Attributes, x: Value) -> Sequence[Value]:
     attrs.ignore("num")
-    return stacking.unstack(b, x, attrs["axis"], len(attrs.node.outputs))
+    return stacking.unstack(b, x, attrs.integer("axis"), len(attrs.node.outputs))
 
 
 @lowers("split", "X #SectionsTensorList|sections AxisTensor|axis")
@@ -160,7 +163,7 @@ def split(b: GraphBuilder, attrs: Attributes, x: Value, sizes: Value, axis: Valu
 
 @lowers("split_with_num", "X axis", old="")
 def split_evenly(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Sequence[Value]:
-    return b.add_many(ops.Split(number(axis, "the axis"), attrs["num"]), x)
+    return b.add_many(ops.Split(number(axis, "the axis"), attrs.integer("num")), x)
 
 
 @lowers("tile", "X #RepeatTimes|repeat_times_tensor|repeat_times")
@@ -177,8 +180,12 @@ def expand(b: GraphBuilder, attrs: Attributes, x: Value, shape: Value) -> Value:
 
 
 @lowers("expand_as", "X Y #target_shape", old="expand_as_v2")
-def expand_as(b: GraphBuilder, attrs: Attributes, x: Value, y: Value | None, shape: Value) -> Value:
-    return expand(b, attrs, x, shape if y is None else b.add(ops.Shape(), y))
+def expand_as(b: GraphBuilder, attrs: Attributes, x: Value, y: Value | None, shape: Value | None) -> Value:
+    if y is not None:
+        return expand(b, attrs, x, b.add(ops.Shape(), y))
+    if shape is None:
+        raise ModelError("it has neither a tensor nor a shape to expand to")
+    return expand(b, attrs, x, shape)
 
 
 @lowers("meshgrid", "*X")
@@ -197,13 +204,13 @@ def flip(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @lowers("roll", "X #ShiftsTensor|shifts")
 def roll_(b: GraphBuilder, attrs: Attributes, x: Value, shifts: Value) -> Value:
     if attrs["axis"]:
-        return roll(b, x, shifts, attrs["axis"])
+        return roll(b, x, shifts, attrs.ints("axis"))
     return b.add(ops.Reshape(), roll(b, b.add(ops.Reshape(), x, [-1]), shifts, [0]), b.add(ops.Shape(), x))
 
 
 @lowers("pad", "X pad_value")
 def pad(b: GraphBuilder, attrs: Attributes, x: Value, fill: Value) -> Value:
-    return pieces.pad_by_pairs(b, ops.Pad(), x, b.constant(attrs["paddings"], INT64), cast(b, fill, x.dtype))
+    return pieces.pad_by_pairs(b, ops.Pad(), x, b.constant(attrs.ints("paddings"), INT64), cast(b, fill, x.dtype))
 
 
 _PAD_MODES: dict[str, Any] = {"constant": "constant", "reflect": "reflect", "circular": "wrap"}
@@ -216,5 +223,5 @@ def pad_area(b: GraphBuilder, attrs: Attributes, x: Value, pads: Value) -> Value
     axes, step = channels_of(attrs, x).area_axes, 1 if attrs.node.op_type == "pad2d" else -1
     pairs = b.add(ops.Gather(), b.add(ops.Reshape(), pads, [len(axes), 2]), range(len(axes))[::step])
     pairs = b.add(ops.Pad(), pairs, [axes.start, 0, x.rank - axes.stop, 0], 0)
-    fill = attrs.get(spelt(attrs, "pad_value", "value"), 0.0)
+    fill = attrs.number(spelt(attrs, "pad_value", "value"), 0.0)
     return pieces.pad_by_pairs(b, ops.Pad(attrs.choose("mode", _PAD_MODES)), x, pairs, fill)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from workbench.formats.decompositions.floor_division import floor_divide
 from workbench.formats.decompositions.formulas import FORMULAS, Formula
 from workbench.formats.decompositions.operands import number, swap_last_axes, wide
 from workbench.formats.lowering import fixed
+from workbench.formats.signatures import takes
 from workbench.formats.tensorflow.dialect import DIALECT, lowers, typed
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -75,7 +77,7 @@ def formula(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("LeakyRelu")
 def leaky_relu(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    return b.add(ops.LeakyRelu(attrs.get("alpha", 0.2)), x)
+    return b.add(ops.LeakyRelu(attrs.number("alpha", 0.2)), x)
 
 
 @lowers("ClipByValue")
@@ -127,13 +129,17 @@ def select(b: GraphBuilder, attrs: Attributes, condition: Value, x: Value, y: Va
 
 
 @lowers("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+@takes(1, 3)
 def fake_quant(b: GraphBuilder, attrs: Attributes, x: Value, *limits: Value) -> Value:
     """Rounds to the grid of a quantized range, which is moved a little so that zero is on it."""
-    given = [fixed(limit, "the range") for limit in limits] or [attrs.get("min", -6), attrs.get("max", 6)]
+    given: list[Any] = [fixed(limit, "the range") for limit in limits] or [
+        attrs.number("min", -6),
+        attrs.number("max", 6),
+    ]
     low, high = (np.asarray(limit, np.float32) for limit in given)
     if not (low < high).all():
         raise UnsupportedError("the range is empty")
-    steps = np.float32(2 ** at_most(32, attrs.get("num_bits", 8), "bits") - 1 - attrs.get("narrow_range", False))
+    steps = np.float32(2 ** at_most(32, attrs.integer("num_bits", 8), "bits") - 1 - attrs.get("narrow_range", False))
     step = (high - low) / steps
     start = -np.floor(np.clip(-low / step, 0, steps) + np.float32(0.5)) * step
     levels = b.add(ops.Clip(0.0, float(steps)), b.add(ops.Div(), b.add(ops.Sub(), x, start), step))

@@ -10,7 +10,8 @@ from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.detection import best_detections
 from workbench.formats.decompositions.operands import number, wide
-from workbench.formats.lowering import fixed
+from workbench.formats.lowering import fixed_number
+from workbench.formats.signatures import takes
 from workbench.formats.tensorflow.dialect import lowers
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -24,9 +25,9 @@ def suppress(
     b: GraphBuilder, attrs: Attributes, boxes: Value, scores: Value, most: Value, *limits: Value
 ) -> Sequence[Value]:
     """The indices of the boxes kept; then, from version 5, their scores; and from version 4, their number."""
-    overlap = limits[0] if limits else b.constant(attrs.get("iou_threshold", 0.5), FLOAT32)
+    overlap = limits[0] if limits else b.constant(attrs.number("iou_threshold", 0.5), FLOAT32)
     floor = limits[1] if limits[1:] else b.constant(-math.inf, FLOAT32)
-    if limits[2:] and fixed(limits[2], "soft_nms_sigma") != 0:
+    if limits[2:] and fixed_number(limits[2], "soft_nms_sigma") != 0:
         raise UnsupportedError("soft suppression (soft_nms_sigma) is not supported")
     settings = [b.add(ops.Reshape(), limit, [1]) for limit in (wide(b, most), overlap, floor)]
     batched = b.add(ops.Unsqueeze(), boxes, [0]), b.add(ops.Unsqueeze(), scores, [0, 1])
@@ -41,12 +42,13 @@ def suppress(
 
 
 @lowers("CombinedNonMaxSuppression")
+@takes(6)
 def suppress_by_class(b: GraphBuilder, attrs: Attributes, boxes: Value, scores: Value, *limits: Value) -> list[Value]:
     """Boxes, scores and classes, padded with zeros, and the number of each image's detections."""
     if boxes.dims[2] not in (1, None):
         raise UnsupportedError("a box for each class is not supported")
     per_class, count = (number(limit, "the number of boxes") for limit in limits[:2])
-    overlap, floor = (float(fixed(limit, "a threshold")) for limit in limits[2:])
+    overlap, floor = (float(fixed_number(limit, "a threshold")) for limit in limits[2:])
     if attrs.get("pad_per_class"):
         count = min(count, per_class * scores.type.with_shape(scores.dims[2:]).size)
     boxes, scores = b.add(ops.Squeeze(), boxes, [2]), b.add(ops.Transpose((0, 2, 1)), scores)

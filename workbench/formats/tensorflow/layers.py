@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.channels import Channels
 from workbench.formats.decompositions.local_response import local_response
@@ -14,6 +14,7 @@ from workbench.formats.decompositions.nearest import tensorflow_nearest
 from workbench.formats.decompositions.normalization import scale_and_shift
 from workbench.formats.decompositions.operands import wide
 from workbench.formats.lowering import fixed
+from workbench.formats.signatures import takes
 from workbench.formats.tensorflow.dialect import lowers
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -100,6 +101,8 @@ def _known_entries(shape: Value) -> list[int | None]:
 def patches(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """A convolution each of whose filters picks one element of the window."""
     kernel, strides, rates = (_NHWC.spatial(attrs.ints(name)) for name in ("ksizes", "strides", "rates"))
+    require(x.rank == 4, f"it needs an image, not {x.type}")
+    require(min(kernel) > 0, f"a patch cannot be {list(kernel)}")
     (depth,), cells = x.type.with_shape(x.dims[3:]).sizes, math.prod(kernel)
     at_most(MAX_ROWS, cells * max(cells, depth), "weights to pick the patches")
     picks = b.add(ops.Tile(), np.eye(cells, dtype=x.dtype).reshape(cells, 1, *kernel), [depth, 1, 1, 1])
@@ -108,9 +111,13 @@ def patches(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 
 @lowers("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
+@takes(1, 3)
 def pool(b: GraphBuilder, attrs: Attributes, x: Value, *window: Value) -> Value:
     channels, kind = _channels(attrs), ops.MaxPool if attrs.node.op_type.startswith("Max") else ops.AveragePool
-    given = [integers(fixed(part, "the window")) for part in window] or [attrs["ksize"], attrs["strides"]]
+    given = [tuple(integers(fixed(part, "the window"))) for part in window] or [
+        attrs.ints("ksize"),
+        attrs.ints("strides"),
+    ]
     kernel, strides = map(channels.spatial, given)
     op = kind(kernel, strides, (1,) * len(kernel), _padding(attrs, channels))
     return channels.leave(b, b.add(op, channels.enter(b, x)))
@@ -124,10 +131,11 @@ def bias_add(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value) -> Value
 
 
 @lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+@takes(5)
 def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
     """With `is_training` the statistics are the batch's own, as some image-to-image models want."""
     attrs.ignore("exponential_avg_factor")
-    channels, epsilon = _channels(attrs), attrs.get("epsilon", 1e-4)
+    channels, epsilon = _channels(attrs), attrs.number("epsilon", 1e-4)
     statistics = tuple(item if item.dtype == x.dtype else b.add(ops.Cast(x.dtype), item) for item in statistics)
     x = channels.enter(b, x)
     if not attrs.get("is_training", True):
@@ -139,17 +147,18 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
 
 
 @lowers("BatchNormWithGlobalNormalization")
+@takes(5)
 def old_batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, mean: Value, variance: Value, *rest: Value) -> Value:
     bias, scale = rest[0], rest[1] if attrs["scale_after_normalization"] else np.ones(mean.sizes, mean.dtype)
-    op = ops.BatchNorm(attrs["variance_epsilon"])
+    op = ops.BatchNorm(attrs.number("variance_epsilon"))
     return _NHWC.leave(b, b.add(op, _NHWC.enter(b, x), scale, bias, mean, variance))
 
 
 @lowers("LRN")
 def lrn(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     radius, factors = (
-        attrs.get("depth_radius", 5),
-        (attrs.get("alpha", 1), attrs.get("beta", 0.5), attrs.get("bias", 1)),
+        attrs.integer("depth_radius", 5),
+        (attrs.number("alpha", 1), attrs.number("beta", 0.5), attrs.number("bias", 1)),
     )
     return _NHWC.leave(b, local_response(b, _NHWC.enter(b, x), (radius, radius), *factors))
 
@@ -157,7 +166,7 @@ def lrn(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @lowers("DepthToSpace", "SpaceToDepth")
 def shuffle_blocks(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     channels, kind = _channels(attrs), ops.DepthToSpace if attrs.node.op_type == "DepthToSpace" else ops.SpaceToDepth
-    return channels.leave(b, b.add(kind(attrs["block_size"]), channels.enter(b, x)))
+    return channels.leave(b, b.add(kind(attrs.integer("block_size")), channels.enter(b, x)))
 
 
 @lowers("ResizeNearestNeighbor", "ResizeBilinear", "ResizeBicubic")

@@ -15,6 +15,7 @@ from workbench.formats.decompositions.operands import number, wide
 from workbench.formats.decompositions.roll import roll
 from workbench.formats.decompositions.strided_slice import Masks, strided_slice
 from workbench.formats.lowering import fixed
+from workbench.formats.signatures import takes
 from workbench.formats.tensorflow.dialect import DIALECT, lowers, typed
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -86,22 +87,22 @@ def concat(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
 
 @lowers("Pack")
 def pack(b: GraphBuilder, attrs: Attributes, *parts: Value) -> Value:
-    return stacking.stack(b, parts, attrs.get("axis", 0))
+    return stacking.stack(b, parts, attrs.integer("axis", 0))
 
 
 @lowers("Unpack")
 def unpack(b: GraphBuilder, attrs: Attributes, x: Value) -> Sequence[Value]:
-    return stacking.unstack(b, x, attrs.get("axis", 0), attrs["num"])
+    return stacking.unstack(b, x, attrs.integer("axis", 0), attrs.integer("num"))
 
 
 @lowers("Split")
 def split(b: GraphBuilder, attrs: Attributes, axis: Value, x: Value) -> Sequence[Value]:
-    return b.add_many(ops.Split(number(axis, "the axis"), attrs["num_split"]), x)
+    return b.add_many(ops.Split(number(axis, "the axis"), attrs.integer("num_split")), x)
 
 
 @lowers("SplitV")
 def split_by_sizes(b: GraphBuilder, attrs: Attributes, x: Value, sizes: Value, axis: Value) -> Sequence[Value]:
-    return pieces.split_by_sizes(b, x, number(axis, "the axis"), sizes, attrs["num_split"])
+    return pieces.split_by_sizes(b, x, number(axis, "the axis"), sizes, attrs.integer("num_split"))
 
 
 @lowers("Slice")
@@ -111,7 +112,9 @@ def slice_(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, sizes: Va
 
 @lowers("StridedSlice")
 def strided_slice_(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, end: Value, strides: Value) -> Value:
-    masks = Masks(*(attrs.get(f"{name}_mask", 0) for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")))
+    masks = Masks(
+        *(attrs.integer(f"{name}_mask", 0) for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis"))
+    )
     return strided_slice(b, x, begin, end, strides, masks)
 
 
@@ -126,6 +129,7 @@ def roll_(b: GraphBuilder, attrs: Attributes, x: Value, shifts: Value, axes: Val
 
 
 @lowers("Pad", "PadV2", "MirrorPad")
+@takes(2, 3)
 def pad(b: GraphBuilder, attrs: Attributes, x: Value, pairs: Value, *fill: Value) -> Value:
     modes: dict[str | None, Any] = {None: "constant", "REFLECT": "reflect", "SYMMETRIC": "symmetric"}
     return pieces.pad_by_pairs(b, ops.Pad(attrs.choose("mode", modes, None)), x, pairs, *fill)
@@ -142,7 +146,7 @@ def move_blocks(b: GraphBuilder, attrs: Attributes, x: Value, block: Value, marg
 @lowers("Gather", "GatherV2")
 def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: Value | None = None) -> Value:
     attrs.ignore("validate_indices")
-    along, batch = 0 if axis is None else number(axis, "the axis"), attrs.get("batch_dims", 0)
+    along, batch = 0 if axis is None else number(axis, "the axis"), attrs.integer("batch_dims", 0)
     if not batch:
         return b.add(ops.Gather(along), x, indices)
     # The gathered axis moves to just after the batch, and the axes that it passed move back before the result's.
@@ -179,4 +183,4 @@ def nonzero(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("OneHot")
 def one_hot_(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    return one_hot(b, indices, depth, on, off, attrs.get("axis", -1))
+    return one_hot(b, indices, depth, on, off, attrs.integer("axis", -1))

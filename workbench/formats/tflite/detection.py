@@ -8,7 +8,8 @@ from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.detection import best_detections
 from workbench.formats.decompositions.detection_postprocess import Postprocess, just_below
 from workbench.formats.decompositions.operands import number
-from workbench.formats.lowering import fixed
+from workbench.formats.lowering import fixed_number
+from workbench.formats.signatures import takes
 from workbench.formats.tflite.dialect import DIALECT
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -20,24 +21,25 @@ def postprocess(b: GraphBuilder, attrs: Attributes, offsets: Value, scores: Valu
     # These were for the converter.
     attrs.ignore("_output_quantized", "_output_types", "_output_shapes", "_support_output_type_float_in_quantized_op")
     steps = Postprocess(
-        scales=tuple(attrs[f"{name}_scale"] for name in "yxhw"),
-        classes=attrs["num_classes"],
-        overlap=attrs["nms_iou_threshold"],
-        threshold=attrs["nms_score_threshold"],
-        count=attrs["max_detections"],
-        classes_per_box=attrs["max_classes_per_detection"],
-        per_class=attrs.get("detections_per_class", 100),
+        scales=tuple(attrs.number(f"{name}_scale") for name in "yxhw"),
+        classes=attrs.integer("num_classes"),
+        overlap=attrs.number("nms_iou_threshold"),
+        threshold=attrs.number("nms_score_threshold"),
+        count=attrs.integer("max_detections"),
+        classes_per_box=attrs.integer("max_classes_per_detection"),
+        per_class=attrs.integer("detections_per_class", 100),
         regular=attrs.get("use_regular_nms", False),
     )
     return steps.lower(b, offsets, scores, anchors)
 
 
 @DIALECT.lowers("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
+@takes(5, 6)
 def suppress(
     b: GraphBuilder, attrs: Attributes, boxes: Value, scores: Value, most: Value, *limits: Value
 ) -> list[Value]:
     """The indices of the boxes kept, their scores (V5 only), and how many there are."""
-    overlap, floor, *softness = (fixed(limit, "each threshold").item() for limit in limits)
+    overlap, floor, *softness = (fixed_number(limit, "each threshold") for limit in limits)
     if any(softness):
         raise UnsupportedError("soft suppression (a sigma above 0) is not supported")
     count = number(most, "the number of results")

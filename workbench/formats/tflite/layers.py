@@ -9,9 +9,11 @@ from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.local_response import local_response
 from workbench.formats.decompositions.nearest import tensorflow_nearest
 from workbench.formats.decompositions.operands import swap_last_axes, wide
+from workbench.formats.signatures import takes
 from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
+from workbench.ops.axes import integers
 from workbench.ops.window import Padding, Pads
 
 _NO_PADS: Pads = ((0, 0), (0, 0))
@@ -21,7 +23,7 @@ _HYBRID = ("asymmetric_quantize_inputs", "quantized_bias_type")  # how LiteRT do
 
 def _pair(attrs: Attributes, name: str, *default: int) -> tuple[int, ...]:
     """The attribute for the height, then that for the width, with "h" or "w" in place of the {} in its name."""
-    return tuple(attrs.get(name.format(axis), *default) if default else attrs[name.format(axis)] for axis in "hw")
+    return tuple(attrs.integer(name.format(axis), *default) for axis in "hw")
 
 
 def _padding(attrs: Attributes) -> Padding:
@@ -29,11 +31,14 @@ def _padding(attrs: Attributes) -> Padding:
     return attrs.choose("padding", meanings)
 
 
+@takes(2, 3)
 def _convolve(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
     """The file leaves the number of groups to be worked out from the channels."""
     attrs.ignore(*_HYBRID)
     depth, channels = weights.sizes[1], x.dims[1]
+    require(depth > 0, f"the weights {weights.type} have no channels")
     if channels is None and "depth_multiplier" in attrs:
+        require(attrs["depth_multiplier"] > 0, "depth_multiplier must be above 0")
         channels = weights.sizes[0] // attrs["depth_multiplier"]
     attrs.ignore("depth_multiplier")  # LiteRT trusts the shapes over it
     groups = max((channels or depth) // depth, 1)
@@ -46,10 +51,11 @@ DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, _LAST_FIRST)), "
 
 
 @DIALECT.lowers_as(replace(IMAGE, inputs=(None, _LAST_FIRST, ops.TO_CHANNELS_FIRST)), "TRANSPOSE_CONV")
+@takes(3, 4)
 def transpose_conv(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Value, x: Value, *bias: Value) -> Value:
     """The first input is the result's shape. Where only its batch is computed, the file records the rest."""
     attrs.ignore(*_HYBRID)
-    area = _declared_area(attrs) if shape.data is None else shape.data.tolist()[1:3]
+    area = _declared_area(attrs) if shape.data is None else integers(shape.data)[1:3]
     if area is not None:
         return _spread_to(b, attrs, area, x, weights, *bias)
     y = b.add(ops.ConvTranspose(_pair(attrs, "stride_{}"), (1, 1), _NO_PADS), x, weights)
@@ -77,6 +83,7 @@ def _declared_area(attrs: Attributes) -> Any:
 
 def _spread_to(b: GraphBuilder, attrs: Attributes, area: list[int], x: Value, weights: Value, *bias: Value) -> Value:
     """The gradient of the convolution that would take an image of this area to `x`."""
+    require(len(area) == 2, "the result's shape must have four numbers")
     strides = _pair(attrs, "stride_{}")
     window = ops.Conv(strides, (1, 1), _padding(attrs)).window(weights.sizes)
     sizes = (count if size is None else size for size, count in zip(x.dims[2:], window.counts(area), strict=True))

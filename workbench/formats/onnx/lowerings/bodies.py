@@ -8,7 +8,7 @@ from onnx import FunctionProto, GraphProto, helper
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
 from workbench.formats.files import ModelFile
-from workbench.formats.lowering import fixed, lower_node
+from workbench.formats.lowering import fixed_number, lower_node
 from workbench.formats.onnx.decode import Subgraph, captures_of
 from workbench.formats.onnx.dialect import DIALECT, lowers
 from workbench.formats.onnx.encode import node_proto, schema_of
@@ -29,7 +29,7 @@ _DEFINED_BY_FUNCTION = """
 @lowers("If")
 def if_(b: GraphBuilder, attrs: Attributes, condition: Value, *captured: Value) -> list[Value | None]:
     branches: list[Subgraph] = [attrs["else_branch"], attrs["then_branch"]]
-    branch = branches[bool(fixed(condition, "the condition").item())]
+    branch = branches[bool(fixed_number(condition, "the condition"))]
     opsets = [helper.make_opsetid(*pair) for pair in branch.opsets]
     model = helper.make_model(GraphProto.FromString(branch.proto), opset_imports=opsets)
     return _lower_graph(b, model, dict(zip(captures_of(attrs.node.attributes), captured, strict=True)))

@@ -13,7 +13,7 @@ _SPARE = "0123456789"  # name the axes that "..." stands for, counted from the l
 
 @lowers("Einsum")
 def einsum(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
-    terms, result = _parse(attrs["equation"], [x.rank for x in inputs])
+    terms, result = _parse(attrs.text("equation"), [x.rank for x in inputs])
     x, letters = inputs[0], terms[0]
     for index in range(1, len(inputs)):
         x, letters = _contract(b, x, letters, inputs[index], terms[index], result + "".join(terms[index + 1 :]))
@@ -34,7 +34,9 @@ def _parse(equation: str, ranks: list[int]) -> tuple[list[str], str]:
         result = "..." + "".join(
             sorted(letter for letter in letters if letter.isalpha() and letters.count(letter) == 1)
         )
-    return terms, result.replace("...", "".join(digit for digit in _SPARE[::-1] if digit in letters))
+    result = result.replace("...", "".join(digit for digit in _SPARE[::-1] if digit in letters))
+    require(len(set(result)) == len(result) and set(result) <= set(letters), f"{equation!r} has no valid result")
+    return terms, result
 
 
 def _arrange(b: GraphBuilder, x: Value, letters: str, wanted: str) -> Value:

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.decode import dtype_of
 from workbench.formats.onnx.dialect import DIALECT, is_ordinary, lowers
@@ -68,6 +68,7 @@ def clip(b: GraphBuilder, attrs: Attributes, x: Value, low: Value | None = None,
         return b.add(ops.Clip(attrs.get("min", -math.inf), attrs.get("max", math.inf)), x)
     bounds = [np.array(no) if bound is None else bound.data for bound, no in ((low, -math.inf), (high, math.inf))]
     if bounds[0] is not None and bounds[1] is not None:
+        require(bounds[0].size == bounds[1].size == 1, "each bound must be one number")
         return b.add(ops.Clip(bounds[0].item(), bounds[1].item()), x)
     x = x if low is None else b.add(ops.Max(), x, scalar(b, low))
     return x if high is None else b.add(ops.Min(), x, scalar(b, high))

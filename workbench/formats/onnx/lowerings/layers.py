@@ -45,6 +45,8 @@ def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value,
     op = ops.ConvTranspose(*_geometry(attrs, axes), attrs.get("group", 1), attrs.ints("output_padding", (0,) * axes))
     if wanted := attrs.ints("output_shape", ())[-axes:]:
         area = x.type.with_shape(x.dims[2:]).sizes
+        lists = area, op.strides, op.output_padding, wanted, weights.sizes[2:]
+        require(all(len(each) == axes for each in lists), f"each of its lists of sizes must have {axes} numbers")
         parts = zip(area, op.strides, op.window(weights.sizes).spans, op.output_padding, wanted, strict=True)
         totals = [(size - 1) * stride + span + extra - goal for size, stride, span, extra, goal in parts]
         side = "same_upper" if op.padding == "same_upper" else "same_lower"
@@ -83,6 +85,7 @@ def global_max_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 def _lp_norm(b: GraphBuilder, attrs: Attributes, x: Value, add_up: Callable[[Value], Value]) -> Value:
     p = attrs.get("p", 2)
+    require(p != 0, "p cannot be 0")
     return b.add(ops.Pow(), add_up(b.add(ops.Pow(), b.add(ops.Abs(), x), p)), 1 / p)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions import normalization
 from workbench.formats.decompositions.local_response import local_response
@@ -57,6 +57,7 @@ def group_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias:
 @lowers("LRN")
 def local_response_norm(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     size, bias, beta = attrs["size"], attrs.get("bias", 1.0), attrs.get("beta", 0.75)
+    require(size > 0, f"size cannot be {size}")
     return local_response(b, x, ((size - 1) // 2, size // 2), attrs.get("alpha", 1e-4) / size, beta, bias)
 
 

@@ -64,7 +64,7 @@ def pad(
     axes: Value | None = None,
 ) -> Value:
     pads = pads or b.constant(attrs.ints("pads"), INT64)
-    fill = b.constant(attrs.get("value", 0), x.dtype) if fill is None else scalar(b, fill)
+    fill = b.constant(np.array(attrs.get("value", 0)).astype(x.dtype)) if fill is None else scalar(b, fill)
     if axes is not None:  # spread the pads over all the axes, as a row of starts and a row of ends
         places = b.add(ops.Expand(), axes, [2, 1])
         rows = b.add(ops.Reshape(), pads, [2, -1])

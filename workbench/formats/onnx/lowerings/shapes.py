@@ -27,7 +27,9 @@ def constant(b: GraphBuilder, attrs: Attributes) -> Value:
 
 @lowers("ConstantOfShape")
 def constant_of_shape(b: GraphBuilder, attrs: Attributes, shape: Value) -> Value:
-    return b.add(ops.Expand(), np.reshape(attrs.get("value", np.float32(0)), ()), shape)
+    value = attrs.get("value", np.float32(0))
+    require(np.size(value) == 1, "its value must be one number")
+    return b.add(ops.Expand(), np.reshape(value, ()), shape)
 
 
 @lowers("Range")
