@@ -8,6 +8,7 @@ import numpy as np
 from workbench.errors import require
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import axis_of, one_number, same_dtype
+from workbench.tensors.boxes import intersection_over_union
 from workbench.tensors.types import INT64, Array, TensorType, is_float
 
 
@@ -166,16 +167,6 @@ class NonMaxSuppression(Op):
         alive, kept = np.ones(len(boxes), bool), list[int]()
         while len(kept) < most and alive.any():
             kept.append(best := int(alive.argmax()))
-            alive &= _overlaps(boxes[best], boxes) <= overlap
+            alive &= intersection_over_union(boxes[best], boxes) <= overlap
             alive[best] = False
         return np.array(kept, INT64)
-
-
-def _overlaps(box: Array, others: Array) -> Any:
-    """Intersection over union."""
-    (top, left, bottom, right), (y0, x0, y1, x1) = box, others.T
-    shared = np.maximum(np.minimum(bottom, y1) - np.maximum(top, y0), 0)
-    shared *= np.maximum(np.minimum(right, x1) - np.maximum(left, x0), 0)
-    union = np.maximum(bottom - top, 0) * np.maximum(right - left, 0) + np.maximum(y1 - y0, 0) * np.maximum(x1 - x0, 0)
-    union -= shared
-    return np.divide(shared, union, out=np.zeros(union.shape, np.float32), where=union > 0)

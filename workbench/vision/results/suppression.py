@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench.tensors.boxes import area, intersection_over_union
 from workbench.tensors.types import Array
 
 _TINY = 1e-7
@@ -9,14 +10,12 @@ _TINY = 1e-7
 
 def suppress(corners: Array, classes: Array, max_overlap: float) -> list[int]:
     """The indices of the upright boxes that no better box of their class, itself kept, overlaps by more than this."""
-    low, high = corners[:, :2], corners[:, 2:]
-    areas = (high - low).prod(1)
+    areas = area(corners)
     kept, rest = [], np.arange(len(corners))
     while len(rest):
         best, rest = rest[0], rest[1:]
         kept.append(int(best))
-        shared = (np.minimum(high[rest], high[best]) - np.maximum(low[rest], low[best])).clip(0).prod(1)
-        overlap = shared / (areas[rest] + areas[best] - shared)
+        overlap = intersection_over_union(corners[rest], corners[best], (areas[rest], areas[best]))
         rest = rest[(overlap <= max_overlap) | (classes[rest] != classes[best])]
     return kept
 

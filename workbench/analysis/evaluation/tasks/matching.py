@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.analysis.evaluation.data.types import Role
+from workbench.tensors.boxes import intersection_over_union, shared_area
 from workbench.tensors.types import Array
 
 CLASS = 0
@@ -26,15 +27,18 @@ def as_table(boxes: ArrayLike) -> Array:
 
 def overlaps(found: Array, truth: Array) -> Array:
     """[found, true] intersections over union, whatever the classes. For a crowd, over the found box's own area."""
-    found_start = found[:, None, 2:4]
-    found_sides = found[:, None, 4:6]
-    true_start = truth[None, :, 2:4]
-    true_sides = truth[None, :, 4:6]
-    shared_sides = np.minimum(found_start + found_sides, true_start + true_sides) - np.maximum(found_start, true_start)
-    shared = shared_sides.clip(0).prod(2)
-    found_area = found_sides.prod(2)
-    whole = np.where(truth[:, ROLE] == Role.CROWD, found_area, found_area + true_sides.prod(2) - shared)
-    return np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0)  # type: ignore[no-any-return]
+    corners = _corners(found)[:, None], _corners(truth)[None]
+    # COCO multiplies the sides as they are given. Areas from the corners could round across a threshold.
+    areas = found[:, None, 4:6].prod(2), truth[None, :, 4:6].prod(2)
+    result: Array = intersection_over_union(*corners, areas)
+    if (is_crowd := truth[:, ROLE] == Role.CROWD).any():
+        shared = shared_area(*corners)
+        np.divide(shared, areas[0], out=result, where=is_crowd & (shared > 0))
+    return result
+
+
+def _corners(table: Array) -> Array:
+    return np.hstack([table[:, 2:4], table[:, 2:4] + table[:, 4:6]])
 
 
 def match(found: Array, truth: Array, least_overlaps: Array = LEAST_OVERLAPS) -> Array:
