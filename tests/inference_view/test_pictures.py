@@ -2,11 +2,16 @@
 
 import io
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import PIL.Image
 import pytest
+from fontTools.afmLib import AFM
+from fontTools.agl import toUnicode
 from matplotlib.figure import Figure
 
 import workbench as wb
@@ -14,7 +19,6 @@ from tests.vision.made import raw_prediction
 from workbench.views import scene
 from workbench.views.painter import to_png
 from workbench.views.svg import to_svg
-from workbench.views.text import text_width
 from workbench.vision import Classification, Custom, Detections, Keypoints, Picture, Segmentation, Text
 
 NASTY = "<b onclick='x'>$\\frac$ & a long name " * 6
@@ -27,6 +31,19 @@ def flattened(marks, x=0, y=0):
             yield from flattened(mark.marks, x + mark.x, y + mark.y)
         else:
             yield mark, x, y
+
+
+@cache
+def adobe_widths(font):
+    """Adobe's widths of a font's letters, in thousandths of its size, as matplotlib ships them."""
+    metrics = AFM(Path(matplotlib.get_data_path(), "fonts", "pdfcorefonts", f"{font}.afm"))
+    return {toUnicode(name): metrics[name][1] for name in metrics.chars()}
+
+
+def printed_width(mark):
+    """Not by the layout's own estimate. A letter that the font lacks is taken to be square."""
+    widths = adobe_widths("Courier" if mark.mono else "Helvetica-Bold" if mark.bold else "Helvetica")
+    return sum(widths.get(letter, 1000) for letter in mark.text) * mark.size / 1000
 
 
 def words(widget):
@@ -81,7 +98,7 @@ def test_every_kind_is_well_formed_with_no_text_off_the_page(image, width):
             assert "<b " not in svg
         for mark, x, y in flattened(drawn.marks):
             if isinstance(mark, scene.Text):
-                room = text_width(mark.text, mark.size, bold=mark.bold, mono=mark.mono)
+                room = printed_width(mark)
                 left = x + mark.x - room * {"start": 0, "middle": 0.5, "end": 1}[mark.anchor]
                 assert 0 <= left <= width - room and 0 < y + mark.y < drawn.height, (prediction, mark)
 
