@@ -66,6 +66,14 @@ def some(names: Iterable[str], most: int = 3) -> str:
     return ", ".join(map(repr, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
-def did_you_mean(given: object, known: Iterable[str]) -> str:
-    """A sentence to end a message with, or "" if nothing is close."""
-    return "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(given), list(known), 1))
+def did_you_mean(given: object, known: Iterable[str], most: int = 1) -> str:
+    """A sentence to end a message with, or "" if nothing is close. Letter case is ignored."""
+    names = [name for name in known if name != given]
+    near = get_close_matches(str(given).lower(), dict.fromkeys(name.lower() for name in names), most)
+    return suggestion([name for match in near for name in names if name.lower() == match])
+
+
+def suggestion(names: Iterable[str]) -> str:
+    """A sentence to end a message with that offers these names, or "" if there are none."""
+    listed = " or ".join(map(repr, names))
+    return f" Did you mean {listed}?" if listed else ""

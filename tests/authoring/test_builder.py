@@ -126,7 +126,7 @@ def test_a_strided_slice_that_shrinks_two_elements_is_refused_as_it_is_added():
         (lambda b, x: x[0, 0, 0, 0, 0], "too many indices"),
         (lambda b, x: x[[0]], "Gather"),
         (lambda b, x: x[::0], "step is zero"),
-        (lambda b, x: b.op("relu", x), "did you mean 'Relu'"),
+        (lambda b, x: b.op("relu", x), "Did you mean 'Relu'"),
         (lambda b, x: b.op("Softmax", x, axes=1), "axes"),
         (lambda b, x: b.op("CumSum", x, np.zeros(0, np.int64)), "the axis must be one number"),
         (lambda b, x: b.op("Range", x, x, x), "the start must be one number"),

@@ -77,7 +77,7 @@ def test_limits_set_the_exit_status(command, expected, limits, failure):
     [
         ("bench two.onnx", "'image' is float32[?,3,?,?]"),
         ("bench relu.onnx -i image.npy", "input 'x': cannot read 'image.npy': it holds float32[1,3,2,2], but"),
-        ("bench relu.onnx -i z=x.bin", "no input 'z'; did you mean 'x'"),
+        ("bench relu.onnx -i z=x.bin", "no input 'z'. Did you mean 'x'"),
         ("bench relu.onnx -i x.bin -i x.bin", "2 files are too many"),
         ("bench relu.onnx --max-bias 1", "add --expect"),
         ("bench relu.onnx --dump out --only rleu", "no node or result 'rleu'"),
@@ -209,7 +209,7 @@ def test_mindspore_random_inputs_are_its_own():
         ("--device=NPU", "--device=NPU is not supported"),
         ("--enableParallel", "--enableParallel asks for"),
         ("--decryptKey=00ff", "--decryptKey asks for"),
-        ("--loopcount=3", "did you mean --loopCount"),
+        ("--loopcount=3", "Did you mean '--loopCount'"),
         ("--loopCount=3 --loopCount=4", "give --loopCount once"),
         ("--loopCount=0", "--loopCount must be at least 1"),
         ("--numThreads=two", "--numThreads takes a whole number"),

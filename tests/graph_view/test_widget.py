@@ -33,7 +33,7 @@ def test_selecting_a_node_unfolds_its_block_and_fills_the_panel(tmp_path):
     assert texts(graph, tmp_path).count("Conv") == 2
     assert (graph.panel["title"], rows(graph, "Attributes")) == ("Conv", {"pads": "[1, 1, 1, 1]"})
     assert rows(graph, "Inputs") == {"/blocks.5/relu1": "float32[1,4,8,8]", "w": "float32[4,4,3,3]"}
-    with pytest.raises(wb.InputError, match=r"no node '/blocks\.5/conv3'; did you mean"):
+    with pytest.raises(wb.InputError, match=r"no node '/blocks\.5/conv3'. Did you mean"):
         graph.selected = "/blocks.5/conv3"
 
 

@@ -179,7 +179,7 @@ def test_bad_arguments(model, int8, spoilt):
             wb.compare(*arguments)
     with pytest.raises(wb.InputError, match=r"such as 0\.05"):
         spoilt.advise(0)
-    with pytest.raises(wb.InputError, match="did you mean 'project'"):
+    with pytest.raises(wb.InputError, match="Did you mean 'project'"):
         spoilt.keep_in_float(["projekt"])
 
 

@@ -173,7 +173,7 @@ def test_other_formats(corpus, name, tmp_path):
         (pictures(1), {"method": "entropy"}, "'minmax', 'percentile', 'mse'"),
         (pictures(1), {"percentile": 0.999}, "over 50"),
         (pictures(1), {"weight_bits": 9}, "from 2 to 8"),
-        (pictures(1), {"keep_float": "projekt"}, "did you mean 'project'"),
+        (pictures(1), {"keep_float": "projekt"}, "Did you mean 'project'"),
     ],
 )
 def test_bad_arguments(model, inputs, options, message):

@@ -75,7 +75,7 @@ def test_what_needs_a_copy_is_refused_when_none_is_allowed(session, side, buffer
         ({"x": array.array("i", A)}, {"y": row()}, "input 'x' needs float32.* but the buffer is int32"),
         ({"x": [[[A]]]}, {"y": row()}, "input 'x' is a list, but must be a NumPy array"),
         ({"x": row()}, {}, "no buffer was given for output 'y'"),
-        ({"x": row(), "z": row()}, {"y": row()}, "no input 'z'; did you mean 'x'"),
+        ({"x": row(), "z": row()}, {"y": row()}, "no input 'z'. Did you mean 'x'"),
         ([row()], {"y": row()}, r"inputs must be a dict .* \['x'\]"),
     ],
 )

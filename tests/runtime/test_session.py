@@ -172,7 +172,7 @@ def test_a_second_thread_really_works(model, rng):
         (np.zeros((3, 8, 9), np.float32), r"batch axis.*x\[None\]"),
         (np.zeros((1, 3, 8, 9), np.uint8), "If these are pixels, scale them"),
         ("parrot.jpg", "wb.Pipeline"),
-        ({"imgae": 0}, "no input 'imgae'; did you mean 'image'"),
+        ({"imgae": 0}, "no input 'imgae'. Did you mean 'image'"),
         ({}, "no value was given for 'image'"),
     ],
 )

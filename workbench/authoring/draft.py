@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any, overload
 
 import numpy as np
@@ -24,6 +23,7 @@ from workbench.model import Model
 from workbench.ops import Foreign, OnnxNode
 from workbench.ops.axes import axis_of
 from workbench.tensors.types import Array, Quant, TensorType, is_float
+from workbench.wording import did_you_mean
 
 OPSET = 22
 
@@ -250,10 +250,9 @@ def _check_foreign(op: Foreign, inputs: tuple[Value, ...]) -> None:
     elif source.op_type in known:
         raise ModelError(f"node {source.name!r} ({source.op_type}): {op.reason or 'an input is of unknown type'}")
     elif "." not in source.op_type:
-        names = {name.lower(): name for name in (*known, *(schema.name for schema in onnx.defs.get_all_schemas()))}
-        near = [names[name] for name in get_close_matches(source.op_type.lower(), names, 1) if names[name] != op.name]
-        advice = f"did you mean {near[0]!r}?" if near else "add it with wb.extend.register_op"
-        raise ModelError(f"ONNX's opset {OPSET} has no operator {source.op_type!r}; {advice}")
+        names = {*known, *(schema.name for schema in onnx.defs.get_all_schemas())}
+        advice = did_you_mean(source.op_type, sorted(names)) or " Add it with wb.extend.register_op."
+        raise ModelError(f"ONNX's opset {OPSET} has no operator {source.op_type!r}.{advice}")
 
 
 def _plain(value: Any) -> Any:

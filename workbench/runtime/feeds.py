@@ -1,7 +1,6 @@
 """Check what the caller gives against what the model takes, and say how to mend a mismatch."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from workbench.errors import InputError
 from workbench.graph.graph import Value
 from workbench.tensors.types import Array, DType, Shape, describe, fits, is_float
+from workbench.wording import did_you_mean, suggestion
 
 Feed: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
@@ -49,9 +49,8 @@ def check_names(names: Iterable[str], allowed: Iterable[str], what: str) -> None
     known = dict.fromkeys(allowed)
     for name in names:
         if name not in known:
-            near = list(known) if len(known) <= 8 else get_close_matches(str(name), known)
-            hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
-            raise InputError(f"the model has no {what} {name!r}{hint}")
+            hint = suggestion(known) if len(known) <= 8 else did_you_mean(name, known, most=3)
+            raise InputError(f"the model has no {what} {name!r}.{hint}")
 
 
 def _checked(x: Value, given: Any) -> Array:

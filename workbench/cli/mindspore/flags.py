@@ -1,11 +1,11 @@
 """The flags of MindSpore Lite's benchmark, and their syntax."""
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from workbench.backends import DEFAULT_BACKENDS
 from workbench.errors import InputError, UnsupportedError
+from workbench.wording import did_you_mean
 
 if TYPE_CHECKING:
     pass
@@ -45,8 +45,8 @@ def parse_flags(arguments: Iterable[str]) -> dict[str, Any]:
         if not equals and isinstance(FLAGS.get(name.removeprefix("no-")), bool):
             name, equals, text = name.removeprefix("no-"), "=", str(not name.startswith("no-"))
         if name not in FLAGS or not argument.startswith("--"):
-            near = "".join(f"; did you mean --{each}?" for each in get_close_matches(name, FLAGS, 1))
-            raise InputError(f"{argument.partition('=')[0]!r} is not a flag of MindSpore Lite's benchmark{near}")
+            hint = did_you_mean(f"--{name}", [f"--{flag}" for flag in FLAGS])
+            raise InputError(f"{argument.partition('=')[0]!r} is not a flag of MindSpore Lite's benchmark.{hint}")
         if name in given or not equals:
             raise InputError(f"give --{name} once, as --{name}=VALUE")
         given[name] = _value(name, text)
