@@ -32,8 +32,8 @@ class Constant:
 class LazyConstant(Constant):
     """A large constant that is computed from others each time it is needed.
 
-    Weights pass through casts, transposes and BatchNorm scales before a backend packs them. Keeping the computation, not
-    the result, saves a copy of the model; and a backend that has already packed this key never asks for the values.
+    Weights pass through casts, transposes and BatchNorm scales before a backend packs them. Not keeping the result
+    saves a copy of the model, and a backend that has already packed this key never asks for the values.
     """
 
     MAX_DEPTH = 6  # bounds the work that a long chain of lazy constants repeats

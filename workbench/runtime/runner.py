@@ -45,7 +45,6 @@ class Runner:
         self._threads = threads
         self._load_ns = load_ns
         self._plans = RecentPlans()
-        self._latest_shapes: Sequence[Shape | None] = ()
         self._arena = aligned_empty(0)
         self._close_backends = finalize(self, _close_all, planner.backends)
 
@@ -53,7 +52,6 @@ class Runner:
         """Make the first plan now, if these input shapes settle it."""
         if not self.shape_inputs and all(shape is not None and None not in shape for shape in shapes):
             self.latest = self.plan(Request(self.graph, shapes, {}, self._options))
-            self._latest_shapes = shapes
 
     def activations(self) -> list[str]:
         live = {*self.graph.inputs, *(value for node in self.graph.nodes for value in node.outputs)}
@@ -63,21 +61,24 @@ class Runner:
         return [get_native_id(), *(each for backend in self.planner.backends for each in backend.thread_ids())]
 
     def request(self, graph: Graph, arrays: Sequence[Array]) -> Request:
+        """What it takes to plan this graph, or a cut of it, for these inputs."""
         deciding = self.shape_inputs if graph is self.graph else shape_inputs(graph)
         return Request(graph, _shapes(graph, arrays), {at: arrays[at].copy() for at in deciding}, self._options)
 
     # The methods from here on need the caller to have its turn.
 
     def plan_for(self, arrays: Sequence[Array]) -> Plan:
+        """The session's plan for these inputs, which becomes the latest."""
         shapes = _shapes(self.graph, arrays)
-        if self.latest is None or self.shape_inputs or shapes != self._latest_shapes:
+        if self.latest is None or self.shape_inputs or shapes != self.latest.request.shapes:
             self.latest = self.plan(self.request(self.graph, arrays))
-            self._latest_shapes = shapes
         return self.latest
 
     def plan(self, request: Request) -> Plan:
+        """A recent plan if there is one, or else a new one."""
         key = request.key
-        self._plans.keep(key, plan := self._plans.get(key) or self.planner.plan(request))
+        plan = self._plans.get(key) or self.planner.plan(request)
+        self._plans.keep(key, plan)
         return plan
 
     def arena_for(self, plan: Plan) -> Array:
@@ -105,6 +106,7 @@ class Runner:
         return self.execute(self.execution(plan, arrays))
 
     def execute(self, execution: Execution) -> list[Array]:
+        """Run it; and again the direct way, if Winograd met an infinity or a NaN."""
         try:
             return execution.run()
         except NotFiniteError:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,29 +57,49 @@ class CpuStepBuilder(StepBuilder):
         return ceil_div(units, round_up(tasks, self.threads) if tasks > 1 else 1)
 
 
+class _Loop(NamedTuple):
+    count: int
+    source_stride: int
+    target_stride: int
+
+
 def copying(builder: CpuStepBuilder, source: View, target: View) -> Launch:
-    """Copy between two views of one shape, walking the target in its own order."""
-    source, target, size = source.transposed(target.order), target.transposed(target.order), target.dtype.itemsize
-    loops = layout.merged(target.shape, source.strides, target.strides)
-    inner = loops.pop() if loops else (1, size, size)
-    # If the source is contiguous along another loop, those two make the plane, and it is transposed in blocks.
-    across = next((at for at, loop in enumerate(loops) if loop[1] == size != inner[1]), -1)
-    rows = loops.pop(across) if loops else (1, 0, 0)
-    planes = math.prod(loop[0] for loop in loops)
-    chunk = min(rows[0], round_up(builder.batch(planes * rows[0], inner[0] * size), LANES if across >= 0 else 1))
-    total = planes * ceil_div(rows[0], chunk)
-    batch = builder.batch(total, chunk * inner[0] * size)
+    """Copy between two views of one shape, walking the target in its own order.
+
+    Two of the loops, the rows and their items, make a *plane*, which one call copies.
+    """
+    itemsize = target.dtype.itemsize
+    source = source.transposed(target.order)
+    target = target.transposed(target.order)
+    loops = [_Loop(*loop) for loop in layout.merged(target.shape, source.strides, target.strides)]
+    items = loops.pop() if loops else _Loop(1, itemsize, itemsize)
+    # If the source is contiguous along another loop, that one gives the rows, and the plane is transposed in squares.
+    contiguous = [at for at, loop in enumerate(loops) if loop.source_stride == itemsize]
+    transposes = bool(contiguous) and items.source_stride != itemsize
+    rows = loops.pop(contiguous[0] if transposes else -1) if loops else _Loop(1, 0, 0)
+
+    planes = math.prod(loop.count for loop in loops)
+    row_bytes = items.count * itemsize
+    chunk = min(rows.count, round_up(builder.batch(planes * rows.count, row_bytes), LANES if transposes else 1))
+    chunks = ceil_div(rows.count, chunk)
+    batch = builder.batch(planes * chunks, chunk * row_bytes)
+    plane = copy_plane(itemsize)(
+        source_row=rows.source_stride,
+        source_item=items.source_stride,
+        target_row=rows.target_stride,
+        target_item=items.target_stride,
+    )
     bound = copy(
-        plane=copy_plane(size)(source_row=rows[1], source_item=inner[1], target_row=rows[2], target_item=inner[2]),
+        plane=plane,
         source=source,
         target=target,
         loops=[number for loop in reversed(loops) for number in loop],
         depth=len(loops),
-        rows=rows[0],
-        items=inner[0],
+        rows=rows.count,
+        items=items.count,
         chunk=chunk,
-        chunks=total // planes,
+        chunks=chunks,
         batch=batch,
-        total=total,
+        total=planes * chunks,
     )
-    return Launch(bound, ceil_div(total, batch))
+    return Launch(bound, ceil_div(planes * chunks, batch))

@@ -44,7 +44,8 @@ def emit_elementwise(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
         more = instructions_of(node, running, builder.memory)
         if more is None:
             break
-        program[-1:], running = merged(program[-1:], more), node.output  # only the last can merge
+        program[-1:] = merged(program[-1:], more)  # only the last can merge
+        running = node.output
         used.append(node)
     operands = {at: instruction.operand for at, instruction in enumerate(program) if instruction.operand is not None}
     # The result is stored in the order of the largest operand that is not a constant.
@@ -64,10 +65,17 @@ def emit_elementwise(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
 
 
 def _loops(target: View, operands: Sequence[View], order: layout.Order) -> list[tuple[int, ...]] | None:
-    """At most three loops that walk them all, the innermost over adjacent or broadcast elements."""
+    """At most three loops that walk them all, the innermost over adjacent or broadcast elements.
+
+    Each is a count, the target's stride, and then each operand's stride.
+    """
     views = [view.transposed(order) for view in (target, *operands)]
-    loops = layout.merged(views[0].shape, *(view.strides for view in views)) or [(1, *[FLOAT] * len(views))]
-    return loops if len(loops) <= 3 and loops[-1][1] == FLOAT and set(loops[-1][2:]) <= {0, FLOAT} else None
+    loops = layout.merged(views[0].shape, *(view.strides for view in views))
+    if not loops:  # a single number
+        return [(1, *(FLOAT for _ in views))]
+    _, target_stride, *operand_strides = loops[-1]
+    fits = len(loops) <= 3 and target_stride == FLOAT and set(operand_strides) <= {0, FLOAT}
+    return loops if fits else None
 
 
 def _launch(
@@ -77,12 +85,16 @@ def _launch(
     operands: dict[int, View],
     loops: list[tuple[int, ...]],
 ) -> Launch:
+    """The kernel sees the three loops as images, pixels and channels."""
     leftover = 0
     *outer, (count, *strides) = loops
-    if len(outer) < 2 and count > (16 * ROWS if outer else 2) * LANES:  # cut long rows into pixels, to fill the tiles
+    # A register tile is several pixels by one vector. To fill it, a long innermost loop is cut into pixels of a vector.
+    long_enough = 16 * ROWS * LANES if outer else 2 * LANES
+    if len(outer) < 2 and count > long_enough:
         vectors, leftover = divmod(count, LANES)
         loops = [*outer, (vectors, *(stride * LANES for stride in strides)), (LANES, *strides)]
-    loops = [(1, *[0] * (1 + len(operands)))] * (3 - len(loops)) + loops
+    while len(loops) < 3:
+        loops = [(1, *(0 for _ in strides)), *loops]
     (images, pixels, channels), target_strides, *operand_strides = zip(*loops, strict=True)
     for (at, x), steps in zip(operands.items(), operand_strides, strict=True):
         program[at] = replace(program[at], operand=x.restrided((images, pixels, channels), steps))
