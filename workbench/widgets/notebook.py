@@ -18,6 +18,7 @@ import PIL.Image
 from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
 
+from workbench.graph.collector import collector_paused
 from workbench.views.scene import Scene
 from workbench.widgets.reach import is_public_page
 
@@ -73,7 +74,7 @@ class Notebook:
     def show(self, widget: "Widget", bundle: dict[str, Any]) -> None:
         """Display the widget's `bundle`, and then its picture."""
         display(bundle, raw=True)  # type: ignore[no-untyped-call]
-        with self._painting:
+        with self._painting, collector_paused():  # a collection now would compete with the browser's first frame
             shown = self.hold(widget)
             if not is_public_page():  # which is never saved
                 self._paint(shown, shown.scene())
