@@ -37,10 +37,10 @@ def five_layers(s):
 
 
 MISSES = {
-    "with 'n1' (epilogue): its result is also read by 'n3'": shared,
-    "with 'n1' (epilogue): its result is an output": an_output,
+    "with 'n1' (epilogue): that result is also read by 'n3'": shared,
+    "with 'n1' (epilogue): that result is an output": an_output,
     "with 'n1' (epilogue): it broadcasts": lambda s: [s.add(ops.Add(), start(s), s.input(2, 1, 1, 1))],
-    "with 'n1' (epilogue): its other input is not stored channels-last": lambda s: [
+    "with 'n1' (epilogue): the other input is not stored channels-last": lambda s: [
         s.add(ops.Add(), start(s), s.input(1, 16, 8, 8))
     ],
     "with 'n1' (epilogue): with under": lambda s: [s.add(ops.Tanh(), start(s, count=1))],

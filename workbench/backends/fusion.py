@@ -76,9 +76,9 @@ def _obstacle(graph: Graph, value: Value, follower: Node, taken: set[Node]) -> s
     if graph.sole_reader(value) is follower:
         return None
     if value in graph.output_set:
-        return "its result is an output"
+        return "that result is an output"
     others = [reader.origin[0] for reader in graph.readers[value][:3] if reader is not follower and reader.origin]
-    return f"its result is also read by {some(others[:1])}" if others else "its result is read twice"
+    return f"that result is also read by {some(others[:1])}" if others else "that result is read twice"
 
 
 def _name(node: Node) -> str:

@@ -12,7 +12,7 @@ from workbench.passes.patterns import with_scalar
 
 @dataclass(frozen=True)
 class Instruction:
-    """One step of a program. A binary opcode's `operand` is a view, broadcast to the result's shape."""
+    """One line of a program. A binary opcode's `operand` is a view, broadcast to the result's shape."""
 
     opcode: Opcode
     a: float = 0
@@ -50,6 +50,7 @@ _UNARY: dict[type[Op], list[Instruction]] = {
 }
 
 
+# The elementwise operators that have instructions. Others, such as Sin, have no kernel.
 ELEMENTWISE = (*_BINARY, *_UNARY, ops.Clip, ops.LeakyRelu, ops.HardSigmoid, ops.Elu, ops.Gelu, ops.PRelu)
 
 

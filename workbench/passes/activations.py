@@ -13,7 +13,7 @@ from workbench.tensors.types import FLOAT32
 
 
 class Spelling(NamedTuple):
-    """With `any_factor`, a constant times the formula counts too, since its last factor may be in a later node."""
+    """`any_factor` also accepts a constant times the formula. That constant becomes a Mul after the operator."""
 
     name: str
     op: Op

@@ -100,7 +100,7 @@ def clip_0_to_1(x: Formula) -> Formula:
 
 
 class Match(NamedTuple):
-    """The graph has the pattern's form, times `factor`. `misfit` has a number that differs, and the pattern's own."""
+    """The graph has the pattern's form, times `factor`. `misfit` is the first (found, expected) that differ."""
 
     factor: float
     misfit: tuple[float, float] | None

@@ -11,5 +11,5 @@
 | `kernels/` | the loops themselves |
 | `simd/`, `jit/` | vector registers for Numba; checked parameters, compiling and the cache |
 
-Images are stored channels-last. Reshapes, transposes and slices are views, and cost nothing.
+Images are stored channels-last. Transposes, slices and most reshapes are views, and cost nothing.
 """

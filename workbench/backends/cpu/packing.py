@@ -7,9 +7,7 @@ share packed weights through `Memory.constant`, so a key must name everything th
 import numpy as np
 
 from workbench.backends.builder import ceil_div
-from workbench.backends.convolutions import (
-    Weights,
-)
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.encodings import HALF_KINDS
 from workbench.backends.cpu.isa import FLOAT, LANES

@@ -12,13 +12,7 @@ from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.jit.params import BoundKernel
 from workbench.backends.cpu.kernels import requantize
 from workbench.graph.graph import Node
-from workbench.ops.integer import (
-    IntegerAdd,
-    IntegerMul,
-    Result,
-    Rounding,
-    fixed_point,
-)
+from workbench.ops.integer import IntegerAdd, IntegerMul, Result, Rounding, fixed_point
 from workbench.tensors.layout import aligned_empty
 from workbench.tensors.types import Array
 
@@ -46,7 +40,9 @@ def rescaling(
         table[:, 2:] = np.stack([exponent + right + left, half, half - (right > 0), right], 1)
     else:
         right = np.maximum(-exponent, 1)  # taking the high half of a product is the first of these
-        addends = (1 << 30 + right) + (((exponent < 0) & rectified).astype(np.int64) << 30)
+        addends = 1 << (30 + right)  # a half of the last place that is kept
+        if rectified:  # the half that the first rounding would add
+            addends += (exponent < 0).astype(np.int64) << 30
         even, odd = (addends[:, lane::2].copy().view(np.int32) for lane in (0, 1))
         table[:, 2:] = np.stack([exponent + right + left, even, odd, right - 1], 1)
     return table

@@ -17,9 +17,11 @@ def assign_offsets(buffers: Sequence[Buffer]) -> int:
 
     The largest goes first, into the lowest gap that is free for all of its life.
     """
-    events = sorted((step, ends, at) for at, x in enumerate(buffers) for ends, step in enumerate(_life(x)))
-    if max(accumulate(-1 if ends else 1 for _, ends, _ in events), default=0) > _CROWD:
-        return _assign_in_turn((buffers[at], bool(ends)) for _, ends, at in events)
+    # Each event is a step, whether a life ends or begins there, and the buffer's position.
+    events = sorted((step, dies, at) for at, x in enumerate(buffers) for dies, step in enumerate(_life(x)))
+    most_alive = max(accumulate(-1 if dies else 1 for _, dies, _ in events), default=0)
+    if most_alive > _CROWD:
+        return _assign_in_turn((buffers[at], bool(dies)) for _, dies, at in events)
     alive: dict[int, list[Buffer]] = defaultdict(list)  # by stretch of steps, which keeps long plans linear
     end = 0
     for buffer in sorted(buffers, key=lambda buffer: -buffer.nbytes):

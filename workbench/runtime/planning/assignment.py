@@ -20,13 +20,13 @@ _OPAQUE = "its inputs are not plain tensors"
 
 @dataclass
 class Assignment:
-    """`groups` are in the order in which they run. `refusals` has, for a node, why each earlier backend declined it."""
+    """`groups` are in the order in which they run. `declined` has, for a node, why each earlier backend declined it."""
 
     groups: list[tuple[Backend, Group]] = field(default_factory=list)
-    refusals: dict[Node, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+    declined: dict[Node, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
     def notes(self, node: Node) -> list[str]:
-        return [f"{backend} declined: {reason or _OPAQUE}" for backend, reason in self.refusals[node].items()]
+        return [f"{backend} declined: {reason or _OPAQUE}" for backend, reason in self.declined[node].items()]
 
 
 class Assigner:
@@ -58,7 +58,7 @@ class Assigner:
             taken = claimed.union(singles)
             free = [node for node in free if node not in taken]
         if free:
-            raise UnsupportedError(self._refusal({node: assignment.refusals[node] for node in free}))
+            raise UnsupportedError(self._refusal({node: assignment.declined[node] for node in free}))
         assignment.groups.sort(key=lambda pair: position[pair[1].nodes[-1]])
         return assignment
 
@@ -70,7 +70,7 @@ class Assigner:
             taken = set(self._offer(backend, free, assignment))
             free = [node for node in free if node not in taken]
         if free:
-            raise UnsupportedError(self._refusal({node: assignment.refusals[node] for node in free}))
+            raise UnsupportedError(self._refusal({node: assignment.declined[node] for node in free}))
 
     def _offer(self, backend: Backend, nodes: Sequence[Node], assignment: Assignment) -> list[Node]:
         """The nodes that the backend takes. Its reasons for declining the others go into the assignment."""
@@ -82,7 +82,7 @@ class Assigner:
             if reason is None:
                 taken[node] = None
             else:
-                assignment.refusals[node][backend.name] = reason
+                assignment.declined[node][backend.name] = reason
         return list(taken)
 
     def _is_better_on_host(self, node: Node, on_device: Container[Node]) -> bool:

@@ -40,7 +40,8 @@ class Planner:
         self._precision = precision
         self._namer = StepNamer(lowered)
         self._packed = _PACKED.setdefault(source, WeakValueDictionary())
-        self._shrunk: WeakKeyDictionary[Graph, Graph | None] = WeakKeyDictionary()  # None, or it would hold its key
+        # None stands for a graph that did not shrink: as a value, it would keep its own weak key alive.
+        self._shrunk: WeakKeyDictionary[Graph, Graph | None] = WeakKeyDictionary()
 
     def plan(self, request: Request) -> Plan:
         with forks_delayed(), collector_paused(len(request.graph.nodes) > _LARGE_GRAPH):

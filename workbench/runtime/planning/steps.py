@@ -49,14 +49,14 @@ class BuiltSteps:
         on_device = self.transfers.receive(at) if self.transfers else None
         return on_device or view
 
-    def _add_group(self, backend: Backend, group: Group, refusals: Sequence[str]) -> None:
+    def _add_group(self, backend: Backend, group: Group, declined: Sequence[str]) -> None:
         memory = self.transfers.memory_for(group.nodes, backend) if self.transfers else self._host
         steps = backend.emit(group.nodes, memory, self._options)
         first = next((step for step in steps if step.ops), None)  # those before it only prepare its data
         if first is not None and group.missed is not None:
             first.notes += (group.missed,)
         for step in steps:
-            step.notes = (*refusals, *step.notes)
+            step.notes = (*declined, *step.notes)
         self.steps += steps
 
         last = group.nodes[-1]

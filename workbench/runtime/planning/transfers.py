@@ -92,9 +92,10 @@ class DeviceTransfers:
         found = set()
         for at, value in enumerate((*graph.inputs, *graph.outputs)):
             sides = self._sides.get(value, [])
-            if set(sides if at < len(graph.inputs) else sides[:1]) - {
-                self._backend.device if at in self._ends else HOST
-            }:
+            is_input = at < len(graph.inputs)
+            used_or_made = sides if is_input else sides[:1]
+            callers_side = self._backend.device if at in self._ends else HOST
+            if any(side != callers_side for side in used_or_made):
                 found.add(at)
         return frozenset(found)
 

@@ -66,5 +66,5 @@ class Joined:
 
     def run(self, frame: Frame, timed: bool) -> Array | None:
         stamps = [each for segment in self._segments if (each := segment.run(frame, timed)) is not None]
-        lanes = [np.pad(each, ((0, 0), (0, self._threads - each.shape[1]), (0, 0))) for each in stamps]
-        return np.concatenate(lanes) if timed else None
+        padded = [np.pad(each, ((0, 0), (0, self._threads - each.shape[1]), (0, 0))) for each in stamps]
+        return np.concatenate(padded) if timed else None

@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.backends.convolutions import (
-    image_shape,
-)
+from workbench.backends.convolutions import image_shape
 from workbench.backends.cpu.encodings import BFLOAT16_PAIRS, Strides
 from workbench.backends.cpu.isa import L2_BYTES
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
@@ -16,7 +14,7 @@ from workbench.backends.cpu.tiling.strips import Tiling
 from workbench.graph.graph import Node
 
 LONGEST_CHAIN = min(4, MAX_STAGES - 2)  # up to two stages may load the input
-WEIGHT_BYTES = L2_BYTES // 3  # of a chain with several dense layers, which all pass through L2 for every strip
+WEIGHT_BYTES = L2_BYTES // 3  # of a chain with several mixing layers, which all pass through L2 for every strip
 
 
 class Link(NamedTuple):
@@ -75,10 +73,8 @@ def _obstacle(layers: Sequence[Layer]) -> str | None:
         return "a stride that is longer than its window would skip rows that were computed for it"
     if any(layer.reads == BFLOAT16_PAIRS for layer in layers[1:]):
         return "only the input of a step can be rounded to bfloat16"
-    dense = sum(not layer.is_channelwise for layer in layers)
+    mixing = sum(not layer.is_channelwise for layer in layers)
     weight_bytes = sum(layer.weight_bytes for layer in layers)
-    if dense > 1 and weight_bytes > WEIGHT_BYTES:
-        return (
-            f"together their weights take {weight_bytes >> 10:,} KB, and only {WEIGHT_BYTES >> 10} KB stay in the cache"
-        )
+    if mixing > 1 and weight_bytes > WEIGHT_BYTES:
+        return f"together their weights take {weight_bytes >> 10:,} KB, and one step may have {WEIGHT_BYTES >> 10} KB"
     return None

@@ -64,7 +64,7 @@ def _instructions(
     """The node's instructions, or why it cannot be part of an epilogue."""
     instructions = instructions_of(node, running, memory)
     if instructions is None:
-        return "that result is its slope, not its input"
+        return "the PRelu uses that result as its slopes"
     first = instructions[0]
     if first.opcode.is_dear and channels < _FEW_CHANNELS:
         return f"with under {_FEW_CHANNELS} channels most lanes would be idle, so it is quicker as a step of its own"
@@ -72,9 +72,9 @@ def _instructions(
         return instructions
     operand = as_pixels(first.operand)
     if operand is None:
-        return "its other input cannot be read pixel by pixel as it is stored"
+        return "the other input cannot be read pixel by pixel as it is stored"
     if operand.shape[2] > 1 and operand.strides[2] not in (0, FLOAT):
-        return "its other input is not stored channels-last"
+        return "the other input is not stored channels-last"
     return [replace(first, operand=operand)]
 
 

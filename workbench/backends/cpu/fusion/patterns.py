@@ -6,6 +6,8 @@
 | elementwise chain | Mul, Add and Tanh | one pass over memory |
 | layer chain | pointwise, depthwise and pointwise Conv | only a few rows exist between the layers |
 | prologue | Relu, then Conv | the Relu is applied as the Conv copies its input |
+
+A prologue is found as a layer chain. `emit_with_prologue` then decides whether it pays.
 """
 
 from collections.abc import Callable
@@ -45,12 +47,12 @@ def fusions(apart: Callable[[Node], bool]) -> list[Fusion]:
     return [
         Fusion(EPILOGUE, layer, elementwise, changes_shape),
         Fusion(ELEMENTWISE_CHAIN, elementwise, elementwise, changes_shape),
-        # An elementwise leader is the last layer's epilogue, or if there is no such layer it may be a prologue.
+        # An elementwise leader is the epilogue of the layer before it, or else a prologue.
         Fusion(LAYER_CHAIN, lambda node: layer(node) or elementwise(node), window, _is_not_the_image),
     ]
 
 
 def _is_not_the_image(leader: Node, window: Node) -> str | None:
     if window.inputs[0] is not leader.output:
-        return "its result is the weights, not the image"
+        return "that result is the weights, not the image"
     return None if window.output.type.size else "the result is empty"

@@ -9,15 +9,9 @@ import math
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_family
-from workbench.backends.cpu.jit.params import (
-    FloatAddress,
-    Numbers,
-    Params,
-)
+from workbench.backends.cpu.jit.params import FloatAddress, Numbers, Params
 from workbench.backends.cpu.kernels import functions
-from workbench.backends.cpu.kernels.contracts import (
-    LineKernel,
-)
+from workbench.backends.cpu.kernels.contracts import LineKernel
 from workbench.backends.cpu.simd.tiles import Tile
 
 COLS = 4

@@ -5,13 +5,7 @@ from typing import Annotated, TypeAlias
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit.compiler import Body, kernel, kernel_family, record_type
-from workbench.backends.cpu.jit.params import (
-    Address,
-    Calls,
-    Int64Address,
-    Numbers,
-    Params,
-)
+from workbench.backends.cpu.jit.params import Address, Calls, Int64Address, Numbers, Params
 
 
 class PlaneParams(Params):

@@ -8,9 +8,7 @@ import math
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit.compiler import Body, kernel_family
-from workbench.backends.cpu.jit.params import (
-    Numbers,
-)
+from workbench.backends.cpu.jit.params import Numbers
 from workbench.backends.cpu.kernels.activation import ActivationParams, activate
 
 
@@ -19,7 +17,7 @@ class DepthwiseParams(ActivationParams):
 
     runs: Numbers  # for each run, its distance from the window's corner
     run_count: int
-    step: int  # between the inputs along a run
+    input_stride: int  # between the inputs along a run
     source_pixel: int  # between the corners of neighbouring windows
     source_row: int
     target_pixel: int
@@ -44,7 +42,7 @@ def depthwise(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
         scratch: int,
     ) -> None:
         width = p.width
-        step = p.step
+        input_stride = p.input_stride
         run_count = p.run_count
         for c in range(0, channels, LANES):
             for y in range(rows):
@@ -54,13 +52,16 @@ def depthwise(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
                         sums = simd.fill(-math.inf, pixels, 1)
                         for index in range(run_count):
                             sums = simd.maximum(
-                                simd.load(simd.strided(corner + simd.read(p.runs, index), step, pixels), 1), sums
+                                simd.load(simd.strided(corner + simd.read(p.runs, index), input_stride, pixels), 1),
+                                sums,
                             )
                     else:
                         sums = simd.fill(-0.0, pixels, 1) + simd.load(weights, 1)
                         for index in range(run_count):
                             row = weights + (1 + index * taps) * VECTOR
-                            sums = simd.add_sliding(sums, corner + simd.read(p.runs, index), step, row, taps, stride)
+                            sums = simd.add_sliding(
+                                sums, corner + simd.read(p.runs, index), input_stride, row, taps, stride
+                            )
                     if residual:
                         at = residual + y * p.residual_row + x * p.residual_pixel + c * FLOAT
                         sums += simd.load_first(

@@ -9,16 +9,9 @@ from typing import Annotated
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, REGISTERS
 from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_family, record_type
-from workbench.backends.cpu.jit.params import (
-    NULL,
-    FloatAddress,
-    Params,
-    TableOf,
-)
+from workbench.backends.cpu.jit.params import NULL, FloatAddress, Params, TableOf
 from workbench.backends.cpu.kernels import functions
-from workbench.backends.cpu.kernels.contracts import (
-    ProgramKernel,
-)
+from workbench.backends.cpu.kernels.contracts import ProgramKernel
 from workbench.backends.cpu.simd.tiles import Tile
 from workbench.backends.opcodes import BINARY_OPCODES, DEAR_OPCODES, Opcode
 

@@ -1,6 +1,6 @@
 """The GEMM microkernel, under every dense convolution and matrix product.
 
-It keeps a tile of sums in registers: `rows` pixels by `cols` vectors of filters. `tiling/registers.py` sizes it.
+It keeps a tile of sums in registers: `rows` pixels by `vectors` vectors of filters. `tiling/registers.py` sizes it.
 
 Weights are packed in *panels*: the bias of a few adjacent filters, then a row of their weights for each input. An
 output pixel's inputs are a few runs of adjacent numbers (one run for each row of the kernel), found through tables, so
@@ -12,13 +12,7 @@ from typing import Annotated
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit.compiler import Body, kernel, kernel_family, record_type
-from workbench.backends.cpu.jit.params import (
-    NULL,
-    Calls,
-    Numbers,
-    Params,
-    TableOf,
-)
+from workbench.backends.cpu.jit.params import NULL, WORD, Calls, Numbers, Params, TableOf
 from workbench.backends.cpu.kernels.activation import ActivationParams, activate
 from workbench.tensors.layout import CACHE_LINE
 
@@ -31,7 +25,7 @@ class GemmParams(ActivationParams):
     run_count: int
     run_length: int
     skip: int = 0  # bytes of each panel's weights that earlier calls have used, with the bias
-    pace: int  # how many bytes from `ahead` to ask for at each step, so that they have all come when they are needed
+    pace: int  # how many bytes from `ahead` to ask for in each turn, so that they have all come when they are needed
     far: bool = False  # whether the results go to memory that is likely to be out of cache
 
 
@@ -39,14 +33,14 @@ CALLS_GEMM = Calls("source, target, residual, panel, pixels, filters, ahead", Ge
 
 
 @kernel_family
-def gemm(rows: int, cols: int, kind: int) -> Body:
+def gemm(rows: int, vectors: int, kind: int) -> Body:
     """With integer inputs, "a number" below means the two or four that fill four bytes, and the results are int32.
 
     16-bit float weights take half the room, but their bias is still float32.
     """
     floats = kind not in (simd.INT16, simd.UINT8)
-    lines = -(-cols * VECTOR // CACHE_LINE)
-    width = cols * VECTOR // (2 if kind in (simd.FLOAT16, simd.BFLOAT16) else 1)
+    cache_lines = -(-vectors * VECTOR // CACHE_LINE)
+    row_bytes = vectors * VECTOR // (2 if kind in (simd.FLOAT16, simd.BFLOAT16) else 1)
 
     def run(
         p: GemmParams, source: int, target: int, residual: int, panel: int, pixels: int, filters: int, ahead: int
@@ -55,35 +49,35 @@ def gemm(rows: int, cols: int, kind: int) -> Body:
         run_count = p.run_count
         run_length = p.run_length
         pace = p.pace
-        first = panel + cols * VECTOR + p.skip
-        bias = 0 if p.skip else cols * LANES
+        first = panel + vectors * VECTOR + p.skip
+        bias_lanes = 0 if p.skip else vectors * LANES
         for pixel in range(0, pixels, rows):
-            left = pixels - pixel
+            remaining = pixels - pixel
             weights = first
             if p.far:
-                simd.prefetch(simd.looked_up(target, p.targets + 8 * pixel, left, rows), lines, 1)
+                simd.prefetch(simd.looked_up(target, p.targets + WORD * pixel, remaining, rows), cache_lines, 1)
             if floats and residual:
-                simd.prefetch(simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), lines, 1)
-            inputs = simd.looked_up(source, p.sources + 8 * pixel, left, rows)
-            sums = simd.fill(-0.0 if floats else 0.0, rows, cols)
+                simd.prefetch(simd.looked_up(residual, p.residuals + WORD * pixel, remaining, rows), cache_lines, 1)
+            inputs = simd.looked_up(source, p.sources + WORD * pixel, remaining, rows)
+            sums = simd.fill(-0.0 if floats else 0.0, rows, vectors)
             if floats:
-                sums += simd.load_first(panel, cols, bias, -0.0)
+                sums += simd.load_first(panel, vectors, bias_lanes, -0.0)
             for index in range(run_count):
                 k = simd.read(p.runs, index)
                 end = k + run_length
                 while k != end:
                     sums = simd.add_outer(sums, inputs, k, weights, kind)
-                    k = k + 1
-                    weights = weights + width
-                    if cols > 1:  # a narrow tile has no time to spare, and few weights
+                    k += 1
+                    weights += row_bytes
+                    if vectors > 1:  # a narrow tile has no time to spare, and few weights
                         simd.prefetch(ahead, 1, 2)
                         ahead += pace
             if floats and residual:
                 sums += simd.load_first(
-                    simd.looked_up(residual, p.residuals + 8 * pixel, left, rows), cols, filters, 0.0
+                    simd.looked_up(residual, p.residuals + WORD * pixel, remaining, rows), vectors, filters, 0.0
                 )
             results = activate(p, sums) if floats else sums
-            simd.store_first(simd.looked_up(target, p.targets + 8 * pixel, left, rows), results, filters)
+            simd.store_first(simd.looked_up(target, p.targets + WORD * pixel, remaining, rows), results, filters)
 
     return run
 
@@ -97,7 +91,7 @@ class GemmStageParams(Params):
     panel_filters: int
     panel_bytes: int
     source_row: int = 0  # if it is set, the next strip's source is fetched ahead, not the next panel
-    source_share: int = 0  # how much of a row each panel fetches
+    prefetch_bytes: int = 0  # how much of a row each panel fetches
 
 
 GEMM_RECORD = record_type(GemmParams)
@@ -119,5 +113,5 @@ def gemm_stage(
             ahead = next_source if p.source_row else next_weights
             simd.invoke(microkernel, (source, results, added, panel, rows * p.width, channels - first, ahead))
             panel += p.panel_bytes
-            next_source += rows * p.source_share
+            next_source += rows * p.prefetch_bytes
         residual = target  # the next block adds to this one's sums

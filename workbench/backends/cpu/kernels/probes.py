@@ -3,10 +3,7 @@
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import VECTOR
 from workbench.backends.cpu.jit.compiler import kernel
-from workbench.backends.cpu.jit.params import (
-    FloatAddress,
-    Params,
-)
+from workbench.backends.cpu.jit.params import FloatAddress, Params
 
 CHAINS = 12  # independent sums: more than the FMA units' latency times their number
 

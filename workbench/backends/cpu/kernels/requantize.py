@@ -3,15 +3,8 @@
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import LANES, VECTOR
 from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_family
-from workbench.backends.cpu.jit.params import (
-    NULL,
-    Address,
-    Params,
-)
-from workbench.backends.cpu.kernels.contracts import (
-    RequantizeKernel,
-    StageKernel,
-)
+from workbench.backends.cpu.jit.params import NULL, Address, Params
+from workbench.backends.cpu.kernels.contracts import RequantizeKernel, StageKernel
 from workbench.backends.cpu.simd import FLOAT32, INT8, INT16, INT32, UINT8
 from workbench.backends.cpu.simd.tiles import Tile
 
@@ -68,11 +61,13 @@ def rescaling_at(at: int) -> Rescaling:
 
 @inline
 def floating(x: Tile, by: Rescaling) -> Tile:
+    """Add the bias, and multiply by a float factor."""
     return simd.scaled(x + by[0], simd.bits_as(by[1], FLOAT32))
 
 
 @inline
 def twice(x: Tile, by: Rescaling) -> Tile:
+    """A fixed-point factor, with one rounding in the product and another in the shift."""
     bias, factor, left, half, half_below, right = by
     high = simd.rounded_high_product((x + bias) << left, factor)
     return (high + simd.if_negative(high, half_below, half)) >> right
@@ -80,6 +75,7 @@ def twice(x: Tile, by: Rescaling) -> Tile:
 
 @inline
 def once(x: Tile, by: Rescaling) -> Tile:
+    """A fixed-point factor, with a single rounding."""
     bias, factor, left, even_addends, odd_addends, right = by
     return simd.high_product((x + bias) << left, factor, even_addends, odd_addends) >> right
 
@@ -95,6 +91,7 @@ def from_real(x: Tile, away: bool, low: int, high: int) -> Tile:
 
 @kernel_family
 def requantize(source_kind: int, rescale: int, combine: int, residual_kind: int, target_kind: int) -> Body:
+    reads_reals = rescale in (FROM_REAL, FROM_REAL_AWAY)
     source_size = ITEMSIZES[source_kind]
     residual_size = ITEMSIZES[residual_kind]
     target_size = ITEMSIZES[target_kind]
@@ -128,7 +125,7 @@ def requantize(source_kind: int, rescale: int, combine: int, residual_kind: int,
             second = rescaling_at(pair + RESCALING_BYTES)
             third = rescaling_at(pair + 2 * RESCALING_BYTES)
             for _ in range(rows):
-                if rescale >= FROM_REAL:
+                if reads_reals:
                     real = simd.load_first(source, 1, count, 0.0) / simd.bits_as(by[1], FLOAT32)
                     x = from_real(real, rescale == FROM_REAL_AWAY, low, high)
                 else:
@@ -157,7 +154,8 @@ def requantize(source_kind: int, rescale: int, combine: int, residual_kind: int,
 
         pixel = 0
         while pixel < pixels:
-            rows, width = (min(BLOCK, whole - pixel), channels) if pixel < whole else (1, leftover)
+            rows = min(BLOCK, whole - pixel) if pixel < whole else 1
+            width = channels if pixel < whole else leftover
             for c in range(0, width, LANES):
                 here = source + pixel * source_pixel + c * source_size
                 there = target + pixel * target_pixel + c * target_size
@@ -215,7 +213,7 @@ class RequantizeStageParams(Params):
     batch: int
     source_batch: int
     target_batch: int
-    weights: Address = NULL  # the layer's first: how far on a call's weights are tells which channels it is for
+    weights: Address = NULL  # where the layer's begin; a call's offset from here tells its channels
     rescaling: Address = NULL
     weights_tile: int
     rescaling_tile: int
@@ -252,7 +250,10 @@ def requantize_stage(
                 simd.invoke(p.inner, (sums, scratch, 0, weights, height, count, scratch + p.sums_bytes))
                 sums = scratch
             together = height if p.rows_adjoin else 1
-            count, pixels = (count * together * p.width, 1) if count == p.flatten else (count, together * p.width)
+            pixels = together * p.width
+            if count == p.flatten:
+                count *= pixels
+                pixels = 1
             for y in range(top, top + height, together):
                 here = sums + (y - top) * p.source_row
                 there = target + y * p.target_row

@@ -10,17 +10,8 @@ from typing import Annotated
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.jit.compiler import inline, kernel, record_type
-from workbench.backends.cpu.jit.params import (
-    NULL,
-    Address,
-    CFunction,
-    Int64Address,
-    Params,
-    TableOf,
-)
-from workbench.backends.cpu.kernels.contracts import (
-    TaskKernel,
-)
+from workbench.backends.cpu.jit.params import NULL, Address, CFunction, Int64Address, Params, TableOf
+from workbench.backends.cpu.kernels.contracts import TaskKernel
 from workbench.tensors.layout import CACHE_LINE
 
 # The shared counters of a pool of threads, each on a cache line of its own.
@@ -30,7 +21,7 @@ COUNTER_BYTES = 5 * CACHE_LINE
 SLICE_NS = 30_000_000  # the main thread returns to Python this often, so that Ctrl-C is heard
 SPIN_NS = 400_000  # a worker spins this long for another job before it sleeps
 FLUSH_DENORMALS = 0x9FC0  # numbers under 1e-38 count as zero; x86 is a hundred times slower with them
-CLOCK_WRITES = sys.version_info >= (3, 13)  # its result, where it used to return it
+CLOCK_WRITES = sys.version_info >= (3, 13)  # from then on, the clock writes its result through a pointer
 
 
 class PoolParams(Params):

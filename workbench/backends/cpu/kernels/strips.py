@@ -10,17 +10,8 @@ from typing import Annotated
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VECTOR
 from workbench.backends.cpu.jit.compiler import inline, kernel, record_type
-from workbench.backends.cpu.jit.params import (
-    NULL,
-    WORD,
-    Address,
-    Params,
-    TableOf,
-)
-from workbench.backends.cpu.kernels.contracts import (
-    ProgramKernel,
-    StageKernel,
-)
+from workbench.backends.cpu.jit.params import NULL, WORD, Address, Params, TableOf
+from workbench.backends.cpu.kernels.contracts import ProgramKernel, StageKernel
 from workbench.backends.cpu.simd import INT32
 
 MAX_STAGES = 8

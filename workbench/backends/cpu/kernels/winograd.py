@@ -2,7 +2,8 @@
 
 An m x m patch of results takes (m + 2) ** 2 multiplications for each pair of channels, where the direct way takes
 9 * m * m: a quarter as many for m = 4. Inputs are spread into (m + 2) ** 2 planes, each plane is multiplied by its own
-matrix of weights, and the products are gathered into results. It interpolates at 0, 1, -1, 2, -2 and infinity.
+matrix of weights, and the products are gathered into results. Outside this file, m is a layer's `side`.
+It interpolates at 0, 1, -1, 2, -2 and infinity.
 """
 
 from typing import Annotated
@@ -10,9 +11,7 @@ from typing import Annotated
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit.compiler import Body, inline, kernel_family
-from workbench.backends.cpu.jit.params import (
-    Address,
-)
+from workbench.backends.cpu.jit.params import Address
 from workbench.backends.cpu.kernels.activation import ActivationParams, activate
 from workbench.backends.cpu.kernels.gemm import CALLS_GEMM
 from workbench.backends.cpu.simd import FLOAT32, INT32
@@ -105,10 +104,10 @@ def winograd(m: int, kind: int) -> Body:
     def run(
         p: WinogradParams, source: int, target: int, residual: int, weights: int, rows: int, channels: int, scratch: int
     ) -> None:
-        an_input = simd.bits_as(simd.fill(0.0, 1, 1), kind)
+        an_input = simd.bits_as(simd.fill(0.0, 1, 1), kind)  # these two only tell the transforms their type
         a_sum = simd.bits_as(simd.fill(0.0, 1, 1), sums)
-        half = simd.stack_memory(square)
-        whole = simd.stack_memory(line)
+        half = simd.stack_memory(square)  # a patch that is transformed along one axis
+        whole = simd.stack_memory(line)  # one row of it, transformed along both
         inputs = scratch
         products = scratch + n * n * p.input_plane
         width = p.width
@@ -118,6 +117,7 @@ def winograd(m: int, kind: int) -> Body:
         top, left = 0, 0  # of the block's first patch
         watch = simd.fill(0.0, m, 1)  # gathers each result times zero, so that it is NaN unless all are finite
         for first in range(0, patches, p.block):
+            # 1. Transform the inputs of a block of patches, down each column and then along each row.
             count = min(p.block, patches - first)
             panel = weights
             y = top
@@ -136,11 +136,14 @@ def winograd(m: int, kind: int) -> Body:
                             m, an_input, half + i * line, VECTOR, plane + patch * p.depth_bytes + c, p.input_plane
                         )
             for start in range(0, channels, p.panel_filters):
+                # 2. For one panel of filters, multiply each plane by its weights.
                 for k in range(n * n):
-                    planes = inputs + k * p.input_plane, products + k * p.product_plane
+                    plane = inputs + k * p.input_plane
+                    product = products + k * p.product_plane
                     following = panel + p.panel_bytes
-                    simd.invoke(p.gemm, (planes[0], planes[1], 0, panel, count, p.panel_filters, following))
+                    simd.invoke(p.gemm, (plane, product, 0, panel, count, p.panel_filters, following))
                     panel = following
+                # 3. Transform the products back, a vector of filters at a time, and finish each row of results.
                 y = top
                 x = left
                 for patch in range(count):

@@ -47,7 +47,7 @@ class CpuStepBuilder(StepBuilder):
         return self.memory.constant("zero", lambda: np.zeros((), FLOAT32), "zero").broadcast(shape)
 
     def explain_miss(self, fusion: str, leader: Node, follower: Node, reason: str) -> None:
-        """`missed`, unless a more exact reason has been given already."""
+        """Record this reason, unless the follower already has one."""
         if follower not in self._missed:
             self.missed(fusion, leader, follower, reason)
 

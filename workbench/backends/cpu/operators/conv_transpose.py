@@ -22,10 +22,7 @@ from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.operators.builder import CpuStepBuilder, copying
 from workbench.backends.cpu.operators.layers import fuse_epilogue
 from workbench.backends.cpu.operators.strips import launch_chain
-from workbench.backends.cpu.tiling.layers import (
-    Epilogue,
-    GemmConv,
-)
+from workbench.backends.cpu.tiling.layers import Epilogue, GemmConv
 from workbench.backends.cpu.tiling.strips import choose_tiling
 from workbench.backends.memory import View
 from workbench.backends.movement import reshaped

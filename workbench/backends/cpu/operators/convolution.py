@@ -6,14 +6,7 @@ from functools import reduce
 import numpy as np
 
 from workbench import ops
-from workbench.backends.convolutions import (
-    POINTWISE,
-    Weights,
-    as_image,
-    image_shape,
-    planar,
-    weights_of,
-)
+from workbench.backends.convolutions import POINTWISE, Weights, as_image, image_shape, planar, weights_of
 from workbench.backends.cpu.encodings import Strides
 from workbench.backends.cpu.fusion.chains import Link, cut_into_chains
 from workbench.backends.cpu.fusion.epilogue import match_program
@@ -39,9 +32,7 @@ from workbench.backends.instructions import ELEMENTWISE, Instruction
 from workbench.backends.memory import Memory, View
 from workbench.backends.opcodes import Opcode
 from workbench.graph.graph import Node
-from workbench.ops.integer import (
-    IntegerProduct,
-)
+from workbench.ops.integer import IntegerProduct
 from workbench.tensors.layout import channels_last
 from workbench.tensors.types import FLOAT32
 

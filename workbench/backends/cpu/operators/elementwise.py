@@ -48,12 +48,12 @@ def emit_elementwise(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
         running = node.output
         used.append(node)
     operands = {at: instruction.operand for at, instruction in enumerate(program) if instruction.operand is not None}
-    # The result is stored in the order of the largest operand that is not a constant.
-    order = max(operands.values(), key=lambda x: (min(x.nbytes, x.buffer.nbytes), x.buffer.array is None)).order
+    order = max(operands.values(), key=_importance).order
     target = builder.place(running, order) if len(shape) else builder.memory.place(running)
     loops = _loops(target, list(operands.values()), order)
+    # If three loops cannot walk them all, copy operands into that order until they can. Last, give up a Concat's place.
     for at in sorted(operands, key=lambda at: operands[at].is_dense(order)):
-        if loops is None:  # an awkward operand is written out in full
+        if loops is None:
             operands[at] = in_order(builder, operands[at], order, used)
             loops = _loops(target, list(operands.values()), order)
     if loops is None:
@@ -62,6 +62,12 @@ def emit_elementwise(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     assert loops is not None
     builder.add("elementwise", _launch(builder, target, program, operands, loops), target, used)
     return len(used)
+
+
+def _importance(operand: View) -> tuple[int, bool]:
+    """The result is stored in the order of the largest operand; of equal ones, of one that is not a constant."""
+    stored_bytes = min(operand.nbytes, operand.buffer.nbytes)
+    return stored_bytes, operand.buffer.array is None
 
 
 def _loops(target: View, operands: Sequence[View], order: layout.Order) -> list[tuple[int, ...]] | None:

@@ -8,9 +8,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.backends.base import Options
-from workbench.backends.convolutions import (
-    Weights,
-)
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.encodings import Encoding
 from workbench.backends.cpu.fusion.epilogue import AsPixels
@@ -20,20 +18,9 @@ from workbench.backends.cpu.kernels.requantize import TO_REAL
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.cpu.requantization import MODES, Requantization, rescaling
 from workbench.backends.cpu.tiling.algorithm import choose_algorithm
-from workbench.backends.cpu.tiling.layers import (
-    Depthwise,
-    Epilogue,
-    GemmConv,
-    Layer,
-    Requantized,
-)
+from workbench.backends.cpu.tiling.layers import Depthwise, Epilogue, GemmConv, Layer, Requantized
 from workbench.graph.graph import Node
-from workbench.ops.integer import (
-    WHOLE_REACH,
-    IntegerPair,
-    IntegerProduct,
-    Requantize,
-)
+from workbench.ops.integer import WHOLE_REACH, IntegerPair, IntegerProduct, Requantize
 from workbench.tensors.types import Array, DType
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -68,7 +55,7 @@ def _with_residual(builder: CpuStepBuilder, layer: Requantized, ending: Node, pa
     position = pair.inputs.index(ending.output)
     residual = as_pixels(builder.memory[pair.inputs[1 - position]].broadcast(pair.output.sizes))
     if residual is None or (residual.strides[2] != 1 and residual.shape[2] != 1):
-        builder.missed(EPILOGUE, ending, pair, "its other input is not stored channels-last")
+        builder.missed(EPILOGUE, ending, pair, "the other input is not stored channels-last")
         return layer
     requantization = layer.requantization.paired(pair, position)
     return replace(layer, requantization=requantization, epilogue=Epilogue([ending, pair], residual))

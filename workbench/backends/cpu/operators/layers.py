@@ -8,10 +8,7 @@ from workbench.backends.cpu.fusion.epilogue import AsPixels, match_epilogue
 from workbench.backends.cpu.fusion.patterns import EPILOGUE
 from workbench.backends.cpu.isa import BFLOAT16_DOTS, LANES
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
-from workbench.backends.cpu.tiling.layers import (
-    Epilogue,
-    GemmConv,
-)
+from workbench.backends.cpu.tiling.layers import Epilogue, GemmConv
 from workbench.backends.instructions import Instruction
 from workbench.graph.graph import Node
 

@@ -8,20 +8,13 @@ import numpy as np
 
 from workbench import ops
 from workbench.backends.builder import ceil_div
-from workbench.backends.convolutions import (
-    POINTWISE,
-    bias_after,
-    matrix_weights,
-)
+from workbench.backends.convolutions import POINTWISE, bias_after, matrix_weights
 from workbench.backends.cpu.encodings import Strides
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.cpu.operators.integer_layers import integer_product
 from workbench.backends.cpu.operators.layers import fuse_epilogue, with_bfloat16_dots
 from workbench.backends.cpu.operators.strips import launch_chain
-from workbench.backends.cpu.tiling.layers import (
-    GemmConv,
-    Layer,
-)
+from workbench.backends.cpu.tiling.layers import GemmConv, Layer
 from workbench.backends.cpu.tiling.strips import choose_tiling
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order, reshaped

@@ -83,7 +83,7 @@ def _depthwise(layer: Depthwise, source: Strides, target: Strides) -> BoundKerne
     return depthwise(layer.column_tile, taps, stride, is_maximum)(
         runs=runs,
         run_count=len(runs),
-        step=source.pixel * across // stride,
+        input_stride=source.pixel * across // stride,
         source_pixel=source.pixel * across,
         source_row=source.row * down,
         target_pixel=target.pixel,
@@ -113,7 +113,7 @@ def _gemm_conv(layer: GemmConv, source: Strides, target: Strides, rows: int) -> 
     is_read_in_order = down == 1 and source.row == width * across * layer.group_bytes
     if source.far and is_read_in_order and layer.weight_bytes <= L2_BYTES // 8:
         share = ceil_div(source.row, ceil_div(filters, layer.channel_tile))
-        next_input = {"source_row": source.row, "source_share": share}
+        next_input = {"source_row": source.row, "prefetch_bytes": share}
         pace = min(CACHE_LINE, ceil_div(share * layer.tile.rows, width * layer.length))
 
     microkernel = gemm(*layer.tile, HALF_KINDS.get(layer.precision, layer.reads.kind))
@@ -155,7 +155,7 @@ def _blocks(runs: list[int], length: int, most: int) -> list[tuple[list[int], in
 
 
 def _prefetch_pace(tile: RegisterTile, pixels: int, filter_bytes: int) -> int:
-    """The bytes at each step that fetch the next panel in the time that one takes; none if two do not fit in L2."""
+    """The bytes in each turn that fetch the next panel in the time that one takes; none if two do not fit in L2."""
     if filter_bytes * tile.filters > L2_BYTES // 2:
         return 0
     return min(CACHE_LINE, ceil_div(tile.vectors * VECTOR, ceil_div(pixels, tile.rows)))

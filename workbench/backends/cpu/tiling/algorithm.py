@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.convolutions import (
-    Weights,
-)
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import LANES
 from workbench.backends.cpu.tiling.cost import layer_cycles
 from workbench.backends.cpu.tiling.layers import GemmConv, Layer, WinogradConv
 from workbench.tensors.types import Array
 
-WEIGHT_BYTES_A_CYCLE = 5  # from memory; Winograd's weights are up to four times as large
+MEMORY_BYTES_A_CYCLE = 5  # Winograd's weights are up to four times as large
 NOT_HIDDEN = 0.3  # of the shorter of arithmetic and streaming, the share that the longer does not hide
 WINOGRAD_HANDICAP = 1.1  # it rounds more, so it must be clearly quicker
 
@@ -50,7 +48,7 @@ def _winograd_forms(direct: GemmConv) -> list[WinogradConv]:
 
 def _cycles(layer: Layer) -> float:
     arithmetic = layer_cycles(layer, layer.shape[0], layer.shape[2] // layer.groups) * layer.groups
-    streaming = layer.weight_bytes / WEIGHT_BYTES_A_CYCLE
+    streaming = layer.weight_bytes / MEMORY_BYTES_A_CYCLE
     cycles = max(arithmetic, streaming) + NOT_HIDDEN * min(arithmetic, streaming)
     return cycles * WINOGRAD_HANDICAP if isinstance(layer, WinogradConv) else cycles
 

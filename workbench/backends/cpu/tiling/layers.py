@@ -11,9 +11,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from workbench.backends.builder import ceil_div, round_up
-from workbench.backends.convolutions import (
-    Weights,
-)
+from workbench.backends.convolutions import Weights
 from workbench.backends.cpu.encodings import HALF_KINDS, REAL, Encoding
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, VECTOR
 from workbench.backends.cpu.jit.params import float_bits

@@ -14,8 +14,8 @@ FMAS_A_CYCLE = 2
 FMA_LATENCY = 4
 # The rest are estimates. They are good only for comparing tiles.
 INSTRUCTIONS_A_CYCLE = 3.5
-LOOP_INSTRUCTIONS = 5  # counting, prefetching and branching, in each step
-WEIGHT_BYTES_A_CYCLE = 28  # from L2
+LOOP_INSTRUCTIONS = 5  # counting, prefetching and branching, in each turn of the loop
+L2_BYTES_A_CYCLE = 28  # of weights
 TILE_CYCLES = 30  # to start and end a tile
 ROW_CYCLES = 3  # to look up the addresses of one row
 VECTOR_CYCLES = 1.5  # to finish and store one vector of results
@@ -45,12 +45,12 @@ def gemm_cycles(tile: RegisterTile, pixels: int, filters: int, length: int) -> f
     """A tile that hangs over the edge costs as much as a full one, which is why the best size depends on the layer."""
     fmas = tile.rows * tile.vectors
     loads = tile.rows + tile.vectors
-    # One step along the dot products waits for the slowest of four things.
-    step = max(
+    # One turn of the loop along the dot products waits for the slowest of four things.
+    turn = max(
         fmas / FMAS_A_CYCLE,
         FMA_LATENCY,
         (fmas + loads + LOOP_INSTRUCTIONS) / INSTRUCTIONS_A_CYCLE,
-        tile.vectors * VECTOR / WEIGHT_BYTES_A_CYCLE,
+        tile.vectors * VECTOR / L2_BYTES_A_CYCLE,
     )
     tiles = ceil_div(filters, tile.filters) * ceil_div(pixels, tile.rows)
-    return tiles * (length * step + TILE_CYCLES + tile.rows * (ROW_CYCLES + VECTOR_CYCLES * tile.vectors))
+    return tiles * (length * turn + TILE_CYCLES + tile.rows * (ROW_CYCLES + VECTOR_CYCLES * tile.vectors))

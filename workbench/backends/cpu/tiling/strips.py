@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.backends.builder import ceil_div, round_up
-from workbench.backends.convolutions import (
-    POINTWISE,
-)
+from workbench.backends.convolutions import POINTWISE
 from workbench.backends.cpu.encodings import BFLOAT16_PAIRS, Strides
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES
 from workbench.backends.cpu.requantization import Requantization
