@@ -19,6 +19,7 @@ class Embedding(Prediction):
 
     @classmethod
     def of(cls, raw: Prediction, vector: ArrayLike, patches: ArrayLike | None = None) -> Self:
+        """For a `decode` function: the `raw` prediction that it was given, read as these features."""
         grid = None if patches is None else np.asarray(patches, np.float32)
         return cls._from(raw, vector=np.asarray(vector, np.float32).ravel(), patches=grid)
 
