@@ -11,7 +11,7 @@ import pytest
 
 from tests.graphs import assert_close, meaning
 from workbench.backends import backend_named
-from workbench.backends.cuda.device import bytes_at
+from workbench.backends.cuda.executor.device import bytes_at
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 

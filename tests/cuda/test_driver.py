@@ -115,7 +115,7 @@ def test_everything_is_given_back(closed):
     [("gpus", 0, "finds no GPU"), ("version", 12_040, "is for CUDA 12.4"), ("major", 6, "compute capability 6.0")],
 )
 def test_a_driver_or_gpu_that_will_not_do(monkeypatch, name, value, reason):
-    from workbench.backends.cuda import gpu
+    from workbench.backends.cuda.executor import gpu
 
     gpu._context.cache_clear()
     with monkeypatch.context() as patch:

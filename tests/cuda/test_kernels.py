@@ -36,25 +36,30 @@ def conv(s, x, filters, kernel=(1, 1), strides=(1, 1), dilations=(1, 1), padding
     return s.add(ops.Conv(strides, dilations, padding, groups), x, s.constant(weights), s.constant(s.random(filters)))
 
 
-@pytest.mark.parametrize("which", range(6))
-def test_every_tiling_past_its_edges(monkeypatch, which):
-    from workbench.backends.cuda.kernels.product import TILINGS
+def force_tiling(monkeypatch, which, part_length):
+    from workbench.backends.cuda.kernels.gemm import BLOCK_TILES
+    from workbench.backends.cuda.tiling.choice import GemmTiling
 
-    tiling, s = TILINGS[which], Sketch()
-    assert len(TILINGS) == 6
-    monkeypatch.setattr("workbench.backends.cuda.steps.tiling.choose", lambda *_: (tiling, 1 << 10))
+    assert len(BLOCK_TILES) == 6
+    tiling = GemmTiling(BLOCK_TILES[which], part_length)
+    monkeypatch.setattr("workbench.backends.cuda.operators.gemm.choose_tiling", lambda *_: tiling)
+    return tiling.tile
+
+
+@pytest.mark.parametrize("which", range(6))
+def test_every_tile_past_its_edges(monkeypatch, which):
+    tile = force_tiling(monkeypatch, which, part_length=1 << 10)
+    s = Sketch()
     # Half of them read and write quads, and the others single floats.
-    width, filters = tiling.pixels // 3 + 1, tiling.filters + (4 if which % 2 else 1)
-    channels = tiling.depth // 2 * (1 if SIMULATED else 3) - (0 if which % 2 else 1)  # into a second slab, or a fifth
+    width, filters = tile.pixels // 3 + 1, tile.filters + (4 if which % 2 else 1)
+    channels = tile.depth // 2 * (1 if SIMULATED else 3) - (0 if which % 2 else 1)  # into a second slab, or a fifth
     y = conv(s, image(s, 1, channels, 3, width), filters, (1, 3))
     y = s.add(ops.Relu(), s.add(ops.Add(), y, image(s, *y.sizes)))
-    assert check(s, y)[0] == f"conv_1x3 {tiling.pixels}x{tiling.filters}"
+    assert check(s, y)[0] == f"conv_1x3 {tile.pixels}x{tile.filters}"
 
 
-def test_split_sums_get_their_bias_and_tail_once(monkeypatch):
-    from workbench.backends.cuda.kernels.product import TILINGS
-
-    monkeypatch.setattr("workbench.backends.cuda.steps.tiling.choose", lambda *_: (TILINGS[-1], 16))
+def test_split_sums_get_their_bias_and_epilogue_once(monkeypatch):
+    force_tiling(monkeypatch, -1, part_length=16)
     s = Sketch()
     y = s.add(ops.Silu(), conv(s, image(s, 2, 20, 2, 3), 6, (3, 3), groups=2))
     assert check(s, y)[0] == "grouped_conv_3x3 16x64 split 6"
@@ -121,6 +126,13 @@ def test_pools(op):
     assert "pool" in "".join(check(s, s.add(op, s.given(x))))
 
 
+def test_a_stride_past_int32_is_declined():
+    s = Sketch()
+    y = s.add(ops.MaxPool((2,), (2**31,), (1,), ((0, 0),)), s.input(1, 2, 5))
+    (step,) = s.session(y, backends=["cuda", "reference"]).plan.steps
+    assert "cuda declined: a stride or a dilation does not fit in 32 bits" in step.notes
+
+
 SPECIAL = np.float32([0, -0.0, 0.5, 1.5, -2.5, 1e-3, -7, 30, -100, 100, np.inf, np.nan])
 UNARY = [
     *(getattr(ops, name)() for name in "Relu Neg Ceil Abs Sqrt Floor Round HardSwish Sigmoid Silu Tanh Exp".split()),  # noqa: SIM905
@@ -147,7 +159,7 @@ def test_functions_of_two_inputs_broadcast_and_chain(shapes):
     assert check(s, s.add(ops.PRelu(), x, y)).count("elementwise") < 6
 
 
-def test_a_layer_applies_its_tail_and_writes_into_a_concat():
+def test_a_layer_applies_its_epilogue_and_writes_into_a_concat():
     s = Sketch()
     x = image(s, 1, 4, 3, 3)
     scaled = s.add(ops.Mul(), s.add(ops.LeakyRelu(0.1), conv(s, x, 3)), s.constant(s.random(3, 1, 1)))

@@ -122,7 +122,7 @@ def test_shapes_that_grow_and_threads_that_share():
 
 
 def test_an_upload_in_pieces(monkeypatch):
-    monkeypatch.setattr("workbench.backends.cuda.segment.PIECE", 20)
+    monkeypatch.setattr("workbench.backends.cuda.executor.segment.PIECE_BYTES", 20)
     assert_close(squaring().run(X)[0], X * X)
 
 

@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.conftest import missing
 from tests.cuda import stand_in
-from workbench.backends.cuda.launch import SCALARS, divisor, fields
+from workbench.backends.cuda.parameters import SCALARS, divisor, fields
 
 HERE = Path(__file__).parent
+ON_ANY_DEVICE = [HERE / name for name in ("test_kernels.py", "test_epilogues.py", "test_sessions.py")]
 
 
 def python(*arguments, **environment):
@@ -34,23 +35,21 @@ def assert_all_pass(*arguments, **environment):
 
 
 def all_kernels():
-    from workbench.backends.cuda.kernels import copy, lines, pointwise, product, slide
+    from workbench.backends.cuda.kernels import axes, copy, depthwise, elementwise, gemm, resample
 
-    plain = [copy.copy, copy.transpose, lines.lines, pointwise.elementwise, pointwise.resample]
-    return [*plain, *map(slide.slide, range(3)), *map(product.product, product.TILINGS)]
+    plain = [copy.copy, copy.transpose, axes.along_axis, elementwise.elementwise, resample.resample]
+    return [*plain, *map(depthwise.depthwise, range(3)), *map(gemm.gemm, gemm.BLOCK_TILES)]
 
 
 def sizes_in(kind):
-    return (
-        [ctypes.sizeof(SCALARS[kind])]
-        if kind in SCALARS
-        else [size for inner in fields(kind) for size in sizes_in(inner)]
-    )
+    if kind in SCALARS:
+        return [ctypes.sizeof(SCALARS[kind])]
+    return [size for field in fields(kind).values() for size in sizes_in(field)]
 
 
 @pytest.mark.slow
 def test_in_the_simulator():
-    assert_all_pass(HERE / "test_kernels.py", HERE / "test_sessions.py", NUMBA_ENABLE_CUDASIM="1")
+    assert_all_pass(*ON_ANY_DEVICE, NUMBA_ENABLE_CUDASIM="1")
 
 
 @pytest.mark.slow
@@ -65,7 +64,7 @@ def test_every_kernel_compiles_to_float32_code_that_keeps_to_registers():
         code, log = assemble(ptx, stand_in.CAPABILITY)
         assert code.startswith(b"\x7fELF")
         assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= 64, kernel.name
-        if kernel.name.startswith("product"):
+        if kernel.name.startswith("gemm"):
             assert "ld.global.v4.f32" in ptx and "ld.shared.f32" not in ptx and ptx.count("fma.rn.f32") >= 256
 
 
@@ -73,8 +72,7 @@ def test_every_kernel_compiles_to_float32_code_that_keeps_to_registers():
 def test_the_compiled_kernels_and_driver_calls_on_the_stand_in():
     if shutil.which("cc") is None:
         missing("there is no C compiler")
-    files = (HERE / name for name in ("test_kernels.py", "test_sessions.py", "test_driver.py"))
-    assert_all_pass("-p", "tests.cuda.stand_in", *files, "-k", "not agreement")
+    assert_all_pass("-p", "tests.cuda.stand_in", *ON_ANY_DEVICE, HERE / "test_driver.py", "-k", "not agreement")
 
 
 @pytest.mark.slow
@@ -109,7 +107,7 @@ session.run(np.zeros((1, 1, 28, 28), np.float32))
 print({step.backend for step in session.plan.steps})
 """
 WITH_A_GPU = """
-from workbench.backends.cuda import gpu
+from workbench.backends.cuda.executor import gpu
 gpu.Gpu.__init__ = lambda self: setattr(self, "capability", (8, 0))
 """
 

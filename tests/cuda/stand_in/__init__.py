@@ -23,7 +23,7 @@ def ptx_of(kernel):
     from workbench.backends import cache
     from workbench.backends.cuda import compiler
 
-    path = compiler._folder(CAPABILITY) / f"{kernel.name}.ptx"
+    path = compiler.cache_folder(CAPABILITY) / f"{kernel.name}.ptx"
     if (stored := cache.load(path)) is None:
         cache.save(path, stored := compiler.ptx_of(kernel, CAPABILITY).encode())
     return stored.decode()
@@ -33,7 +33,7 @@ def built(source, *flags):
     """The path of a shared library, also kept in the kernel cache."""
     from workbench.backends.cuda import compiler
 
-    path = compiler._folder(CAPABILITY) / f"{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:16]}.so"
+    path = compiler.cache_folder(CAPABILITY) / f"{hashlib.sha256(repr((source, flags)).encode()).hexdigest()[:16]}.so"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:

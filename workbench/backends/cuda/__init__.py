@@ -1,7 +1,15 @@
 """The `cuda` backend: Numba CUDA kernels for float32, on an NVIDIA GPU or in Numba's simulator.
 
-`simt/` gives kernels their registers, `kernels/` are written on it, and `steps/` choose kernels for nodes and fill in
-their parameters. `segment` runs steps on a `device`, which is the `gpu` or the `simulator`.
+| Part | Does |
+|---|---|
+| `backend.py` | says which nodes the backend takes, and opens the device |
+| `fusion/` | which nodes run as one step, and why others do not |
+| `operators/` | builds the steps for each operator: chooses kernels, and fills in their parameters |
+| `tiling/`, `packing.py` | the tile of a GEMM, and the layout of weights |
+| `launch.py`, `parameters.py` | one launch of a kernel, and the check of its parameters |
+| `kernels/`, `simt/` | the kernels, and the register tiles that they are written on |
+| `compiler.py` | makes machine code, and keeps it on disk |
+| `executor/` | runs steps on the GPU or in the simulator |
 """
 
 from workbench.backends.cuda.backend import Cuda

@@ -9,30 +9,32 @@ from typing import TYPE_CHECKING
 from workbench import ops
 from workbench.backends import instructions, movement
 from workbench.backends.base import TO_DEVICE, TO_HOST, Options, Segment, Step
-from workbench.backends.cuda.device import Device, UnavailableError
-from workbench.backends.cuda.launch import LARGEST
-from workbench.backends.cuda.segment import DeviceSegment
+from workbench.backends.cuda.executor.device import Device, UnavailableError
+from workbench.backends.cuda.executor.segment import DeviceSegment
+from workbench.backends.cuda.fusion.patterns import FUSIONS, LAYERS
+from workbench.backends.cuda.parameters import FLOAT_BYTES, INT32_MAX
 from workbench.backends.device import DeviceBackend
-from workbench.backends.fusion import Fusion, changes_shape
+from workbench.backends.fusion import Fusion
 from workbench.backends.memory import HOST, Memory, View, is_placeable
 from workbench.graph.graph import Node, Value
 from workbench.tensors.types import FLOAT32
 from workbench.uninterrupted import import_whole
 
 if TYPE_CHECKING:
-    from workbench.backends.cuda.steps.emission import CudaStepBuilder
+    from workbench.backends.cuda.operators.builder import CudaStepBuilder
 
-LAYERS = (ops.Conv, ops.ConvTranspose, ops.Pool, ops.MatMul)
-LINES = (ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ops.AlongAxis, ops.Normalize)
-_KINDS = (*LAYERS, *LINES, ops.Resize, *instructions.ELEMENTWISE, *movement.EMITTERS)
+_ALONG_AXES = (ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ops.AlongAxis, ops.Normalize)
+_OPERATORS = (*LAYERS, *_ALONG_AXES, ops.Resize, *instructions.ELEMENTWISE, *movement.EMITTERS)
 _INSTALL = "pip install 'nn-workbench[cuda]'"
 
 
 class Cuda(DeviceBackend):
-    name = device = "cuda"
+    name = "cuda"
+    device = "cuda"
 
     @cached_property
     def _opened(self) -> Device | str:
+        """The device, or the reason why there is none."""
         try:
             return _open()
         except UnavailableError as problem:
@@ -48,52 +50,33 @@ class Cuda(DeviceBackend):
 
     def decline(self, node: Node) -> str | None:
         op = node.op
-        values = (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
-        if not isinstance(op, _KINDS):
+        if not isinstance(op, _OPERATORS):
             return f"there is no kernel for {op.name}"
-        settings = [
-            x for at, x in enumerate(node.inputs) if at in op.shape_operands or (isinstance(op, ops.Gather) and at)
-        ]
-        if not all(map(is_placeable, values)) or any(x.constant is None for x in settings):
-            return "its sizes or indices depend on the data, or it is not numeric"
-        data = [x for x in values if x not in settings]
-        if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
-            return f"{op.name} has kernels for float32, not {min(odd)}"
-        if not all(0 < x.type.size <= LARGEST // 4 for x in data):
-            return "a tensor is empty, or has over 2 GB"
-        if isinstance(op, ops.Convolution | ops.Pool):
-            if node.output.rank not in (3, 4):
-                return f"there are kernels for one and two spatial axes, not {node.output.rank - 2}"
-            if any(x.constant is None for x in node.inputs[1:]):
-                return "its weights are not constant"
-        if isinstance(op, ops.Resize) and node.output.rank > 4:
-            return f"there is a kernel for up to four axes, not {node.output.rank}"
-        if isinstance(op, ops.Gather) and (indices := node.inputs[1].data) is not None:
-            size = node.inputs[0].sizes[op.axis]
-            return None if -size <= indices.min() <= indices.max() < size else "an index is out of range"
-        return instructions.decline(node)
+        return _decline_tensors(node) or _decline_geometry(node) or instructions.decline(node)
 
     def fusions(self) -> Sequence[Fusion]:
         return FUSIONS
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
-        from workbench.backends.cuda.steps import emit_first
+        from workbench.backends.cuda.operators import emit_first
 
-        emission = self._emission(memory)
+        builder = self._builder(memory)
         while group:
-            group = group[emit_first(emission, group) :]
-        return emission.steps
+            done = emit_first(builder, group)
+            group = group[done:]
+        return builder.steps
 
     def deliver(self, value: Value, memory: Memory) -> tuple[View, list[Step]]:
-        emission = self._emission(memory)
-        return movement.in_order(emission, memory[value], None, []), emission.steps
+        builder = self._builder(memory)
+        result = movement.in_order(builder, memory[value], None, [])
+        return result, builder.steps
 
     def copy(self, source: View, target: View, memory: Memory) -> list[Step]:
-        emission = self._emission(memory)
-        emission.copy("copy", [(source, target)], target, [], arithmetic=False)
-        return emission.steps
+        builder = self._builder(memory)
+        builder.copy("copy", [(source, target)], target, [], arithmetic=False)
+        return builder.steps
 
     def transfer(self, source: View, target: View) -> Step:
         kernel = TO_HOST if target.buffer.device == HOST else TO_DEVICE
@@ -103,23 +86,50 @@ class Cuda(DeviceBackend):
         return DeviceSegment(steps, self.memory)
 
     def close(self) -> None:
-        if isinstance(opened := vars(self).get("_opened"), Device):
+        opened = vars(self).get("_opened")  # closing must not be what opens it
+        if isinstance(opened, Device):
             opened.close()
 
-    def _emission(self, memory: Memory) -> "CudaStepBuilder":
-        from workbench.backends.cuda.steps.emission import CudaStepBuilder
+    def _builder(self, memory: Memory) -> "CudaStepBuilder":
+        from workbench.backends.cuda.operators.builder import CudaStepBuilder
 
         return CudaStepBuilder(memory, self.memory.multiprocessors)
 
 
-def _is_elementwise(node: Node) -> bool:
-    return isinstance(node.op, instructions.ELEMENTWISE)
+def _decline_tensors(node: Node) -> str | None:
+    """Kernels take float32 tensors of known sizes. Inputs that are settings, such as axes, must be constant."""
+    op = node.op
+    values = (*node.inputs, *node.outputs)
+    settings = [x for index, x in enumerate(node.inputs) if index in op.shape_operands]
+    if isinstance(op, ops.Gather):
+        settings.append(node.inputs[1])
+    if not all(map(is_placeable, values)) or any(x.constant is None for x in settings):
+        return "its sizes or indices depend on the data, or it is not numeric"
+    data = [x for x in values if x not in settings]
+    if other_types := {x.dtype.name for x in data if x.dtype != FLOAT32}:
+        return f"{op.name} has kernels for float32, not {min(other_types)}"
+    if not all(0 < x.type.size <= INT32_MAX // FLOAT_BYTES for x in data):
+        return "a tensor is empty, or has over 2 GB"
+    return None
 
 
-FUSIONS = (
-    Fusion("epilogue", lambda node: isinstance(node.op, LAYERS), _is_elementwise, changes_shape),
-    Fusion("elementwise chain", _is_elementwise, _is_elementwise, changes_shape),
-)
+def _decline_geometry(node: Node) -> str | None:
+    """The limits of single kernels."""
+    op = node.op
+    if isinstance(op, ops.Convolution | ops.Pool):
+        if node.output.rank not in (3, 4):
+            return f"there are kernels for one and two spatial axes, not {node.output.rank - 2}"
+        if any(x.constant is None for x in node.inputs[1:]):
+            return "its weights are not constant"
+        if max(*op.strides, *op.dilations) > INT32_MAX:
+            return "a stride or a dilation does not fit in 32 bits"
+    if isinstance(op, ops.Resize) and node.output.rank > 4:
+        return f"there is a kernel for up to four axes, not {node.output.rank}"
+    if isinstance(op, ops.Gather) and (indices := node.inputs[1].data) is not None:
+        size = node.inputs[0].sizes[op.axis]
+        if indices.min() < -size or indices.max() >= size:
+            return "an index is out of range"
+    return None
 
 
 def _open() -> Device:
@@ -146,17 +156,16 @@ def _require_numba_cuda() -> None:
 
 
 def _working_device() -> Device:
-    """One for which the kernels have been imported, and one of them compiled, so that planning will not fail."""
-    import_whole("numba.cuda")
-    device: Device
+    """Open the device. Import the kernels and compile one, so that a broken installation fails now, not in planning."""
     if import_whole("numba").config.ENABLE_CUDASIM:
-        from workbench.backends.cuda.simulator import Simulator
+        import_whole("workbench.backends.cuda.operators")
+        from workbench.backends.cuda.executor.simulator import Simulator
 
-        device = Simulator()
-    else:
-        from workbench.backends.cuda.gpu import Gpu
+        return Simulator()
+    import_whole("workbench.backends.cuda.executor.gpu")
+    from workbench.backends.cuda.executor.gpu import Gpu
 
-        device = Gpu()
-        device.try_compiling()
-    import_whole("workbench.backends.cuda.steps.emission")
-    return device
+    gpu = Gpu()  # first, so that a machine with no GPU is spared the slow import of numba.cuda
+    import_whole("workbench.backends.cuda.operators")
+    gpu.try_compiling()
+    return gpu

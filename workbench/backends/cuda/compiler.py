@@ -14,14 +14,23 @@ from numba import cuda
 from numba.cuda import types
 
 from workbench.backends import cache as disk
-from workbench.backends.cuda.launch import Address, Kernel, fields
+from workbench.backends import opcodes
+from workbench.backends.cuda.launch import Kernel
+from workbench.backends.cuda.parameters import Address, OptionalAddress, Unsigned, fields
 
 Capability = tuple[int, int]
-_SCALARS = {Address: types.int64, int: types.int32, float: types.float32}
+_NUMBA_TYPES: dict[Any, Any] = {
+    Address: types.int64,
+    OptionalAddress: types.int64,
+    int: types.int32,
+    Unsigned: types.int32,  # only `simt.split` reads one, and it takes the bits as they are
+    bool: types.int32,
+    float: types.float32,
+}
 
 
 def ptx_of(kernel: Kernel, capability: Capability) -> str:
-    """Its entry has the kernel's name."""
+    """The kernel in NVIDIA's portable assembly language. The entry point has the kernel's name."""
     signature = types.void(_numba_type(kernel.record))
     bounds = (kernel.threads, kernel.resident)
     ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=bounds)
@@ -47,7 +56,8 @@ def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
 
 
 def machine_code(kernel: Kernel, capability: Capability) -> bytes:
-    path = _folder(capability) / kernel.name
+    """From the disk cache, or else compiled now."""
+    path = cache_folder(capability) / kernel.name
     code = disk.load(path)
     if code is None:
         code, _ = assemble(ptx_of(kernel, capability), capability)
@@ -56,13 +66,24 @@ def machine_code(kernel: Kernel, capability: Capability) -> bytes:
 
 
 @cache
-def _folder(capability: Capability) -> Path:
+def cache_folder(capability: Capability) -> Path:
+    """Its name depends on every source file that is compiled in, on the GPU, and on the compiler."""
     here = Path(__file__).parent
-    sources = [Path(__file__), here / "launch.py", *sorted(here.glob("simt/*.py")), *sorted(here.glob("kernels/*.py"))]
+    sources = [
+        Path(opcodes.__file__),
+        here / "compiler.py",
+        here / "launch.py",
+        here / "parameters.py",
+        *sorted(here.glob("simt/*.py")),
+        *sorted(here.glob("kernels/*.py")),
+    ]
     return disk.folder_for(sources, (capability, version("numba-cuda"), nvjitlink.version()))
 
 
 def _numba_type(kind: Any) -> Any:
-    if kind in _SCALARS:
-        return _SCALARS[kind]
-    return types.BaseTuple.from_types(list(map(_numba_type, fields(kind))), None if get_args(kind) else kind)
+    """The type that Numba compiles a parameter as. It passes a record field by field."""
+    if kind in _NUMBA_TYPES:
+        return _NUMBA_TYPES[kind]
+    items = [_numba_type(field) for field in fields(kind).values()]
+    record_class = None if get_args(kind) else kind  # a plain tuple has no class of its own
+    return types.BaseTuple.from_types(items, record_class)

@@ -30,7 +30,9 @@ Tile = Any
 inline = cuda.jit(device=True, inline="always")
 
 _primitive: Callable[[Callable[..., Any]], Any] = _intrinsic(target="cuda", prefer_literal=True)
-_GLOBAL, _SHARED = 1, 3  # NVVM's address spaces
+# NVVM's address spaces
+_GLOBAL = 1
+_SHARED = 3
 
 
 def _made(result: Any, operands: Sequence[Any], emit: Callable[..., Any], floats: Sequence[int] = ()) -> Any:
@@ -193,7 +195,8 @@ def load(_: Any, address: Any, index: Any, width: Any, wanted: Any, fill: Any) -
                 run = _read(builder, base, at, width.literal_value)
                 taken = builder.block
             for value in run:
-                items.append(merged := builder.phi(F32))
+                merged = builder.phi(F32)
+                items.append(merged)
                 merged.add_incoming(value, taken)
                 merged.add_incoming(fills.item(), skipped)
         return grid(items, result.shape)
@@ -264,6 +267,8 @@ def reciprocal(_: Any, x: Any) -> Any:
 
 
 def _extreme(comparison: str) -> Any:
+    """The intrinsic for a maximum or a minimum, in which a NaN wins."""
+
     def define(_: Any, a: Any, b: Any) -> Any:
         def emit(builder: Any, *operands: Array) -> Array:
             def choose(x: Any, y: Any) -> Any:
@@ -279,7 +284,9 @@ def _extreme(comparison: str) -> Any:
     return _primitive(define)
 
 
-def _library(name: str) -> Any:
+def _libdevice(name: str) -> Any:
+    """An intrinsic that calls a function of NVIDIA's maths library on each element."""
+
     def define(_: Any, x: Any) -> Any:
         return _made(x, [x], lambda builder, items: each(lambda item: _call(builder, name, item), items))
 
@@ -288,7 +295,13 @@ def _library(name: str) -> Any:
 
 maximum = _extreme(">")
 minimum = _extreme("<")
-absolute, sqrt, floor, rint, tanh, erf, exp, expm1, log, log1p = (
-    _library(f"__nv_{name}f")
-    for name in ("fabs", "sqrt", "floor", "rint", "tanh", "erf", "exp", "expm1", "log", "log1p")
-)
+absolute = _libdevice("__nv_fabsf")
+sqrt = _libdevice("__nv_sqrtf")
+floor = _libdevice("__nv_floorf")
+rint = _libdevice("__nv_rintf")
+tanh = _libdevice("__nv_tanhf")
+erf = _libdevice("__nv_erff")
+exp = _libdevice("__nv_expf")
+expm1 = _libdevice("__nv_expm1f")
+log = _libdevice("__nv_logf")
+log1p = _libdevice("__nv_log1pf")

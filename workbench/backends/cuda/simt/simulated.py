@@ -44,6 +44,7 @@ def full(rows: int, columns: int, value: Tile) -> Tile:
 
 
 def rows_of(tile: Tile, first: int, step: int, count: int) -> Tile:
+    """`count` rows, `step` apart. The three numbers must be constants."""
     return tile[first::step][:count]
 
 
@@ -69,6 +70,7 @@ def split(x: Tile, divisor: Any) -> tuple[Tile, Tile]:
 
 
 def within(x: Tile, size: Tile) -> Tile:
+    """Whether x is an index into an axis of this size."""
     return (x >= 0) & (x < size)
 
 
@@ -108,7 +110,7 @@ def add_product(sums: Tile, depth: int, left: Tile, left_row: int, right: Tile, 
 
 
 def where(condition: Tile, a: Tile, b: Tile) -> Tile:
-    """Of floats."""
+    """NumPy's `where`, for floats only."""
     return np.asarray(np.where(condition, a, b), np.float32)
 
 
@@ -121,7 +123,8 @@ def erf(x: Tile) -> Tile:
     return np.vectorize(math.erf, [np.float32])(x)
 
 
-maximum, minimum = np.maximum, np.minimum  # a NaN wins
+maximum = np.maximum  # a NaN wins
+minimum = np.minimum
 absolute = np.abs
 sqrt = np.sqrt
 floor = np.floor
@@ -135,8 +138,8 @@ log1p = np.log1p
 
 def _places(address: Pointer, index: Tile, width: int, wanted: Tile) -> tuple[Array, Array]:
     """`wanted` for each index, and a row of positions in `address.words` for each that is."""
-    index = _ZERO + index * wanted
-    wanted = (index == index) & wanted
+    index = _ZERO + index * wanted  # broadcast to a tile
+    wanted = np.full(index.shape, True) & wanted
     first = index[wanted]
     if not len(first):
         return wanted, first

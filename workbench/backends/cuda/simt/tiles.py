@@ -34,13 +34,9 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 def dtype_of(kind: Any) -> Any:
     if isinstance(kind, TileType):
         return kind.dtype
-    return (
-        types.float32
-        if isinstance(kind, types.Float)
-        else types.int32
-        if isinstance(kind, types.Integer)
-        else types.boolean
-    )
+    if isinstance(kind, types.Float):
+        return types.float32
+    return types.int32 if isinstance(kind, types.Integer) else types.boolean
 
 
 def shape_of(*kinds: Any) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from threading import Lock
 from time import perf_counter_ns
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from workbench.backends.cuda.device import Device, Resource, Work, bytes_at
+from workbench.backends.cuda.executor.device import Device, Resource, Work, bytes_at
 from workbench.backends.cuda.launch import Launch
+from workbench.backends.cuda.parameters import FLOAT_BYTES
 from workbench.backends.cuda.simt import simulated
 from workbench.backends.memory import View
 from workbench.tensors import layout
@@ -36,14 +38,16 @@ class Simulator(Device):
         return None
 
     def prepare(self, work: Work, locate: Callable[[View], int]) -> Callable[[], None]:
-        items = [
-            item._replace(parameters=_located(item.parameters, locate)) if isinstance(item, Launch) else item
-            for item in work
-        ]
+        calls: list[Callable[[], None]] = []
+        for item in work:
+            if isinstance(item, Launch):
+                calls.append(partial(_simulate, item, _located(item.parameters, locate)))
+            else:
+                calls.append(partial(self.record, item))
 
         def run() -> None:
-            for item in items:
-                _simulate(item) if isinstance(item, Launch) else self.record(item)
+            for call in calls:
+                call()
 
         return run
 
@@ -69,13 +73,15 @@ def _located(value: Any, locate: Callable[[View], int]) -> Any:
         low, high = layout.extent(value.shape, value.strides, value.dtype.itemsize)
         start = locate(value) + low
         words = bytes_at(start, high - low).view(np.float32)
-        return simulated.Pointer(words, -low // 4, start)
+        return simulated.Pointer(words, -low // FLOAT_BYTES, start)
     if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(_located(item, locate) for item in value)
+        make = getattr(value, "_make", tuple)  # a record keeps its class
+        return make(_located(item, locate) for item in value)
     return 0 if value is None else value
 
 
-def _simulate(launch: Launch) -> None:
+def _simulate(launch: Launch, parameters: Any) -> None:
+    shared = np.full(launch.kernel.shared_floats, np.nan, np.float32)
     with _ONE_AT_A_TIME:
-        simulated.shared_memory[:] = [simulated.Pointer(np.full(launch.kernel.shared_floats, np.nan, np.float32), 0, 0)]
-        cuda.jit(launch.kernel.function)[launch.blocks, launch.threads](launch.parameters)
+        simulated.shared_memory[:] = [simulated.Pointer(shared, 0, 0)]
+        cuda.jit(launch.kernel.function)[launch.blocks, launch.threads](parameters)

@@ -14,7 +14,7 @@ from workbench.errors import WorkbenchError
 from workbench.tensors.layout import address_of
 from workbench.tensors.types import Array
 
-PIECE = 1 << 21  # an upload goes in pieces, so that one crosses the bus while the host stages the next
+PIECE_BYTES = 1 << 21  # an upload goes in pieces: one crosses the bus while the host stages the next
 
 
 class UnavailableError(WorkbenchError):
@@ -29,7 +29,7 @@ class Resource:
         self.nbytes = nbytes
         self.release = finalize(self, release, handle)
         self.release.atexit = False
-        self.kept: object = None
+        self.kept: object = None  # an object of the host's that goes with it, such as the array that it is a copy of
 
     @property
     def handle(self) -> Any:
@@ -51,8 +51,9 @@ def bytes_at(address: int, nbytes: int) -> Array:
 
 
 class Device:
-    """A subclass does the device's own part. Its methods need `current()`, but for those of `DeviceMemory`.
+    """What the GPU and the simulator have in common. Each supplies the methods from `current` on.
 
+    Callers must be inside `current()`, except for the methods that `DeviceMemory` lists.
     Work is queued on one stream, and runs in order. Nothing is left in the queue between a session's segments.
     """
 
@@ -84,16 +85,18 @@ class Device:
         if block is None:
             block = self.allocate(array.nbytes)
             self.write(block, array)
-            block.kept, self._constants[id(array)] = array, block  # holding the array keeps its id its own
+            block.kept = array  # while the array lives, no other can get its id
+            self._constants[id(array)] = block
         return block
 
     def write(self, block: Block, array: Array) -> None:
         flat = array.reshape(-1).view(np.uint8)
         with self.current():
-            for start in range(0, len(flat), PIECE):
-                piece = flat[start : start + PIECE]
-                self.staging(len(piece))[: len(piece)] = piece
-                self.upload(block.address + start, address_of(self.staging(0)), len(piece))
+            for start in range(0, len(flat), PIECE_BYTES):
+                piece = flat[start : start + PIECE_BYTES]
+                staging = self.staging(len(piece))
+                staging[: len(piece)] = piece
+                self.upload(block.address + start, address_of(staging), len(piece))
                 self.synchronize()
 
     def read(self, block: Block, array: Array) -> None:
@@ -105,7 +108,9 @@ class Device:
         flat[...] = staged[: len(flat)]
 
     def own(self, handle: Any, release: Callable[[Any], None], nbytes: int = 0) -> Resource:
-        self._resources.add(resource := Resource(handle, release, nbytes))
+        """Wrap a handle, so that `close` gives it back."""
+        resource = Resource(handle, release, nbytes)
+        self._resources.add(resource)
         return resource
 
     def close(self) -> None:
@@ -127,7 +132,7 @@ class Device:
         raise NotImplementedError
 
     def load(self, kernels: Sequence[Kernel]) -> None:
-        """Compile whichever need it."""
+        """Get these kernels ready to launch, compiling those that need it."""
 
     def prepare(self, work: Work, locate: Callable[[View], int]) -> Callable[[], None]:
         """A function that queues all of `work`, as often as it is called. `locate` gives each view's address."""

@@ -3,15 +3,15 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import groupby
 from time import perf_counter_ns
 
 import numpy as np
 
 from workbench.backends.base import TO_DEVICE, TO_HOST, Step
 from workbench.backends.builder import round_up
-from workbench.backends.cuda.device import PIECE, Device, Resource, Work
-from workbench.backends.cuda.launch import Launch, views_of
+from workbench.backends.cuda.executor.device import PIECE_BYTES, Device, Resource, Work
+from workbench.backends.cuda.launch import Launch
 from workbench.backends.memory import HOST, Frame, View
 from workbench.tensors.layout import CACHE_LINE, address_of
 from workbench.tensors.types import Array
@@ -27,14 +27,16 @@ class DeviceSegment:
         self._device = device
         launches: list[Launch] = [launch for step in steps if not step.is_transfer for launch in step.work]
         transfers = [step for step in steps if step.is_transfer]
-        used = [view.buffer for launch in launches for view in views_of(launch)]
+        used = [view.buffer for launch in launches for view in launch.views()]
         ends = [view.buffer for step in transfers for view in (*step.reads, *step.writes) if view.buffer.device != HOST]
         self._slots = sorted({buffer.slot for buffer in (*used, *ends) if buffer.array is None})
-        *starts, self._staged_bytes = accumulate(
-            (round_up(step.writes[0].nbytes, CACHE_LINE) for step in transfers), initial=0
-        )
-        self._staged_at = dict(zip(transfers, starts, strict=True))
+        self._staged_at: dict[Step, int] = {}
+        self._staged_bytes = 0
+        for step in transfers:
+            self._staged_at[step] = self._staged_bytes
+            self._staged_bytes += round_up(step.writes[0].nbytes, CACHE_LINE)
         self._downloads = [step for step in transfers if step.kernel == TO_HOST]
+        # Each part is one transfer, or all the steps between two transfers. Those become one CUDA graph.
         self._parts = [list(some) for _, some in groupby(steps, lambda step: step if step.is_transfer else None)]
         self._graphs: OrderedDict[Hashable, dict[Step, Callable[[], None]]] = OrderedDict()
         self._events: dict[Step | None, Resource] = {}  # at the end of each step, and at the start of all
@@ -66,7 +68,7 @@ class DeviceSegment:
             return self._stamps(started) if timed else None
 
     def _graphs_for(self, frame: Frame, timed: bool) -> dict[Step, Callable[[], None]]:
-        """By the first step of each."""
+        """The function that queues each part's launches on this frame's memory, by the part's first step."""
         key = timed, *(frame.on_device[slot].address for slot in self._slots)
         if key not in self._graphs:
             if timed and not self._events:
@@ -80,7 +82,12 @@ class DeviceSegment:
         return self._graphs[key]
 
     def _work(self, steps: Sequence[Step], timed: bool) -> Work:
-        return [item for step in steps for item in (*step.work, *([self._events[step]] if timed else []))]
+        work: list[Launch | Resource] = []
+        for step in steps:
+            work += step.work
+            if timed:
+                work.append(self._events[step])
+        return work
 
     def _locate(self, frame: Frame, view: View) -> int:
         buffer = view.buffer
@@ -99,10 +106,10 @@ class DeviceSegment:
         if step.kernel == TO_DEVICE:
             array = frame.array(source)
             address = self._locate(frame, target)
-            if source.nbytes > PIECE and source.strides == target.strides:
+            if source.nbytes > PIECE_BYTES and source.strides == target.strides:
                 flat = array.ravel("K").view(np.uint8)
-                for start in range(0, len(flat), PIECE):
-                    piece = flat[start : start + PIECE]
+                for start in range(0, len(flat), PIECE_BYTES):
+                    piece = flat[start : start + PIECE_BYTES]
                     staging[at + start : at + start + len(piece)] = piece
                     self._device.upload(address + start, pinned + start, len(piece))
             else:
@@ -114,10 +121,14 @@ class DeviceSegment:
             self._device.record(self._events[step])
 
     def _stamps(self, started_ns: int) -> Array:
-        """The device's clock, set to the host's at the segment's start. Unstaging counts towards a last download."""
+        """Each step's start and end by the device's clock, which is set to the host's at the segment's start.
+
+        If the last step is a download, it includes the host's copying out of the staging memory.
+        """
         now_ns = perf_counter_ns()
         first = self._events[None]
         ends = [min(started_ns + self._device.elapsed_ns(first, self._events[step]), now_ns) for step in self.steps]
         if self.steps[-1].kernel == TO_HOST:
             ends[-1] = now_ns
-        return np.array([[started_ns, *ends[:-1]], ends], np.int64).T[:, None]
+        starts = [started_ns, *ends[:-1]]
+        return np.array([starts, ends], np.int64).T[:, None]

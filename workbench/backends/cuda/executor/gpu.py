@@ -12,14 +12,16 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from workbench.backends.cuda.device import Device, Resource, UnavailableError, Work, bytes_at
-from workbench.backends.cuda.launch import SCALARS, Kernel, Launch, scalars
+from workbench.backends.cuda.executor.device import Device, Resource, UnavailableError, Work, bytes_at
+from workbench.backends.cuda.launch import Kernel, Launch
+from workbench.backends.cuda.parameters import FLOAT_BYTES, SCALARS
 from workbench.backends.memory import View
 from workbench.errors import InputError, WorkbenchError
 from workbench.progress_bar import progress_bar
 from workbench.uninterrupted import uninterrupted
 
-OLDEST_GPU, OLDEST_DRIVER = (7, 5), 13_000  # what CUDA 13 supports
+OLDEST_GPU = (7, 5)  # the lowest compute capability that CUDA 13 supports
+OLDEST_DRIVER = 13_000  # CUDA 13.0, as the driver writes it
 
 _Result = driver.CUresult
 _Attribute = driver.CUdevice_attribute
@@ -53,8 +55,12 @@ def _context() -> tuple[Any, Any]:
     return device, _check(driver.cuDevicePrimaryCtxRetain(device))
 
 
+def _attribute(device: Any, attribute: Any) -> int:
+    return int(_check(driver.cuDeviceGetAttribute(attribute, device)))
+
+
 def _releasing(function: Callable[[Any], Any]) -> Callable[[Any], None]:
-    """For a finalizer, which may run on any thread, and has nobody to tell of a failure."""
+    """Wrap one of the driver's functions as a finalizer, which may run on any thread and cannot report a failure."""
 
     def release(handle: Any) -> None:
         if driver.cuCtxPushCurrent(_context()[1])[0] == _Result.CUDA_SUCCESS:
@@ -69,10 +75,9 @@ class Gpu(Device):
         super().__init__()
         try:
             device, self._context = _context()
-            major, minor, self.multiprocessors = (
-                _check(driver.cuDeviceGetAttribute(getattr(_Attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device))
-                for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
-            )
+            major = _attribute(device, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+            minor = _attribute(device, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+            self.multiprocessors = _attribute(device, _Attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
             self.name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
             self.capability = major, minor
             if self.capability < OLDEST_GPU:
@@ -130,7 +135,7 @@ class Gpu(Device):
 
     def prepare(self, work: Work, locate: Callable[[View], int]) -> Callable[[], None]:
         graph = _check(driver.cuGraphCreate(0))
-        before = list[Any]()
+        before: list[Any] = []  # the graph's last node, which the next must wait for
         try:
             for item in work:
                 if isinstance(item, Launch):
@@ -167,16 +172,18 @@ class Gpu(Device):
 
 def _add_launch(graph: Any, before: Sequence[Any], launch: Launch, locate: Callable[[View], int]) -> Any:
     """The driver copies the arguments, which it is given as an array of pointers to each."""
-    arguments = [
-        SCALARS[kind](locate(value) if isinstance(value, View) else 0 if value is None else value)
-        for kind, value in scalars(launch.parameters)
-    ]
+    arguments = []
+    for kind, value in launch.scalars():
+        if isinstance(value, View):
+            arguments.append(SCALARS[kind](locate(value)))
+        else:
+            arguments.append(SCALARS[kind](0 if value is None else value))
     pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
     node = driver.CUDA_KERNEL_NODE_PARAMS()
     node.func = _functions[launch.kernel]
     node.kernelParams = ctypes.addressof(pointers)
     node.gridDimX = launch.blocks
     node.blockDimX = launch.threads
-    node.sharedMemBytes = 4 * launch.kernel.shared_floats
+    node.sharedMemBytes = FLOAT_BYTES * launch.kernel.shared_floats
     node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
     return _check(driver.cuGraphAddKernelNode(graph, before, len(before), node))
