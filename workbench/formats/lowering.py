@@ -125,11 +125,13 @@ def lower_node(
 
 @contextmanager
 def _blaming(node: SourceNode, present: Sequence[Value]) -> Iterator[None]:
-    """A lowering says what is wrong with a file through `ModelError`. Any other exception is the lowering's fault."""
+    """A lowering says what is wrong with a file through `ModelError`. Other exceptions are the lowering's fault."""
     try:
         yield
     except ModelError as problem:
         raise ModelError(f"{_where(node, present)}: {problem}") from problem
+    except OverflowError as problem:  # of the file's numbers, or of their products, on their way into an array
+        raise ModelError(f"{_where(node, present)} has a number that is out of range: {problem}") from problem
     except (WorkbenchError, MemoryError, RecursionError):
         raise
     except Exception as problem:

@@ -247,6 +247,7 @@ class Range(Op):
     shape_operands = (0, 1, 2)
 
     def infer(self, *bounds: Value) -> TensorType:
+        require(len(bounds) == 3, f"it takes a start, a limit and a step, not {len(bounds)} inputs")
         same_dtype(*bounds)
         for bound, what in zip(bounds, ("the start", "the limit", "the step"), strict=True):
             one_number(bound, what)

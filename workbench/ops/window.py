@@ -31,6 +31,7 @@ class Window:
         explicit = () if isinstance(self.padding, str) else (self.padding,)
         lengths = {len(part) for part in (self.kernel, self.strides, self.dilations, *explicit)}
         require(len(lengths) == 1, "the kernel, strides, dilations and pads differ in their number of axes")
+        require(self.kernel, "the window has no axes")
         require(min(1, *self.kernel, *self.strides, *self.dilations) == 1, "kernel, strides and dilations must be >= 1")
         at_most(
             2**31, max((*self.strides, *self.dilations, *self.spans), default=1), "cells in a window's reach or stride"

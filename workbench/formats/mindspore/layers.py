@@ -14,6 +14,7 @@ from workbench.formats.mindspore.dialect import DIALECT
 from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
+from workbench.limits import MAX_RANK, at_most
 from workbench.ops.axes import axis_of
 from workbench.ops.resize import Rounding
 from workbench.ops.window import Padding, Pads
@@ -143,7 +144,7 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
 def scale(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value, shift: Value | None = None) -> Value:
     """The axes of `factor` and `shift` are those of `x` from `axis` on."""
     axis = attrs["axis"]
-    later = (-axis if axis < 0 else x.rank - axis) - factor.rank
+    later = at_most(MAX_RANK, (-axis if axis < 0 else x.rank - axis) - factor.rank, "axes")
     shape = [*factor.sizes, *[1] * later]
     return scale_and_shift(b, x, *(item and b.add(ops.Reshape(), item, shape) for item in (factor, shift)))
 
@@ -177,7 +178,9 @@ def lrn(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @DIALECT.lowers("DetectionPostProcess")
 def postprocess(b: GraphBuilder, attrs: Attributes, offsets: Value, scores: Value, anchors: Value) -> tuple[Value, ...]:
     attrs.ignore("input_size", "out_quantized")
-    height, width, x, y = attrs["scale"]
+    scales = attrs.numbers("scale")
+    require(len(scales) == 4, f"scale must have four numbers, not {list(scales)}")
+    height, width, x, y = scales
     steps = Postprocess(
         scales=(y, x, height, width),
         classes=attrs["num_classes"],

@@ -75,7 +75,7 @@ def slice_(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, size: Val
 
 
 @DIALECT.lowers("StridedSlice")
-@takes(3, 4, 5)
+@takes(4, 5)
 def strided(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> Value:
     """It has TensorFlow's begin, end and strides, or ONNX's starts, ends, axes and steps."""
     if len(operands) == 3:

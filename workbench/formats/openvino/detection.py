@@ -195,12 +195,9 @@ def region_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """Squashes each anchor's centre, objectness and classes. With `do_softmax` (YOLOv2) it also flattens."""
     attrs.ignore("anchors")  # for whoever decodes the result
     coords, classes, softmax = attrs.integer("coords"), attrs.integer("classes"), attrs.get("do_softmax", True)
-    every, mask, first, last = (
-        attrs.integer("num"),
-        attrs.ints("mask", ()),
-        attrs.integer("axis", 1),
-        attrs.integer("end_axis", 3),
-    )
+    every, mask = attrs.integer("num"), attrs.ints("mask", ())
+    first, last = attrs.integer("axis", 1), attrs.integer("end_axis", 3)
+    require(x.rank > 1, f"{x.type} has no channels")
     anchors = every if softmax else len(mask)
     cells = b.add(ops.Reshape(), x, [0, anchors, coords + 1 + classes, -1])
     require(x.dims[1] in (None, anchors * (coords + 1 + classes)), "the channels do not fit the anchors")
@@ -217,6 +214,7 @@ def region_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @lowers("ReorgYolo")
 def reorg_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """Darknet's space-to-depth, which reads its input as if it had the shape [N, C / s^2, H * s, W * s]."""
+    require(attrs.ints("stride"), "it has no stride")
     stride, shape = attrs.ints("stride")[0], b.add(ops.Shape(), x)
     wide = b.add(ops.Div(), b.add(ops.Mul(), shape, [1, 1, stride, stride]), [1, stride**2, 1, 1])
     deep = b.add(ops.Div(), b.add(ops.Mul(), shape, [1, stride**2, 1, 1]), [1, 1, stride, stride])

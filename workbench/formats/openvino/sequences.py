@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.stacking import stack, unstack
 from workbench.formats.openvino.dialect import DTYPES, cast, choose, lowers
@@ -61,6 +61,10 @@ def recurrent(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) ->
     *starts, lengths, weights, recurrences, biases = operands
     attrs.expect("clip", 0)
     attrs.ignore("hidden_size", "activations_alpha", "activations_beta")  # which sigmoid and tanh do not have
+    require(
+        len(starts) == (2 if attrs.node.op_type == "LSTMSequence" else 1), f"it cannot start from {len(starts)} states"
+    )
+    require(x.rank == 3, f"its input must have three axes, not {x.type}")
     make_cell, count = _lstm if attrs.node.op_type == "LSTMSequence" else _gru, x.dims[1]
     if count is None or not 0 < count <= _LONGEST or attrs.version < 5:
         raise UnsupportedError(f"only opset 5 or later, and a fixed length of up to {_LONGEST} steps, is supported")

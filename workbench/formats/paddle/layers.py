@@ -31,6 +31,7 @@ def channels_of(attrs: Attributes, x: Value) -> Channels:
 def _padding(attrs: Attributes, count: int) -> Padding:
     """`paddings` has one number for each axis, or its start and its end."""
     pads = attrs.ints("paddings")
+    require(len(pads) == count or len(pads) % 2 == 0, f"paddings={list(pads)} does not fit {count} axes")
     pairs = zip(pads, pads, strict=True) if len(pads) == count else zip(pads[::2], pads[1::2], strict=True)
     meanings: dict[str, Padding] = {"EXPLICIT": tuple(pairs), "VALID": ((0, 0),) * count, "SAME": "same_upper"}
     return attrs.choose("padding_algorithm", meanings, "EXPLICIT")

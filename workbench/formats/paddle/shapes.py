@@ -27,9 +27,14 @@ def assign(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 def listed_values(b: GraphBuilder, attrs: Attributes, dtype: DType) -> Value:
     """A constant that is stored in attributes, of which a `.pdmodel` has one for each element type."""
-    lists = [attrs.get(f"{kind}values") for kind in ("", "bool_", "int32_", "int64_", "fp16_", "fp32_", "fp64_")]
-    values = np.array(next(filter(None, lists), []))
-    return b.constant(values.astype(dtype_in(attrs, "dtype", dtype)).reshape(attrs.ints("shape")))
+    names = [f"{kind}values" for kind in ("", "bool_", "int32_", "int64_", "fp16_", "fp32_", "fp64_")]
+    lists = [attrs.numbers(name) for name in names if attrs.get(name)]
+    values = np.array(lists[0] if lists else []).astype(dtype_in(attrs, "dtype", dtype))
+    shape = attrs.ints("shape")
+    try:
+        return b.constant(values.reshape(shape))
+    except ValueError:
+        raise ModelError(f"its {values.size} values do not fill the shape {list(shape)}") from None
 
 
 @lowers("assign_value assign_value_", old="assign_value")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.errors import UnsupportedError
+from workbench.errors import UnsupportedError, require
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.floor_division import floor_divide
@@ -137,6 +137,7 @@ def fake_quant(b: GraphBuilder, attrs: Attributes, x: Value, *limits: Value) -> 
         attrs.number("max", 6),
     ]
     low, high = (np.asarray(limit, np.float32) for limit in given)
+    require(low.shape == high.shape or 1 in (low.size, high.size), "the two ends of the range differ in shape")
     if not (low < high).all():
         raise UnsupportedError("the range is empty")
     steps = np.float32(2 ** at_most(32, attrs.integer("num_bits", 8), "bits") - 1 - attrs.get("narrow_range", False))

@@ -59,6 +59,7 @@ def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
 
 @lowers("DepthwiseConv2dNative")
 def depthwise_conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
+    require(weights.rank == 4, f"the weights must have four axes, not {weights.type}")
     channels, (height, width, groups, _) = _channels(attrs), weights.sizes
     weights = _filters(b, b.add(ops.Reshape(), weights, [height, width, 1, -1]))
     return channels.leave(b, b.add(ops.Conv(*_geometry(attrs, channels), groups), channels.enter(b, x), weights))

@@ -68,7 +68,7 @@ def average_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     op = ops.AveragePool(kernel, *_geometry(attrs, len(kernel)), ceil, bool(attrs.get("count_include_pad", 0)))
     # Runtimes disagree on whether the cells by which a last window overhangs count. We leave them out, as PyTorch does,
     # from which such nodes come. It has no dilated average, so that is left to the standard's evaluator, which counts.
-    if op.ceil and op.count_padding and max(op.dilations) > 1:
+    if op.ceil and op.count_padding and max(op.dilations, default=1) > 1:
         raise UnsupportedError("dilations with both ceil_mode and count_include_pad are not supported")
     return b.add(op, x)
 

@@ -1,7 +1,7 @@
 """The operators that ONNX Runtime's optimiser and quantizer write, in the domain com.microsoft."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any
 
 from workbench import ops
@@ -27,7 +27,10 @@ def _activated(b: GraphBuilder, attrs: Attributes, x: Value, parameters: Sequenc
     if "activation" not in attrs:
         return x
     op_class = attrs.choose("activation", _ACTIVATIONS)
-    require(len(parameters) <= len(fields(op_class)), f"{op_class.__name__} cannot take {len(parameters)} numbers")
+    least = sum(item.default is MISSING for item in fields(op_class))
+    require(
+        least <= len(parameters) <= len(fields(op_class)), f"{op_class.__name__} cannot take {len(parameters)} numbers"
+    )
     return b.add(op_class(*parameters), x)
 
 
