@@ -16,7 +16,7 @@ import numpy as np
 
 import workbench as wb
 from benchmarks.networks import mobilenet_v2
-from workbench.analysis.benchmark import random_inputs
+from workbench.analysis.benchmark.measure import random_inputs
 
 
 def time_ns(function, calls=1):

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from workbench import lessons as lessons
     from workbench import samples as samples
     from workbench import vision as vision
-    from workbench.analysis.benchmark import benchmark as benchmark
+    from workbench.analysis.benchmark.measure import benchmark as benchmark
     from workbench.analysis.calibration import calibrate as calibrate
-    from workbench.analysis.callbacks import dump_tensors as dump_tensors
-    from workbench.analysis.callbacks import print_tensors as print_tensors
-    from workbench.analysis.compare import compare as compare
+    from workbench.analysis.compare.comparison import compare as compare
     from workbench.analysis.evaluation import Evaluation as Evaluation
     from workbench.analysis.evaluation import evaluate as evaluate
-    from workbench.analysis.quantize import quantize as quantize
+    from workbench.analysis.inspect.callbacks import dump_tensors as dump_tensors
+    from workbench.analysis.inspect.callbacks import print_tensors as print_tensors
+    from workbench.analysis.quantize.convert import quantize as quantize
     from workbench.authoring import extend as extend
     from workbench.authoring.builder import Builder as Builder
     from workbench.authoring.connect import connect as connect
@@ -51,18 +51,18 @@ _HOMES = {
     "Pipeline": "vision.pipeline",
     "Profile": "runtime.profile",
     "Session": "runtime.session",
-    "benchmark": "analysis.benchmark",
+    "benchmark": "analysis.benchmark.measure",
     "calibrate": "analysis.calibration",
-    "compare": "analysis.compare",
+    "compare": "analysis.compare.comparison",
     "connect": "authoring.connect",
     "count_mismatches": "tensors.mismatches",
     "diff": "authoring.diff",
-    "dump_tensors": "analysis.callbacks",
+    "dump_tensors": "analysis.inspect.callbacks",
     "evaluate": "analysis.evaluation",
     "explore": "widgets.explore",
     "load": "model",
-    "print_tensors": "analysis.callbacks",
-    "quantize": "analysis.quantize",
+    "print_tensors": "analysis.inspect.callbacks",
+    "quantize": "analysis.quantize.convert",
     "random_tensor": "tensors.fills",
     "read_image": "vision.images",
     "read_labels": "vision.labels",

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.analysis.callbacks import dump_tensors, print_tensors
-from workbench.analysis.expected import read_expected_text
+from workbench.analysis.benchmark.expected import read_expected_text
+from workbench.analysis.inspect.callbacks import dump_tensors, print_tensors
 
 # The worked example of mean bias: errors of 0.01 and 0.001 in two of the four elements.
 REFERENCE, OUTPUT = np.float32([[1, 2, 0, 4]]), np.float32([[1, 2.02, 0.001, 4]])
@@ -136,7 +136,7 @@ def test_only_the_loops_are_timed(model, monkeypatch):
     session, runs = model.compile(backends=["reference"]), []
     run = session.run
     monkeypatch.setattr(session, "run", lambda feed: runs.append(1000 * (len(runs) + 1)) or run(feed))
-    monkeypatch.setattr("workbench.analysis.benchmark.perf_counter_ns", lambda: sum(runs))
+    monkeypatch.setattr("workbench.analysis.benchmark.measure.perf_counter_ns", lambda: sum(runs))
     result = wb.benchmark(session, loops=11, warmup=2)
     assert (result.first_ns, result.run_ns) == (1000, tuple(range(4000, 15000, 1000)))
     result = replace(result, run_ns=(*result.run_ns[:-1], 25000))

@@ -12,8 +12,8 @@ from distributed import Client, LocalCluster
 import workbench as wb
 from tests.evaluation.made import Gated, colour_pipeline, wait_for
 from workbench.analysis.calibration import calibrate
-from workbench.analysis.cluster import share_of
-from workbench.analysis.spread import spread
+from workbench.analysis.parallel.cluster import share_of
+from workbench.analysis.parallel.spread import spread
 from workbench.cli import main
 
 pytestmark = pytest.mark.slow
@@ -54,7 +54,7 @@ def plugins_left(client):
 
 
 def test_a_worker_without_the_package_is_named_and_nothing_is_left(client, colours):
-    module = "workbench.analysis.cluster"
+    module = "workbench.analysis.parallel.cluster"
     address = min(client.nthreads())
     client.run(lambda: sys.modules.update({module: None}), workers=[address])
     try:

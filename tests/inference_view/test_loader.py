@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.inference_view.browserless import send, upload
 from tests.vision.made import onnx_model
-from workbench.analysis import footprint
+from workbench.analysis.inspect import footprint
 from workbench.widgets import uploads
 from workbench.widgets.loader import ModelLoader, without_code
 

@@ -183,7 +183,7 @@ def test_the_panel_saves_a_model_that_needs_no_options(panel, tmp_path, monkeypa
 
 def test_a_size_beyond_the_machines_memory_is_refused_before_it_is_tried(monkeypatch):
     panel = wb.show(wb.Pipeline(colour_classifier((1, 3, None, None)), backends=["reference"]), image=RED)
-    monkeypatch.setattr("workbench.analysis.footprint.memory_limit", lambda: 100_000_000)
+    monkeypatch.setattr("workbench.analysis.inspect.footprint.memory_limit", lambda: 100_000_000)
     assert "too large" in send(panel, "edit", name="size", text="2000 x 2000")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.analysis.receptive import follow_back
+from workbench.analysis.inspect.receptive import follow_back
 
 
 def ones(*shape):

@@ -148,7 +148,7 @@ def test_a_bad_play_is_explained(choices, message):
 
 def test_a_race_leaves_out_the_first_call_and_keeps_the_best(monkeypatch):
     clock, costs = [0], iter([1, 50_000_000, 40_000_000, 60_000_000])
-    monkeypatch.setattr("workbench.analysis.race.perf_counter_ns", lambda: clock[0])
+    monkeypatch.setattr("workbench.analysis.benchmark.race.perf_counter_ns", lambda: clock[0])
     contenders = {"slow": lambda: clock.__setitem__(0, clock[0] + next(costs))}
     contenders["quick"] = lambda: clock.__setitem__(0, clock[0] + 10_000_000)
     race = lessons.race(contenders, flop=2e7)

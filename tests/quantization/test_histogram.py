@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from workbench.analysis.distance import Distance
+from workbench.analysis.compare.distance import Distance
 from workbench.analysis.histogram import Histogram
 
 

@@ -23,7 +23,7 @@ sys.addaudithook(deny)
 import workbench as wb
 
 for module in pkgutil.walk_packages(wb.__path__, "workbench."):
-    if not module.name.startswith(("workbench.__main__", "workbench.backends.cuda", "workbench.analysis.cluster")):
+    if not module.name.startswith(("workbench.__main__", "workbench.backends.cuda", "workbench.analysis.parallel.cluster")):
         import_module(module.name)
 model, (images, labels) = wb.samples.digit_classifier(), wb.samples.digits()
 session, x = model.compile(), images[None, 7:8] / 255

@@ -12,9 +12,9 @@ import numpy as np
 from workbench import ops
 from workbench.analysis.evaluation.data import find_data
 from workbench.analysis.histogram import Histogram
+from workbench.analysis.parallel.spread import spread
 from workbench.analysis.progress import Progress, counted
-from workbench.analysis.rounding import choose_rounding, prepared
-from workbench.analysis.spread import spread
+from workbench.analysis.quantize.rounding import choose_rounding, prepared
 from workbench.errors import InputError
 from workbench.graph.graph import Graph, needed
 from workbench.model import Model

@@ -23,7 +23,7 @@ from workbench.cli.terminal import complain, say
 from workbench.errors import InputError, NaNError
 
 if TYPE_CHECKING:
-    from workbench.analysis.expected import Expected
+    from workbench.analysis.benchmark.expected import Expected
     from workbench.model import Model
     from workbench.runtime.callbacks import Callback
 
@@ -70,7 +70,7 @@ def bench(
 
     A command line of MindSpore Lite's benchmark tool works too: see `workbench bench --modelFile= --help`.
     """
-    from workbench.analysis.benchmark import benchmark, random_inputs
+    from workbench.analysis.benchmark.measure import benchmark, random_inputs
     from workbench.runtime.nans import refuse_nans
 
     limits = max_bias, min_cosine, max_mismatches
@@ -126,7 +126,7 @@ def _expected(given: Sequence[str], model: "Model") -> "Expected":
 
 
 def _callbacks(model: "Model", only: Sequence[str], show: bool, dump: Path | None, as_json: bool) -> list["Callback"]:
-    from workbench.analysis.callbacks import dump_tensors, matcher, print_tensors
+    from workbench.analysis.inspect.callbacks import dump_tensors, matcher, print_tensors
     from workbench.runtime.feeds import check_names
 
     if show and as_json:

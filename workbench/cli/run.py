@@ -82,7 +82,7 @@ def run(
 
 
 def _run_tensors(model: "Model", feed: dict[str, "Array"], files: Sequence[str], options: dict[str, Any]) -> None:
-    from workbench.analysis.callbacks import summary
+    from workbench.analysis.inspect.callbacks import summary
     from workbench.runtime.nans import refuse_nans
 
     with model.compile(**options) as session:

@@ -8,7 +8,7 @@
 | do without the network | `fetch` |
 """
 
-from workbench.analysis.race import race
+from workbench.analysis.benchmark.race import race
 from workbench.lessons.checking import check
 from workbench.lessons.models import fetch, sabotage
 from workbench.widgets.lessons.passes import passes

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from workbench.analysis.compare import Comparison, LayerError
-from workbench.analysis.distance import format_error
+from workbench.analysis.compare.comparison import Comparison, LayerError
+from workbench.analysis.compare.distance import format_error
 from workbench.views.chart import MARGIN, legend, note_scene, ticks
 from workbench.views.scene import Circle, Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import shorten, text_width

@@ -8,7 +8,7 @@ from itertools import accumulate, takewhile
 import numpy as np
 import PIL.Image
 
-from workbench.analysis.axes import AxisMap, Stretch
+from workbench.analysis.inspect.axes import AxisMap, Stretch
 from workbench.formats.filters import filter_axes
 from workbench.graph.source import SourceNode
 from workbench.model import Model

@@ -6,9 +6,9 @@ from typing import Any
 import traitlets
 from anywidget import WidgetTrait
 
-from workbench.analysis.advice import Advice
-from workbench.analysis.compare import Comparison, LayerError
-from workbench.analysis.distance import format_error
+from workbench.analysis.compare.advice import Advice
+from workbench.analysis.compare.comparison import Comparison, LayerError
+from workbench.analysis.compare.distance import format_error
 from workbench.errors import InputError
 from workbench.graph.names import whole_name
 from workbench.views.chart import MARGIN, note_scene

@@ -8,7 +8,7 @@ from pathlib import Path
 import traitlets
 
 from workbench import samples
-from workbench.analysis.footprint import require_room
+from workbench.analysis.inspect.footprint import require_room
 from workbench.backends import DEFAULT_BACKENDS
 from workbench.errors import InputError, ModelError, WorkbenchError, check_choice
 from workbench.formats import FORMATS

@@ -10,7 +10,7 @@ from typing import Any
 import traitlets
 from anywidget import WidgetTrait
 
-from workbench.analysis.footprint import require_room
+from workbench.analysis.inspect.footprint import require_room
 from workbench.errors import NaNError
 from workbench.tensors.types import Array
 from workbench.views.prediction.picture import draw_preprocessing, draw_received

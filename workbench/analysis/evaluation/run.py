@@ -24,8 +24,8 @@ from workbench.analysis.evaluation.rows import BATCH, Sample, Trial
 from workbench.analysis.evaluation.survey import Survey, spread_out
 from workbench.analysis.evaluation.task import Task
 from workbench.analysis.evaluation.tasks import TASKS
+from workbench.analysis.parallel.spread import MOST_COPIES, Workers, spread
 from workbench.analysis.progress import Progress
-from workbench.analysis.spread import MOST_COPIES, Workers, spread
 from workbench.errors import InputError, check_choice
 from workbench.machine import memory_limit
 from workbench.model import Model

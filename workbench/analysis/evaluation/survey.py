@@ -15,7 +15,7 @@ from workbench.analysis.evaluation.numbering import Labels, Numbering, match_cla
 from workbench.analysis.evaluation.orientation import NO_TURN, stored_frame
 from workbench.analysis.evaluation.rows import BATCH, FAILURES, Sample
 from workbench.analysis.evaluation.task import ClassMap, Pairs, Task
-from workbench.analysis.spread import Workers
+from workbench.analysis.parallel.spread import Workers
 from workbench.errors import InputError
 from workbench.vision.pipeline import Pipeline
 from workbench.wording import some

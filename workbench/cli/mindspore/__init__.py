@@ -146,8 +146,8 @@ def default_inputs(inputs: Sequence["TensorInfo"]) -> dict[str, "Array"]:
 def _mark_accuracy(session: "Session", feed: Mapping[str, "Array"], flags: Mapping[str, Any]) -> None:
     import numpy as np
 
-    from workbench.analysis.accuracy import measure_accuracy
-    from workbench.analysis.expected import read_expected_text
+    from workbench.analysis.benchmark.accuracy import measure_accuracy
+    from workbench.analysis.benchmark.expected import read_expected_text
     from workbench.runtime.nans import refuse_nans
 
     def first(count: int, array: "Array") -> str:
@@ -181,7 +181,7 @@ def _mark_accuracy(session: "Session", feed: Mapping[str, "Array"], flags: Mappi
 
 
 def _mark_performance(session: "Session", feed: Mapping[str, "Array"], flags: Mapping[str, Any], name: str) -> None:
-    from workbench.analysis.benchmark import benchmark
+    from workbench.analysis.benchmark.measure import benchmark
     from workbench.runtime.nans import refuse_nans
 
     refuse_nans(session, feed, session.run(feed))

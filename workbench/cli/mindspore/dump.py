@@ -61,7 +61,7 @@ class Dump:
 
     def run(self, model: "Model", session: "Session", feed: Mapping[str, "Array"]) -> None:
         """Dump one run, which is not among those that are timed."""
-        from workbench.analysis.callbacks import make_folder
+        from workbench.analysis.inspect.callbacks import make_folder
         from workbench.passes.image_layout import image_layout
         from workbench.tensors.files import write_tensor
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.analysis.compare import Comparison
-from workbench.analysis.distance import format_error
+from workbench.analysis.compare.comparison import Comparison
+from workbench.analysis.compare.distance import format_error
 from workbench.lessons.exercises.judging import close, expect, judge, numbers
 from workbench.tensors.types import Quant
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.analysis.receptive import follow_back
+from workbench.analysis.inspect.receptive import follow_back
 from workbench.authoring.builder import Builder
 from workbench.lessons.exercises.judging import close, expect, judge, noise, numbers
 from workbench.tensors.types import Array

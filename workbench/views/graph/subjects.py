@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from workbench.analysis.footprint import with_shapes
+from workbench.analysis.inspect.footprint import with_shapes
 from workbench.authoring.diff import Diff, Difference
 from workbench.errors import InputError
 from workbench.graph.names import whole_name

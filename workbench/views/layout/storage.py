@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from workbench import ops
-from workbench.analysis.axes import AxisMap
+from workbench.analysis.inspect.axes import AxisMap
 from workbench.backends.base import Step
 from workbench.backends.memory import View
 from workbench.graph.graph import Value

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.analysis.receptive import follow_back
+from workbench.analysis.inspect.receptive import follow_back
 from workbench.errors import InputError
 from workbench.graph.graph import Value
 from workbench.passes.image_layout import image_layout

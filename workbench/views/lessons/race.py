@@ -1,6 +1,6 @@
 """A race as bars, and on the roofline."""
 
-from workbench.analysis.race import Race
+from workbench.analysis.benchmark.race import Race
 from workbench.runtime.profile.timings import Roofs
 from workbench.views.chart import MARGIN
 from workbench.views.profile.roofline import Dot, roofline_chart

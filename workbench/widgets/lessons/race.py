@@ -2,7 +2,7 @@
 
 import traitlets
 
-from workbench.analysis.race import Race
+from workbench.analysis.benchmark.race import Race
 from workbench.views.lessons.race import race_scene
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg

@@ -17,7 +17,7 @@ from workbench.analysis.evaluation.results.lines import Entry, seal_of
 from workbench.analysis.evaluation.results.record import found_place, record_path, stored_place
 from workbench.analysis.evaluation.rows import BATCH, Sample, fingerprint_of, make_row
 from workbench.analysis.evaluation.task import Task
-from workbench.analysis.spread import Workers
+from workbench.analysis.parallel.spread import Workers
 from workbench.errors import InputError
 from workbench.vision.pipeline import Pipeline
 from workbench.wording import some

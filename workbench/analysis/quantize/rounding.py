@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from workbench import ops
-from workbench.analysis.assembly import without_transposes
+from workbench.analysis.quantize.assembly import without_transposes
 from workbench.errors import InputError
 from workbench.graph.graph import Graph, Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, rewrite, rule

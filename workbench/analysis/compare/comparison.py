@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench import ops
-from workbench.analysis.advice import Advice, Adviser
-from workbench.analysis.distance import format_error
+from workbench.analysis.compare.advice import Advice, Adviser
+from workbench.analysis.compare.distance import format_error
+from workbench.analysis.compare.layers import A, B
+from workbench.analysis.compare.pairing import Pairing
 from workbench.analysis.histogram import Histogram
-from workbench.analysis.layers import A, B
-from workbench.analysis.pairing import Pairing
 from workbench.analysis.progress import Progress
 from workbench.display import Displayable
 from workbench.graph.names import whole_name

@@ -19,7 +19,7 @@ import cloudpickle
 from distributed import KilledWorker, WorkerPlugin, get_worker
 from distributed.comm import get_address_host
 
-from workbench.analysis.spread import Item, Result, State, in_order
+from workbench.analysis.parallel.spread import Item, Result, State, in_order
 from workbench.errors import InputError, UnsupportedError, WorkbenchError
 from workbench.machine import available_threads
 
@@ -92,7 +92,7 @@ class Cluster(Generic[State]):
 def _check_installed(client: Any) -> None:
     def import_error() -> str:  # being local, it travels as code and not as a name in this package
         try:
-            import_module("workbench.analysis.cluster")
+            import_module("workbench.analysis.parallel.cluster")
         except Exception as problem:
             return repr(problem)
         return ""

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.accuracy import Accuracy, measure_accuracy
-from workbench.analysis.expected import Expected, expected_arrays
+from workbench.analysis.benchmark.accuracy import Accuracy, measure_accuracy
+from workbench.analysis.benchmark.expected import Expected, expected_arrays
 from workbench.errors import InputError, UnsupportedError
 from workbench.graph.graph import Value
 from workbench.machine import peak_memory

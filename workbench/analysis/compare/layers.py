@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from workbench import ops
-from workbench.analysis.assembly import CHANNELS_FIRST
-from workbench.analysis.rounding import selects
+from workbench.analysis.quantize.assembly import CHANNELS_FIRST
+from workbench.analysis.quantize.rounding import selects
 from workbench.errors import InputError
 from workbench.graph.graph import Graph, Node, Value
 from workbench.model import Model

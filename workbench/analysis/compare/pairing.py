@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.distance import Distance, distances
+from workbench.analysis.compare.distance import Distance, distances
+from workbench.analysis.compare.layers import A, B, Layer, Side, align
+from workbench.analysis.compare.splice import splice
 from workbench.analysis.histogram import Histogram
-from workbench.analysis.layers import A, B, Layer, Side, align
 from workbench.analysis.progress import Progress, counted
-from workbench.analysis.splice import splice
 from workbench.errors import InputError
 from workbench.model import Model
 from workbench.runtime.feeds import arrays_of

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from workbench import ops
-from workbench.analysis.assembly import CHANNELS_FIRST
-from workbench.analysis.layers import A, B, Layer, Side
+from workbench.analysis.compare.layers import A, B, Layer, Side
+from workbench.analysis.quantize.assembly import CHANNELS_FIRST
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Value, needed
 from workbench.tensors.types import FLOAT32

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.analysis.assembly import as_model
 from workbench.analysis.calibration import Calibration, calibrate, model_in
 from workbench.analysis.histogram import STEPS, Histogram
 from workbench.analysis.progress import Progress
-from workbench.analysis.rounding import Rounding, choose_rounding, is_product, prepared
+from workbench.analysis.quantize.assembly import as_model
+from workbench.analysis.quantize.rounding import Rounding, choose_rounding, is_product, prepared
 from workbench.errors import InputError, ModelError, check_choice
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Node, Value

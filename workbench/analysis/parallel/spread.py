@@ -56,7 +56,7 @@ def spread(
         return closing(_Threads(prepare, threads or available_threads(), copies))
     if not hasattr(client, "register_plugin"):
         raise InputError(f"client must be a distributed.Client, not {type(client).__name__}; pass Client(cluster)")
-    from workbench.analysis.cluster import Cluster
+    from workbench.analysis.parallel.cluster import Cluster
 
     return closing(Cluster(prepare, client))
 

@@ -8,12 +8,12 @@ from numbers import Real
 from statistics import median
 from time import perf_counter_ns
 
-from workbench.analysis.assembly import as_model
-from workbench.analysis.distance import distances, format_error
-from workbench.analysis.layers import A, B, Layer, Side
-from workbench.analysis.pairing import Pairing
+from workbench.analysis.compare.distance import distances, format_error
+from workbench.analysis.compare.layers import A, B, Layer, Side
+from workbench.analysis.compare.pairing import Pairing
+from workbench.analysis.compare.splice import splice
 from workbench.analysis.progress import Progress, counted
-from workbench.analysis.splice import splice
+from workbench.analysis.quantize.assembly import as_model
 from workbench.errors import InputError
 from workbench.graph.graph import Graph
 from workbench.model import Model

@@ -1,0 +1,1 @@
+"""`wb.benchmark` and its kin: how fast a session is, and whether its answers are right."""

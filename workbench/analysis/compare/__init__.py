@@ -1,0 +1,1 @@
+"""`wb.compare`: where two models, backends or precisions part ways."""
