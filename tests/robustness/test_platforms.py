@@ -22,8 +22,9 @@ def deny(event, arguments):
 sys.addaudithook(deny)
 import workbench as wb
 
+skipped = "workbench.__main__", "workbench.backends.cuda", "workbench.analysis.parallel.cluster"
 for module in pkgutil.walk_packages(wb.__path__, "workbench."):
-    if not module.name.startswith(("workbench.__main__", "workbench.backends.cuda", "workbench.analysis.parallel.cluster")):
+    if not module.name.startswith(skipped):
         import_module(module.name)
 model, (images, labels) = wb.samples.digit_classifier(), wb.samples.digits()
 session, x = model.compile(), images[None, 7:8] / 255

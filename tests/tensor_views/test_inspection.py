@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.analysis.inspect.run import Run
 from workbench.formats.filters import filter_axes
 from workbench.ops import Conv
 from workbench.runtime.execute import Execution
 from workbench.tensors.layout import aligned_empty
 from workbench.views.graph.subjects import ModelSubject
-from workbench.views.inspection import Run, inspect
+from workbench.views.inspection import inspect, storage_of
 
 PHOTO = np.arange(32 * 32 * 3, dtype=np.uint8).reshape(32, 32, 3)
 CORPUS = [
@@ -112,7 +113,8 @@ def test_what_is_said_to_be_stored_is_in_that_memory_during_a_run(corpus, path):
     model = sized(corpus, path)
     run = run_of(model)
     expected = run.session.trace(run.feeds)
-    views = {name: view for name in expected if (view := run.storage.view_of(name))}
+    storage = storage_of(run)
+    views = {name: view for name in expected if (view := storage.view_of(name))}
     arena = aligned_empty((run.plan.arena_bytes,), np.dtype(np.uint8))
     execution = Execution.with_new_outputs(run.plan, arena, list(run.feeds.values()))
     seen = set(run.feeds)

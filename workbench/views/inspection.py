@@ -1,91 +1,21 @@
-"""One run of a model, and the values and the memory of any of its tensors."""
+"""A tensor as the views of its values and of its memory need it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, takewhile
 
 import numpy as np
 import PIL.Image
 
-from workbench.analysis.inspect.axes import AxisMap, Stretch
+from workbench.analysis.inspect.axes import Stretch
+from workbench.analysis.inspect.run import Run
 from workbench.formats.filters import filter_axes
 from workbench.graph.source import SourceNode
 from workbench.model import Model
-from workbench.runtime.profile import Profile
-from workbench.runtime.session import Session
 from workbench.tensors.layout import dense_strides
 from workbench.tensors.types import Array, Quant
 from workbench.views.layout.placement import Placement
 from workbench.views.layout.storage import Storage, Stored
 from workbench.views.tensor.planes import plain_axes, plane_axes
-
-PROFILE_NS, MOST_RUNS = 500_000_000, 10
-HELD_BYTES = 160_000_000  # of activations; enough for all of ResNet-50's
-
-
-def timed(session: Session, feeds: Mapping[str, Array]) -> Profile:
-    """A profile of as many runs as nobody minds waiting for."""
-    first = session.profile(feeds, 1)
-    runs = min(MOST_RUNS, PROFILE_NS // max(1, first.run_ns[0]))
-    return session.profile(feeds, runs) if runs > 1 else first
-
-
-class Run:
-    """The activations of `model`, whose inputs have the shapes of `feeds`.
-
-    Each trace needs a plan of its own, which takes longer than a click should. So it takes in the neighbours of the
-    wanted tensor too, as many as `HELD_BYTES` allows. `layout` is that of a picture as it is fed, if one is.
-    """
-
-    def __init__(
-        self, model: Model, session: Session, feeds: Mapping[str, Array], profile: Profile, layout: str | None = None
-    ) -> None:
-        self._model = model
-        self._pictures = {info.name: info.layout for info in model.inputs if info.layout}
-        if layout is not None:
-            self._pictures |= {name: layout for name, array in feeds.items() if array.ndim == len(layout)}
-        self.session, self.feeds, self.profile = session, feeds, profile
-        self.plan = profile.plan or session.plan
-        live = (node for node in model.source.nodes if self.plan.fates[node.name] in ("step", "aliased"))
-        types = {
-            name: model.graph.tensors[name].type
-            for node in live
-            for name in node.outputs
-            if name in model.graph.tensors
-        }
-        self._bytes = {name: kind.nbytes for name, kind in types.items() if kind.is_static}
-        self._held: dict[str, Array] = {}
-        for name in list(self._bytes)[:1]:
-            self.activation(name)
-
-    @cached_property
-    def axes(self) -> AxisMap:
-        return AxisMap(self._model.graph, self._pictures)
-
-    @cached_property
-    def storage(self) -> Storage:
-        return Storage(self._model, self.axes, self.plan, AxisMap(self.plan.graph, self._pictures))
-
-    def holds(self, name: str | None) -> bool:
-        """Whether the tensor is at hand, with no need of a trace."""
-        return name in self._held or name in self.feeds
-
-    def activation(self, name: str) -> Array:
-        if name in self.feeds:
-            return self.feeds[name]
-        if name not in self._held:
-            self._held = {}  # first, so that two sets are never held at once
-            self._held = self.session.trace(self.feeds, self._neighbours(name))
-        return self._held[name]
-
-    def _neighbours(self, name: str) -> list[str]:
-        if name not in self._bytes:
-            return [name]
-        place = {each: index for index, each in enumerate(self._bytes)}
-        nearest = sorted(place, key=lambda each: abs(place[each] - place[name]))
-        fitting = takewhile(lambda total: total <= HELD_BYTES, accumulate(self._bytes[each] for each in nearest))
-        return nearest[: max(1, len(list(fitting)))]
 
 
 @dataclass(frozen=True)
@@ -116,9 +46,10 @@ class Inspected:
         own = Placement.strided(shape, dense_strides(shape, dtype.itemsize), dtype, self.letters)
         if self.run is None:
             return Stored(own, "in the file")
+        storage = storage_of(self.run)
         if self.is_weight:
-            return self.run.storage.of_weight(self.name, own, self.reader)
-        return self.run.storage.of_activation(self.name, own)
+            return storage.of_weight(self.name, own, self.reader)
+        return storage.of_activation(self.name, own)
 
     def under(self, photo: Array | None) -> Array | None:
         """The part of the model's input picture that lies under a plane of this tensor, or None if none does."""
@@ -133,6 +64,10 @@ class Inspected:
         left, right = sorted(round(width * end) for end in columns)
         part = np.asarray(PIL.Image.fromarray(photo).crop((left, top, max(right, left + 1), max(bottom, top + 1))))
         return part[:: 1 if rows.start < rows.end else -1, :: 1 if columns.start < columns.end else -1]
+
+
+def storage_of(run: Run) -> Storage:
+    return Storage(run.model, run.axes, run.plan, run.plan_axes)
 
 
 def _snapped(stretch: Stretch, cells: int) -> Stretch:

@@ -14,6 +14,7 @@ from anywidget import WidgetTrait
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
+from workbench.analysis.inspect.run import Run, timed
 from workbench.errors import InputError, WorkbenchError
 from workbench.model import Model, load
 from workbench.runtime.feeds import arrays_of
@@ -21,7 +22,7 @@ from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.views.explorer import GRAPH_WIDTH, HEIGHT, explorer_scene
 from workbench.views.graph.subjects import ModelSubject, known_name
-from workbench.views.inspection import Inspected, Run, inspect, timed
+from workbench.views.inspection import Inspected, inspect
 from workbench.views.scene import Scene
 from workbench.views.text import format_ns
 from workbench.vision.images import read_image

@@ -15,11 +15,11 @@ from workbench.formats import FORMATS
 from workbench.machine import available_threads, memory_limit
 from workbench.model import Model, load
 from workbench.views.prediction.parts import paragraph
-from workbench.views.prediction.sizes import Sizes
 from workbench.views.scene import Scene
 from workbench.vision.pipeline import Pipeline
 from workbench.widgets.chooser import thumbnail
 from workbench.widgets.reach import is_public_page, typed_path
+from workbench.widgets.sizes import Sizes
 from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 

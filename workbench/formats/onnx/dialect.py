@@ -81,9 +81,9 @@ def _check_attributes(attrs: Attributes) -> None:
     node = attrs.node
     if not node.attributes or (schema := schema_of(node)) is None:
         return
-    formals = schema.attributes
+    formals: Mapping[str, Any] = schema.attributes
     for name, value in node.attributes.items():
-        kind = onnx.AttributeProto.AttributeType.Name(int(formals[name].type)) if name in formals else ""
+        kind = formals[name].type.name if name in formals else ""
         if kind in _KINDS:
             fits = isinstance(value, _KINDS[kind])
         elif kind.removesuffix("S") in _KINDS:

@@ -3,12 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Protocol, TypeAlias
 
-import numpy as np
-
 from workbench.analysis.inspect.footprint import with_shapes
+from workbench.analysis.inspect.trial import Trial
 from workbench.authoring.diff import Diff, Difference
 from workbench.errors import InputError
 from workbench.graph.names import whole_name
@@ -16,7 +14,6 @@ from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.runtime.plan import Plan
 from workbench.runtime.profile import Profile
-from workbench.runtime.session import Session
 from workbench.views.graph.blocks import gather
 from workbench.views.graph.colouring import Categories, Quantity, from_mapping
 from workbench.views.graph.diagram import Block, Box
@@ -52,7 +49,7 @@ class Subject(Protocol):
 
 
 class ModelSubject:
-    """A model with given input shapes. It is compiled, and timed on made-up inputs, only if a view needs that."""
+    """A model with given input shapes. Its plan and its timings come from a `Trial`, if a view needs them."""
 
     forms: Sequence[str] = ("written", "executed")
 
@@ -66,8 +63,7 @@ class ModelSubject:
         self.written = Written(with_shapes(model, _usual_shapes(model) if shapes is None else shapes))
         self.colours = ["type", "time", "macs", "memory", "backend"]
         self._given: dict[str, Mapping[str, object]] = {}
-        self._profile = profile
-        self._plan = profile.plan if profile else None
+        self._trial = Trial(self.written.model, profile)
 
     def add_colour(self, title: str, values: Mapping[str, object]) -> None:
         """Offer a colouring by the user's numbers or words, given by the name of a source node or of its result."""
@@ -91,17 +87,19 @@ class ModelSubject:
         if colour == "backend":
             return Categories("Backend", self._backends(boxes), BACKEND_COLOURS)
         if colour == "macs":
-            self._check_sizes("count MACs")
+            self._trial.check_sizes("count MACs")
             return Quantity("MACs", {box: n for box in boxes if (n := self._macs(box))}, format_count)
         if colour == "memory":
-            self._check_sizes("measure memory")
+            self._trial.check_sizes("measure memory")
             return Quantity("Results and weights", {box: self._bytes(box) for box in boxes}, format_bytes)
         return None
 
     def panel(self, box: Box | None, node: str | None) -> Panel:
         if box is None and node is None:
-            return model_panel(self.written, None if self._open_inputs else sum(map(self._macs, self.written.boxes)))
-        return box_panel(self.written, box, node, self._plan, self._profile)
+            return model_panel(
+                self.written, None if self._trial.open_inputs else sum(map(self._macs, self.written.boxes))
+            )
+        return box_panel(self.written, box, node, self._trial.known_plan, self._trial.known_profile)
 
     def check_node(self, name: str | None) -> str | None:
         return known_name(name, self.written.nodes)
@@ -112,35 +110,14 @@ class ModelSubject:
     def words(self, box: Box) -> Sequence[str]:
         return _words(self.written, box)
 
-    @cached_property
-    def _open_inputs(self) -> list[str]:
-        return [str(info) for info in self.written.model.inputs if info.shape is None or None in info.shape]
-
-    @cached_property
-    def _session(self) -> Session:
-        self._check_sizes("make a plan")
-        return self.written.model.compile()
-
-    def _check_sizes(self, purpose: str) -> None:
-        if self._open_inputs:
-            raise InputError(
-                f"cannot {purpose} while the sizes of {', '.join(self._open_inputs)} are open; "
-                "pass shapes={name: shape} to wb.show, or use wb.explore(model, image)"
-            )
-
     def plan(self) -> Plan:
-        self._plan = self._plan or self._session.plan
-        return self._plan
+        return self._trial.plan()
 
     def _time(self, boxes: Sequence[Box]) -> dict[Box, float]:
         """As in the profile's tables: medians, and a fused step's whole time at the node that gives it its name."""
-        if self._profile is None:
-            session, inputs = self._session, self.written.model.graph.inputs
-            self._profile = session.profile({x.name: np.ones(x.sizes, x.dtype) for x in inputs}, runs=5)
-            self._plan = self._profile.plan
         homes = {box.step or name: box for box in boxes for name in box.nodes or [box.name]}
         totals: dict[Box, float] = defaultdict(float)
-        for step, duration_ns in self._profile.step_medians.items():
+        for step, duration_ns in self._trial.profile().step_medians.items():
             if home := homes.get(step) or homes.get(step.name):
                 totals[home] += duration_ns
         return totals

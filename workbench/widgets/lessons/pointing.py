@@ -6,12 +6,13 @@ import numpy as np
 import traitlets
 from numpy.typing import ArrayLike
 
+from workbench.analysis.inspect.fields import Field, Fields
 from workbench.errors import InputError, check_choice
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.tensors.types import Array
 from workbench.views.lessons.convolution import FILTERS, ConvolutionPicture, Sliding
-from workbench.views.lessons.field import Field, FieldPicture, Fields
+from workbench.views.lessons.field import FieldPicture
 from workbench.views.lessons.pixels import Frame
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
