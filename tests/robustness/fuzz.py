@@ -92,7 +92,8 @@ def exercise(group, number):
     shapes = {name: x.shape for name, x in (feed or {}).items() if not x.dtype.hasobject}
     with model.compile(shapes, rng.choice([None, None, ["reference", "onnx"]]), threads=1) as session:
         yield "planned"
-        if feed is not None and (session._latest is None or sum(step.macs for step in session.plan.steps) < MOST_MACS):
+        plan = session._runner.latest
+        if feed is not None and (plan is None or sum(step.macs for step in plan.steps) < MOST_MACS):
             session.run(feed)
             yield "ran"
 
