@@ -1,10 +1,9 @@
 """Every opcode against its formula, and the notes that say where an epilogue stopped. These need a device."""
 
-import math
-
 import numpy as np
 import pytest
 
+from tests.cpu.test_opcodes import FORMULAS, A, B
 from tests.cuda.devices import check, device  # noqa: F401
 from tests.cuda.test_kernels import conv, image
 from tests.graphs import Sketch
@@ -20,39 +19,6 @@ pytestmark = [
 
 X = np.float32([0.25, 0.5, 1.5, 2.5, 4, 9, -0.25, -0.5, -1.5, -2.5, -4, -9]).reshape(1, 4, 1, 3)
 Y = np.float32([3, -2, 0.75, 7, -5, 0.5, 2, -3, 6, -0.75, -8, 1.25]).reshape(X.shape)
-A = 0.75
-B = 2.0
-erf = np.vectorize(math.erf)
-FORMULAS = {
-    Opcode.LOAD: lambda x, y: y,
-    Opcode.ADD: lambda x, y: x + y,
-    Opcode.MUL: lambda x, y: x * y,
-    Opcode.SUB: lambda x, y: x - y,
-    Opcode.SUB_FROM: lambda x, y: y - x,
-    Opcode.DIV: lambda x, y: x / y,
-    Opcode.DIV_INTO: lambda x, y: y / x,
-    Opcode.MAX: np.maximum,
-    Opcode.MIN: np.minimum,
-    Opcode.PRELU: lambda x, y: np.where(x < 0, x * y, x),
-    Opcode.AFFINE: lambda x: x * A + B,
-    Opcode.CLAMP: lambda x: np.clip(x, A, B),
-    Opcode.LEAKY: lambda x: np.where(x < 0, x * A, x),
-    Opcode.HARD_SWISH: lambda x: x * np.clip(x + 3, 0, 6) / 6,
-    Opcode.ABS: np.abs,
-    Opcode.SQRT: np.sqrt,
-    Opcode.FLOOR: np.floor,
-    Opcode.ROUND: np.rint,
-    Opcode.SIGMOID: lambda x: 1 / (1 + np.exp(-x)),
-    Opcode.SILU: lambda x: x / (1 + np.exp(-x)),
-    Opcode.GELU: lambda x: x / 2 * (1 + erf(x / math.sqrt(2))),
-    Opcode.GELU_TANH: lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
-    Opcode.TANH: np.tanh,
-    Opcode.EXP: np.exp,
-    Opcode.ERF: erf,
-    Opcode.ELU: lambda x: np.where(x < 0, np.expm1(x) * A, x),
-    Opcode.LOG: np.log,
-    Opcode.SOFTPLUS: lambda x: np.log1p(np.exp(x)),
-}
 
 
 def run_instruction(monkeypatch, opcode, *, after_a_layer):

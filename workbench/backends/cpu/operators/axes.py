@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
+from workbench.backends.axes import AxisLayout, as_stored, axes_innermost, axes_outermost, working_axes
 from workbench.backends.builder import ceil_div
 from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.isa import FLOAT, LANES
@@ -16,43 +17,36 @@ from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.memory import View
 from workbench.backends.movement import alone, in_order, repeat, reshaped, taken
 from workbench.graph.graph import Node, Op
-from workbench.ops.axes import axes_of, known
-from workbench.tensors.layout import Order
 from workbench.tensors.types import Array
 
 
-def _as_lines(x: View, axes: Sequence[int]) -> tuple[Order, int, int]:
-    """An order in memory that has `axes` side by side, and the `length` and `inner` of x in that order.
-
-    It is x's own, unless that parts the axes or leaves too little in a row of memory to fill a vector.
-    """
-    own = [axis for axis in x.order if x.shape[axis] > 1]
-    chosen = [axis for axis in own if axis in axes]
-    others = [axis for axis in own if axis not in axes]
-    start = own.index(chosen[0]) if chosen else 0
-    length = math.prod(x.shape[axis] for axis in chosen)
-    inner = math.prod(x.shape[axis] for axis in others[start:])
-    if own[start : start + len(chosen)] != chosen or (inner if inner > 1 else length) < LANES // 2:
-        start = len(others) if length >= x.size // length else 0
-    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    return (*ones, *others[:start], *chosen, *others[start:]), length, math.prod(x.shape[a] for a in others[start:])
+def _choose_layout(x: View, axes: Sequence[int]) -> AxisLayout:
+    """x's own, unless that parts the axes or leaves too little in a row of memory to fill a vector."""
+    stored = as_stored(x, axes)
+    if stored is not None:
+        row = stored.inner if stored.inner > 1 else stored.length
+        if row >= LANES // 2:
+            return stored
+    innermost = axes_innermost(x, axes)
+    return innermost if innermost.length >= innermost.outer else axes_outermost(x, axes)  # the longer rows
 
 
-def _along(
-    builder: CpuStepBuilder, node: Node, x: View, axes: Sequence[int], kernel: Kernel, mean: bool, **numbers: Any
-) -> View:
-    order, length, inner = _as_lines(x, axes)
-    x = in_order(builder, x, order, [node])
+def _along(builder: CpuStepBuilder, node: Node, x: View, kernel: Kernel, mean: bool, **numbers: Any) -> View:
+    axes = working_axes(node)
+    layout = _choose_layout(x, axes)
+    length = layout.length
+    inner = layout.inner
+    x = in_order(builder, x, layout.order, [node])
     reduces = isinstance(node.op, ops.Reduce)
     shape = tuple(1 if reduces and axis in axes else size for axis, size in enumerate(x.shape))
-    target = builder.memory.allocate(shape, x.dtype, order, node.output.name)
+    target = builder.memory.allocate(shape, x.dtype, layout.order, node.output.name)
     if inner == 1:
         walk = {"loads": ceil_div(length, kernels.WIDTH), "stride": kernels.WIDTH * FLOAT, "shrink": kernels.WIDTH}
     else:
         walk = {"loads": length, "stride": inner * FLOAT, "shrink": 0}
     line = kernel(**{"factor": 1 / length if mean else 1, **walk, **numbers})
     pieces = ceil_div(inner, kernels.WIDTH)
-    total = x.size // (length * inner) * pieces
+    total = layout.outer * pieces
     batch = builder.batch(total, 2 * x.nbytes // total)
     sizes = {"length": length, "inner": inner, "target_length": 1 if reduces else length, "pieces": pieces}
     bound = kernels.along_axis(source=x, target=target, line=line, batch=batch, total=total, **sizes)
@@ -62,27 +56,22 @@ def _along(
 
 def _reduce(builder: CpuStepBuilder, node: Node, x: View) -> None:
     op = node.op
-    rank = len(x.shape)
-    axes = axes_of(known(node.inputs[1]) or [] if len(node.inputs) > 1 else range(rank), rank)
     if isinstance(op, ops.ReduceSum | ops.ReduceMean):
-        result = _along(builder, node, x, axes, kernels.reduce_sum, mean=isinstance(op, ops.ReduceMean))
+        result = _along(builder, node, x, kernels.reduce_sum, mean=isinstance(op, ops.ReduceMean))
     else:
-        result = _along(
-            builder, node, x, axes, kernels.reduce_extreme, False, factor=1 if isinstance(op, ops.ReduceMax) else -1
-        )
+        sign = 1 if isinstance(op, ops.ReduceMax) else -1
+        result = _along(builder, node, x, kernels.reduce_extreme, mean=False, factor=sign)
     builder.memory[node.output] = reshaped(builder, result, node.output.sizes, [node])
 
 
 def _softmax(builder: CpuStepBuilder, node: Node, x: View) -> None:
-    assert isinstance(node.op, ops.AlongAxis)
     kernel = kernels.softmax(isinstance(node.op, ops.LogSoftmax))
-    builder.memory[node.output] = _along(builder, node, x, [node.op.axis % len(x.shape)], kernel, mean=False)
+    builder.memory[node.output] = _along(builder, node, x, kernel, mean=False)
 
 
 def _normalize(builder: CpuStepBuilder, node: Node, x: View) -> None:
     assert isinstance(node.op, ops.Normalize)
-    axes = range(node.op.axis % len(x.shape), len(x.shape))
-    builder.memory[node.output] = _along(builder, node, x, axes, kernels.normalize, mean=True, epsilon=node.op.epsilon)
+    builder.memory[node.output] = _along(builder, node, x, kernels.normalize, mean=True, epsilon=node.op.epsilon)
 
 
 def _resize(builder: CpuStepBuilder, node: Node, x: View) -> None:

@@ -4,11 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from workbench import ops
 from workbench.backends.builder import ceil_div
-from workbench.backends.convolutions import POINTWISE, bias_after, matrix_weights
+from workbench.backends.convolutions import POINTWISE, matrix_weights
 from workbench.backends.cpu.encodings import Strides
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.cpu.operators.integer_layers import integer_product
@@ -16,6 +14,7 @@ from workbench.backends.cpu.operators.layers import fuse_epilogue, with_bfloat16
 from workbench.backends.cpu.operators.strips import launch_chain
 from workbench.backends.cpu.tiling.layers import GemmConv, Layer
 from workbench.backends.cpu.tiling.strips import choose_tiling
+from workbench.backends.matrices import constant_matrix, matmul_bias, matmul_shape
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order, reshaped
 from workbench.graph.graph import Node
@@ -26,16 +25,15 @@ def emit_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     node = nodes[0]
     assert isinstance(node.op, ops.MatMul)
     a, b = node.inputs
-    length = a.sizes[-1]
-    rows = a.sizes[-2] if a.rank > 1 else 1
-    filters = b.sizes[-1] if b.rank > 1 else 1
-    batch = np.broadcast_shapes(a.sizes[:-2], b.sizes[:-2])
+    shape = matmul_shape(node)
+    length = shape.length
+    filters = shape.filters
     # With one constant matrix for the whole batch, the batch is only more rows.
-    matrix = b.constant if b.type.size == length * filters else None
-    images = 1 if matrix else math.prod(batch)
-    height = math.prod(batch) * rows if matrix else rows
+    matrix = constant_matrix(node)
+    images = 1 if matrix else shape.matrices
+    height = shape.matrices * shape.rows if matrix else shape.rows
 
-    bias = bias_after(node.output, nodes[1], filters) if matrix and b.rank > 1 and len(nodes) > 1 else None
+    bias = matmul_bias(nodes)
     head = nodes[:1] if bias is None else nodes[:2]
     epilogue = fuse_epilogue(builder, head[-1], nodes[len(head) :], lambda x: x.reshaped((images, height, filters)))
     layer = GemmConv(length, (height, 1, filters), POINTWISE, None, epilogue=epilogue)
@@ -44,9 +42,9 @@ def emit_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
         layer = with_bfloat16_dots(replace(layer, weights=weights, precision=node.op.precision))
     else:
         right = reshaped(builder, builder.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
-        panels = _pack_in_a_step(builder, right.broadcast((*batch, length, filters)), layer.channel_tile, head)
+        panels = _pack_in_a_step(builder, right.broadcast(shape.right), layer.channel_tile, head)
         layer = replace(layer, weights=panels)
-    left = builder.memory[a].broadcast((*batch, rows, length))
+    left = builder.memory[a].broadcast(shape.left)
     return _emit_rows(builder, [*head, *epilogue.nodes], left, layer, images)
 
 
