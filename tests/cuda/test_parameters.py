@@ -75,7 +75,7 @@ def test_the_record_of_another_kernel_is_refused():
     from workbench.backends.cuda.kernels.resample import resample
 
     (launch,) = build_step().work
-    with pytest.raises(TypeError, match="resample must be ResampleParameters, not ElementwiseParameters"):
+    with pytest.raises(TypeError, match="resample must be ResampleParams, not ElementwiseParams"):
         replace(launch, kernel=resample)
 
 

@@ -58,7 +58,7 @@ class CpuStepBuilder(StepBuilder):
 
 
 class _Loop(NamedTuple):
-    count: int
+    length: int
     source_stride: int
     target_stride: int
 
@@ -78,10 +78,10 @@ def copying(builder: CpuStepBuilder, source: View, target: View) -> Launch:
     transposes = bool(contiguous) and items.source_stride != itemsize
     rows = loops.pop(contiguous[0] if transposes else -1) if loops else _Loop(1, 0, 0)
 
-    planes = math.prod(loop.count for loop in loops)
-    row_bytes = items.count * itemsize
-    chunk = min(rows.count, round_up(builder.batch(planes * rows.count, row_bytes), LANES if transposes else 1))
-    chunks = ceil_div(rows.count, chunk)
+    planes = math.prod(loop.length for loop in loops)
+    row_bytes = items.length * itemsize
+    chunk = min(rows.length, round_up(builder.batch(planes * rows.length, row_bytes), LANES if transposes else 1))
+    chunks = ceil_div(rows.length, chunk)
     batch = builder.batch(planes * chunks, chunk * row_bytes)
     plane = copy_plane(itemsize)(
         source_row=rows.source_stride,
@@ -95,8 +95,8 @@ def copying(builder: CpuStepBuilder, source: View, target: View) -> Launch:
         target=target,
         loops=[number for loop in reversed(loops) for number in loop],
         depth=len(loops),
-        rows=rows.count,
-        items=items.count,
+        rows=rows.length,
+        items=items.length,
         chunk=chunk,
         chunks=chunks,
         batch=batch,

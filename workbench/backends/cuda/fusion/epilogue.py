@@ -10,7 +10,7 @@ from workbench.backends.cuda.kernels.epilogue import (
     LAYER_OPCODES,
     MAX_INSTRUCTIONS,
     MAX_OPERANDS,
-    EpilogueParameters,
+    EpilogueParams,
     PackedInstruction,
 )
 from workbench.backends.cuda.operands import tensor
@@ -42,7 +42,7 @@ class Epilogue:
         ]
         return Epilogue(self.nodes, tuple(instructions))
 
-    def parameters(self, target: View, group_channels: int | None = None) -> EpilogueParameters:
+    def parameters(self, target: View, group_channels: int | None = None) -> EpilogueParams:
         """As a kernel takes it. The target and the operands are views of [images, rows, columns, channels]."""
         written = tensor(target, group_channels)
         instructions = [PackedInstruction(int(each.opcode), each.a, each.b) for each in self.instructions]
@@ -50,7 +50,7 @@ class Epilogue:
         # The record has a fixed size. The kernel never reads what fills it up.
         instructions += [_UNUSED] * (MAX_INSTRUCTIONS - len(instructions))
         operands += [written] * (MAX_OPERANDS - len(operands))
-        return EpilogueParameters(written, len(self.instructions), tuple(instructions), tuple(operands))  # type: ignore[arg-type]
+        return EpilogueParams(written, len(self.instructions), tuple(instructions), tuple(operands))  # type: ignore[arg-type]
 
 
 def layer_epilogue(

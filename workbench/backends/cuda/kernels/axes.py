@@ -27,7 +27,7 @@ class AxisFunction(IntEnum):
     NORMALIZE = auto()  # `factor` is 1 / length
 
 
-class AxisParameters(NamedTuple):
+class AxisParams(NamedTuple):
     """Neighbouring threads must read neighbouring elements, so they share a line only if `inner` is 1."""
 
     function: int
@@ -57,7 +57,7 @@ def merge(a: Tile, b: Tile, is_maximum: bool) -> Tile:
 
 
 @inline
-def reduce_line(p: AxisParameters, share: LineShare, function: int, shift: Tile) -> Tile:
+def reduce_line(p: AxisParams, share: LineShare, function: int, shift: Tile) -> Tile:
     """One number for the whole line, which all its threads get.
 
     | `function` | The number |
@@ -106,7 +106,7 @@ def reduce_line(p: AxisParameters, share: LineShare, function: int, shift: Tile)
     return simt.load_shared(thread - share.rank * p.thread_gap.value, 1)
 
 
-def _along_axis(p: AxisParameters) -> None:
+def _along_axis(p: AxisParams) -> None:
     # The thread's line in its block. One of the two terms is always zero.
     rest, line_if_interleaved = simt.split(cuda.threadIdx.x, p.thread_gap)
     line_if_adjacent, rank = simt.split(rest, p.threads_per_line)

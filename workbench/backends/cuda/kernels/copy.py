@@ -24,7 +24,7 @@ class Loop(NamedTuple):
     target: int
 
 
-class CopyParameters(NamedTuple):
+class CopyParams(NamedTuple):
     """`depth` of the `loops` are in use, the innermost first. If `wide`, each of their `total` steps moves a quad."""
 
     source: Address
@@ -35,13 +35,13 @@ class CopyParameters(NamedTuple):
     wide: bool
 
 
-class TransposeParameters(NamedTuple):
+class TransposeParams(NamedTuple):
     """Each step of the loops moves a square tile. The first two go over the tiles of a plane of `rows` x `columns`.
 
     The source has the elements of a column side by side, and the target those of a row.
     """
 
-    tiles: CopyParameters
+    tiles: CopyParams
     rows: int
     columns: int
     source_column: int
@@ -49,7 +49,7 @@ class TransposeParameters(NamedTuple):
 
 
 @inline
-def places(p: CopyParameters, index: int) -> tuple[int, int]:
+def places(p: CopyParams, index: int) -> tuple[int, int]:
     """Where the loops are in the source and in the target, after `index` steps."""
     source = 0
     target = 0
@@ -62,7 +62,7 @@ def places(p: CopyParameters, index: int) -> tuple[int, int]:
     return source, target
 
 
-def _copy(p: CopyParameters) -> None:
+def _copy(p: CopyParams) -> None:
     index = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
     if simt.within(index, p.total):
         source, target = places(p, index)
@@ -72,7 +72,7 @@ def _copy(p: CopyParameters) -> None:
             simt.store(p.target, target, 1, True, simt.load(p.source, source, 1, True, 0.0))
 
 
-def _transpose(p: TransposeParameters) -> None:
+def _transpose(p: TransposeParams) -> None:
     """A block transposes a tile in shared memory, so that warps both read and write adjacent elements."""
     source, target = places(p.tiles, cuda.blockIdx.x)
     rest, tile_column = simt.split(cuda.blockIdx.x, p.tiles.loops[0].size)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numba import cuda
 
 from workbench.backends.cuda import simt
-from workbench.backends.cuda.kernels.epilogue import EpilogueParameters, run_layer_epilogue
+from workbench.backends.cuda.kernels.epilogue import EpilogueParams, run_layer_epilogue
 from workbench.backends.cuda.kernels.quads import Quads, Tensor, WindowAxis, read
 from workbench.backends.cuda.launch import Kernel
 from workbench.backends.cuda.parameters import Divisor, OptionalAddress
@@ -16,7 +16,7 @@ THREADS = 128
 ANY_WINDOW = 0  # in place of a stride, for the kernel that takes any window
 
 
-class DepthwiseParameters(NamedTuple):
+class DepthwiseParams(NamedTuple):
     source: Tensor
     vertical: WindowAxis
     horizontal: WindowAxis
@@ -29,7 +29,7 @@ class DepthwiseParameters(NamedTuple):
     width: int
     height: Divisor
     total: int  # threads that have work
-    epilogue: EpilogueParameters
+    epilogue: EpilogueParams
 
 
 @cache
@@ -41,7 +41,7 @@ def depthwise(stride: int) -> Kernel:
     three_wide = stride != ANY_WINDOW
     reach = 3 * stride + 3  # the input columns that a tile reads
 
-    def run(p: DepthwiseParameters) -> None:
+    def run(p: DepthwiseParams) -> None:
         index = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
         if not simt.within(index, p.total):
             return

@@ -5,14 +5,14 @@ from typing import NamedTuple
 from numba import cuda
 
 from workbench.backends.cuda import simt
-from workbench.backends.cuda.kernels.epilogue import EpilogueParameters, run_any_epilogue
+from workbench.backends.cuda.kernels.epilogue import EpilogueParams, run_any_epilogue
 from workbench.backends.cuda.kernels.quads import QuadGrid, Quads, Tensor, quad_at, read
 from workbench.backends.cuda.launch import Kernel
 
 THREADS = 256
 
 
-class ElementwiseParameters(NamedTuple):
+class ElementwiseParams(NamedTuple):
     """The running value starts as the sum of `parts` tensors, each `part_images` after the last in `source`.
 
     There is more than one part only after a GEMM whose sums were split.
@@ -22,10 +22,10 @@ class ElementwiseParameters(NamedTuple):
     source: Tensor
     parts: int
     part_images: int
-    epilogue: EpilogueParameters
+    epilogue: EpilogueParams
 
 
-def _elementwise(p: ElementwiseParameters) -> None:
+def _elementwise(p: ElementwiseParams) -> None:
     at = quad_at(p.grid, cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x)
     if at.wanted:
         x = read(p.source, at, 0.0)

@@ -44,7 +44,7 @@ class PackedInstruction(NamedTuple):
     b: float
 
 
-class EpilogueParameters(NamedTuple):
+class EpilogueParams(NamedTuple):
     """The first `length` instructions run. Those with a binary opcode take the `operands` in order."""
 
     target: Tensor
@@ -139,9 +139,9 @@ def any_unary(opcode: int, x: Tile, a: float, b: float) -> Tile:
 
 def _interpreter(
     binary: Callable[[int, Tile, Tile], Tile], unary: Callable[[int, Tile, float, float], Tile]
-) -> Callable[[EpilogueParameters, Quads, Tile], None]:
+) -> Callable[[EpilogueParams, Quads, Tile], None]:
     @inline
-    def run_and_store(epilogue: EpilogueParameters, at: Quads, x: Tile) -> None:
+    def run_and_store(epilogue: EpilogueParams, at: Quads, x: Tile) -> None:
         """Every thread takes the same branches, so interpreting costs a few instructions for all of its results."""
         operands_used = 0
         for index in range(epilogue.length):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from numba import cuda
 
 from workbench.backends.cuda import simt
-from workbench.backends.cuda.kernels.epilogue import EpilogueParameters, run_layer_epilogue
+from workbench.backends.cuda.kernels.epilogue import EpilogueParams, run_layer_epilogue
 from workbench.backends.cuda.kernels.quads import Quads, Tensor, WindowAxis
 from workbench.backends.cuda.launch import WARP, Kernel
 from workbench.backends.cuda.parameters import Address, Divisor, OptionalAddress
@@ -43,7 +43,7 @@ BLOCK_TILES = (
 )
 
 
-class GemmParameters(NamedTuple):
+class GemmParams(NamedTuple):
     """Blocks are numbered by batch, part, tile of pixels and tile of filters, the last changing fastest.
 
     A *batch* is a GEMM of its own: a group of a convolution, or one matrix of a stack. A *part* is `part_length` terms
@@ -72,11 +72,11 @@ class GemmParameters(NamedTuple):
     batch_weights: int  # floats in the weights,
     batch_images: int  # images in the target,
     batch_channels: int  # and channels in the target
-    epilogue: EpilogueParameters
+    epilogue: EpilogueParams
 
 
 @inline
-def taps(p: GemmParameters, origin: Tile, top: Tile, left: Tile, k: Tile, end: int) -> tuple[Tile, Tile]:
+def taps(p: GemmParams, origin: Tile, top: Tile, left: Tile, k: Tile, end: int) -> tuple[Tile, Tile]:
     """The indices of columns `k` of the left matrix, for windows with these corners; and which are not padding."""
     tap, channel = simt.split(k, p.depth)
     y, x = simt.split(tap, p.kernel_width)
@@ -87,7 +87,7 @@ def taps(p: GemmParameters, origin: Tile, top: Tile, left: Tile, k: Tile, end: i
 
 
 @inline
-def fetch(p: GemmParameters, origin: Tile, top: Tile, left: Tile, k: int, end: int) -> Tile:
+def fetch(p: GemmParams, origin: Tile, top: Tile, left: Tile, k: int, end: int) -> Tile:
     """Four columns of the left matrix, from `k` on."""
     if p.source.wide:
         index, inside = taps(p, origin, top, left, k, end)
@@ -123,7 +123,7 @@ def gemm(tile: BlockTile) -> Kernel:
     pixel_gap = pixels // quads
     filter_gap = filters // quads
 
-    def run(p: GemmParameters) -> None:
+    def run(p: GemmParams) -> None:
         thread = cuda.threadIdx.x
         rest, filter_tile = simt.split(cuda.blockIdx.x, p.filter_tiles)
         rest, pixel_tile = simt.split(rest, p.pixel_tiles)

@@ -20,7 +20,7 @@ class Taps(NamedTuple):
     per_result: int
 
 
-class ResampleParameters(NamedTuple):
+class ResampleParams(NamedTuple):
     grid: QuadGrid
     source: Tensor
     target: Tensor
@@ -28,7 +28,7 @@ class ResampleParameters(NamedTuple):
     columns: Taps
 
 
-def _resample(p: ResampleParameters) -> None:
+def _resample(p: ResampleParams) -> None:
     at = quad_at(p.grid, cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x)
     if at.wanted:
         total = simt.full(1, 4, -0.0)  # adding to it keeps the sign of a zero

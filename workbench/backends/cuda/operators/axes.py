@@ -5,7 +5,7 @@ import math
 from workbench import ops
 from workbench.backends.axes import AxisLayout, as_stored, axes_innermost, working_axes
 from workbench.backends.builder import ceil_div
-from workbench.backends.cuda.kernels.axes import THREADS, AxisFunction, AxisParameters, along_axis
+from workbench.backends.cuda.kernels.axes import THREADS, AxisFunction, AxisParams, along_axis
 from workbench.backends.cuda.launch import WARP, Launch
 from workbench.backends.cuda.operators.builder import CudaStepBuilder
 from workbench.backends.cuda.parameters import divisor
@@ -56,7 +56,7 @@ def _emit(
     target = builder.memory.allocate(shape, x.dtype, layout.order, node.output.name)
     lines = layout.outer * layout.inner
     lines_per_block, threads_per_line = _block_shape(layout, builder.multiprocessors)
-    parameters = AxisParameters(
+    parameters = AxisParams(
         function=int(function),
         source=source,
         target=target,

@@ -8,9 +8,9 @@ from workbench.backends.builder import ceil_div
 from workbench.backends.cuda.kernels.copy import (
     MAX_LOOPS,
     TILE_SIDE,
-    CopyParameters,
+    CopyParams,
     Loop,
-    TransposeParameters,
+    TransposeParams,
     copy,
     transpose,
 )
@@ -62,7 +62,7 @@ def _transposing(source: View, target: View, axes: Sequence[_CopyAxis]) -> Launc
         return None
     outer.remove(rows)
     tiles = _parameters(source, target, [*outer, _in_steps(rows, TILE_SIDE), _in_steps(columns, TILE_SIDE)], wide=False)
-    parameters = TransposeParameters(
+    parameters = TransposeParams(
         tiles=tiles,
         rows=rows.size,
         columns=columns.size,
@@ -89,7 +89,7 @@ def _in_steps(axis: _CopyAxis, elements: int) -> _CopyAxis:
     return _CopyAxis(ceil_div(axis.size, elements), elements * axis.source_stride, elements * axis.target_stride)
 
 
-def _parameters(source: View, target: View, axes: Sequence[_CopyAxis], *, wide: bool) -> CopyParameters:
+def _parameters(source: View, target: View, axes: Sequence[_CopyAxis], *, wide: bool) -> CopyParams:
     """`axes` has the outermost first, and the kernel wants the innermost first."""
     loops = [
         Loop(divisor(axis.size), axis.source_stride // FLOAT_BYTES, axis.target_stride // FLOAT_BYTES)
@@ -97,4 +97,4 @@ def _parameters(source: View, target: View, axes: Sequence[_CopyAxis], *, wide: 
     ]
     loops += [Loop(divisor(1), 0, 0)] * (MAX_LOOPS - len(axes))
     total = math.prod(axis.size for axis in axes)
-    return CopyParameters(source, target, tuple(loops), len(axes), total, wide)  # type: ignore[arg-type]
+    return CopyParams(source, target, tuple(loops), len(axes), total, wide)  # type: ignore[arg-type]

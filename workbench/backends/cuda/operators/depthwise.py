@@ -2,7 +2,7 @@
 
 from workbench.backends.builder import ceil_div
 from workbench.backends.cuda.fusion.epilogue import Epilogue
-from workbench.backends.cuda.kernels.depthwise import ANY_WINDOW, DepthwiseParameters, depthwise
+from workbench.backends.cuda.kernels.depthwise import ANY_WINDOW, DepthwiseParams, depthwise
 from workbench.backends.cuda.launch import Launch
 from workbench.backends.cuda.operands import tensor, window_axis
 from workbench.backends.cuda.parameters import divisor
@@ -15,7 +15,7 @@ def depthwise_launch(source: View, window: Window, weights: View | None, epilogu
     images, height, width, channels = target.shape
     quads = ceil_div(channels, 4)
     tiles = ceil_div(width, 4)
-    parameters = DepthwiseParameters(
+    parameters = DepthwiseParams(
         source=tensor(source),
         vertical=window_axis(window, source, 0),
         horizontal=window_axis(window, source, 1),

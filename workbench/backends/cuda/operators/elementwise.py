@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from workbench.backends.cuda.fusion.epilogue import elementwise_chain
-from workbench.backends.cuda.kernels.elementwise import ElementwiseParameters, elementwise
+from workbench.backends.cuda.kernels.elementwise import ElementwiseParams, elementwise
 from workbench.backends.cuda.launch import Launch
 from workbench.backends.cuda.operands import quad_grid, tensor
 from workbench.backends.cuda.operators.builder import CudaStepBuilder
@@ -34,7 +34,7 @@ def emit_elementwise(builder: CudaStepBuilder, nodes: Sequence[Node]) -> int:
     written, source, *operands = _with_four_axes([target, *inputs], order)
     grid = quad_grid(written.shape)
     epilogue = chain.with_operands(operands).parameters(written)
-    parameters = ElementwiseParameters(grid, tensor(source), parts=1, part_images=0, epilogue=epilogue)
+    parameters = ElementwiseParams(grid, tensor(source), parts=1, part_images=0, epilogue=epilogue)
     builder.add("elementwise", [Launch.of_threads(elementwise, grid.total, parameters)], target, chain.nodes)
     return len(chain.nodes)
 

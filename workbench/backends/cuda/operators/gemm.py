@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from workbench.backends.builder import ceil_div
 from workbench.backends.cuda.fusion.epilogue import Epilogue
-from workbench.backends.cuda.kernels.elementwise import ElementwiseParameters, elementwise
-from workbench.backends.cuda.kernels.gemm import GemmParameters, gemm
+from workbench.backends.cuda.kernels.elementwise import ElementwiseParams, elementwise
+from workbench.backends.cuda.kernels.gemm import GemmParams, gemm
 from workbench.backends.cuda.launch import Launch
 from workbench.backends.cuda.operands import quad_grid, tensor, window_axis
 from workbench.backends.cuda.operators.builder import CudaStepBuilder
@@ -48,7 +48,7 @@ def gemm_launches(builder: CudaStepBuilder, operands: GemmOperands, epilogue: Ep
 
     partial_sums = builder.memory.allocate((parts * images, height, width, channels), FLOAT32, name="partial sums")
     grid = quad_grid(target.shape)
-    summing = ElementwiseParameters(grid, tensor(partial_sums), parts, images, epilogue.parameters(target))
+    summing = ElementwiseParams(grid, tensor(partial_sums), parts, images, epilogue.parameters(target))
     return [
         _gemm_launch(operands, shape, tiling, Epilogue(), partial_sums),
         Launch.of_threads(elementwise, grid.total, summing),
@@ -76,7 +76,7 @@ def _gemm_launch(
     pixel_tiles = ceil_div(shape.pixels, tiling.tile.pixels)
     images, height, width, _ = target.shape
     matrix_stride, row_stride, _ = operands.matrices.strides
-    parameters = GemmParameters(
+    parameters = GemmParams(
         source=source,
         vertical=window_axis(operands.window, operands.source, 0),
         horizontal=window_axis(operands.window, operands.source, 1),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from workbench.backends.cuda.kernels.resample import ResampleParameters, Taps, resample
+from workbench.backends.cuda.kernels.resample import ResampleParams, Taps, resample
 from workbench.backends.cuda.launch import Launch
 from workbench.backends.cuda.operands import quad_grid, tensor
 from workbench.backends.memory import Memory, View
@@ -19,7 +19,7 @@ def resample_launch(memory: Memory, source: View, target: View, taps: Mapping[in
     grid = quad_grid(target.shape)
     rows = _taps(memory, taps.get(1), target.shape[1])
     columns = _taps(memory, taps.get(2), target.shape[2])
-    parameters = ResampleParameters(grid, tensor(source), tensor(target), rows, columns)
+    parameters = ResampleParams(grid, tensor(source), tensor(target), rows, columns)
     return Launch.of_threads(resample, grid.total, parameters)
 
 
