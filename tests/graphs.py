@@ -67,10 +67,11 @@ TOLERANCES = {
 }
 
 
-def assert_close(got, want, tolerance=TOLERANCES["float32"]):
+def assert_close(got, want, tolerance=TOLERANCES["float32"], least_scale=0.0):
+    """`least_scale` is for results that are small only because larger terms cancel: it is the size of those terms."""
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     if want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want)
     else:
-        largest = np.abs(want[np.isfinite(want)]).max(initial=1.0)
+        largest = np.abs(want[np.isfinite(want)]).max(initial=least_scale)
         np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * largest)

@@ -52,7 +52,7 @@ class GuardedArena:
         return arena
 
 
-def check(sketch, *outputs, threads=2, expected=None, **options):
+def check(sketch, *outputs, threads=2, expected=None, least_scale=0.0, **options):
     """Hold the cpu backend, with no other to fall back on, to the operators' meaning. Returns the kernels' names."""
     expected = expected or meaning(sketch.graph(*outputs), sketch.feed)
     arena = GuardedArena()
@@ -74,7 +74,7 @@ def check(sketch, *outputs, threads=2, expected=None, **options):
             results = {y.name: guarded(y.sizes, y.dtype, at_end) for y in outputs}
             got = session.bind(inputs, results, copy_inputs=False, copy_outputs=False).run()
             for each, want in zip(got, expected, strict=True):
-                assert_close(each, want, tolerance)
+                assert_close(each, want, tolerance, least_scale)
             for name, x in sketch.feed.items():
                 np.testing.assert_array_equal(inputs[name], x)
     return kernels

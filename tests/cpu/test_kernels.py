@@ -345,7 +345,8 @@ def test_matmul(batches, rows, length, columns, constant, transposed, biased):
 
     y = s.add(ops.MatMul(), operand(left), s.random(*right) if constant else operand(right))
     y = s.add(ops.Gelu(), s.add(ops.Add(), y, s.random(*y.sizes[-1:]))) if biased else y
-    assert "matmul" in check(s, y)
+    # Far below zero, GELU's 1 + erf cancels, and a result of one element may have nothing larger beside it.
+    assert "matmul" in check(s, y, least_scale=1.0 if biased and y.type.size == 1 else 0.0)
 
 
 @st.composite
