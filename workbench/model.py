@@ -105,7 +105,8 @@ class Model(Displayable):
 
     def _info(self, name: str, value: Value) -> TensorInfo:
         """What was inferred, filled in from what the file declares."""
-        shape, dtype = value.shape, value.dtype
+        shape = value.shape
+        dtype = value.dtype
         declared = self.source.tensors[name].type if name in self.source.tensors else value.type
         if shape is None:
             shape = declared.shape

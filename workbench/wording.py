@@ -22,9 +22,11 @@ def quantity(value: Any, unit: Unit) -> str:
         return str(value)
     if unit == "fraction":
         return f"{value:.1%}"
-    suffixes, power = _SCALES[unit], 0
+    suffixes = _SCALES[unit]
+    power = 0
     while abs(value) >= 999.5 and power < len(suffixes) - 1:
-        value, power = value / 1000, power + 1
+        value = value / 1000
+        power = power + 1
     decimals = 0 if abs(value) >= 99.95 or (power == 0 and value % 1 == 0) else 1 if abs(value) >= 9.995 else 2
     return f"{value:.{decimals}f}{suffixes[power]}"
 

@@ -30,7 +30,8 @@ class Histogram:
         values = np.asarray(tensor, np.float32).ravel("K")
         if not values.size:
             return cls()
-        low, high = float(values.min()), float(values.max())
+        low = float(values.min())
+        high = float(values.max())
         if not math.isfinite(high - low):
             finite = values[np.isfinite(values)]
             return cls.of(finite) + cls(broken=values.size - finite.size)
@@ -70,7 +71,8 @@ class Histogram:
     def least_squares(self) -> tuple[float, float]:
         """The range for which clipping and rounding together give the least squared error."""
         starts, ends, counts = self._spans()
-        values, (least, greatest) = (starts + ends) / 2, self.extremes()
+        values = (starts + ends) / 2
+        (least, greatest) = self.extremes()
 
         def best(lows: Array | float, highs: Array | float) -> tuple[float, float]:
             low, high = (side[:, None] for side in np.broadcast_arrays(lows, highs))

@@ -25,7 +25,8 @@ WORTH = np.array(Traits(op=6, attributes=2, shapes=1, weights=3, name=3))  # of 
 
 def walk(outputs: Iterable[Value]) -> list[Node]:
     """The nodes that the outputs need, producers first, in an order that the wiring alone decides."""
-    order, seen = [], set()
+    order = []
+    seen = set()
     stack = [(y.producer, False) for y in reversed(list(outputs))]
     while stack:
         node, inputs_done = stack.pop()
@@ -43,14 +44,17 @@ def align(first: Sequence[Traits], second: Sequence[Traits]) -> dict[int, int]:
     head = next((at for at in range(shorter) if first[at] != second[at]), shorter)
     tail = next((at for at in range(shorter - head) if first[-1 - at] != second[-1 - at]), shorter - head)
     pairs = {at: at for at in range(head)} | {len(first) - at: len(second) - at for at in range(1, tail + 1)}
-    a, b = first[head : len(first) - tail], second[head : len(second) - tail]
+    a = first[head : len(first) - tail]
+    b = second[head : len(second) - tail]
     twins = _twins(a, b)
     return pairs | {head + i: head + j for i, j in (_in_order(a, b, twins) | twins).items()}
 
 
 def _twins(a: Sequence[Traits], b: Sequence[Traits]) -> dict[int, int]:
     """Items with a name or weights that are the same in all traits, and unique. They pair even if they have moved."""
-    in_a, in_b, place = Counter(a), Counter(b), {item: j for j, item in enumerate(b)}
+    in_a = Counter(a)
+    in_b = Counter(b)
+    place = {item: j for j, item in enumerate(b)}
     return {i: place[item] for i, item in enumerate(a) if in_a[item] == in_b[item] == 1 and (item.name or item.weights)}
 
 
@@ -70,12 +74,16 @@ def _in_order(a: Sequence[Traits], b: Sequence[Traits], twins: dict[int, int]) -
         here = np.maximum(with_pair, best[1:])
         best[1:] = np.maximum.accumulate(here)
         skips_column[i] = best[1:] > here
-    pairs, i, j = {}, len(a) - 1, len(b) - 1
+    pairs = {}
+    i = len(a) - 1
+    j = len(b) - 1
     while i >= 0 and j >= 0:
         if skips_column[i, j]:
             j -= 1
         elif paired[i, j]:
-            pairs[i], i, j = j, i - 1, j - 1
+            pairs[i] = j
+            i = i - 1
+            j = j - 1
         else:
             i -= 1
     return pairs

@@ -211,7 +211,8 @@ class Builder(Draft):
                     f"{where}: shrink_mask drops axis {axis}, which must then take one element, going forwards, "
                     f"but it takes {start}:{stop}:{step}; use {start}:{start + 1}:1 or clear that bit"
                 )
-            first, last = None if from_edge else start, None if to_edge else stop
+            first = None if from_edge else start
+            last = None if to_edge else stop
             key.append((first or 0) if shrink else slice(first, last, step))
         y = x[tuple(key)]
         return y.named(name) if name else y

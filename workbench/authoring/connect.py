@@ -122,7 +122,8 @@ def _tensor_names(source: SourceGraph) -> set[str]:
 
 def _apart(names: set[str], clashing: set[str], prefix: str, taken: set[str]) -> dict[str, str]:
     """A new name for each of `names`: itself, or, if it is `clashing`, a prefixed one that is not `taken`."""
-    moved, kept = sorted(names & clashing), names | taken
+    moved = sorted(names & clashing)
+    kept = names | taken
     prefixed = unique_names([*kept, *(f"{prefix}/{name}" for name in moved)])[len(kept) :]
     return {name: name for name in names} | dict(zip(moved, prefixed, strict=True))
 

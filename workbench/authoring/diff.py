@@ -115,8 +115,12 @@ class _Side:
 
 class _Comparison:
     def __init__(self, a: _Side, b: _Side, names: bool, attributes: bool, dtypes: bool, weights: bool) -> None:
-        self.a, self.b = a, b
-        self.names, self.attributes, self.dtypes, self.weights = names, attributes, dtypes, weights
+        self.a = a
+        self.b = b
+        self.names = names
+        self.attributes = attributes
+        self.dtypes = dtypes
+        self.weights = weights
         self.inputs, self.outputs = self._pair(a.inputs, b.inputs), self._pair(a.outputs, b.outputs)
         self.a_nodes = walk([*(a.outputs[name] for name in self.outputs), *a.outputs.values()])
         self.b_nodes = walk([*(b.outputs[name] for name in self.outputs.values()), *b.outputs.values()])
@@ -142,7 +146,8 @@ class _Comparison:
             other = self.b_nodes[self.pairs[i]]
             for kind, text in self._nodes(node, other):
                 placed.append((i, Difference(kind, f"{a.label(node)}: {text}", node.origin, other.origin)))
-        place, partners = -0.5, {j: i for i, j in self.pairs.items()}
+        place = -0.5
+        partners = {j: i for i, j in self.pairs.items()}
         for j, node in enumerate(self.b_nodes):
             if j in partners:
                 place = partners[j] + 0.5
@@ -181,7 +186,8 @@ class _Comparison:
             return [("operator", f"it is {x.op.name} in the first model and {y.op.name} in the second")]
         found: list[Finding] = []
         if self.attributes and not _pick_the_same_pixels(x, y):
-            first, second = _attributes(x), _attributes(y)
+            first = _attributes(x)
+            second = _attributes(y)
             changed = (key for key in first | second if not _same(first.get(key), second.get(key)))
             found += [("attribute", _versus(key, first.get(key), second.get(key))) for key in changed]
         for what, ours, theirs in (("inputs", x.inputs, y.inputs), ("outputs", x.outputs, y.outputs)):
@@ -202,13 +208,15 @@ class _Comparison:
         return found
 
     def _operands(self, what: str, x: Value, y: Value, is_attribute: bool) -> list[Finding]:
-        first, second = x.data, y.data
+        first = x.data
+        second = y.data
         if first is not None and second is not None:
             if not is_attribute:
                 return self._types(what, x.type, y.type) or self._weights(what, first, second)
             same = not self.attributes or _same(first, second)
             return [] if same else [("attribute", _versus(what, first.tolist(), second.tolist()))]
-        ours, theirs = self.a_marks.get(x, set()), self.b_marks.get(y, set())
+        ours = self.a_marks.get(x, set())
+        theirs = self.b_marks.get(y, set())
         explained = (x.producer in self.a_only or y.producer in self.b_only) and not (ours and theirs)
         if ours & theirs or explained:
             return []
@@ -226,7 +234,8 @@ class _Comparison:
             return []
         wrong = np.asarray(x != y)
         if wrong.any() and (is_float(x.dtype) or is_float(y.dtype)):
-            p, q = x[wrong].astype(np.float64), y[wrong].astype(np.float64)
+            p = x[wrong].astype(np.float64)
+            q = y[wrong].astype(np.float64)
             tolerance = max(TOLERANCES.get(data.dtype.name, OTHER_TOLERANCE) for data in (x, y))
             wrong[wrong.copy()] = ~((np.abs(p - q) < tolerance) | (np.isnan(p) & np.isnan(q)))
         if not wrong.any():
@@ -280,7 +289,8 @@ def _same(x: Any, y: Any) -> bool:
     if isinstance(x, list | tuple) and isinstance(y, list | tuple):
         return len(x) == len(y) and all(map(_same, x, y))
     if isinstance(x, float | np.ndarray) or isinstance(y, float | np.ndarray):
-        x, y = np.asarray(x), np.asarray(y)
+        x = np.asarray(x)
+        y = np.asarray(y)
         if x.shape == y.shape and is_float(x.dtype) and is_float(y.dtype):
             return np.allclose(x.astype(np.float64), y.astype(np.float64), rtol=1e-6, atol=0, equal_nan=True)
         return np.array_equal(x, y)

@@ -144,7 +144,8 @@ class Draft:
         if zeros.dtype == kind.dtype:
             return self.op("QuantizeLinear", real, scales, zeros, axis=axis, name=name)
         # ONNX takes the result's type from the zero point, so one that lies outside it needs a detour.
-        wide, limits = self.op("QuantizeLinear", real, scales, zeros, axis=axis), np.iinfo(kind.dtype)
+        wide = self.op("QuantizeLinear", real, scales, zeros, axis=axis)
+        limits = np.iinfo(kind.dtype)
         y = self.op("Cast", self.op("Clip", wide, np.int32(limits.min), np.int32(limits.max)), to=kind.dtype, name=name)
         y.value = replace(y.value, type=kind)
         return y
@@ -160,7 +161,8 @@ class Draft:
         require(outputs, "a model needs at least one output: build(y)")
         for y in outputs:
             require(isinstance(y, Tensor), f"an output must be a tensor of this builder, not a {type(y).__name__}")
-        live, nodes = set(map(self.tensor, outputs)), list[DraftNode]()
+        live = set(map(self.tensor, outputs))
+        nodes = list[DraftNode]()
         for node in reversed(self._nodes):
             if not live.isdisjoint(node.outputs):
                 nodes.insert(0, node)
@@ -225,10 +227,12 @@ class Draft:
 
 def _lowered(source: SourceNode, inputs: Sequence[Value | None]) -> list[Value]:
     if (schema := schema_of(source)) and not schema.min_input <= len(inputs) <= schema.max_input:
-        least, most = schema.min_input, schema.max_input
+        least = schema.min_input
+        most = schema.max_input
         wanted = least if least == most else f"at least {least}" if len(inputs) < least else f"at most {most}"
         raise ModelError(f"{source.op_type} takes {wanted} inputs, not {len(inputs)}")
-    dialect, attrs = dialect_named("onnx"), Attributes(source, (None,) * len(source.outputs))
+    dialect = dialect_named("onnx")
+    attrs = Attributes(source, (None,) * len(source.outputs))
     values = list(lower_node(GraphBuilder(), dialect, attrs, inputs, set(source.outputs)).values())
     producer = values[0].producer
     if producer is not None and isinstance(producer.op, Foreign) and producer.op.source is source:
@@ -238,10 +242,12 @@ def _lowered(source: SourceNode, inputs: Sequence[Value | None]) -> list[Value]:
 
 def _check_foreign(op: Foreign, inputs: tuple[Value, ...]) -> None:
     """Hold a node that did not lower to ONNX's definition. Only another domain's operator is taken on trust."""
-    source, known = op.source, dialect_named("onnx").lowerings
+    source = op.source
+    known = dialect_named("onnx").lowerings
     if isinstance(op, OnnxNode) and "." not in source.op_type:
         context = onnx.checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": OPSET}
+        context.ir_version = onnx.IR_VERSION
+        context.opset_imports = {"": OPSET}
         try:
             onnx.checker.check_node(node_proto(source, source.inputs, source.outputs), context)
             onnx.shape_inference.infer_shapes(op.typed_model(inputs), check_type=True, strict_mode=True)

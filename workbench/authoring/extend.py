@@ -92,7 +92,8 @@ def register_op(op_type: Any = "", /, *, format: str = "onnx") -> Any:
 
     if isinstance(op_type, str):
         return register
-    op_class, op_type = op_type, ""
+    op_class = op_type
+    op_type = ""
     return register(op_class)
 
 

@@ -33,7 +33,9 @@ class Tensor:
     __array_ufunc__ = None  # makes NumPy leave `array + tensor` to us
 
     def __init__(self, draft: "Draft", value: Value, producer: "DraftNode | None" = None) -> None:
-        self.draft, self.value, self.producer = draft, value, producer
+        self.draft = draft
+        self.value = value
+        self.producer = producer
         self.given_name = ""
 
     @property
@@ -64,14 +66,22 @@ class Tensor:
         self.draft.rename(self, name)
         return self
 
-    __add__, __radd__ = _binary("Add"), _binary("Add", swapped=True)
-    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swapped=True)
-    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swapped=True)
-    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swapped=True)
-    __pow__, __rpow__ = _binary("Pow"), _binary("Pow", swapped=True)
-    __matmul__, __rmatmul__ = _binary("MatMul"), _binary("MatMul", swapped=True)
-    __lt__, __le__ = _binary("Less"), _binary("LessOrEqual")
-    __gt__, __ge__ = _binary("Greater"), _binary("GreaterOrEqual")
+    __add__ = _binary("Add")
+    __radd__ = _binary("Add", swapped=True)
+    __sub__ = _binary("Sub")
+    __rsub__ = _binary("Sub", swapped=True)
+    __mul__ = _binary("Mul")
+    __rmul__ = _binary("Mul", swapped=True)
+    __truediv__ = _binary("Div")
+    __rtruediv__ = _binary("Div", swapped=True)
+    __pow__ = _binary("Pow")
+    __rpow__ = _binary("Pow", swapped=True)
+    __matmul__ = _binary("MatMul")
+    __rmatmul__ = _binary("MatMul", swapped=True)
+    __lt__ = _binary("Less")
+    __le__ = _binary("LessOrEqual")
+    __gt__ = _binary("Greater")
+    __ge__ = _binary("GreaterOrEqual")
 
     def __neg__(self) -> "Tensor":
         return self.draft.op("Neg", *self.draft.alike(self))
@@ -82,7 +92,8 @@ class Tensor:
     def __getitem__(self, key: Index | tuple[Index, ...]) -> "Tensor":
         """NumPy's basic indexing: integers, slices, `...` and None."""
         items = self._spelt_out(key if isinstance(key, tuple) else (key,))
-        cuts, dropped = [], []
+        cuts = []
+        dropped = []
         for axis, item in enumerate(item for item in items if item is not None):
             if not isinstance(item, slice):
                 size = self.value.dims[axis]

@@ -44,7 +44,8 @@ def _originals() -> Path:
 
 def _copy_notebooks(folder: Path) -> tuple[list[str], list[str]]:
     """The names of those that were copied, and of those that were already there."""
-    copied, kept = list[str](), list[str]()
+    copied = list[str]()
+    kept = list[str]()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for original in sorted(_originals().glob("*.ipynb")):

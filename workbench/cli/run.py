@@ -63,7 +63,8 @@ def run(
     if inputs or (image and tensors.is_tensor_file(image)):
         if unused := [f"--{option.replace('_', '-')}" for option in options if option not in COMPILING]:
             raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
-        model, files = load_model(name, weights), [*filter(None, [image]), *(inputs or ())]
+        model = load_model(name, weights)
+        files = [*filter(None, [image]), *(inputs or ())]
         infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
         _run_tensors(model, tensors.read_inputs(infos, files, file_layout), output or (), options)
         return

@@ -40,7 +40,8 @@ def files_by_name(given: Sequence[str], names: Sequence[str], side: str) -> dict
     """Those with no name take the names that are left, in order."""
     from workbench.runtime.feeds import check_names
 
-    files, unnamed = {}, []
+    files = {}
+    unnamed = []
     for text in given:
         name = max((each for each in names if text.startswith(each + "=")), key=len, default=None)
         if name in files:
@@ -73,7 +74,8 @@ def read_inputs(
 
     if file_layout and not any(x.layout for x in inputs):
         raise InputError("the model does not show its own layout, so --file-layout cannot be used")
-    feed, files = {}, files_by_name(given, [x.name for x in inputs], "input")
+    feed = {}
+    files = files_by_name(given, [x.name for x in inputs], "input")
     for x in (x for x in inputs if x.name in files):
         try:
             stored = file_layout.upper() if file_layout and x.layout else None

@@ -22,7 +22,9 @@ class Attributes:
     """
 
     def __init__(self, node: SourceNode, declared: tuple[TensorType | None, ...]) -> None:
-        self.node, self.version, self.declared = node, node.version, declared
+        self.node = node
+        self.version = node.version
+        self.declared = declared
         self.unread = set(node.attributes)
 
     def __contains__(self, name: str) -> bool:

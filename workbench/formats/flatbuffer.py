@@ -24,7 +24,8 @@ class Cursor:
     """
 
     def __init__(self, data: bytes) -> None:
-        self.data, self.allowance = data, 4 * len(data)
+        self.data = data
+        self.allowance = 4 * len(data)
 
     def spend(self, count: int) -> None:
         self.allowance -= count
@@ -121,7 +122,9 @@ class Table(Kind):
         self.fields = fields
 
     def read(self, cursor: Cursor, at: int) -> dict[str, Any]:
-        table, result, slot = flatbuffers.Table(cursor.data, cursor.follow(at)), {}, 0
+        table = flatbuffers.Table(cursor.data, cursor.follow(at))
+        result = {}
+        slot = 0
         cursor.spend(len(self.fields))
         for name, kind in self.fields.items():
             offsets = [table.Offset(4 + 2 * (slot + part)) for part in range(kind.slots)]
@@ -150,9 +153,12 @@ class Unread(Kind):
         return None
 
 
-BOOL, FLOAT = Scalar("?", False), Scalar("f", 0.0)
+BOOL = Scalar("?", False)
+FLOAT = Scalar("f", 0.0)
 BYTE, UBYTE, INT, UINT, LONG, ULONG = map(Scalar, "bBiIqQ")
-TEXT, BLOB, UNREAD = Text(), Blob(), Unread()
+TEXT = Text()
+BLOB = Blob()
+UNREAD = Unread()
 
 
 def decode(data: bytes, root: Table, what: str) -> dict[str, Any]:

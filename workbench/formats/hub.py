@@ -122,7 +122,8 @@ def split(text: str) -> tuple[HubFolder, str]:
         raise ModelError(f"{text!r} is not a hub name; {_USAGE}") from problem
     if name.type != "model" or ".." in text.split("/"):
         raise ModelError(f"{text!r} is not a hub name of a model; {_USAGE}")
-    root, path = HubFolder(name.id, name.revision or "main"), name.path_in_repo
+    root = HubFolder(name.id, name.revision or "main")
+    path = name.path_in_repo
     if not path or root.find(path):
         return root, path
     folder = replace(root, prefix=f"{path}/")

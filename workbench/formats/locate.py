@@ -90,7 +90,8 @@ def _open(source: Source, *, main: bool) -> ModelFile:
 
 def _root(path: Path) -> Path:
     """The model's folder. If the model is a link, as in a download cache, the one that also holds what it leads to."""
-    folder, target = path.parent.resolve(), path.resolve()
+    folder = path.parent.resolve()
+    target = path.resolve()
     return next((each for each in (folder, *folder.parents) if target.is_relative_to(each)), target.parent)
 
 

@@ -103,7 +103,8 @@ def lower_node(
     b: GraphBuilder, dialect: Dialect, attrs: Attributes, inputs: Sequence[Value | None], read: set[str]
 ) -> dict[str, Value]:
     """The value of each of one node's outputs, by name. `read` names the tensors that something needs."""
-    node, first = attrs.node, len(b.nodes)
+    node = attrs.node
+    first = len(b.nodes)
     present = [value for value in inputs if value is not None]
     while inputs and inputs[-1] is None:
         inputs = inputs[:-1]

@@ -52,7 +52,8 @@ def text(field: str | bytes) -> str:
 
 def _field(number: str, name: str, kind: str) -> _Field:
     label = _Field.LABEL_REPEATED if kind.endswith("*") else _Field.LABEL_OPTIONAL
-    field, kind = _Field(name=name, number=int(number), label=label), kind.removesuffix("*")
+    field = _Field(name=name, number=int(number), label=label)
+    kind = kind.removesuffix("*")
     if kind.islower():
         field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
     else:

@@ -12,7 +12,9 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 def load_yaml(text: str | bytes) -> Any:
     """Raises `yaml.YAMLError`, also for nesting that would overflow libyaml's stack, or aliases that multiply."""
-    count, opened, sizes = 0, list[tuple[str | None, int]](), dict[str | None, int]()
+    count = 0
+    opened = list[tuple[str | None, int]]()
+    sizes = dict[str | None, int]()
     for event in yaml.parse(text, _LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, count))

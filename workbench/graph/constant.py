@@ -39,7 +39,10 @@ class LazyConstant(Constant):
     MAX_DEPTH = 6  # bounds the work that a long chain of lazy constants repeats
 
     def __init__(self, compute: Callable[[], Array], key: Hashable, depth: int, waiting: int) -> None:
-        self._compute, self.key, self.depth, self.waiting = compute, key, depth, waiting
+        self._compute = compute
+        self.key = key
+        self.depth = depth
+        self.waiting = waiting
 
     def array(self) -> Array:
         return self._compute()
@@ -55,9 +58,11 @@ class DelayedConstant(Constant):
 
     def __init__(self, compute: Callable[[], Array], waiting: int) -> None:
         self._compute: Callable[[], Array] | None = compute
-        self.key, self.waiting = object(), waiting
+        self.key = object()
+        self.waiting = waiting
 
     def array(self) -> Array:
         if (compute := self._compute) is not None:
-            self._array, self._compute = compute(), None
+            self._array = compute()
+            self._compute = None
         return self._array

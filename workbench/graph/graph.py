@@ -153,7 +153,8 @@ class Graph:
 
 def needed(nodes: Sequence[Node], outputs: Iterable[Value]) -> tuple[Node, ...]:
     """Those of `nodes` on which `outputs` depend."""
-    live, kept = set(outputs), []
+    live = set(outputs)
+    kept = []
     for node in reversed(nodes):
         if not live.isdisjoint(node.outputs):
             kept.append(node)

@@ -51,7 +51,9 @@ class Rewriter(GraphBuilder):
 
     def __init__(self, graph: Graph, rules: Sequence[Rule], inputs: Mapping[Value, Value], retype: bool) -> None:
         super().__init__()
-        self._old, self._rules, self._retype = graph, rules, retype
+        self._old = graph
+        self._rules = rules
+        self._retype = retype
         self._rules_by_op: dict[type[Op], list[Rule]] = {}
         self._old_uses = Counter([*(value for node in graph.nodes for value in node.inputs), *graph.outputs])
         self._uses: Counter[Value] = Counter()
@@ -123,7 +125,8 @@ class Rewriter(GraphBuilder):
 
     def _release(self, values: Iterable[Value]) -> list[Node]:
         """Take one reader from each value, and return the nodes that nothing needs any more, last first."""
-        pending, dead = list(values), []
+        pending = list(values)
+        dead = []
         while pending:
             value = pending.pop()
             self._uses[value] -= 1

@@ -93,7 +93,8 @@ def arrange(source: SourceGraph) -> SourceGraph:
 def unique_names(wanted: Iterable[str]) -> list[str]:
     """The names, with a number after each that repeats an earlier one."""
     names = list(wanted)
-    taken, repeats = set(names), dict[str, int]()
+    taken = set(names)
+    repeats = dict[str, int]()
     for index, name in enumerate(names):
         if name in repeats:
             while names[index] in taken:
@@ -110,7 +111,8 @@ def _sorted(nodes: Sequence[SourceNode], given: set[str]) -> tuple[SourceNode, .
     for index, names in enumerate(missing):
         for name in names:
             readers[name].append(index)
-    ready, order = [index for index, names in enumerate(missing) if not names], []
+    ready = [index for index, names in enumerate(missing) if not names]
+    order = []
     while ready:
         order.append(nodes[heappop(ready)])
         for name in order[-1].outputs:

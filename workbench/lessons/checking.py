@@ -31,7 +31,8 @@ class Verdict:
         return f"{_LOOKS[self.state][0]} {self.remark}".strip()
 
     def _repr_html_(self) -> str:
-        word, colour = _LOOKS[self.state][0], palette("light")[_LOOKS[self.state][1]]
+        word = _LOOKS[self.state][0]
+        colour = palette("light")[_LOOKS[self.state][1]]
         look = f"padding:8px 12px;border-left:4px solid {colour};border-radius:4px;background:{colour}22"
         return f'<div style="{look};white-space:pre-wrap"><b>{word}</b> {escape(self.remark)}</div>'
 

@@ -31,7 +31,8 @@ def sabotage(int8: Model, seed: int = 0, factor: float = 20) -> Model:
     rounding = [node for node in nodes if node.op_type == "QuantizeLinear" and node.inputs[0] in results]
     if not rounding:
         raise InputError("sabotage needs a model with int8 convolutions, from wb.quantize")
-    chosen, tensors = rounding[np.random.default_rng(seed).integers(len(rounding))], dict(int8.source.tensors)
+    chosen = rounding[np.random.default_rng(seed).integers(len(rounding))]
+    tensors = dict(int8.source.tensors)
     scale = np.asarray(tensors[chosen.inputs[1]].data) / np.float32(factor)
     for node in nodes:
         if node is chosen or node.inputs[:1] == chosen.outputs:

@@ -164,7 +164,8 @@ class NonMaxSuppression(Op):
     @staticmethod
     def survivors(boxes: Array, overlap: float, most: int) -> Array:
         """The positions of those that are kept, of boxes [N, 4] of (low, low, high, high) that come best first."""
-        alive, kept = np.ones(len(boxes), bool), list[int]()
+        alive = np.ones(len(boxes), bool)
+        kept = list[int]()
         while len(kept) < most and alive.any():
             kept.append(best := int(alive.argmax()))
             alive &= intersection_over_union(boxes[best], boxes) <= overlap

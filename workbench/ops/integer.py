@@ -26,7 +26,8 @@ def fixed_point(factors: Any) -> tuple[Array, Array]:
     """Each factor as `multiplier * 2 ** (exponent - 31)`, with a multiplier of 31 bits."""
     fraction, exponent = np.frexp(np.asarray(factors, np.float64))
     multiplier = np.floor(fraction * 2**31 + 0.5).astype(np.int64)
-    carried, tiny = multiplier == 2**31, exponent < -31
+    carried = multiplier == 2**31
+    tiny = exponent < -31
     return np.where(tiny, 0, multiplier >> carried), np.where(tiny, 0, exponent + carried).astype(np.int64)
 
 
@@ -34,10 +35,12 @@ def rescale(x: Array, factors: Any, rounding: Rounding) -> Any:
     """The integers nearest to `x * factors`, by that rounding's arithmetic."""
     if rounding == "float":
         return np.rint(x.astype(np.float32) * np.asarray(factors, np.float32))
-    (multiplier, exponent), x = fixed_point(factors), x.astype(np.int64)
+    (multiplier, exponent) = fixed_point(factors)
+    x = x.astype(np.int64)
     if rounding == "once":
         return (x * multiplier + (1 << (30 - exponent))) >> (31 - exponent)
-    high, shift = ((x << np.maximum(exponent, 0)) * multiplier + (1 << 30)) >> 31, np.maximum(-exponent, 0)
+    high = ((x << np.maximum(exponent, 0)) * multiplier + (1 << 30)) >> 31
+    shift = np.maximum(-exponent, 0)
     return np.sign(high) * ((np.abs(high) + (1 << shift >> 1)) >> shift)
 
 
@@ -140,12 +143,14 @@ class IntegerAdd(IntegerPair):
     @property
     def factors(self) -> tuple[float, float, float]:
         """For each term, and for their sum."""
-        (a, b), y = self.scales, self.result.quant.scale[0]
+        (a, b) = self.scales
+        y = self.result.quant.scale[0]
         common = y if self.rounding == "float" else 2 * max(a, b)
         return a / common, b / common, 1 if self.rounding == "float" else common / (y * 2**self.HEADROOM)
 
     def evaluate(self, a: Array, b: Array) -> Any:
-        (a, b), (for_a, for_b, for_sum) = self.centred(a, b), self.factors
+        (a, b) = self.centred(a, b)
+        (for_a, for_b, for_sum) = self.factors
         if self.rounding == "float":
             return self.result.of(np.rint(a.astype("f4") * np.float32(for_a) + b.astype("f4") * np.float32(for_b)))
         total = rescale(a << self.HEADROOM, for_a, "twice") + rescale(b << self.HEADROOM, for_b, "twice")

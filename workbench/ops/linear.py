@@ -72,7 +72,9 @@ class Conv(Convolution):
         return self._result(x, depth and depth * self.groups, filters, bias, area)
 
     def evaluate(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
-        window, groups, (filters, depth) = self.window(weights.shape), self.groups, weights.shape[:2]
+        window = self.window(weights.shape)
+        groups = self.groups
+        (filters, depth) = weights.shape[:2]
         area = window.counts(x.shape[2:])
         cells = weights.reshape(groups, filters // groups, depth, math.prod(window.kernel))
         y = np.zeros((len(x), groups, filters // groups, math.prod(area)), x.dtype)
@@ -97,7 +99,8 @@ class ConvTranspose(Convolution):
 
     def cuts(self, weight_sizes: tuple[int, ...]) -> Pads:
         """What is taken from each end of the full result, which is `(size - 1) * stride + span` long."""
-        extras, pads = self.output_padding or (0,) * len(self.strides), self.padding
+        extras = self.output_padding or (0,) * len(self.strides)
+        pads = self.padding
         require(len(extras) == len(self.strides), "output_padding and strides differ in their number of axes")
         if isinstance(pads, str):
             totals = zip(self.window(weight_sizes).spans, extras, self.strides, strict=True)
@@ -118,8 +121,11 @@ class ConvTranspose(Convolution):
         return self._result(x, channels, each and each * self.groups, bias, area)
 
     def evaluate(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
-        window, groups, sizes = self.window(weights.shape), self.groups, x.shape[2:]
-        depth, each = len(weights) // groups, weights.shape[1]
+        window = self.window(weights.shape)
+        groups = self.groups
+        sizes = x.shape[2:]
+        depth = len(weights) // groups
+        each = weights.shape[1]
         full = [(size - 1) * step + span for size, step, span in zip(sizes, self.strides, window.spans, strict=True)]
         cuts = self.cuts(weights.shape)
         if not all(sizes):  # no window reaches the result, and `full` may be negative

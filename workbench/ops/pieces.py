@@ -55,7 +55,8 @@ class Split(Op):
         require(at_most(MAX_PARTS, self.parts, "parts") > 0, "there must be at least one part")
         if x.shape is None:
             return (x.type,) * self.parts
-        axis, given = axis_of(self.axis, x.rank), None if lengths is None else known(lengths)
+        axis = axis_of(self.axis, x.rank)
+        given = None if lengths is None else known(lengths)
         sizes = self.lengths(None if lengths is not None and given is None else x.shape[axis], given)
         return tuple(x.type.with_shape((*x.shape[:axis], size, *x.shape[axis + 1 :])) for size in sizes)
 

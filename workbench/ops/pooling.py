@@ -46,7 +46,8 @@ class AveragePool(Pool):
 
     def divisors(self, sizes: tuple[int, ...]) -> list[Array]:
         """For each axis, the cells that count in each window. A window's divisor is the product over the axes."""
-        window, result = self.window, []
+        window = self.window
+        result = []
         for axis, (count, (before, after)) in enumerate(zip(window.counts(sizes), window.pads(sizes), strict=True)):
             starts = np.arange(count)[:, None] * self.strides[axis] - before
             cells = starts + np.arange(self.kernel[axis]) * self.dilations[axis]

@@ -105,13 +105,15 @@ class TopK(Op):
     def infer(self, x: Value, k: Value) -> tuple[TensorType, TensorType]:
         shape = x.shape
         if shape is not None:
-            axis, counts = axis_of(self.axis, x.rank), known(k)
+            axis = axis_of(self.axis, x.rank)
+            counts = known(k)
             count = None if counts is None else self._count(counts, shape[axis])
             shape = (*shape[:axis], count, *shape[axis + 1 :])
         return x.type.with_shape(shape), TensorType(INT64, shape)
 
     def evaluate(self, x: Array, k: Array) -> tuple[Array, Array]:
-        axis, size = self.axis, x.shape[self.axis]
+        axis = self.axis
+        size = x.shape[self.axis]
         count = self._count(integers(k), size)
         if 0 < count < size // 4 and size > 500 and x.size and x.dtype == np.float32 and not np.isnan(x).any():
             order = np.apply_along_axis(_smallest, axis, -x if self.largest else x, count)
@@ -146,7 +148,8 @@ class CumSum(Op):
         return TensorType(x.dtype, x.shape)
 
     def evaluate(self, x: Array, axis: Array) -> Array:
-        along, step = axis_of(int(axis.item()), x.ndim), -1 if self.reverse else 1
+        along = axis_of(int(axis.item()), x.ndim)
+        step = -1 if self.reverse else 1
         terms = np.moveaxis(x, along, 0)[::step]
         if self.exclusive:
             terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])

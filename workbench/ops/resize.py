@@ -45,7 +45,8 @@ class Resize(Op):
     shape_operands = (1,)
 
     def infer(self, x: Value, target: Value) -> TensorType:
-        shape, numbers = list(x.dims), target.data
+        shape = list(x.dims)
+        numbers = target.data
         for index, axis in enumerate(self._axes(x.rank, numbers)):
             shape[axis] = None if numbers is None else _new_size(shape[axis], numbers.ravel()[index])
         return x.type.with_shape(shape)

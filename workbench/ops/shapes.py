@@ -60,7 +60,8 @@ class Reshaping(Op):
         raise NotImplementedError
 
     def infer(self, x: Value, operand: Value) -> TensorType:
-        numbers, count = known(operand), length_of(operand)
+        numbers = known(operand)
+        count = length_of(operand)
         if numbers is not None:
             return x.type.with_shape(self.new_shape(x.shape, numbers))
         rank = None if x.shape is None else x.rank
@@ -128,7 +129,8 @@ class Unsqueeze(Reshaping):
     def new_shape(self, shape: types.Shape | None, numbers: Sequence[int]) -> types.Shape | None:
         if shape is None:
             return None
-        rank, sizes = len(shape) + len(numbers), iter(shape)
+        rank = len(shape) + len(numbers)
+        sizes = iter(shape)
         axes = axes_of(numbers, rank)
         return tuple(1 if axis in axes else next(sizes) for axis in range(rank))
 
@@ -154,7 +156,8 @@ class Transpose(Op):
         return x.transpose(self.perm)
 
 
-TO_CHANNELS_FIRST, TO_CHANNELS_LAST = Transpose((0, 3, 1, 2)), Transpose((0, 2, 3, 1))
+TO_CHANNELS_FIRST = Transpose((0, 3, 1, 2))
+TO_CHANNELS_LAST = Transpose((0, 2, 3, 1))
 
 
 @dataclass(frozen=True)
@@ -189,24 +192,28 @@ class BlockShuffle(Op):
 
 class DepthToSpace(BlockShuffle):
     def recipe(self, sizes: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        (n, c, h, w), b = sizes, self.block
+        (n, c, h, w) = sizes
+        b = self.block
         if self.channels_outer:
             return (n, c // b**2, b, b, h, w), (0, 1, 4, 2, 5, 3)
         return (n, b, b, c // b**2, h, w), (0, 3, 4, 1, 5, 2)
 
     def new_shape(self, shape: types.Shape) -> types.Shape:
-        (n, c, h, w), b = shape, self.block
+        (n, c, h, w) = shape
+        b = self.block
         require((c or 0) % b**2 == 0, f"{c} channels do not fill blocks of {b} x {b}")
         return n, c and c // b**2, h and h * b, w and w * b
 
 
 class SpaceToDepth(BlockShuffle):
     def recipe(self, sizes: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        (n, c, h, w), b = sizes, self.block
+        (n, c, h, w) = sizes
+        b = self.block
         return (n, c, h // b, b, w // b, b), (0, 1, 3, 5, 2, 4) if self.channels_outer else (0, 3, 5, 1, 2, 4)
 
     def new_shape(self, shape: types.Shape) -> types.Shape:
-        (n, c, h, w), b = shape, self.block
+        (n, c, h, w) = shape
+        b = self.block
         require((h or 0) % b == (w or 0) % b == 0, f"{h} x {w} pixels do not fill blocks of {b} x {b}")
         return n, c and c * b**2, h and h // b, w and w // b
 

@@ -56,7 +56,8 @@ class Window:
     def taps(self, x: Array, fill: float) -> Iterator[Array]:
         """For each cell of the kernel, in C order, what it sees of x[N, C, ...] in every window."""
         sizes = x.shape[2:]
-        counts, befores = self.counts(sizes), [before for before, _ in self.pads(sizes)]
+        counts = self.counts(sizes)
+        befores = [before for before, _ in self.pads(sizes)]
         reach = [max(0, (n - 1) * step + span) for n, step, span in zip(counts, self.strides, self.spans, strict=True)]
         afters = [max(0, end - before - size) for end, before, size in zip(reach, befores, sizes, strict=True)]
         widths = [(0, 0), (0, 0), *zip(befores, afters, strict=True)]
@@ -78,7 +79,9 @@ class Window:
         return split_padding(max(0, (-(-size // stride) - 1) * stride + self.spans[axis] - size), self.padding)
 
     def _count(self, axis: int, size: int) -> int:
-        (before, after), stride, span = self._pads(axis, size), self.strides[axis], self.spans[axis]
+        (before, after) = self._pads(axis, size)
+        stride = self.strides[axis]
+        span = self.spans[axis]
         at_most(MAX_PADDING, max(before, after), "cells of padding")
         room = size + before + after - span + (stride - 1 if self.ceil else 0)
         require(room >= 0 or size == 0, f"a window of {span} does not fit in an axis of {size}")

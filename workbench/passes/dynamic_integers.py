@@ -25,13 +25,16 @@ def _multiply_integers(b: Rewriter, node: Node) -> Replacement:
     product = made_by(sums.inputs[0], ops.Conv, ops.MatMul) if sums is not None else None
     if product is None or (node.inputs[0].dtype, node.output.dtype) != (INT32, FLOAT32) or len(product.inputs) != 2:
         return None
-    op, (x, weights), numbers = product.op, product.inputs, product.inputs[1].data
+    op = product.op
+    (x, weights) = product.inputs
+    numbers = product.inputs[1].data
     assert isinstance(op, ops.Conv | ops.MatMul)
     if numbers is None or not numbers.size or not x.type.is_static:
         return None
     if isinstance(op, ops.MatMul) and weights.rank != 2:
         return None
-    filters, largest = weights.sizes[isinstance(op, ops.MatMul)], np.abs(numbers).max()
+    filters = weights.sizes[isinstance(op, ops.MatMul)]
+    largest = np.abs(numbers).max()
     if not largest <= WHOLE_REACH or (numbers % 1).any() or largest * WHOLE_REACH * numbers.size / filters >= 2**31:
         return None
     if (centred := _centred_bytes(b, x)) is None:

@@ -25,9 +25,12 @@ def _fold_affine(b: Rewriter, node: Node) -> Replacement:
     conv = made_by(pair[0], ops.Convolution) if pair is not None else None
     if pair is None or conv is None or any(x.constant is None for x in conv.inputs[1:]) or not is_float(pair[0].dtype):
         return None
-    (y, constant), (x, weights, *bias), op = pair, conv.inputs, conv.op
+    (y, constant) = pair
+    (x, weights, *bias) = conv.inputs
+    op = conv.op
     assert isinstance(op, ops.Convolution)
-    sizes, filters = (1,) * (y.rank - constant.rank) + constant.sizes, y.dims[1] or 0
+    sizes = (1,) * (y.rank - constant.rank) + constant.sizes
+    filters = y.dims[1] or 0
     if constant.type.size != sizes[1]:
         return Declined("not folded into the convolution: the constant varies along more than the channels")
     if b.is_shared(y):
@@ -53,11 +56,14 @@ def _scale_filters(b: Rewriter, node: Node, op: ops.Convolution, weights: Value,
 
 @rule(ops.Conv)
 def _fold_pad(b: Rewriter, node: Node) -> Replacement:
-    pad, op = made_by(node.inputs[0], ops.Pad), node.op
+    pad = made_by(node.inputs[0], ops.Pad)
+    op = node.op
     if pad is None or pad.op != ops.Pad("constant") or not all(x.type.is_static for x in (*node.inputs, *pad.inputs)):
         return None
     assert isinstance(op, ops.Conv)
-    x, pads, fill = pad.inputs[0], known(pad.inputs[1]), pad.inputs[2].data
+    x = pad.inputs[0]
+    pads = known(pad.inputs[1])
+    fill = pad.inputs[2].data
     if pads is None or fill is None or fill.any() or min(pads) < 0:
         return None
     batch, channels, *extra = ops.Pad.widths(x.rank, pads)
@@ -71,7 +77,9 @@ def _fold_pad(b: Rewriter, node: Node) -> Replacement:
 @rule(ops.Conv)
 def _fold_flat_channels(b: Rewriter, node: Node) -> Replacement:
     """Segmenters spread a pooled vector over the image and join it on. Its products need making only once."""
-    (x, weights, *bias), op, concat = node.inputs, node.op, made_by(node.inputs[0], ops.Concat)
+    (x, weights, *bias) = node.inputs
+    op = node.op
+    concat = made_by(node.inputs[0], ops.Concat)
     assert isinstance(op, ops.Conv)
     if concat is None or weights.constant is None or b.is_shared(x) or op.groups > 1:
         return None
@@ -84,7 +92,8 @@ def _fold_flat_channels(b: Rewriter, node: Node) -> Replacement:
     if not pointwise or padded or not along_channels or len(vectors) - vectors.count(None) != 1:
         return None
     ((at, vector),) = ((at, each) for at, each in enumerate(vectors) if each is not None)
-    others, start = concat.inputs[:at] + concat.inputs[at + 1 :], sum(part.sizes[1] for part in concat.inputs[:at])
+    others = concat.inputs[:at] + concat.inputs[at + 1 :]
+    start = sum(part.sizes[1] for part in concat.inputs[:at])
     if not others:
         return None
     flat = np.arange(start, start + vector.sizes[1])

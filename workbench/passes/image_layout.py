@@ -18,7 +18,8 @@ def image_layout(graph: Graph, value: Value) -> str | None:
         return None
     forward = value.producer is None
     # With each value goes the axis of the starting tensor that each of its own axes stands for.
-    waiting, seen = deque([(value, (0, 1, 2, 3))]), {value}
+    waiting = deque([(value, (0, 1, 2, 3))])
+    seen = {value}
     while waiting:
         here, axes = waiting.popleft()
         for node in graph.readers.get(here, []) if forward else filter(None, [here.producer]):

@@ -31,11 +31,13 @@ def pool_each_branch(b: Rewriter, node: Node) -> Replacement:
 @rule(ops.Conv)
 def convolve_each_branch(b: Rewriter, node: Node) -> Replacement:
     """Each branch meets its share of the weights in integers, and the results are added. No weight is rounded anew."""
-    (x, _, *bias), weights = node.inputs, quantized(node.inputs[1], per_axis=True)
+    (x, _, *bias) = node.inputs
+    weights = quantized(node.inputs[1], per_axis=True)
     parts = _branches(x) if node.op.attributes["groups"] == 1 else []
     if not parts or weights is None or weights.value.constant is None or weights.quant.axis not in (None, 0):
         return None
-    edges, terms = accumulate((part.value.sizes[1] for part in parts), initial=0), list[Value]()
+    edges = accumulate((part.value.sizes[1] for part in parts), initial=0)
+    terms = list[Value]()
     for part, (start, end) in zip(parts, pairwise(edges), strict=True):
         share = b.add(ops.Dequantize(weights.quant), b.add(ops.Slice(), weights.value, [start], [end], [1], [1]))
         terms.append(b.add(node.op, b.add(ops.Dequantize(part.quant), part.value), share, *([] if terms else bias)))

@@ -31,7 +31,8 @@ class Quantized:
     @property
     def reach(self) -> int:
         """The most steps that an element can be from its zero point."""
-        limits, zeros = np.iinfo(self.value.dtype), self.quant.zero_point
+        limits = np.iinfo(self.value.dtype)
+        zeros = self.quant.zero_point
         return max(int(limits.max) - min(zeros), max(zeros) - int(limits.min))
 
 
@@ -66,16 +67,19 @@ class _Product:
 
 def requantized_product(b: Rewriter, last: Node, result: Result, rounding: Rounding) -> Value | None:
     """`last` is the product, or the addition of its bias."""
-    node, biases = last, []
+    node = last
+    biases = []
     if isinstance(last.op, ops.Add):
         first, second = sorted(last.inputs, key=lambda x: _constant_data(x) is not None)
         if first.producer is None or first.shape != last.output.shape:
             return None
-        node, biases = first.producer, [second]
+        node = first.producer
+        biases = [second]
     product = _product(node)
     if not isinstance(product, _Product):
         return None
-    filters, scales = product.filters, product.scales
+    filters = product.filters
+    scales = product.scales
     spread = (1,) * (node.output.rank - 2) if product.op.axis == 1 else ()
     if any(
         x.shape is None or x.shape[-1 - len(spread) :] != (filters, *spread) or x.type.size != filters for x in biases
@@ -119,7 +123,8 @@ def _product(node: Node) -> _Product | Declined | None:
     op = node.op
     if not isinstance(op, ops.Convolution | ops.MatMul):
         return None
-    x, weights = quantized(node.inputs[0]), quantized(node.inputs[1], per_axis=True)
+    x = quantized(node.inputs[0])
+    weights = quantized(node.inputs[1], per_axis=True)
     if x is None and weights is None:
         return None
     if not isinstance(op, ops.Conv | ops.MatMul):
@@ -128,7 +133,8 @@ def _product(node: Node) -> _Product | Declined | None:
         return Declined("stays in float: its input is not quantized to 8 bits with one scale")
     if weights is None or weights.value.constant is None:
         return Declined("stays in float: its weights are not 8-bit constants")
-    rank, axis = weights.value.rank, 0 if isinstance(op, ops.Conv) else 1
+    rank = weights.value.rank
+    axis = 0 if isinstance(op, ops.Conv) else 1
     if isinstance(op, ops.MatMul) and rank != 2:
         return Declined("stays in float: its weights are not one matrix")
     if weights.quant.axis is not None and weights.quant.axis % rank != axis:
@@ -150,9 +156,11 @@ def _constant_data(x: Value) -> Array | None:
 
 def _bias_steps(bias: Value, scales: Array) -> Array | None:
     """A bias in steps of the sums. One that is stored in those very steps is taken as it is."""
-    node, real = bias.producer, _constant_data(bias)
+    node = bias.producer
+    real = _constant_data(bias)
     if node is not None and isinstance(node.op, ops.Dequantize):
-        stored, quant = node.inputs[0].data, node.op.quant
+        stored = node.inputs[0].data
+        quant = node.op.quant
         if stored is not None and stored.dtype == INT32 and np.allclose(quant.scale, scales, rtol=1e-4, atol=0):
             return np.asarray(stored.ravel().astype(np.float64) - quant.zero_point)
     return None if real is None or not np.isfinite(real).all() else np.rint(real.ravel() / scales)

@@ -31,7 +31,8 @@ def use_integers(graph: Graph) -> Graph:
 @rule(ops.Cast)
 def _narrow_quantize(b: Rewriter, node: Node) -> Replacement:
     """ONNX has no zero point outside its type's range, so such a one is spelt as int32, a clip and a cast."""
-    clip, dtype = made_by(node.inputs[0], ops.Clip), node.output.dtype
+    clip = made_by(node.inputs[0], ops.Clip)
+    dtype = node.output.dtype
     wide = clip.inputs[0].producer if clip is not None else None
     if clip is None or wide is None or not isinstance(wide.op, ops.Quantize) or dtype.kind not in "iu":
         return None
@@ -62,7 +63,8 @@ def _move_integers(b: Rewriter, node: Node) -> Replacement:
     )
     if len(sources) < count or len({(x.quant, x.value.dtype) for x in sources}) > 1:
         return None
-    quant, dtype = sources[0].quant, sources[0].value.dtype
+    quant = sources[0].quant
+    dtype = sources[0].value.dtype
     if isinstance(op, ops.Resize) and op.mode != "nearest":
         return None
     if quant.axis is not None:
@@ -70,7 +72,8 @@ def _move_integers(b: Rewriter, node: Node) -> Replacement:
             return None
         quant = replace(quant, axis=op.perm.index(quant.axis % len(op.perm)))
     if isinstance(op, ops.Pad):
-        fill, limits = rest[1].data, np.iinfo(dtype)
+        fill = rest[1].data
+        limits = np.iinfo(dtype)
         if fill is None or fill.any() or not limits.min <= quant.zero_point[0] <= limits.max:
             return None
         rest[1] = b.constant(quant.zero_point[0], dtype)
@@ -80,13 +83,15 @@ def _move_integers(b: Rewriter, node: Node) -> Replacement:
 @rule(ops.Quantize)
 def _end_in_integers(b: Rewriter, node: Node) -> Replacement:
     """The float nodes before are not removed, so one whose result is wanted elsewhere does not stop this."""
-    op, x = node.op, node.inputs[0]
+    op = node.op
+    x = node.inputs[0]
     assert isinstance(op, ops.Quantize)
     if op.quant.axis is not None or op.dtype.name not in ("int8", "uint8"):
         return Declined("stays in float: integer operators make 8-bit results with one scale")
     if (table := _by_table(b, op, x)) is not None:
         return table
-    low, high = -math.inf, math.inf
+    low = -math.inf
+    high = math.inf
     while (clamp := made_by(x, ops.Relu, ops.Clip)) is not None:
         bounds = clamp.op if isinstance(clamp.op, ops.Clip) else ops.Clip(low=0)
         low, high = (min(max(bound, low), high) for bound in (min(bounds.low, bounds.high), bounds.high))
@@ -118,7 +123,8 @@ def _by_table(b: Rewriter, op: ops.Quantize, x: Value) -> Value | None:
         return tables[value]
 
     def compute(value: Value, depth: int) -> Array | None:
-        node, source = value.producer, quantized(value)
+        node = value.producer
+        source = quantized(value)
         if source is not None and source.value.constant is None:
             sources.append(source)
             return np.asarray(
@@ -136,7 +142,8 @@ def _by_table(b: Rewriter, op: ops.Quantize, x: Value) -> Value | None:
     values = table(x, 0)
     if values is None or len({source.value for source in sources}) != 1 or sources[0].value.shape != x.shape:
         return None
-    source, entries = sources[0].value, op.apply([values], [op.dtype])[0].tobytes()
+    source = sources[0].value
+    entries = op.apply([values], [op.dtype])[0].tobytes()
     if source.dtype == op.dtype and entries == bytes(range(256)):
         return source
     return b.add(Lookup(entries, op.dtype, op.quant), source)
@@ -149,10 +156,8 @@ def _pair(b: Rewriter, node: Node, result: Result, rounding: Rounding) -> Value 
     if x is None or y is None:
         return None
     subtracts = isinstance(node.op, ops.Sub)
-    scales, kind = (
-        (x.scale, -y.scale if subtracts else y.scale),
-        IntegerMul if isinstance(node.op, ops.Mul) else IntegerAdd,
-    )
+    scales = (x.scale, -y.scale if subtracts else y.scale)
+    kind = IntegerMul if isinstance(node.op, ops.Mul) else IntegerAdd
     # Fixed point is for what TFLite defines bit for bit, and for scales at which it cannot overflow.
     exact = isinstance(node.op, ops.Add) and max(scales) < result.quant.scale[0] * 2**19
     return b.add(kind(scales, (x.zero, y.zero), rounding if exact else "float", result), x.value, y.value)
@@ -164,25 +169,29 @@ def _steps(b: Rewriter, node: Node, end: ops.Quantize) -> tuple[Value, int] | No
     These sum whole numbers, in float32 and within the range where it is exact, and then divide once. So the order of
     the terms cannot matter, and the float kernels give the same integers on every backend.
     """
-    op, x = node.op, quantized(node.inputs[0]) if node.inputs else None
+    op = node.op
+    x = quantized(node.inputs[0]) if node.inputs else None
     if x is None or not x.value.type.is_static or not node.output.type.is_static:
         return None
     # TFLite averages the stored integers, and its halves go away from their zero, not from the real one.
     raw = isinstance(op, ops.AveragePool) and end.rounding == "tflite" and end.quant == x.quant
-    zero, ratio = 0 if raw else x.zero, np.float32(end.quant.scale[0] / x.scale)
+    zero = 0 if raw else x.zero
+    ratio = np.float32(end.quant.scale[0] / x.scale)
 
     def whole(integers: Value, zero: int) -> Value:
         return b.add(ops.Dequantize(Quant((1.0,), (zero,))), integers)
 
     if isinstance(op, ops.AveragePool) and math.prod(op.kernel) <= EXACT_TERMS and not op.ceil:
-        channels, counts = x.value.sizes[1], reduce(np.multiply.outer, op.divisors(x.value.sizes[2:]))
+        channels = x.value.sizes[1]
+        counts = reduce(np.multiply.outer, op.divisors(x.value.sizes[2:]))
         adding = IntegerProduct(ops.Conv(op.strides, op.dilations, op.padding, channels), zero, (0,))
         sums = whole(b.add(adding, x.value, np.ones((channels, 1, *op.kernel), np.int8), np.zeros(channels, INT32)), 0)
     elif isinstance(op, ops.ReduceMean) and 0 < x.value.type.size <= node.output.type.size * EXACT_TERMS:
         counts = np.array(x.value.type.size // node.output.type.size)
         sums = b.add(ops.ReduceSum(op.keepdims), whole(x.value, zero), *node.inputs[1:])
     elif isinstance(op, ops.Resize) and _has_short_weights(op, x.value, node.inputs[1]):
-        counts, sums = np.array(1), b.add(op, whole(x.value, zero), node.inputs[1])
+        counts = np.array(1)
+        sums = b.add(op, whole(x.value, zero), node.inputs[1])
     else:
         return None
     return b.add(ops.Div(), sums, counts.astype(FLOAT32) * ratio), 0 if raw else end.quant.zero_point[0]

@@ -18,7 +18,8 @@ def narrow_weights(graph: Graph, precision: str) -> Graph:
 
     @rule(ops.Conv, ops.MatMul)
     def narrow(b: Rewriter, node: Node) -> Replacement:
-        (x, weights, *bias), op = node.inputs, node.op
+        (x, weights, *bias) = node.inputs
+        op = node.op
         assert isinstance(op, ops.Conv | ops.MatMul)
         if weights.constant is None or weights.dtype != FLOAT32:
             return None

@@ -47,7 +47,8 @@ def _mean(value: Value) -> tuple[Value, list[int]] | None:
 @rule(ops.Pool)
 def recognise_global_pool(b: Rewriter, node: Node) -> Replacement:
     """A pool whose one window is the whole picture is a mean or a maximum."""
-    (x,), op = node.inputs, node.op
+    (x,) = node.inputs
+    op = node.op
     assert isinstance(op, ops.Pool)
     if x.dtype != FLOAT32 or not x.type.is_static or not op.kernel == op.window.spans == x.sizes[2:]:
         return None

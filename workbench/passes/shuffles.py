@@ -16,7 +16,8 @@ def recognise_depth_to_space(b: Rewriter, node: Node) -> Replacement:
     split = made_by(transpose.inputs[0], ops.Reshaping) if transpose is not None else None
     if transpose is None or split is None or not all(x.type.is_static for x in (split.inputs[0], node.output)):
         return None
-    x, sizes = split.inputs[0], node.output.sizes
+    x = split.inputs[0]
+    sizes = node.output.sizes
     if x.rank != 4 or len(sizes) != 4 or not x.type.size or x.sizes[1] != sizes[1] * (sizes[2] // x.sizes[2]) ** 2:
         return None
     for outer in (False, True):
@@ -32,7 +33,9 @@ def recognise_depth_to_space(b: Rewriter, node: Node) -> Replacement:
 @rule(ops.DepthToSpace)
 def reorder_filters(b: Rewriter, node: Node) -> Replacement:
     """With the convolution's filters in another order, the channels of each new pixel already lie side by side."""
-    op, (x,), conv = node.op, node.inputs, made_by(node.inputs[0], ops.Conv)
+    op = node.op
+    (x,) = node.inputs
+    conv = made_by(node.inputs[0], ops.Conv)
     assert isinstance(op, ops.DepthToSpace)
     if conv is None or not op.channels_outer or x.dtype != FLOAT32 or b.is_shared(x) or node.output.dims[1] == 1:
         return None

@@ -15,11 +15,14 @@ def cancel_transposes(graph: Graph) -> Graph:
 
 @rule(ops.Transpose)
 def _merge(b: Rewriter, node: Node) -> Replacement:
-    (x,), outer, inner = node.inputs, node.op, _transpose_of(node.inputs[0])
+    (x,) = node.inputs
+    outer = node.op
+    inner = _transpose_of(node.inputs[0])
     assert isinstance(outer, ops.Transpose)
     perm = outer.perm
     if inner is not None and x.producer is not None:
-        x, perm = x.producer.inputs[0], tuple(inner.perm[axis] for axis in perm)
+        x = x.producer.inputs[0]
+        perm = tuple(inner.perm[axis] for axis in perm)
     if perm == tuple(sorted(perm)):
         return x
     return None if inner is None else b.add(ops.Transpose(perm), x)
@@ -32,7 +35,9 @@ def _sink(b: Rewriter, node: Node) -> Replacement:
     transpose = transposes.pop() if len(transposes) == 1 else None
     if transpose is None or any(x.shape is None or x.rank > len(transpose.perm) for x in tensors):
         return None
-    op, rest, back = node.op, list(node.inputs[len(tensors) :]), transpose.inverse.perm
+    op = node.op
+    rest = list(node.inputs[len(tensors) :])
+    back = transpose.inverse.perm
     if isinstance(op, ops.Pad):
         pads = known(rest[0])
         if pads is None:

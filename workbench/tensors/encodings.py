@@ -14,7 +14,8 @@ NPY_SIGNATURE = npy.MAGIC_PREFIX
 
 def from_raw(data: bytes, shape: Shape, dtype: DType) -> Array:
     """Elements in C order, and nothing else. The length settles one open size."""
-    what, known = describe(dtype, shape), math.prod(size for size in shape if size is not None) * dtype.itemsize
+    what = describe(dtype, shape)
+    known = math.prod(size for size in shape if size is not None) * dtype.itemsize
     if dtype.hasobject or shape.count(None) > 1:
         raise ValueError(f"raw data has no header, so it cannot settle {what}; give the sizes, or use .npy")
     count = len(data) // max(known, 1) if None in shape else 1
@@ -58,7 +59,8 @@ def from_netpbm(data: bytes) -> Array:
     # Pillow reads the header. Its decoders would rescale the samples, and cut 16-bit colour to 8 bits.
     codec, _, offset, settings = image.tile[0]
     deep = image.mode == "I" or (codec != "raw" and isinstance(settings, tuple) and settings[-1] > 255)
-    dtype, samples = np.dtype(">u2" if deep else "u1"), data[offset:]
+    dtype = np.dtype(">u2" if deep else "u1")
+    samples = data[offset:]
     if codec == "ppm_plain":
         samples = np.array([int(word) for word in samples.split()], dtype).tobytes()
     return from_raw(samples, (image.height, image.width, 3)[: 3 if image.mode == "RGB" else 2], dtype)
@@ -75,7 +77,8 @@ def to_netpbm(array: Array, colour: bool) -> bytes:
         raise ValueError(f"it holds one picture of H x W{' or H x W x 3' * colour}, not {given}")
     if array.dtype != np.uint8 and (colour or array.dtype != np.uint16):
         raise ValueError(f"it holds uint8{' or uint16' * (not colour)}, not {given}; scale and round it, or use .npy")
-    image, file = Image.fromarray(pixels.reshape(pixels.shape[-rank:])), io.BytesIO()
+    image = Image.fromarray(pixels.reshape(pixels.shape[-rank:]))
+    file = io.BytesIO()
     (image.convert("RGB") if colour else image).save(file, "PPM")
     return file.getvalue()
 

@@ -12,7 +12,8 @@ from workbench.tensors.requests import as_dtype, as_shape, native
 from workbench.tensors.types import FLOAT32, Array, DType, Shape, describe, fits
 from workbench.writing import FilePath, write_file
 
-PICTURE_ENDINGS, RAW_ENDINGS = (".ppm", ".pgm"), (".bin", ".raw")
+PICTURE_ENDINGS = (".ppm", ".pgm")
+RAW_ENDINGS = (".bin", ".raw")
 ENDINGS = (".npy", ".pb", *RAW_ENDINGS, *PICTURE_ENDINGS)
 
 
@@ -38,9 +39,11 @@ def read_tensor(
     if out is not None:
         if not isinstance(out, np.ndarray) or not out.flags.writeable or shape is not None or dtype is not None:
             raise InputError("out must be a writable NumPy array, and takes the place of shape and dtype")
-        shape, dtype = out.shape, out.dtype
+        shape = out.shape
+        dtype = out.dtype
     file = Path(path).expanduser()
-    wanted, kind = None if shape is None else as_shape(shape), None if dtype is None else as_dtype(dtype)
+    wanted = None if shape is None else as_shape(shape)
+    kind = None if dtype is None else as_dtype(dtype)
     picture = file.suffix.lower() in PICTURE_ENDINGS
     stored = _stored_layout(layout, file_layout, picture)
     try:
@@ -100,7 +103,8 @@ def is_raw(path: FilePath) -> bool:
 
 
 def _decoded(file: Path, shape: Shape | None, dtype: DType | None) -> Array:
-    data, ending = file.read_bytes(), file.suffix.lower()
+    data = file.read_bytes()
+    ending = file.suffix.lower()
     if ending == ".npy" or data.startswith(encodings.NPY_SIGNATURE):
         return encodings.from_npy(data)
     if not is_raw(file):

@@ -58,7 +58,8 @@ def _limits(dtype: DType) -> tuple[Any, Any]:
 
 def _integers(rng: np.random.Generator, shape: Sizes, dtype: DType, low: float | None, high: float | None) -> Array:
     least, most = (0, 1) if dtype.kind == "b" else _limits(dtype)
-    low, high = least if low is None else low, most if high is None else high
+    low = least if low is None else low
+    high = most if high is None else high
     if not least <= low <= high <= most or low % 1 or high % 1:
         raise InputError(f"bounds for {dtype} are whole numbers from {least} up to {most}, not {low} and {high}")
     return rng.integers(int(low), int(high), shape, np.int64 if least else np.uint64, endpoint=True).astype(dtype)
@@ -66,7 +67,8 @@ def _integers(rng: np.random.Generator, shape: Sizes, dtype: DType, low: float |
 
 def _floats(rng: np.random.Generator, shape: Sizes, dtype: DType, low: float, high: float) -> Array:
     least, most = map(float, _limits(dtype))
-    low, high = float(low), float(high)
+    low = float(low)
+    high = float(high)
     if not least <= low < high <= most:
         raise InputError(f"bounds for {dtype} rise from {least:g} to at most {most:g}, not from {low:g} to {high:g}")
     # Rounding to the type can carry a value over either bound, so find the outermost values that lie within them.

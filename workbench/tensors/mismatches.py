@@ -13,7 +13,8 @@ def count_mismatches(a: ArrayLike, b: ArrayLike, tolerance: float = 0) -> int:
 
     NaN matches only NaN, and an infinity only itself. Integers are compared exactly, however large.
     """
-    a, b = np.asarray(a), np.asarray(b)
+    a = np.asarray(a)
+    b = np.asarray(b)
     if a.shape != b.shape or native(a.dtype) != native(b.dtype):
         raise InputError(f"cannot compare {describe(a.dtype, a.shape)} with {describe(b.dtype, b.shape)}")
     if not 0 <= tolerance < np.inf:

@@ -16,7 +16,9 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int | None, ...]  # None is a size that is open
 
-BOOL, INT64, FLOAT32 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float32)
+BOOL = np.dtype(bool)
+INT64 = np.dtype(np.int64)
+FLOAT32 = np.dtype(np.float32)
 OBJECT = np.dtype(object)  # strings, and whatever is not a plain tensor or is of unknown type
 
 
@@ -39,7 +41,8 @@ class Quant:
     @classmethod
     def of(cls, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> "Quant":
         """From numbers or arrays. Scales are rounded to float32, and `axis` is dropped if there is only one."""
-        scales, zeros = np.asarray(scale, np.float32).ravel(), np.asarray(zero_point).astype(np.int64).ravel()
+        scales = np.asarray(scale, np.float32).ravel()
+        zeros = np.asarray(zero_point).astype(np.int64).ravel()
         require(zeros.size in (1, scales.size), f"{scales.size} scales come with {zeros.size} zero points")
         require(scales.size == 1 or axis is not None, f"{scales.size} scales come with no axis")
         zeros = np.broadcast_to(zeros, scales.shape)

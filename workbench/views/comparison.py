@@ -18,8 +18,12 @@ ERRORS = {
     "added": ("Added by the layer", "orange"),
     "effect": ("Effect on the output", "green"),
 }
-LEFT, CURVE_HEIGHT, HISTOGRAM_HEIGHT, ROW_HEIGHT = 58, 112, 84, 21
-DECADES, BINS = 6, 72
+LEFT = 58
+CURVE_HEIGHT = 112
+HISTOGRAM_HEIGHT = 84
+ROW_HEIGHT = 21
+DECADES = 6
+BINS = 72
 
 
 def depth_scene(comparison: Comparison, width: float, focus: LayerError | None, kept: Collection[str] = ()) -> Scene:
@@ -28,7 +32,8 @@ def depth_scene(comparison: Comparison, width: float, focus: LayerError | None, 
     errors = [e for layer in layers for key in ERRORS if (e := getattr(layer, key)) and math.isfinite(e)] or [1e-6]
     top = math.floor(math.log10(max(errors))) + 1
     bottom = max(min(math.floor(math.log10(np.quantile(errors, 0.02))), top - 2), top - DECADES)
-    pitch, floor = (width - LEFT - MARGIN) / max(len(layers), 1), 10.0 + CURVE_HEIGHT
+    pitch = (width - LEFT - MARGIN) / max(len(layers), 1)
+    floor = 10.0 + CURVE_HEIGHT
     xs = [LEFT + pitch * (at + 0.5) for at in range(len(layers))]
 
     def y(error: float) -> float:
@@ -41,7 +46,8 @@ def depth_scene(comparison: Comparison, width: float, focus: LayerError | None, 
     for power in range(bottom, top + 1):
         marks.append(Rect(LEFT, y(10**power), width - LEFT - MARGIN, 1, fill="grid" if power > bottom else "wire"))
         marks.append(Text(LEFT - 7, y(10**power), format_error(10**power), size=11, fill="muted", anchor="end"))
-    bar, radius = min(pitch * 0.62, 16), min(max(pitch * 0.3, 1.2), 3.2)
+    bar = min(pitch * 0.62, 16)
+    radius = min(max(pitch * 0.3, 1.2), 3.2)
     for layer, x in zip(layers, xs, strict=True):
         if layer.effect:
             marks.append(Rect(x - bar / 2, y(layer.effect), bar, floor - y(layer.effect), fill="green", opacity=0.6))
@@ -83,7 +89,8 @@ def layer_scene(layer: LayerError, width: float) -> Scene:
     marks: list[Mark] = []
     for at, key in enumerate(("added", "built_up", "effect")):
         if (error := getattr(layer, key)) is not None:
-            x, (title, colour) = MARGIN + inner * (0, 0.37, 0.62)[at], ERRORS[key]
+            x = MARGIN + inner * (0, 0.37, 0.62)[at]
+            (title, colour) = ERRORS[key]
             title = title if inner > 340 else key.replace("_", " ").capitalize()
             marks += [
                 Rect(x, 6, 3, 34, 1.5, fill=colour),
@@ -98,7 +105,8 @@ def ranking_scene(comparison: Comparison, width: float, focus: LayerError | None
     ranked = [layer for layer in comparison.ranked[:rows] if layer.harm]
     title, colour = ERRORS["effect" if "effect" in measured(comparison) else "added"]
     longest = max((layer.harm for layer in ranked if math.isfinite(layer.harm)), default=1)
-    bars, room = width * 0.62, width * 0.38 - MARGIN - 46
+    bars = width * 0.62
+    room = width * 0.38 - MARGIN - 46
     marks: list[Mark] = [Text(MARGIN, 17, "Worst layers", bold=True)]
     marks.append(Text(width - MARGIN, 17, title.lower(), size=11, fill="muted", anchor="end"))
     for at, layer in enumerate(ranked):
@@ -117,21 +125,26 @@ def ranking_scene(comparison: Comparison, width: float, focus: LayerError | None
 def _histogram(layer: LayerError, width: float) -> Scene:
     """Counts are on a logarithmic scale, or the rare large values, which decide the range, would not show."""
     ends = [end for each in layer.values if each.total for end in (each.low, each.high)] + [*(layer.limits or ())]
-    low, high = min(ends, default=0), max(ends, default=0)
+    low = min(ends, default=0)
+    high = max(ends, default=0)
     spare = (high - low) * 0.03 or abs(high) or 1
-    low, high, floor = low - spare, high + spare, 6.0 + HISTOGRAM_HEIGHT
+    low = low - spare
+    high = high + spare
+    floor = 6.0 + HISTOGRAM_HEIGHT
 
     def x(value: float) -> float:
         return MARGIN + (width - 2 * MARGIN) * (value - low) / (high - low)
 
     # With a whole number of steps in each bin, the integers do not make a comb of the second histogram.
-    size, start = (high - low) / BINS, low
+    size = (high - low) / BINS
+    start = low
     if layer.limits and (step := (layer.limits[1] - layer.limits[0]) / 255):
         size = math.ceil(size / step) * step
         start = layer.limits[0] - step / 2 - math.ceil((layer.limits[0] - low) / size) * size
     edges = start + size * np.arange(math.ceil((high - start) / size) + 1)
     heights = [np.log1p(each.between(edges).clip(0)) for each in layer.values]
-    tallest, corners = max(float(np.max(heights)), 1), [x(edge) for edge in edges.clip(low, high).repeat(2)]
+    tallest = max(float(np.max(heights)), 1)
+    corners = [x(edge) for edge in edges.clip(low, high).repeat(2)]
     first, second = (
         list(zip(corners, floor - HISTOGRAM_HEIGHT / tallest * np.pad(each.repeat(2), 1), strict=True))
         for each in heights

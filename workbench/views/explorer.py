@@ -7,7 +7,9 @@ from typing import Any
 from workbench.views.scene import Rect, Scene, Text, column, row
 from workbench.views.text import shorten, wrap
 
-HEIGHT, GRAPH_WIDTH, PANE_WIDTH = 480, 420, 640
+HEIGHT = 480
+GRAPH_WIDTH = 420
+PANE_WIDTH = 640
 WIDTH = GRAPH_WIDTH + PANE_WIDTH
 
 

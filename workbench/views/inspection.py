@@ -42,7 +42,8 @@ class Inspected:
     @cached_property
     def stored(self) -> Stored:
         """Where the kernels really keep it. If they do not, this is the array itself, with a note that says so."""
-        shape, dtype = self.array.shape, self.array.dtype
+        shape = self.array.shape
+        dtype = self.array.dtype
         own = Placement.strided(shape, dense_strides(shape, dtype.itemsize), dtype, self.letters)
         if self.run is None:
             return Stored(own, "in the file")

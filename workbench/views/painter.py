@@ -28,14 +28,17 @@ from workbench.views.text import MONO, SANS, text_width
 from workbench.views.theme import palette
 from workbench.wording import printable
 
-MAX_SIDE, MAX_PIXELS = 32_000, 40e6
+MAX_SIDE = 32_000
+MAX_PIXELS = 40e6
 
 
 def to_png(scene: Scene, theme: str = "light", scale: float = 2) -> bytes:
     """`scale` is in pixels to a unit of the scene. It is lowered for a scene that would be too large to open."""
-    width, height = max(scene.width, 1), max(scene.height, 1)
+    width = max(scene.width, 1)
+    height = max(scene.height, 1)
     scale = min(scale, MAX_SIDE / max(width, height), math.sqrt(MAX_PIXELS / (width * height)))
-    columns, rows = max(1, int(width * scale)), max(1, int(height * scale))
+    columns = max(1, int(width * scale))
+    rows = max(1, int(height * scale))
     renderer = RendererAgg(columns, rows, 72)  # type: ignore[no-untyped-call]
     place = Affine2D().scale(scale, -scale).translate(0, rows)
     with rc_context({"text.hinting": "no_hinting"}):  # hinting would change the widths that were measured
@@ -57,7 +60,9 @@ def draw(scene: Scene, ax: Axes, theme: str = "light") -> Axes:
 class _SceneArtist(Artist):
     def __init__(self, scene: Scene, ax: Axes, theme: str) -> None:
         super().__init__()
-        self.scene, self.ax, self.theme = scene, ax, theme
+        self.scene = scene
+        self.ax = ax
+        self.theme = theme
 
     def draw(self, renderer: RendererBase) -> None:
         place = Affine2D(self.ax.transData.get_affine().get_matrix())
@@ -68,7 +73,8 @@ class _Painter:
     """`place` maps a mark's units to the renderer's, and `clip` is in the renderer's."""
 
     def __init__(self, renderer: RendererBase, theme: str) -> None:
-        self.renderer, self.colours = renderer, palette(theme)
+        self.renderer = renderer
+        self.colours = palette(theme)
         self.points_per_pixel = 1 / float(np.asarray(renderer.points_to_pixels(1)))
 
     def scene(self, scene: Scene, place: Affine2D, clip: Bbox) -> None:
@@ -107,16 +113,20 @@ class _Painter:
         self.renderer.draw_path(pen, _path(figure), place, self.colour(figure.fill, alpha) if figure.fill else None)
 
     def text(self, text: Text, pen: GraphicsContextBase, place: Affine2D, alpha: float) -> None:
-        words, unit = printable(text.text), self.points(place)
+        words = printable(text.text)
+        unit = self.points(place)
         if not words.strip() or text.size * unit < 1.5:
             return
         font = _font(text.mono, text.bold, text.size * unit)
         width = self.renderer.get_text_width_height_descent(words, font, ismath=False)[0] * self.points_per_pixel / unit
         room = text_width(words, text.size, bold=text.bold, mono=text.mono) * 1.04
         if width > room:  # the only font at hand is wider than the one that the scene was measured for
-            font, width = _font(text.mono, text.bold, text.size * unit * room / width), room
-        along, down = -width * {"start": 0, "middle": 0.5, "end": 1}[text.anchor], BASELINE * text.size
-        cos, sin = math.cos(math.radians(text.angle)), math.sin(math.radians(text.angle))
+            font = _font(text.mono, text.bold, text.size * unit * room / width)
+            width = room
+        along = -width * {"start": 0, "middle": 0.5, "end": 1}[text.anchor]
+        down = BASELINE * text.size
+        cos = math.cos(math.radians(text.angle))
+        sin = math.sin(math.radians(text.angle))
         x, y = place.transform((text.x + along * cos + down * sin, text.y - along * sin + down * cos))
         if self.renderer.flipy():
             y = self.renderer.get_canvas_width_height()[1] - y
@@ -128,7 +138,8 @@ class _Painter:
         seen = Bbox.intersection(whole, clip)
         if seen is None or not seen.width * seen.height * image.pixels.size:
             return
-        picture, zoom = PIL.Image.fromarray(image.pixels).convert("RGBA"), self.renderer.get_image_magnification()
+        picture = PIL.Image.fromarray(image.pixels).convert("RGBA")
+        zoom = self.renderer.get_image_magnification()
         corners = np.array([seen.x0 - whole.x0, whole.y1 - seen.y1, seen.x1 - whole.x0, whole.y1 - seen.y0])
         left, top, right, bottom = np.clip(corners / np.tile(whole.size, 2), 0, 1) * np.tile(picture.size, 2)
         size = max(1, round(seen.width * zoom)), max(1, round(seen.height * zoom))

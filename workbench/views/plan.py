@@ -26,7 +26,9 @@ _COLUMNS = (
     Column("fused", "Fused"),
     Column("notes", "Notes"),
 )
-_LEFT, _TOP, _HEIGHT = 72, 58, 170
+_LEFT = 72
+_TOP = 58
+_HEIGHT = 170
 _LEGEND = {"buffer": "sky", "alive at the peak": "blue"}
 _SELECTION = {"read by the selected node": "orange", "written by it": "green"}
 
@@ -78,7 +80,9 @@ def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
     if not plan.arena_bytes or not plan.steps:
         empty = Text(MARGIN, 36, "Empty: the steps use only the inputs, outputs and weights.", fill="muted")
         return Scene(width, 54, [*heading, empty])
-    live, right, bottom = plan.live_bytes(), width - MARGIN, _TOP + _HEIGHT
+    live = plan.live_bytes()
+    right = width - MARGIN
+    bottom = _TOP + _HEIGHT
     peak = live.index(max(live))
     total = quantity(sum(buffer.nbytes for buffer in plan.buffers), "bytes")
     summary = f"{quantity(plan.arena_bytes, 'bytes')} holds {len(plan.buffers):,} buffers that would take {total} apart"
@@ -106,7 +110,8 @@ def _arena(plan: Plan, where: str, width: float, selected: str | None) -> Scene:
     colours = {view.buffer: "orange" for step in chosen for view in step.reads}
     colours |= {view.buffer: "green" for step in chosen for view in step.writes}
     for buffer in plan.buffers:
-        left, top = x(buffer.first_step), y(buffer.offset + buffer.nbytes)
+        left = x(buffer.first_step)
+        top = y(buffer.offset + buffer.nbytes)
         size = max(x(buffer.last_step + 1) - left, 0.5), max(y(buffer.offset) - top, 0.5)
         fill = colours.get(buffer, "blue" if buffer.first_step <= peak <= buffer.last_step else "sky")
         writer = plan.steps[min(buffer.first_step, len(live) - 1)]

@@ -113,7 +113,8 @@ class Scene:
 
 def column(scenes: Sequence[Scene], gap: float = 0) -> Scene:
     """The scenes one under another."""
-    marks, y = [], 0.0
+    marks = []
+    y = 0.0
     for scene in scenes:
         marks.append(scene.placed(0, y))
         y += scene.height + gap
@@ -122,7 +123,8 @@ def column(scenes: Sequence[Scene], gap: float = 0) -> Scene:
 
 def row(scenes: Sequence[Scene], gap: float = 0) -> Scene:
     """The scenes side by side."""
-    marks, x = [], 0.0
+    marks = []
+    x = 0.0
     for scene in scenes:
         marks.append(scene.placed(x, 0))
         x += scene.width + gap

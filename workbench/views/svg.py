@@ -18,7 +18,9 @@ BASELINE = 0.35  # from the middle of a line of text down to its baseline, as a 
 
 def to_svg(scene: Scene, theme: str | None = "light") -> str:
     """A whole SVG document. With `theme=None` it is for a widget: transparent, and in the page's own theme."""
-    writer, width, height = _Writer(theme), _n(scene.width), _n(scene.height)
+    writer = _Writer(theme)
+    width = _n(scene.width)
+    height = _n(scene.height)
     ground = [] if theme is None else [Rect(0, 0, scene.width, scene.height, fill="paper")]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '

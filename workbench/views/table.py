@@ -8,7 +8,9 @@ from workbench.views.chart import MARGIN
 from workbench.views.scene import Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width
 
-ROW_HEIGHT, PADDING, WIDEST = 24, 8, 250
+ROW_HEIGHT = 24
+PADDING = 8
+WIDEST = 250
 
 
 def column_widths(table: Table, cells: Sequence[Sequence[str]]) -> list[int]:

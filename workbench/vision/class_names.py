@@ -31,7 +31,8 @@ def line_up(labels: Sequence[str], classes: Classes) -> tuple[tuple[str, ...], l
 
     Raises `InputError` if they cannot be lined up.
     """
-    names, count = tuple(labels), classes.count
+    names = tuple(labels)
+    count = classes.count
     if not names or len(names) == count:
         return names, []
     if count is None:

@@ -40,7 +40,8 @@ class Feeder:
         return feeds
 
     def check_fits(self, preprocessing: Preprocessing) -> None:
-        info, signature = self.main, self.signature
+        info = self.main
+        signature = self.signature
         if len(preprocessing.channels) != signature.channels:
             raise InputError(
                 f"input {info} has {signature.channels} channel(s), so it cannot be {preprocessing.channels}"

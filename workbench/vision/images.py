@@ -213,7 +213,8 @@ def _from_array(array: Array, stated_white: int | None = None) -> Image.Image:
         raise InputError(f"{what} seems to have its channels first; try image.transpose(1, 2, 0)")
     if array.ndim not in (2, 3) or array.size == 0 or array.shape[2:] > (4,) or array.dtype.kind not in "buif":
         raise InputError(f"{what} is not one picture: that is H x W, or H x W x 3 or 4, of numbers")
-    low, high = array.min(), array.max()
+    low = array.min()
+    high = array.max()
     if array.dtype.kind == "u" and array.itemsize == 2:
         array = _narrowed(array, stated_white)
     elif array.dtype.kind in "bf" and 0 <= low <= high <= 1:

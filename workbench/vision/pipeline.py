@@ -99,7 +99,9 @@ class Pipeline:
         self.inputs = dict(inputs or {})
         self.min_score = model.metadata.min_score if min_score is None else min_score
         self.max_overlap = model.metadata.max_overlap if max_overlap is None else max_overlap
-        self.backends, self.threads, self.precision = backends, threads, precision
+        self.backends = backends
+        self.threads = threads
+        self.precision = precision
         layout = settings.get("layout", preprocessing.layout if preprocessing else model.metadata.image.layout)
         self.feeder = Feeder(model, self.inputs, layout)
         self._asked = _Asked(task, head, _given_labels(labels))
@@ -296,7 +298,8 @@ class Pipeline:
             raise InputError(self.choice.doubt)
 
     def _read_with_head(self, raw: Prediction) -> Prediction:
-        head, match = self.choice.head, self.choice.match
+        head = self.choice.head
+        match = self.choice.match
         raw = raw.noting(*self._notes)
         if head is None or match is None:
             return raw

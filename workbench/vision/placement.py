@@ -58,7 +58,8 @@ class Placement:
     def lay_over_image(self, plane: Array, outside: float, interpolation: Interpolation = "bilinear") -> Array:
         """A float32 or int32 map of the whole input, at any resolution, as a map of the image's own pixels."""
         left, top, right, bottom = self.region
-        rows, columns = slice(int(top), int(np.ceil(bottom))), slice(int(left), int(np.ceil(right)))
+        rows = slice(int(top), int(np.ceil(bottom)))
+        columns = slice(int(left), int(np.ceil(right)))
         result = np.full(self.image_size, outside, plane.dtype)
         size = rows.stop - rows.start, columns.stop - columns.start
         result[rows, columns] = resize(plane, size, interpolation, self.window_in(plane.shape))

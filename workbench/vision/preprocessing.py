@@ -165,7 +165,8 @@ class Preprocessing:
     def to_pixels(self, values: Array) -> Array:
         """Real values [H, W, channels] on the input's scale, as RGB on the scale of 0..255, not yet rounded."""
         black, white = self.range
-        std, mean = np.array(self.std, np.float32), np.array(self.mean, np.float32)
+        std = np.array(self.std, np.float32)
+        mean = np.array(self.mean, np.float32)
         pixels = (values * std + mean - black) * (255 / (white - black))
         return np.broadcast_to(pixels[..., ::-1] if self.channels == "BGR" else pixels, (*pixels.shape[:2], 3))
 

@@ -36,7 +36,8 @@ def resize_unfiltered(
     left, top, right, bottom = part
     row_step = 1 / (size[0] / pixels.shape[0])
     column_step = 1 / (size[1] / pixels.shape[1])
-    rows, columns = np.arange(top, bottom), np.arange(left, right)
+    rows = np.arange(top, bottom)
+    columns = np.arange(left, right)
     if interpolation == "nearest":
         return np.asarray(pixels[np.ix_((rows * row_step).astype(int), (columns * column_step).astype(int))])
     rows = ((rows + 0.5) * row_step - 0.5).astype(np.float32)

@@ -80,10 +80,12 @@ def _laid_over(under: Settings, over: Settings) -> Settings:
 
 def _recorded(evidence: Evidence) -> Settings:
     """The file's hints, with its mean and std in the plainest form."""
-    hints, info = evidence.model.metadata.image, evidence.feeder.main
+    hints = evidence.model.metadata.image
+    info = evidence.feeder.main
     settings = hints.given
     if hints.range is None and (hints.mean is not None or hints.std is not None):
-        mean, std = np.array(settings.pop("mean", (0.0,))), np.array(settings.pop("std", (1.0,)))
+        mean = np.array(settings.pop("mean", (0.0,)))
+        std = np.array(settings.pop("std", (1.0,)))
         if np.ptp(mean) == np.ptp(std) == 0 and std[0]:
             settings["range"] = (0 - mean[0]) / std[0], (255 - mean[0]) / std[0]
         else:

@@ -79,7 +79,8 @@ class Widget(Connected):
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
         """Show `label` for as long as the block runs."""
-        before, self._progress = self._progress, {"label": label}
+        before = self._progress
+        self._progress = {"label": label}
         try:
             yield
         finally:

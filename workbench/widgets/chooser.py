@@ -54,7 +54,9 @@ class ImageChooser(Receiver):
 
     def __init__(self, pipeline: Pipeline, use: Callable[[Array], object]) -> None:
         super().__init__(UPLOAD_LIMIT)
-        self._use, self._images, self._drawable = use, sample_images(pipeline), takes_digits(pipeline)
+        self._use = use
+        self._images = sample_images(pipeline)
+        self._drawable = takes_digits(pipeline)
         self._samples = [[title, thumbnail(image, 56)] for title, image in self._images.items()]
 
     def mark(self, image: Array) -> None:

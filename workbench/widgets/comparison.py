@@ -23,7 +23,9 @@ from workbench.widgets.saving import free_file_name, new_file
 from workbench.widgets.sources import script, style
 from workbench.wording import brief
 
-GRAPH_HEIGHT, WIDEST_SIDE, RANKED = 320, 400, 6
+GRAPH_HEIGHT = 320
+WIDEST_SIDE = 400
+RANKED = 6
 
 
 class ComparisonWidget(RedrawnWidget):
@@ -67,7 +69,8 @@ class ComparisonWidget(RedrawnWidget):
 
     def on_keep(self, name: str, in_float: bool) -> None:
         """Keep a layer in float, with its readers if they would round its result again; or return it to integers."""
-        layer, kept = self.comparison[name], {*self._kept}
+        layer = self.comparison[name]
+        kept = {*self._kept}
         if in_float != (layer.name in kept):
             self.keep_in_float(kept | {*layer.cure} if in_float else kept - {*layer.cure})
 
@@ -94,7 +97,9 @@ class ComparisonWidget(RedrawnWidget):
             self._saving = self._saving | {"saved": path}
 
     def redraw(self) -> None:
-        comparison, layer, advice = self.comparison, self._focus, self.advice
+        comparison = self.comparison
+        layer = self._focus
+        advice = self.advice
         self._state = {
             "heading": self._heading(),
             "side": self._side_width,
@@ -109,7 +114,9 @@ class ComparisonWidget(RedrawnWidget):
         self._ranking = to_svg(ranking_scene(comparison, self._side_width, layer, RANKED), None)
 
     def scene(self) -> Scene:
-        comparison, width, side_width = self.comparison, self._width, self._side_width
+        comparison = self.comparison
+        width = self._width
+        side_width = self._side_width
         title, subtitle = self._heading()
         heading = [
             Text(MARGIN, 18, title, size=14, bold=True),

@@ -82,7 +82,8 @@ class EvaluationWidget(RedrawnWidget):
     def redraw(self) -> None:
         if self._listed_for != (self.part, self.focus):
             self._list_mistakes()
-        findings, room = self._findings, self._room
+        findings = self._findings
+        room = self._room
         self._figures = self._svg_of(report.figure_parts(self.evaluation, findings, self.focus, room))
         self._confusion = self._svg_of(report.confusion_parts(findings, self.focus, room))
         self._remarks = self._svg_of(report.remark_parts(self.evaluation, room))
@@ -174,7 +175,8 @@ class EvaluationWidget(RedrawnWidget):
         return report.page_of([*parts, *report.remark_parts(self.evaluation, room)], self._width)
 
     def _open(self, _: object) -> None:
-        self._image, self._problem = None, ""
+        self._image = None
+        self._problem = ""
         if self.opened is None:
             self._opening = {}
             return

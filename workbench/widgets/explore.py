@@ -202,10 +202,12 @@ class Explorer(Widget):
 
     def _take(self, session: Session, feeds: Mapping[str, Array], layout: str | None = None) -> None:
         """Bring every part up to date with new inputs. The times stand for as long as their shapes do."""
-        old, self._run = self._run, None
+        old = self._run
+        self._run = None
         with self.working("Timing and tracing the model"):
             if old and all(old.feeds[name].shape == array.shape for name, array in feeds.items()):
-                profile, subject = old.profile, self.graph.subject
+                profile = old.profile
+                subject = self.graph.subject
             else:
                 subject = ModelSubject(self.model, profile=(profile := timed(session, feeds)))
             del old
@@ -244,7 +246,8 @@ class Explorer(Widget):
 
     def _list_operands(self, keep: bool) -> None:
         """Offer the selected node's tensors, or else the model's ends, and show the first unless one is to be kept."""
-        written, source = self.graph.subject.written, self.model.source
+        written = self.graph.subject.written
+        source = self.model.source
         node = written.nodes.get(self.selected)
         inputs, outputs = (node.inputs, node.outputs) if node else (source.inputs, source.outputs)
         names = [*outputs, *inputs] if node else [*inputs, *outputs]

@@ -98,7 +98,8 @@ class GraphWidget(Widget):
             raise InputError(f"height is in pixels, at least 120, not {height!r}")
         check_choice("colour", colour, subject.colours)
         subject.check_node(selected)
-        self.subject, self._views = subject, {(form, blocks): GraphView(subject, form, blocks)}
+        self.subject = subject
+        self._views = {(form, blocks): GraphView(subject, form, blocks)}
         self._view = self._views[form, blocks]
         self._drawn: tuple[object, Picture] | None = None  # the last picture, after what it is of
         super().__init__(form=form, blocks=blocks, colour=colour, height=height, has_panel=has_panel)
@@ -200,7 +201,8 @@ class GraphWidget(Widget):
     def _publish(self, view: GraphView, box: Box | None) -> None:
         """Send the browser a whole graph, with `box` in focus."""
         data = document(view, self.colour)
-        self._view, self._drawn = view, None
+        self._view = view
+        self._drawn = None
         with self.hold_sync():
             self._choices = {"form": [*self.subject.forms], "blocks": GROUPINGS, "colour": [*self.subject.colours]}
             self._document = data

@@ -72,13 +72,15 @@ class LayoutWidget(RedrawnWidget):
         """
         array = None
         if isinstance(tensor, Inspected):
-            stored, name = tensor.stored, name or tensor.name
+            stored = tensor.stored
+            name = name or tensor.name
             is_packed = bool(stored.placement.bias_row)  # which may have had a normalisation folded into them
             array = None if is_packed else tensor.array
         elif isinstance(tensor, Placement):
             stored = Stored(tensor)
         elif isinstance(tensor, View):
-            stored, name = Stored(_placement_of(tensor, axes)), name or tensor.buffer.name
+            stored = Stored(_placement_of(tensor, axes))
+            name = name or tensor.buffer.name
         else:
             array = np.asarray(tensor)
             stored = Stored(_placement_of(array, axes))
@@ -88,7 +90,9 @@ class LayoutWidget(RedrawnWidget):
         _tried(own, layout)
         with self.changing():
             self.name = name
-            self._own, self._note, self._array = own, stored.note, array
+            self._own = own
+            self._note = stored.note
+            self._array = array
             self._kind = own.shape, own.axes
             self.layout_name = layout
             self.index = self.index if is_alike else [0] * len(own.shape)

@@ -95,7 +95,8 @@ class ModelLoader(Receiver):
 
     def receive(self, paths: list[Path]) -> None:
         """The files of a model may come together or one after another, in either order."""
-        folder, endings = paths[0].parent, tuple(ending for group in FORMATS.values() for ending in group)
+        folder = paths[0].parent
+        endings = tuple(ending for group in FORMATS.values() for ending in group)
         mains = [path for path in paths if path.name.lower().endswith(endings)]
         if len(mains) > 1:  # such as a checkpoint with its config.json: `load` chooses, from among these alone
             for earlier in set(folder.iterdir()) - set(paths):
@@ -133,7 +134,8 @@ class ModelLoader(Receiver):
                 self._use(self._sizes.model, feeds, **options)
 
     def _load(self, source: str | Path, label: str) -> None:
-        self._sizes, self._loaded = None, {}
+        self._sizes = None
+        self._loaded = {}
         try:
             with self.working(label):
                 self.set_model(load(source))

@@ -64,7 +64,8 @@ class PipelineWidget(Receiver, RedrawnWidget):
         super().__init__(LABELS_LIMIT)
         self._given = pipeline
         self._unedited = pipeline  # with any labels that were uploaded, which undoing the edits keeps
-        self.chooser, self.result = ImageChooser(pipeline, self.set_image), PredictionWidget(in_panel=True)
+        self.chooser = ImageChooser(pipeline, self.set_image)
+        self.result = PredictionWidget(in_panel=True)
         self.result.observe(lambda change: setattr(self, "prediction", change.new), "prediction")
         self.result.observe(self._show, ["explained", "target"])
         try:
@@ -98,9 +99,11 @@ class PipelineWidget(Receiver, RedrawnWidget):
 
     def on_save(self, name: str) -> None:
         """With the thresholds as the sliders have them."""
-        path, pipeline = new_file(name), copy.copy(self.pipeline)
+        path = new_file(name)
+        pipeline = copy.copy(self.pipeline)
         if isinstance(self.prediction, Detections):
-            pipeline.min_score, pipeline.max_overlap = self.prediction.min_score, self.prediction.max_overlap
+            pipeline.min_score = self.prediction.min_score
+            pipeline.max_overlap = self.prediction.max_overlap
         with self.working("Saving the model"):
             pipeline.save(path)
         self._saving = self._saving | {"saved": path}
@@ -168,7 +171,8 @@ class PipelineWidget(Receiver, RedrawnWidget):
 
     def _show(self, _: object = None) -> None:
         """Show the prediction, with a heat map if one is asked for."""
-        result, shown = self.result, self._plain
+        result = self.result
+        shown = self._plain
         if result.explained and isinstance(shown, Classification):
             target = shown.best.class_index if result.target is None else result.target
             if self._mapped is None or self._mapped.heat_class != target:
@@ -216,14 +220,16 @@ def _undecoded(pipeline: Pipeline, prepared: Prepared) -> Prediction:
 
 def _check_room(pipeline: Pipeline, image: Array) -> None:
     """Refuse a size that would take the kernel's memory, before any of that is taken."""
-    signature, size = pipeline.feeder.signature, pipeline.preprocessing.place(image.shape).input_size
+    signature = pipeline.feeder.signature
+    size = pipeline.preprocessing.place(image.shape).input_size
     if not pipeline.has_fixed_size and math.prod(size) > MOST_PIXELS:
         require_room(pipeline.model, {signature.name: signature.shape(size, signature.axes)})
 
 
 def _within_bounds(pipeline: Pipeline, image: Array) -> Pipeline:
     """The pipeline, with a height if it would otherwise take a very large picture as it is."""
-    known, (height, width) = pipeline.preprocessing, image.shape[:2]
+    known = pipeline.preprocessing
+    (height, width) = image.shape[:2]
     if known.size != (None, None) or not known.follows_picture or height * width <= MOST_PIXELS:
         return pipeline
     steps = height * math.sqrt(MOST_PIXELS / (height * width)) / known.multiple

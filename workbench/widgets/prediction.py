@@ -45,7 +45,9 @@ def show_prediction(
     """
     widget = PredictionWidget()
     with widget.changing():
-        widget.top, widget.opacity, widget.focus = top, opacity, focus
+        widget.top = top
+        widget.opacity = opacity
+        widget.focus = focus
         widget.set_prediction(prediction)
     return widget
 
@@ -79,7 +81,8 @@ class PredictionWidget(RedrawnWidget):
     def __init__(self, in_panel: bool = False) -> None:
         """A panel can make heat maps, and shows the guessed preprocessing itself."""
         super().__init__()
-        self._in_panel, self._thresholds = in_panel, (-1.0, -1.0)
+        self._in_panel = in_panel
+        self._thresholds = (-1.0, -1.0)
         self.observe(self._show_tensor, "tensor")
 
     def set_prediction(self, prediction: Prediction) -> None:
@@ -96,7 +99,8 @@ class PredictionWidget(RedrawnWidget):
     def redraw(self) -> None:
         if isinstance(self.prediction, Detections):
             self.prediction = self.prediction.with_thresholds(self.min_score, self.max_overlap)
-        prediction, look = self.prediction, Look(self._width, self.top, self.opacity, tuple(self.focus), self._height)
+        prediction = self.prediction
+        look = Look(self._width, self.top, self.opacity, tuple(self.focus), self._height)
         remarks = tuple(map(for_panel, prediction.notes)) if self._in_panel else prediction.remarks
         self._scene = scene = draw_prediction(prediction, look, remarks)
         self._photo, self._svg = (
@@ -117,7 +121,8 @@ class PredictionWidget(RedrawnWidget):
             self.tensor = int(number) + 1
         elif self._offers["heat"]:
             with self.hold_trait_notifications():
-                self.target, self.explained = int(number), True
+                self.target = int(number)
+                self.explained = True
 
     def scene(self) -> Scene:
         return self._scene if self.tensor is None else self.values.scene()

@@ -65,7 +65,11 @@ class ProfileWidget(RedrawnWidget):
         super().__init__()
         with self.changing():
             self._take(profile, against)
-            self.run, self.window, self.colour, self.tab, self.timeline = run, window, colour, tab, timeline
+            self.run = run
+            self.window = window
+            self.colour = colour
+            self.tab = tab
+            self.timeline = timeline
 
     def set_profile(self, profile: Profile, against: Profile | None = None) -> None:
         """Show another profile, whole. The selection and the tab stay."""
@@ -87,7 +91,8 @@ class ProfileWidget(RedrawnWidget):
 
     @traitlets.validate("run")
     def _check_run(self, proposal: dict[str, Any]) -> Any:
-        run, count = proposal["value"], max(len(profile.runs) for profile in self.profiles)
+        run = proposal["value"]
+        count = max(len(profile.runs) for profile in self.profiles)
         if run is not None and run not in range(count):
             raise InputError(f"there is no run {run}; the runs are numbered from 0 to {count - 1}")
         return run
@@ -119,7 +124,8 @@ class ProfileWidget(RedrawnWidget):
         if self.tab == "roofline":  # with no selection, which the script marks
             self._roofline = to_svg(roofline_scene(self.profiles, self._width, None, self.colour, self._height), None)
         if self._tab_for != self.tab:
-            self._tab_for, self.order = self.tab, ""
+            self._tab_for = self.tab
+            self.order = ""
             self._table = table_state(self._tab_table()) if self.tab in ("nodes", "types") else {}
             self._summary = [p.explain().splitlines() for p in self.profiles] if self.tab == "summary" else []
 

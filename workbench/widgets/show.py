@@ -45,7 +45,8 @@ def show(thing: object, *, ax: Any = None, **options: Any) -> Any:
         kinds = ", ".join(dict.fromkeys(kind for kind, _ in WIDGETS.values()))
         hint = "; for a model's file, use wb.show(wb.load(path))" if isinstance(thing, str | bytes) else ""
         raise InputError(f"wb.show cannot show this {type(thing).__name__}. It shows {kinds}{hint}")
-    kind, make = found[0], resolve_name(f"{__package__}.{found[1]}")
+    kind = found[0]
+    make = resolve_name(f"{__package__}.{found[1]}")
     known = [*list(signature(make).parameters)[1:], "ax"]
     for option in options:
         if option not in known:

@@ -36,7 +36,8 @@ class Sizes:
         self._signature: Signature | None = None
         with suppress(WorkbenchError):
             pipeline = Pipeline(model)
-            self.preprocessing, self._signature = pipeline.preprocessing, pipeline.feeder.signature
+            self.preprocessing = pipeline.preprocessing
+            self._signature = pipeline.feeder.signature
         self.form = {info.name: self._sizes(info) for info in model.inputs}
 
     def pipeline(self, texts: Mapping[str, Sequence[str]], **options: Any) -> Pipeline:
@@ -49,7 +50,8 @@ class Sizes:
 
     def feeds(self, texts: Mapping[str, Sequence[str]]) -> dict[str, Array]:
         """Seeded numbers from 0 to 1; but ones for an integer input, which is often an index or a mask."""
-        rng, feeds = np.random.default_rng(0), {}
+        rng = np.random.default_rng(0)
+        feeds = {}
         for info in self.model.inputs:
             words = " ".join(texts[info.name]).replace(",", " ").split()
             if not all(word.isdecimal() for word in words) or (
@@ -67,7 +69,8 @@ class Sizes:
         return feeds
 
     def _sizes(self, info: TensorInfo) -> list[Size]:
-        known, signature = self.preprocessing, self._signature
+        known = self.preprocessing
+        signature = self._signature
         if known and signature and info.name != signature.name:  # the pipeline fills it
             return [Size(f"axis {at}", str(size or ""), False) for at, size in enumerate(info.shape or ())]
         if known and signature:

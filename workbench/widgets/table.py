@@ -15,7 +15,8 @@ from workbench.widgets.sources import script, style
 
 
 def table_state(table: Table) -> dict[str, Any]:
-    cells, total = [table.cells(row) for row in table], table.cells(table.total) if table.total else None
+    cells = [table.cells(row) for row in table]
+    total = table.cells(table.total) if table.total else None
     widths = column_widths(table, [*cells, *filter(None, [total])])
     return {
         "columns": [

@@ -108,7 +108,8 @@ class TensorWidget(RedrawnWidget):
             if not is_alike:
                 self._start_afresh()
             if channel is not None:
-                self.mode, self.channel = "channel", channel
+                self.mode = "channel"
+                self.channel = channel
 
     def _take(self, planes: Planes) -> None:
         self._planes = planes
@@ -147,7 +148,8 @@ class TensorWidget(RedrawnWidget):
         picture = TensorPicture(planes, self._statistics[self.real], look, self.name, self._width, self._height)
         self._picture = picture
         self._svg, self._slice = to_svg(picture.scene, None), _visible_slice(picture)
-        single, filters = look.mode != "grid", planes.are_filters
+        single = look.mode != "grid"
+        filters = planes.are_filters
         self._offers = {
             "axes": self._axes_offered(),
             "modes": _modes(planes),
@@ -165,26 +167,32 @@ class TensorWidget(RedrawnWidget):
         rank = len(self.axes)
         if rank < 3:
             return []
-        plain, guess = plain_axes(rank), None if self._known_axes else axes_for(self._planes.array.shape)
+        plain = plain_axes(rank)
+        guess = None if self._known_axes else axes_for(self._planes.array.shape)
         titles = {axes: axes for axes in (*AXES[rank], self._known_axes or self.axes, self.axes)} | {plain: "matrices"}
         return [(axes, f"{title} (a guess)" if axes == guess else title) for axes, title in titles.items()]
 
     def _look(self) -> Look:
         """The traits, each brought within what this tensor has."""
-        planes, window = self._planes, None
+        planes = self._planes
+        window = None
         if self.window is not None:
             top, bottom, left, right = self.window
-            rows, columns = range(len(planes.rows))[top:bottom], range(len(planes.columns))[left:right]
+            rows = range(len(planes.rows))[top:bottom]
+            columns = range(len(planes.columns))[left:right]
             window = (rows.start, rows.stop, columns.start, columns.stop) if rows and columns else None
         mode = self.mode if self.mode in _modes(planes) else "channel"
-        item, channel = min(self.item, len(planes.items) - 1), min(self.channel, len(planes.channels) - 1)
+        item = min(self.item, len(planes.items) - 1)
+        channel = min(self.channel, len(planes.channels) - 1)
         image = self._image if self._known_axes in (None, self.axes) else None  # by other axes, cells are no places
         return Look(mode, item, channel, self.page, window, self.scale_each, self.real, image, self.opacity)
 
     def on_open(self, tile: int) -> None:
         item, channel, positions = self._picture.tiles[tile]
         with self.changing():
-            self.mode, self.item, self.channel = "picture" if positions.shape[-1] == 3 else "channel", item, channel
+            self.mode = "picture" if positions.shape[-1] == 3 else "channel"
+            self.item = item
+            self.channel = channel
 
     def on_zoom(self, rows: list[float], columns: list[float]) -> None:
         """Each is a stretch of what shows now, in fractions of it."""
@@ -209,7 +217,8 @@ def _visible_slice(picture: TensorPicture) -> dict[str, Any]:
     """What the script needs to tell the index and the value under the pointer, as binary."""
     if not picture.tiles:
         return {}
-    planes, positions = picture.planes, np.stack([tile.positions for tile in picture.tiles])
+    planes = picture.planes
+    positions = np.stack([tile.positions for tile in picture.tiles])
     stored = planes.stored[positions]
     return {
         "shape": planes.array.shape,

@@ -74,7 +74,9 @@ class Receiver(Widget):
 
     def on_cancel(self, problem: str = "") -> None:
         """Stop, and keep no part of a file. `problem` is why the browser could not read one."""
-        upload, self._upload, self._progress = self._upload, None, {}
+        upload = self._upload
+        self._upload = None
+        self._progress = {}
         for path in upload.paths if upload else ():
             path.unlink(missing_ok=True)
         if problem:
@@ -94,7 +96,8 @@ class Receiver(Widget):
                 self.advance(sum(upload.arrived), sum(upload.sizes))
                 self.send({"token": upload.token, "file": file, "start": start, "end": min(size, start + PIECE_BYTES)})
                 return
-        self._upload, self._progress = None, {}
+        self._upload = None
+        self._progress = {}
         try:
             self.receive(upload.paths)
         except WorkbenchError as problem:  # the user knows the files by their names, not by where they are kept

@@ -82,7 +82,8 @@ def mean_bias(got: Array, want: Array) -> float:
 
     Where zero is expected, the absolute error stands in for the relative one.
     """
-    error, size = np.abs(got - want), np.abs(want)
+    error = np.abs(got - want)
+    size = np.abs(want)
     near_zero = size < np.finfo(np.float32).eps
     counted = np.where(near_zero, error > 1e-5, error > 1e-8 + 1e-5 * size)
     return 100 * float(np.mean((error / np.where(near_zero, 1, size))[counted])) if counted.any() else 0.0
@@ -103,8 +104,10 @@ def _measure(name: str, got: Array, want: Array, tolerance: float) -> OutputAccu
     if got.dtype == FLOAT32:  # the "0.1" of a text file means the float32 nearest to it
         want = want.astype(FLOAT32)
     common = got.dtype if got.dtype == want.dtype else np.dtype(np.float64)
-    got, want = got.astype(common).ravel(), want.astype(common).ravel()
-    mismatches, finite = count_mismatches(got, want, tolerance), np.isfinite(got) & np.isfinite(want)
+    got = got.astype(common).ravel()
+    want = want.astype(common).ravel()
+    mismatches = count_mismatches(got, want, tolerance)
+    finite = np.isfinite(got) & np.isfinite(want)
     if count_mismatches(got[~finite], want[~finite]):
         return OutputAccuracy(name, np.inf, 0.0, mismatches, got.size)
     pair = got[finite].astype(np.float64), want[finite].astype(np.float64)

@@ -26,7 +26,8 @@ from workbench.tensors.fills import random_tensor
 from workbench.tensors.types import Array, TensorInfo, describe
 from workbench.wording import plural, printable, quantity
 
-FORMAT, VERSION = "nn-workbench benchmark", 1
+FORMAT = "nn-workbench benchmark"
+VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,7 +141,8 @@ def benchmark(
     for name, count, least in (("loops", loops, 1), ("warmup", warmup, 0)):
         if not isinstance(count, int | np.integer) or count < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {count!r}")
-    events, ends = event_names(counters), session.graph.inputs
+    events = event_names(counters)
+    ends = session.graph.inputs
     if inputs is None:
         inputs = random_inputs(_sized_inputs(session), seed)
     arrays = arrays_of(inputs, ends)
@@ -148,7 +150,9 @@ def benchmark(
 
     started = perf_counter_ns()
     outputs = session.run(feed)  # which also plans for these shapes and starts the threads
-    first_ns, plan, accuracy = perf_counter_ns() - started, session.plan, None
+    first_ns = perf_counter_ns() - started
+    plan = session.plan
+    accuracy = None
     if expected is not None:
         by_name = dict(zip(outputs.names, outputs, strict=True))
         accuracy = measure_accuracy(by_name, expected_arrays(expected, by_name), tolerance)

@@ -8,7 +8,8 @@ from workbench.display import Displayable
 from workbench.errors import InputError
 from workbench.wording import quantity
 
-_ROUNDS, _TURN_NS = 3, 30_000_000
+_ROUNDS = 3
+_TURN_NS = 30_000_000
 
 
 @dataclass(frozen=True, repr=False)

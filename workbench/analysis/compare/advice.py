@@ -77,7 +77,8 @@ class Adviser:
             raise InputError(
                 "advice needs a float model and its quantized form: wb.compare(float_model, int8_model, x)"
             )
-        self._pairing, self._errors = pairing, {frozenset[str](): error}
+        self._pairing = pairing
+        self._errors = {frozenset[str](): error}
         self._latest: Part | None = None
 
     def search(self, suspects: Sequence[Sequence[str]], budget: float, progress: Progress) -> Advice:
@@ -103,12 +104,14 @@ class Adviser:
             spared = False
             for name in kept[::-1]:
                 if meets(fewer := [other for other in kept if other != name]):
-                    kept, spared = fewer, True
+                    kept = fewer
+                    spared = True
         halves = bool(kept) and self._error(suspects[0]) <= self._error(()) / 2
         return self.prove(kept, budget, suspects[0][0] if halves else None)
 
     def prove(self, names: Collection[str], budget: float | None = None, culprit: str | None = None) -> Advice:
-        pairing, like = self._pairing, self._pairing.sessions[B]
+        pairing = self._pairing
+        like = self._pairing.sessions[B]
         model = as_model(self._graph(names), pairing.models[B].source)
         feeds = [pairing.named(B, feed) for feed in pairing.feeds]
         with model.compile(backends=like.backends, threads=like.threads) as session:
@@ -126,7 +129,8 @@ class Adviser:
         return replace(graph, output_names=alignment.names[B])
 
     def _error(self, names: Collection[str]) -> float:
-        pairing, key = self._pairing, frozenset(names)
+        pairing = self._pairing
+        key = frozenset(names)
         if key not in self._errors:
             run = Part(pairing.sessions[B], self._graph(key))
             actual = (pairing.real(B, run([*second.values()])) for _, second in pairing.feeds)

@@ -98,7 +98,8 @@ class Comparison(Displayable):
     """
 
     def __init__(self, pairing: Pairing, effects: bool, progress: Progress) -> None:
-        self._pairing, (self.a, self.b) = pairing, pairing.models
+        self._pairing = pairing
+        (self.a, self.b) = pairing.models
         self.outputs: Mapping[str, float] = pairing.output_errors()
         self.error = max(self.outputs.values())
         op_types = {node.name: node.op_type for node in self.a.source.nodes}
@@ -142,7 +143,8 @@ class Comparison(Displayable):
     @property
     def title(self) -> str:
         """What is compared with what."""
-        sessions, models = self._pairing.sessions, (self.a, self.b)
+        sessions = self._pairing.sessions
+        models = (self.a, self.b)
         traits = [
             [model.name for model in models],
             [

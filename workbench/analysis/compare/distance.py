@@ -25,15 +25,18 @@ class Distance:
         if expected.shape != actual.shape:
             self.noise = math.inf
             return
-        flags, widened = ["external_loop", "buffered", "zerosize_ok"], [np.float64] * 2
+        flags = ["external_loop", "buffered", "zerosize_ok"]
+        widened = [np.float64] * 2
         chunks = np.nditer([expected, actual], flags, op_dtypes=widened, casting="unsafe", buffersize=_CHUNK)  # type: ignore[call-overload]
         for x, y in chunks:
             with np.errstate(all="ignore"):
-                noise, signal = np.square(y - x).sum(), np.square(x).sum()
+                noise = np.square(y - x).sum()
+                signal = np.square(x).sum()
             if not np.isfinite(noise):
                 finite = np.isfinite(x) & np.isfinite(y)
                 agree = np.array_equal(x[~finite], y[~finite], equal_nan=True)
-                noise, signal = np.square(y[finite] - x[finite]).sum() if agree else np.inf, np.square(x[finite]).sum()
+                noise = np.square(y[finite] - x[finite]).sum() if agree else np.inf
+                signal = np.square(x[finite]).sum()
             self.noise, self.signal = self.noise + float(noise), self.signal + float(signal)
 
     def __float__(self) -> float:

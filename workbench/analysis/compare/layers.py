@@ -38,7 +38,8 @@ class Tap:
         """The least and the greatest number that the integers can stand for."""
         if self.quant is None:
             return None
-        (scales, zeros), integers = self.quant.arrays(1), np.iinfo(self.value.dtype)
+        (scales, zeros) = self.quant.arrays(1)
+        integers = np.iinfo(self.value.dtype)
         return float(((integers.min - zeros) * scales).min()), float(((integers.max - zeros) * scales).max())
 
     def real(self, stored: Array) -> Array:
@@ -48,7 +49,8 @@ class Tap:
 
     def stored(self, real: Array) -> Array:
         """The inverse of `real`, but for rounding."""
-        numbers, dtype = real.transpose(ops.TO_CHANNELS_FIRST.perm) if self.turned else real, self.value.dtype
+        numbers = real.transpose(ops.TO_CHANNELS_FIRST.perm) if self.turned else real
+        dtype = self.value.dtype
         return np.asarray(numbers if self.quant is None else ops.Quantize(self.quant, dtype).evaluate(numbers), dtype)
 
 
@@ -80,7 +82,8 @@ class Layer:
     @property
     def inherits_rounding(self) -> bool:
         """Whether the second model only selects among integers here, which were rounded by the layer before."""
-        quant, work = self.taps[B].quant, [node.op for node in self.nodes[B] if not _converts(node)]
+        quant = self.taps[B].quant
+        work = [node.op for node in self.nodes[B] if not _converts(node)]
         return quant is not None and all(map(selects, work)) and all(x.taps[B].quant == quant for x in self.reads)
 
 
@@ -134,7 +137,8 @@ def _end_taps(a: Model, first: str, b: Model, second: str) -> tuple[Tap, Tap]:
         inner = TensorInfo(name, value.shape, value.dtype, quant=value.type.quant)
         return next((end for end in (*model.inputs, *model.outputs) if end.name == name), inner)
 
-    x, y = info(a, first), info(b, second)
+    x = info(a, first)
+    y = info(b, second)
     taps = (
         Tap(a.graph.tensors[first], x.quant, (x.layout, y.layout) == ("NCHW", "NHWC")),
         Tap(b.graph.tensors[second], y.quant, (x.layout, y.layout) == ("NHWC", "NCHW")),
@@ -153,7 +157,8 @@ def _shared(a: Model, b: Model, graphs: tuple[Graph, Graph]) -> Iterator[tuple[s
         other = name + CHANNELS_FIRST if name + CHANNELS_FIRST in theirs else name if name in theirs else plain
         if other not in theirs or (other == name and name + CHANNELS_FIRST in ours):
             continue
-        first, second = _tap(graphs[A], value), _tap(graphs[B], theirs[other])
+        first = _tap(graphs[A], value)
+        second = _tap(graphs[B], theirs[other])
         if first is None or second is None:
             continue
         # A range that stops at zero does a Relu's work, so such integers are compared with what the Relu gives.
@@ -172,14 +177,16 @@ def _tap(graph: Graph, value: Value) -> Tap | None:
         return Tap(value, value.type.quant) if value.type.quant else None
     if (maker := made_by(value, ops.Dequantize)) is not None and isinstance(maker.op, ops.Dequantize):
         return Tap(maker.inputs[0], maker.op.quant)
-    here, only_clamps = value, True
+    here = value
+    only_clamps = True
     while (reader := graph.sole_reader(here)) is not None:
         if isinstance(reader.op, ops.Quantize):
             return Tap(reader.output, reader.op.quant) if only_clamps else None
         others = [x for x in reader.inputs if x is not here and x.constant is None]
         if not isinstance(reader.op, ops.Elementwise) or not all(x.producer and _is_weight(x.producer) for x in others):
             break
-        here, only_clamps = reader.output, only_clamps and isinstance(reader.op, ops.Relu | ops.Clip)
+        here = reader.output
+        only_clamps = only_clamps and isinstance(reader.op, ops.Relu | ops.Clip)
     return Tap(value)
 
 
@@ -204,7 +211,9 @@ def _fit(*taps: Tap) -> bool:
 
 def _upstream(value: Value, known: Mapping[Value, Layer], order: Mapping[Node, int]) -> tuple[list[Node], list[Layer]]:
     """The nodes between `value` and the known tensors before it, and the layers of those."""
-    waiting, nodes, reads = [value], set(), []
+    waiting = [value]
+    nodes = set()
+    reads = []
     while waiting:
         here = waiting.pop()
         if here in known:

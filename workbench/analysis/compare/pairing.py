@@ -66,7 +66,8 @@ class Pairing:
 
     def walk(self, effects: bool, progress: Progress) -> Iterator[tuple[Layer, Tally]]:
         """Run both models a layer at a time, letting each tensor go when its last reader has run."""
-        layers, outputs = self.alignment.layers, set(self.alignment.outputs.values())
+        layers = self.alignment.layers
+        outputs = set(self.alignment.outputs.values())
         last_read = {earlier: at for at, layer in enumerate(layers) for earlier in layer.reads}
         held = [(dict(first), dict(second)) for first, second in self.feeds]
         for at, layer in enumerate(counted(layers, "Comparing", progress)):
@@ -85,27 +86,34 @@ class Pairing:
             graph = splice(layer.reads, reads, {layer: side}, {layer.tensor: layer}, side, exact=True)
             return Part(self.sessions[side], graph)
 
-        parts, (ours, theirs), tally, alone = (part(A, A), part(B, B), part(A, B)), layer.taps, Tally(), []
+        parts = (part(A, A), part(B, B), part(A, B))
+        (ours, theirs) = layer.taps
+        tally = Tally()
+        alone = []
         for first, second in held:
             stored = [
                 run([side[x] for x in layer.reads])[0] for run, side in zip(parts, (first, second, first), strict=True)
             ]
             first[layer], second[layer] = stored[:2]
-            expected, actual, local = ours.real(stored[0]), theirs.real(stored[1]), theirs.real(stored[2])
+            expected = ours.real(stored[0])
+            actual = theirs.real(stored[1])
+            local = theirs.real(stored[2])
             rounded = expected if ours.form == theirs.form else theirs.real(theirs.stored(expected))
             tally.built_up.add(expected, actual)
             tally.added.add(rounded if layer.inherits_rounding else expected, local)
             tally.rounding.add(expected, rounded)
             tally.values = tally.values[A] + Histogram.of(expected), tally.values[B] + Histogram.of(actual)
             if theirs.quant and theirs.limits:
-                (low, high), slack = theirs.limits, max(theirs.quant.scale) / 2
+                (low, high) = theirs.limits
+                slack = max(theirs.quant.scale) / 2
                 tally.clipped += int(np.count_nonzero((expected < low - slack) | (expected > high + slack)))
             alone.append(stored[2] if ours.form == theirs.form else ours.stored(local))
         return tally, alone
 
     def _effect(self, at: int, held: Sequence[Held], alone: Sequence[Array]) -> float:
         """Finish the first model's run twice: from this layer's own result, and from the second model's."""
-        layer, later = self.alignment.layers[at], self.alignment.layers[at + 1 :]
+        layer = self.alignment.layers[at]
+        later = self.alignment.layers[at + 1 :]
         if any(layer in first and first[layer].shape != y.shape for first, y in zip(held, alone, strict=True)):
             return np.inf
         finish = Part(self.sessions[A], splice(held[0], A, dict.fromkeys(later, A), self.alignment.outputs, A))

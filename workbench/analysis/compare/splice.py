@@ -52,7 +52,8 @@ class _Splicer(GraphBuilder):
         for node in layer.nodes[side]:
             if all(y in copies for y in node.outputs):  # it serves an earlier layer too
                 continue
-            inputs, self.origin = [copies.get(x, x) for x in node.inputs], node.origin
+            inputs = [copies.get(x, x) for x in node.inputs]
+            self.origin = node.origin
             if isinstance(node.op, ops.Dequantize) and inputs[0] in self._unrounded:
                 copies[node.output] = self._unrounded[inputs[0]]
                 continue
@@ -62,7 +63,8 @@ class _Splicer(GraphBuilder):
 
     def tensor(self, layer: Layer, side: Side) -> Value:
         """A layer's tensor, in the form in which this side's model holds it."""
-        wanted, other = layer.taps[side], B if side == A else A
+        wanted = layer.taps[side]
+        other = B if side == A else A
         if wanted.value.constant is not None:
             return wanted.value
         if wanted.value not in self._copies[side]:
@@ -72,7 +74,8 @@ class _Splicer(GraphBuilder):
         return self._copies[side][wanted.value]
 
     def _converted(self, layer: Layer, x: Value, side: Side) -> Value:
-        wanted, held = layer.taps[side], layer.taps[B if side == A else A]
+        wanted = layer.taps[side]
+        held = layer.taps[B if side == A else A]
         owner = next(iter(layer.origin), layer.tensor)
         if held.quant is not None:
             self.origin = (f"{owner}/dequantize",)
@@ -85,7 +88,8 @@ class _Splicer(GraphBuilder):
         x = x if x.dtype == dtype else self.add(ops.Cast(dtype), x)
         if wanted.quant is None:
             return x
-        maker, self.origin = wanted.value.producer, (f"{owner}/quantize",)
+        maker = wanted.value.producer
+        self.origin = (f"{owner}/quantize",)
         own = (
             maker.op if maker and isinstance(maker.op, ops.Quantize) else ops.Quantize(wanted.quant, wanted.value.dtype)
         )

@@ -71,7 +71,8 @@ class Findings:
 
     @cached_property
     def scores(self) -> Scores:
-        task, judged = self.results.task, self._rows(judged=True)
+        task = self.results.task
+        judged = self._rows(judged=True)
         first = next(judged, None)
         return task.describe(self._rows(judged=False)) if first is None else task.score(chain([first], judged))
 
@@ -94,7 +95,8 @@ class Findings:
 
     def _rows(self, judged: bool) -> Iterator[Row]:
         """With the names of the columns as the task has them."""
-        task, answering = self.results.task, SECOND if self.is_comparison else self.ending
+        task = self.results.task
+        answering = SECOND if self.is_comparison else self.ending
         names = {name: name + answering for name in task.answers} | {name: name + self.ending for name in task.verdicts}
         for row in self.results.rows():
             if not row["problem"] and (not judged or row["label"] or self.is_comparison):
@@ -116,9 +118,15 @@ class Evaluation(Displayable):
     """
 
     def __init__(self, results: Results, pipelines: Sequence[Pipeline] = ()) -> None:
-        self.path, self.pipelines, self._results = results.path, tuple(pipelines), results
-        self.task, self.labels, self.folder = results.record.task, results.task.labels, results.folder
-        self.images, self._unlabelled, problems = 0, 0, []
+        self.path = results.path
+        self.pipelines = tuple(pipelines)
+        self._results = results
+        self.task = results.record.task
+        self.labels = results.task.labels
+        self.folder = results.folder
+        self.images = 0
+        self._unlabelled = 0
+        problems = []
         for row in results.rows():
             self.images += 1
             if row["problem"]:

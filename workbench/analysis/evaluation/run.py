@@ -174,7 +174,8 @@ def _pipelines(given: object) -> list[Pipeline]:
 
 
 def _common(trials: Sequence[Trial], pipelines: Sequence[Pipeline]) -> Trial:
-    first, last = trials[0], trials[-1]
+    first = trials[0]
+    last = trials[-1]
     if first.task != last.task:
         raise InputError(f"the two pipelines cannot be compared: their tasks are {first.task} and {last.task}")
     differ = first.labels != last.labels and (len(first.labels) != len(last.labels) or pipelines[-1].labels)

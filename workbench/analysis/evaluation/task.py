@@ -116,13 +116,15 @@ class Task(ABC):
 
     def class_table(self, confusion: Confusion, counted: str, overall: Column) -> Table:
         """Each class that was expected or predicted. A ratio of nothing to nothing is None."""
-        expected, predicted = Counter[int](), Counter[int]()
+        expected = Counter[int]()
+        predicted = Counter[int]()
         for (truth, guess), count in confusion.items():
             expected[truth] += count
             predicted[guess] += count
         rows = []
         for index in sorted({*expected, *predicted}):
-            hits, both = confusion[index, index], expected[index] + predicted[index]
+            hits = confusion[index, index]
+            both = expected[index] + predicted[index]
             ratios = {"precision": ratio(hits, predicted[index]), "recall": ratio(hits, expected[index])}
             ratios |= {"f1": 2 * hits / both, "iou": hits / (both - hits)}
             counts = {"expected": expected[index], "predicted": predicted[index]}

@@ -100,7 +100,8 @@ class AxisMap:
         op = node.op.product if isinstance(node.op, IntegerProduct) else node.op
         if not node.inputs or isinstance(op, ops.Foreign) or not all(x.type.is_static for x in node.inputs):
             return []
-        x, sizes = self._of(node.inputs[0]), node.output.sizes
+        x = self._of(node.inputs[0])
+        sizes = node.output.sizes
         if isinstance(op, _KEEPS_SHAPE):
             return [x]
         if isinstance(op, _ELEMENTWISE):
@@ -218,7 +219,8 @@ def _windowed(op: ops.Convolution | ops.Pool | ops.BlockShuffle, x: Axes, sizes:
     """A window with too little padding loses a margin, which is taken to be the same on both sides."""
     planar: list[Axis] = []
     for at, role in enumerate("HW"):
-        axis, size = x[2 + at], sizes[2 + at]
+        axis = x[2 + at]
+        size = sizes[2 + at]
         if _leading(axis).role not in ("H", "W"):
             axis = (Digit(_size(axis), role),)
         if isinstance(op, ops.BlockShuffle):
@@ -234,7 +236,8 @@ def _windowed(op: ops.Convolution | ops.Pool | ops.BlockShuffle, x: Axes, sizes:
 
 def _kept(axis: Axis, indices: range) -> Axis:
     """A slice of an axis. Indices outside it are padding."""
-    size, digit = _size(axis), _leading(axis)
+    size = _size(axis)
+    digit = _leading(axis)
     if indices == range(size):
         return axis
     if len(axis) == 1 and digit.patches and indices.step == 1:

@@ -43,7 +43,8 @@ def dump_tensors(folder: FilePath, *names: str) -> Callback:
 
     `names` choose them as in `print_tensors`.
     """
-    matches, place = matcher(names), make_folder(folder)
+    matches = matcher(names)
+    place = make_folder(folder)
 
     def callback(node: NodeCall) -> None:
         for name, array in _chosen(node, matches).items():

@@ -48,8 +48,11 @@ class Fields:
     """The layers of a pipeline's model, at the sizes that one picture gives them."""
 
     def __init__(self, pipeline: Pipeline, image: ImageSource) -> None:
-        model, prepared = pipeline.model, pipeline.preprocess(image)
-        self._session, self._feeds, tensor = pipeline.session, prepared.feeds, pipeline.preprocessing(prepared.image)
+        model = pipeline.model
+        prepared = pipeline.preprocess(image)
+        self._session = pipeline.session
+        self._feeds = prepared.feeds
+        tensor = pipeline.preprocessing(prepared.image)
         self.graph = graph = specialise(model.graph, [self._feeds[name].shape for name in model.source.inputs])
         given = next(x for x in graph.inputs if np.array_equal(self._feeds[x.name], tensor))
         self.input = Layer(given.name, given, pipeline.preprocessing.layout)
@@ -85,5 +88,6 @@ class Fields:
 
 def bounding_box(mask: Array) -> tuple[int, int, int, int]:
     """The top row, left column, height and width of what is true in `mask`."""
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    rows = np.flatnonzero(mask.any(1))
+    columns = np.flatnonzero(mask.any(0))
     return (int(rows[0]), int(columns[0]), int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1) if rows.size else (0,) * 4

@@ -31,7 +31,8 @@ class Reach:
 
 def follow_back(graph: Graph, start: Value, mask: Array) -> Reach:
     """From the elements of `start` that `mask` marks, in a graph whose input sizes are known."""
-    masks, assumed = {start: mask}, list[Node]()
+    masks = {start: mask}
+    assumed = list[Node]()
     for node in reversed(graph.nodes):
         if not any(y in masks for y in node.outputs) or all(x.constant is not None for x in node.inputs):
             continue
@@ -49,7 +50,9 @@ def follow_back(graph: Graph, start: Value, mask: Array) -> Reach:
 
 def _read_by(node: Node, results: Sequence[Array]) -> list[Array] | None:
     """Masks of the node's first inputs, for those of its results; the other inputs are read whole. None if unknown."""
-    op, x, mask = node.op, node.inputs[0], results[0]
+    op = node.op
+    x = node.inputs[0]
+    mask = results[0]
     if isinstance(op, _SAME_PLACE):
         return [_unbroadcast(mask, each) for each in node.inputs]
     if isinstance(op, ops.BatchNorm):
@@ -95,19 +98,22 @@ def _by_group(mask: Array, groups: int, channels: int) -> Array:
 
 
 def _convolution(op: ops.Convolution, node: Node, mask: Array) -> Array:
-    sizes, weights = node.inputs[0].sizes[2:], node.inputs[1].sizes
+    sizes = node.inputs[0].sizes[2:]
+    weights = node.inputs[1].sizes
     window = op.window(weights)
     if not isinstance(op, ops.ConvTranspose):
         return _spread(mask, window, sizes)
     # Each input adds a whole kernel to the result, so it is needed if a plain window finds a marked element there.
-    cuts, mask = op.cuts(weights), np.broadcast_to(mask, (*mask.shape[:2], *node.output.sizes[2:]))
+    cuts = op.cuts(weights)
+    mask = np.broadcast_to(mask, (*mask.shape[:2], *node.output.sizes[2:]))
     whole = ops.Pad().evaluate(mask, np.array([(0, 0), (0, 0), *cuts]).T.ravel(), ~_ALL)
     return np.asarray(np.any([whole[window.reached(cell, sizes)] for cell in np.ndindex(*window.kernel)], 0))
 
 
 def _spread(mask: Array, window: Window, sizes: Sequence[int]) -> Array:
     """The cells under the marked windows."""
-    counts, starts = window.counts(sizes), [before for before, _ in window.pads(sizes)]
+    counts = window.counts(sizes)
+    starts = [before for before, _ in window.pads(sizes)]
     room = zip(counts, window.strides, window.spans, starts, sizes, strict=True)
     padded = np.zeros((*mask.shape[:2], *(n * step + span + start + size for n, step, span, start, size in room)), bool)
     for cell in np.ndindex(*window.kernel):

@@ -10,7 +10,8 @@ from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 
-PROFILE_NS, MOST_RUNS = 500_000_000, 10
+PROFILE_NS = 500_000_000
+MOST_RUNS = 10
 HELD_BYTES = 160_000_000  # of activations; enough for all of ResNet-50's
 
 
@@ -35,7 +36,9 @@ class Run:
         self._pictures = {info.name: info.layout for info in model.inputs if info.layout}
         if layout is not None:
             self._pictures |= {name: layout for name, array in feeds.items() if array.ndim == len(layout)}
-        self.session, self.feeds, self.profile = session, feeds, profile
+        self.session = session
+        self.feeds = feeds
+        self.profile = profile
         self.plan = profile.plan or session.plan
         live = (node for node in model.source.nodes if self.plan.fates[node.name] in ("step", "aliased"))
         types = {

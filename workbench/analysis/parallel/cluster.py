@@ -113,7 +113,8 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
     """Unpacks in the first task rather than in `setup`, which would keep the worker from answering the scheduler."""
 
     def __init__(self, parcel: bytes, on_host: Mapping[str, int]) -> None:
-        self._parcel, self._on_host = parcel, on_host
+        self._parcel = parcel
+        self._on_host = on_host
 
     def setup(self, worker: Any) -> None:
         on_host = self._on_host.get(get_address_host(worker.address), 0)
@@ -137,7 +138,9 @@ class _Batch:
     """One task. As arguments, the items would be searched by Dask for tuples that look like tasks of its own."""
 
     def __init__(self, plugin: str, work: Callable[[Any, Any], Any], items: list[Any]) -> None:
-        self._plugin, self._work, self._items = plugin, work, items
+        self._plugin = plugin
+        self._work = work
+        self._items = items
 
     def __call__(self) -> list[Any]:
         state = get_worker().plugins[self._plugin].state()

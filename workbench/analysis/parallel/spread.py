@@ -78,8 +78,10 @@ class _Threads(Generic[State]):
     """Several narrow sessions outrun one wide one, whose threads would all wait for one that a decoder displaced."""
 
     def __init__(self, prepare: Callable[[int], State], threads: int, copies: int) -> None:
-        self._prepare, self._share = prepare, math.ceil(threads / copies)
-        self._count, self._own = threads // self._share, threading.local()
+        self._prepare = prepare
+        self._share = math.ceil(threads / copies)
+        self._count = threads // self._share
+        self._own = threading.local()
         self._pool = ThreadPoolExecutor(self._count, "workbench-spread")
 
     def map(

@@ -58,7 +58,8 @@ def quantize(
     network = model_in(model)
     if weight_bits not in range(2, 9):
         raise InputError(f"weight_bits must be from 2 to 8, not {weight_bits!r}")
-    range_of, kept = _method(method, percentile), [keep_float] if isinstance(keep_float, str) else list(keep_float)
+    range_of = _method(method, percentile)
+    kept = [keep_float] if isinstance(keep_float, str) else list(keep_float)
     node_names = {node.name for node in network.source.nodes}
     kept = [whole_name(name, node_names) for name in kept]
     check_names(kept, (node.name for node in network.source.nodes), "node")
@@ -123,8 +124,11 @@ class _Quantizer(GraphBuilder):
         self, rounding: Rounding, quants: Mapping[Value, Quant], calibration: Calibration, per_channel: bool, reach: int
     ) -> None:
         super().__init__()
-        self._rounding, self._quants, self._calibration = rounding, quants, calibration
-        self._per_channel, self._reach = per_channel, reach
+        self._rounding = rounding
+        self._quants = quants
+        self._calibration = calibration
+        self._per_channel = per_channel
+        self._reach = reach
         self._copies: dict[Value, Value] = {}  # what float nodes read
         self._rounded: dict[Value, Value] = {}  # what integer nodes read
 
@@ -156,16 +160,20 @@ class _Quantizer(GraphBuilder):
         self.origin = (f"{owner}/quantize",)
         integers = self.add(ops.Quantize(self._quants[old], UINT8), new)
         self._rounded[old] = rounded = self._dequantized(integers, self._quants[old], f"{owner}/dequantize")
-        integers.name, rounded.name = f"{old.name}/quantized", f"{old.name}/rounded"
+        integers.name = f"{old.name}/quantized"
+        rounded.name = f"{old.name}/rounded"
         if old in self._rounding.inside:
-            self._copies[old], new.name, rounded.name = rounded, f"{old.name}/unrounded", old.name
+            self._copies[old] = rounded
+            new.name = f"{old.name}/unrounded"
+            rounded.name = old.name
 
     def _weights(self, node: Node, name: str) -> list[Value]:
         """Symmetric int8 weights; and for a convolution an int32 bias, in the steps of their sums."""
         x, weights, *given = node.inputs[0], *(np.asarray(each.data) for each in node.inputs[1:])
         if not all(np.isfinite(each).all() for each in (weights, *given)):
             raise ModelError(f"the weights of node {name!r} hold NaN or infinity; name it in keep_float=")
-        axis, step = int(isinstance(node.op, ops.MatMul)), self._quants[x].scale[0]
+        axis = int(isinstance(node.op, ops.MatMul))
+        step = self._quants[x].scale[0]
         peaks = np.abs(weights).max(tuple(other for other in range(weights.ndim) if other != axis))
         bias = given[0].astype(np.float64) if given else np.zeros(len(peaks))
         scales = np.maximum(np.where(peaks > 0, peaks, peaks.max()) / self._reach, SMALLEST_SCALE)
@@ -185,7 +193,8 @@ class _Quantizer(GraphBuilder):
         steps = np.rint(data / scales)
         integers = self.constant(np.ascontiguousarray(steps, dtype), quant=quant)
         real = self._dequantized(integers, quant, origin)
-        integers.name, real.name = f"{name or origin}/quantized", name or origin
+        integers.name = f"{name or origin}/quantized"
+        real.name = name or origin
         return real, steps * scales
 
     def _dequantized(self, integers: Value, quant: Quant, origin: str) -> Value:

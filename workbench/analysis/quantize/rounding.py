@@ -114,7 +114,8 @@ def selects(op: Op) -> bool:
 
 
 def _role(node: Node) -> Literal["product", "selection", "mixture", "function"] | None:
-    op, operands = node.op, _operands(node)
+    op = node.op
+    operands = _operands(node)
     if not operands or any(x.dtype != FLOAT32 for x in (*operands, *node.outputs)):
         return None
     if isinstance(op, ops.Conv | ops.MatMul):

@@ -86,14 +86,17 @@ def _run(flags: Mapping[str, Any], name: str) -> None:
 
 
 def _shapes(model: "Model", flags: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    names, flag = [x.name for x in model.inputs], "inputShape" if flags["inputShape"] else "inputShapes"
+    names = [x.name for x in model.inputs]
+    flag = "inputShape" if flags["inputShape"] else "inputShapes"
     if not flags[flag]:
         return {}
     if flag == "inputShape":
         parts = [part.strip().rpartition(":") for part in flags[flag].split(";") if part.strip()]
-        given, sizes = [part[0] for part in parts], [part[2] for part in parts]
+        given = [part[0] for part in parts]
+        sizes = [part[2] for part in parts]
     else:
-        given, sizes = names, flags[flag].split(":")
+        given = names
+        sizes = flags[flag].split(":")
     if sorted(given) != sorted(names) or len(sizes) != len(names):
         raise InputError(f"--{flag}={flags[flag]} must have one shape for each input: {', '.join(map(repr, names))}")
     return {name: parse_sizes(text, f"--{flag}", "1,32,32,3") for name, text in zip(given, sizes, strict=True)}
@@ -185,12 +188,14 @@ def _mark_performance(session: "Session", feed: Mapping[str, "Array"], flags: Ma
     from workbench.runtime.nans import refuse_nans
 
     refuse_nans(session, feed, session.run(feed))
-    timed, events = flags["timeProfiling"], dict[str, str]()
+    timed = flags["timeProfiling"]
+    events = dict[str, str]()
     if flags["perfProfiling"] and timed:
         complain("note", "--timeProfiling takes the place of --perfProfiling")
     elif flags["perfProfiling"]:
         events = PERF_EVENTS.get(flags["perfEvent"], PERF_EVENTS["CYCLE"])
-    loops, cores = flags["loopCount"], _cores(flags)
+    loops = flags["loopCount"]
+    cores = _cores(flags)
     say("Running warm up loops...\nRunning benchmark loops...")
     result = benchmark(
         session, feed, loops=loops, warmup=flags["warmUpLoopCount"], cores=cores, profile=timed, counters=events
@@ -213,13 +218,15 @@ def _cores(flags: Mapping[str, Any]) -> Sequence[int] | None:
         speeds = {core: int(file.read_text()) for core, file in files.items()}
     if not flags["cpuBindMode"] or len(set(speeds.values())) < 2:
         return None
-    top, middle = max(speeds.values()), flags["cpuBindMode"] == 2
+    top = max(speeds.values())
+    middle = flags["cpuBindMode"] == 2
     return sorted(speeds, key=lambda core: (middle and speeds[core] == top, -speeds[core]))
 
 
 def _print_tables(profile: "Profile", events: Mapping[str, str]) -> None:
     """By node and by type: counters if there are `events`, else times. Fused nodes are one, named for the first."""
-    loops, shares = len(profile.runs), [share for share in profile.shares if share.steps]
+    loops = len(profile.runs)
+    shares = [share for share in profile.shares if share.steps]
     kernel_ms = sum(share.mean_ns for share in shares) / 1e6
     for heading in ("opName", "opType"):
         groups = defaultdict(list)
@@ -228,7 +235,8 @@ def _print_tables(profile: "Profile", events: Mapping[str, str]) -> None:
         titles = [f"{title}({unit})" for title in events.values() for unit in "k%"]
         rows = [[heading, *(titles or ["avg(ms)", "percent", "calledTimes", "opTotalTime"])]]
         for name, group in sorted(groups.items()):
-            cells, ms = [], sum(share.mean_ns for share in group) / 1e6
+            cells = []
+            ms = sum(share.mean_ns for share in group) / 1e6
             for counts in profile.counters.values():
                 count = sum(counts[step.index] for share in group for step in share.steps)
                 cells += [f"{count / 1000:.2f}", f"{count / (sum(counts) or 1):f}"]

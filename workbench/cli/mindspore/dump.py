@@ -65,7 +65,8 @@ class Dump:
         from workbench.passes.image_layout import image_layout
         from workbench.tensors.files import write_tensor
 
-        folder, sources = make_folder(self.folder), {node.name: node for node in model.source.nodes}
+        folder = make_folder(self.folder)
+        sources = {node.name: node for node in model.source.nodes}
         if self.nodes == []:
             complain("note", 'nothing is dumped, as "dump_mode" is 1 and "kernels" is empty')
         for name in self.nodes or ():
@@ -74,7 +75,8 @@ class Dump:
         words = {word.lower(): word for word in DTYPE_WORDS}
 
         def save(node: "NodeCall") -> None:
-            source, stem = sources[node.name], re.sub(r"[/\\]", ".", node.name)
+            source = sources[node.name]
+            stem = re.sub(r"[/\\]", ".", node.name)
             ends = {"input": (source.inputs, node.inputs), "output": (source.outputs, node.outputs)}
             for side in self.sides if self.nodes is None or node.name in self.nodes else ():
                 names, arrays = ends[side]

@@ -11,7 +11,8 @@ from workbench.graph.source import SourceGraph, SourceNode, SourceTensor
 from workbench.tensors.types import FLOAT32, Array, Shape, TensorType
 from workbench.wording import some
 
-INPUT, OUTPUT = "pixel_values", "logits"
+INPUT = "pixel_values"
+OUTPUT = "logits"
 
 _OPSET = 20
 _ONNX_FLOAT = 1

@@ -70,7 +70,8 @@ def of_timm(net: Network) -> ResNet:
     def block(stage: int, index: int) -> Block:
         path = f"layer{stage + 1}.{index}"
         units = [Unit(f"{path}.conv{at}", f"{path}.bn{at}", f"{path}.act{at}") for at in (1, 2, 3)]
-        units, stride = [unit for unit in units if net.has(unit.conv)], 2 if stage and index == 0 else 1
+        units = [unit for unit in units if net.has(unit.conv)]
+        stride = 2 if stage and index == 0 else 1
         first, second, third = (f"{path}.downsample.{at}" for at in range(3))
         shortcut = (Unit(second, third), first) if net.has(third) else (Unit(first, second), "")
         return Block(path, units, stride, len(units) - 2, *shortcut)
@@ -105,7 +106,8 @@ def _residual(net: Network, x: str, block: Block) -> str:
         y = _squeeze_excite(net, y, f"{block.path}.se")
     stride = block.stride
     if block.shortcut_pool and stride > 1:
-        x, stride = net.add("AveragePool", block.shortcut_pool, x, kernel_shape=(2, 2), strides=(2, 2), ceil_mode=1), 1
+        x = net.add("AveragePool", block.shortcut_pool, x, kernel_shape=(2, 2), strides=(2, 2), ceil_mode=1)
+        stride = 1
     if net.has(block.shortcut.conv):
         x = _conv_norm(net, x, block.shortcut, stride)
     return net.add("Relu", f"{block.path}.relu", net.add("Add", f"{block.path}.add", y, x))
@@ -125,5 +127,6 @@ def _conv_norm(net: Network, x: str, unit: Unit, stride: int, groups: int = 1) -
 
 def _conv(net: Network, x: str, module: str, stride: int = 1, groups: int = 1) -> str:
     kernel = net.filters(module)[2:]
-    inputs, pads = (x, *net.parameters(module)), tuple(size // 2 for size in kernel) * 2
+    inputs = (x, *net.parameters(module))
+    pads = tuple(size // 2 for size in kernel) * 2
     return net.add("Conv", module, *inputs, kernel_shape=kernel, strides=(stride, stride), pads=pads, group=groups)

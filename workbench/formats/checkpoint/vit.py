@@ -61,7 +61,8 @@ class VisionTransformer:
 
 
 def _embed(net: Network) -> str:
-    path, kernel = "vit.embeddings", net.filters(_PATCHES)[2:]
+    path = "vit.embeddings"
+    kernel = net.filters(_PATCHES)[2:]
     x = net.add("Conv", _PATCHES, INPUT, *net.parameters(_PATCHES), kernel_shape=kernel, strides=kernel)
     x = net.add("Transpose", f"{path}.patches", net.reshape(f"{path}.flatten", x, [0, 0, -1]), perm=(0, 2, 1))
     batch = net.add("Shape", f"{path}.batch", INPUT, end=1)

@@ -36,7 +36,9 @@ def read_weights(data: bytes) -> dict[str, Array]:
 def _view(data: bytes, start: int, name: str, entry: dict[str, Any]) -> Array:
     if entry["dtype"] not in _DTYPES:
         raise UnsupportedError(f"weight {name!r} has the element type {entry['dtype']}, which is not supported")
-    dtype, (first, last), count = np.dtype(_DTYPES[entry["dtype"]]), entry["data_offsets"], math.prod(entry["shape"])
+    dtype = np.dtype(_DTYPES[entry["dtype"]])
+    (first, last) = entry["data_offsets"]
+    count = math.prod(entry["shape"])
     require(0 <= first <= last == first + count * dtype.itemsize, f"the bytes of {name!r} do not fit its shape")
     require(start + last <= len(data), f"its safetensors file is cut short, within {name!r}; fetch it again")
     return np.frombuffer(data, dtype, count, start + first).reshape(entry["shape"])

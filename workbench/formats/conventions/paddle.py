@@ -19,7 +19,8 @@ Steps: TypeAlias = dict[str, dict[str, Any]]  # the options of each step, by its
 
 _NAMES = "inference.yml", "infer_cfg.yml", "deploy.yaml"
 _INPUT_NAMES = {"x", "image", "inputs"}  # by which a conversion to ONNX is known
-_IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_IMAGENET_MEAN = [0.485, 0.456, 0.406]
+_IMAGENET_STD = [0.229, 0.224, 0.225]
 _INTERPOLATIONS = {
     "0": "nearest",
     "1": "bilinear",
@@ -151,9 +152,11 @@ def _with_colours(hints: ImageHints, steps: Steps, usual_mean: float | None) -> 
         return replace(hints, mean=(0.0,), std=(1.0,))
     numerator, _, denominator = (options.get("scale") or "1/255").partition("/")  # often written as `1./255.`
     scale = float(numerator) / float(denominator or 1) if is_on(options.get("is_scale", True)) else 1
-    mean, std = options.get("mean", usual_mean or _IMAGENET_MEAN), options.get("std", usual_mean or _IMAGENET_STD)
+    mean = options.get("mean", usual_mean or _IMAGENET_MEAN)
+    std = options.get("std", usual_mean or _IMAGENET_STD)
     if options.get("norm_type", "").lower() == "none":
-        mean, std = 0, 1
+        mean = 0
+        std = 1
     mean, std = (tuple(round(float(item) / scale, 4) for item in np.ravel(items)) for items in (mean, std))
     if is_on(steps.get("Permute", {}).get("to_bgr")):  # which comes after the scaling
         return replace(hints, channels="BGR", mean=mean[::-1], std=std[::-1])

@@ -28,7 +28,8 @@ _TASKS = {
 }
 _PROPERTIES = ("model_type", "problem_type", "depth_estimation_type")  # which the heads read
 _FILTERS: dict[Any, str] = dict(enumerate(("nearest", "lanczos", "bilinear", "bicubic")))  # by Pillow's numbers
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
 _LARGEST_CROPPED = 383  # ConvNeXt's processor, which ResNets use, stretches to any larger size
 # To these processors, a size that is one number is that of the short side. To the others it is a square.
 _BY_SHORT_SIDE = re.compile("ConvNext|CLIP|Bit|MobileNet|MobileViT|Levit|PoolFormer|Detr|Yolos")

@@ -33,7 +33,8 @@ def adaptive_pool(b: GraphBuilder, x: Value, area: Sequence[int], *, maximum: bo
 def _along(b: GraphBuilder, x: Value, axis: int, size: int, count: int, maximum: bool) -> Value:
     """A window that is shorter than the longest repeats its last cell, which then has no weight in a mean."""
     edges = np.arange(at_most(MAX_ROWS, count, "windows") + 1)[:, None] * size
-    starts, ends = edges[:-1] // count, -(-edges[1:] // count)
+    starts = edges[:-1] // count
+    ends = -(-edges[1:] // count)
     cells = starts + np.arange((ends - starts).max())
     windows = b.add(ops.Gather(axis), x, np.minimum(cells, ends - 1))
     if maximum:

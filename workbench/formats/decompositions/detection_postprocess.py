@@ -45,11 +45,14 @@ class Postprocess:
         boxes = decode_boxes(b, offsets, *halves(b, anchors))
         scores = b.add(ops.Slice(), scores, [-self.classes], [self.classes + 1], [2], [1])
         rivals = b.add(ops.Transpose((0, 2, 1)), scores if self.regular else b.add(ops.ReduceMax(), scores, [2]))
-        per_class, floor = self.per_class if self.regular else self.count, just_below(self.threshold)
+        per_class = self.per_class if self.regular else self.count
+        floor = just_below(self.threshold)
         best = best_detections(
             b, boxes, rivals, overlap=self.overlap, floor=floor, per_class=per_class, count=self.count
         )
-        boxes, classes, merits = best.boxes, best.classes, best.scores
+        boxes = best.boxes
+        classes = best.classes
+        merits = best.scores
         if not self.regular:
             chosen = b.add(ops.GatherND(1), scores, b.add(ops.Unsqueeze(), best.indices, [2]))
             found = b.add(ops.Unsqueeze(), best.found, [2])

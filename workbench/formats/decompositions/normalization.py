@@ -28,7 +28,9 @@ def group_norm(
     """Over each run of C / groups channels of x[N, C, ...]. The scale and the bias have C elements, or one a group."""
     y = b.add(ops.Normalize(2, epsilon), b.add(ops.Reshape(), x, [0, groups, -1]))
     if scale is not None and scale.shape == (groups,):
-        y, scale, bias = _per_channel(b, y, scale, bias), None, None
+        y = _per_channel(b, y, scale, bias)
+        scale = None
+        bias = None
     return _per_channel(b, b.add(ops.Reshape(), y, b.add(ops.Shape(), x)), scale, bias)
 
 

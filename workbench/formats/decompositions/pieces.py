@@ -10,7 +10,8 @@ from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64
 
-_FIRST, _LAST = np.iinfo(INT64).min, np.iinfo(INT64).max
+_FIRST = np.iinfo(INT64).min
+_LAST = np.iinfo(INT64).max
 
 
 def slice_by_size(b: GraphBuilder, x: Value, begin: Value, size: Value, axes: Sequence[int]) -> Value:

@@ -10,10 +10,12 @@ from workbench.graph.graph import Value
 
 def roll(b: GraphBuilder, x: Value, shifts: Value, axes: Sequence[int]) -> Value:
     """`shifts` has a number for each of `axes`."""
-    shifts, shape = b.add(ops.Reshape(), wide(b, shifts), [-1]), b.add(ops.Shape(), x)
+    shifts = b.add(ops.Reshape(), wide(b, shifts), [-1])
+    shape = b.add(ops.Shape(), x)
     for index, axis in enumerate(axes):
         size = b.add(ops.Gather(), shape, [axis])
         cut = b.add(ops.Sub(), size, b.add(ops.Mod(), b.add(ops.Gather(), shifts, [index]), size))
-        tail, head = b.add(ops.Slice(), x, cut, size, [axis], [1]), b.add(ops.Slice(), x, [0], cut, [axis], [1])
+        tail = b.add(ops.Slice(), x, cut, size, [axis], [1])
+        head = b.add(ops.Slice(), x, [0], cut, [axis], [1])
         x = b.add(ops.Concat(axis), tail, head)
     return x

@@ -15,7 +15,8 @@ from workbench.tensors.types import INT64
 
 def space_to_batch(b: GraphBuilder, x: Value, block: Sequence[int], pads: Value, fill: float = 0) -> Value:
     """Pad with `fill`, then make an image of the pixels at each place within the block."""
-    count, rest = len(block), _rest(x, block)
+    count = len(block)
+    rest = _rest(x, block)
     x = _pad(b, x, pads, count, fill)
     # [N, H / h, h, W / w, w, C] becomes [h, w, N, H / h, W / w, C].
     sizes = b.add(ops.Div(), b.add(ops.Shape(), x), [1, *block, *[1] * len(rest)])
@@ -28,7 +29,8 @@ def space_to_batch(b: GraphBuilder, x: Value, block: Sequence[int], pads: Value,
 
 def batch_to_space(b: GraphBuilder, x: Value, block: Sequence[int], crops: Value) -> Value:
     """The inverse of `space_to_batch`."""
-    count, rest = len(block), _rest(x, block)
+    count = len(block)
+    rest = _rest(x, block)
     sizes = b.add(ops.Div(), b.add(ops.Shape(), x), [math.prod(block), *[1] * (x.rank - 1)])
     # [h, w, N, H, W, C] becomes [N, H, h, W, w, C].
     y = b.add(ops.Reshape(allow_zero=True), x, b.add(ops.Concat(0), list(block), sizes))

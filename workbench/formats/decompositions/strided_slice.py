@@ -13,7 +13,8 @@ from workbench.graph.graph import Value
 from workbench.ops.axes import integers, length_of
 from workbench.tensors.types import INT64
 
-_FIRST, _LAST = np.iinfo(INT64).min, np.iinfo(INT64).max
+_FIRST = np.iinfo(INT64).min
+_LAST = np.iinfo(INT64).max
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def strided_slice(b: GraphBuilder, x: Value, begin: Value, end: Value, strides: 
 
     ellipses = entries(masks.ellipsis)
     require(len(ellipses) <= 1, "the index has more than one ellipsis")
-    added, dropped = masks.new_axis & ~masks.ellipsis, masks.shrink & ~masks.new_axis & ~masks.ellipsis
+    added = masks.new_axis & ~masks.ellipsis
+    dropped = masks.shrink & ~masks.new_axis & ~masks.ellipsis
     # Once the new axes are in, each entry has one axis. Those after an ellipsis count from the back.
     axes = [entry - count if ellipses and entry > ellipses[0] else entry for entry in range(count)]
     if entries(added):

@@ -137,7 +137,8 @@ def softmax(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @DIALECT.lowers("ReduceFusion")
 def reduction(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None = None) -> Value:
     """No axes means all of them. A `coeff` of 0 is one that was never set."""
-    kind, mode = attrs.choose("mode", _REDUCTIONS), attrs["mode"]
+    kind = attrs.choose("mode", _REDUCTIONS)
+    mode = attrs["mode"]
     listed = [] if axes is None else integers(fixed(axes, "the axes"))
     if attrs["reduce_to_end"]:
         require(listed, "reduce_to_end needs an axis to start from")
@@ -154,7 +155,9 @@ def arg_extreme(b: GraphBuilder, attrs: Attributes, x: Value) -> list[Value]:
     """The index; with `out_max_value`, the value; with two outputs, both."""
     attrs.expect("top_k", 1)
     index, value = (ops.ArgMax, ops.ReduceMax) if attrs.node.op_type == "ArgMaxFusion" else (ops.ArgMin, ops.ReduceMin)
-    axis, keep, single = attrs["axis"], attrs["keep_dims"], len(attrs.declared) == 1
+    axis = attrs["axis"]
+    keep = attrs["keep_dims"]
+    single = len(attrs.declared) == 1
     wants_value = attrs["out_max_value"]
     indices = [] if single and wants_value else [b.add(_NARROW, b.add(index(axis, keep), x))]
     return indices if single and not wants_value else [*indices, b.add(value(keep), x, [axis])]

@@ -57,7 +57,8 @@ def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Va
 def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
     """Here SAME gives `size * stride`, and `output_paddings` on top of that."""
     attrs.ignore(*_FROM_WEIGHTS, "pad")
-    weights, extras = b.add(ops.TO_CHANNELS_FIRST, weights), _pair(attrs, "output_paddings", 0)
+    weights = b.add(ops.TO_CHANNELS_FIRST, weights)
+    extras = _pair(attrs, "output_paddings", 0)
     padding = _padding(attrs, "pad_list")
     op = ops.ConvTranspose(_pair(attrs, "stride"), _pair(attrs, "dilation"), padding, attrs["group"] or 1, extras)
     if padding == "same_upper":
@@ -71,7 +72,9 @@ def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value,
 @DIALECT.lowers("AvgPoolFusion", "MaxPoolFusion")
 def pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     average = attrs.node.op_type == "AvgPoolFusion"
-    kernel, strides, padding = _pair(attrs, "kernel_size"), _pair(attrs, "strides"), _padding(attrs, "pad")
+    kernel = _pair(attrs, "kernel_size")
+    strides = _pair(attrs, "strides")
+    padding = _padding(attrs, "pad")
     ceil = attrs.choose("round_mode", {"FLOOR": False, "CEIL": padding != "same_upper"})
     if attrs["global"]:
         return _on_image(b, ops.ReduceMean() if average else ops.ReduceMax(), x, wide(b, b.constant([2, 3])))
@@ -103,7 +106,8 @@ def resize(b: GraphBuilder, attrs: Attributes, x: Value, target: Value | None = 
     attrs.expect("exclude_outside", 0)
     attrs.ignore("extrapolation_value")  # only for crops
     attrs.ignore("nearest_mode")  # MindSpore Lite goes by the coordinate mode alone
-    mode, coordinates = attrs.choose("method", _METHODS), attrs.choose("coordinate_transform_mode", _COORDINATES)
+    mode = attrs.choose("method", _METHODS)
+    coordinates = attrs.choose("coordinate_transform_mode", _COORDINATES)
     if (mode, coordinates) == ("cubic", "half_pixel"):
         raise UnsupportedError("CUBIC with HALF_PIXEL is not supported")  # it has a rule of its own at the edges
     rounding: Rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
@@ -171,7 +175,8 @@ def l2_normalize(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @DIALECT.lowers("LRN")
 def lrn(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     attrs.expect("norm_region", "ACROSS_CHANNELS")
-    reach, x = (attrs["depth_radius"],) * 2, b.add(ops.TO_CHANNELS_FIRST, x)
+    reach = (attrs["depth_radius"],) * 2
+    x = b.add(ops.TO_CHANNELS_FIRST, x)
     return b.add(ops.TO_CHANNELS_LAST, local_response(b, x, reach, attrs["alpha"], attrs["beta"], attrs["bias"]))
 
 

@@ -24,12 +24,14 @@ def read(file: ModelFile) -> SourceGraph:
     model = decode(file.data, MODEL, "the MindSpore Lite file")
     require(not model["obfuscated"], f"it is an obfuscated MindSpore Lite model; {again} without obfuscation")
     names = unique_names(tensor["name"] or f"tensor_{index}" for index, tensor in enumerate(model["tensors"]))
-    main, listed = model, model["nodes"]
+    main = model
+    listed = model["nodes"]
     if len(model["subgraphs"]) > 1:  # the others are the bodies of its branches and loops
         main = model["subgraphs"][0]
         listed = [pick(listed, index, "node") for index in main["nodes"]]
     nodes = tuple(_node(node, names, model["tensors"]) for node in listed)
-    inputs, outputs = _named(main["inputs"], names), _named(main["outputs"], names)
+    inputs = _named(main["inputs"], names)
+    outputs = _named(main["outputs"], names)
     computed = {*inputs, *(name for node in nodes for name in node.outputs)}
     quantized = {name for node in nodes if "quant_type" in node.attributes for name in node.inputs}
     tensors = {
@@ -54,7 +56,8 @@ def _node(node: dict[str, Any], names: Sequence[str], tensors: Sequence[dict[str
     }
     if node["quant_type"] != "QUANT_NONE":
         attributes["quant_type"] = node["quant_type"]
-    inputs, outputs = _named(node["inputs"], names), _named(node["outputs"], names)
+    inputs = _named(node["inputs"], names)
+    outputs = _named(node["outputs"], names)
     op_type = OPERATORS.get(tag, f"Primitive{tag}")
     if op_type == "InstanceNorm" and inputs:  # the one operator that goes by the layout recorded on its input
         attributes["format"] = tensors[node["inputs"][0]]["format"]
@@ -69,7 +72,9 @@ def _computed(tensor: dict[str, Any]) -> SourceTensor:
 
 def _weight(name: str, tensor: dict[str, Any], quantized: bool) -> SourceTensor:
     """Quantized weights are packed in many ways, and no lowering takes them, so they stay as their bytes."""
-    dtype, shape, raw = DTYPES.get(tensor["data_type"], OBJECT), tensor["dims"], tensor["data"]
+    dtype = DTYPES.get(tensor["data_type"], OBJECT)
+    shape = tensor["dims"]
+    raw = tensor["data"]
     require(not tensor["external_data"], f"weight {name!r} is in a separate file, which is not supported for .ms")
     if not raw.size and 0 not in shape:
         return _computed(tensor)

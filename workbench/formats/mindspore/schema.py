@@ -42,9 +42,12 @@ def _enum(names: str, code: str = "b") -> Scalar:
     return Scalar(code, names=names.split())
 
 
-_LONGS, _FLOATS, _ONE = Vector(LONG), Vector(FLOAT), Scalar("q", 1)
+_LONGS = Vector(LONG)
+_FLOATS = Vector(FLOAT)
+_ONE = Scalar("q", 1)
 _PAIRS = Table(data=Vector(Table(data=_LONGS)))
-_FORMAT, _PAD_MODE = _enum("NCHW NHWC NHWC4 HWKC HWCK KCHW CKHW KHWC CHWK", "i"), _enum("PAD SAME VALID")
+_FORMAT = _enum("NCHW NHWC NHWC4 HWKC HWCK KCHW CKHW KHWC CHWK", "i")
+_PAD_MODE = _enum("PAD SAME VALID")
 _ACTIVATION = _enum(
     "NO_ACTIVATION RELU SIGMOID RELU6 ELU LEAKY_RELU ABS RELU1 SOFTSIGN SOFTPLUS TANH SELU HSWISH HSIGMOID "
     "THRESHOLDRELU LINEAR HARD_TANH SIGN SWISH GELU FAST_GELU"

@@ -90,7 +90,8 @@ class Decoder:
 
     def _external_bytes(self, proto: TensorProto, dtype: DType) -> memoryview:
         entries = {entry.key: entry.value for entry in proto.external_data}
-        name, start = entries.get("location", ""), int(entries.get("offset") or 0)
+        name = entries.get("location", "")
+        start = int(entries.get("offset") or 0)
         if name not in self._external:
             alone = self._file.weights is None or not self._external
             require(alone, "its weights are in several files, so weights= cannot stand for them; load it from a path")
@@ -107,7 +108,8 @@ class Decoder:
         return memoryview(data)[start:end]
 
     def _dense(self, proto: SparseTensorProto) -> Array:
-        values, indices = self.array(proto.values), self.array(proto.indices)
+        values = self.array(proto.values)
+        indices = self.array(proto.indices)
         require_memory(math.prod(proto.dims) * values.itemsize, f"sparse tensor {proto.values.name!r}")
         try:
             dense = np.zeros(proto.dims, values.dtype)

@@ -21,7 +21,8 @@ from workbench.graph.source import SourceNode
 from workbench.ops import Foreign, OnnxNode
 from workbench.tensors.types import Array, DType
 
-OLDEST_OPSET, NEWEST_OPSET = 7, 29
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29
 
 # These do no arithmetic in the type of their input, so it may be a 4-bit integer, an 8-bit float or a complex number.
 _ANY_DTYPE = {"Cast", "CastLike", "DequantizeLinear", "Identity", "QuantizeLinear", "Reshape", "Shape", "Transpose"}
@@ -48,7 +49,8 @@ class OnnxDialect(Dialect):
 
     def foreign(self, attrs: Attributes, inputs: Sequence[Value], reason: str) -> Foreign:
         """An operator that the standard defines is left to the `onnx` backend."""
-        node, plain = attrs.node, super().foreign(attrs, inputs, reason)
+        node = attrs.node
+        plain = super().foreign(attrs, inputs, reason)
         if schema_of(node) is None or _opset_problem(node):
             return plain
         _check_inputs(node)
@@ -98,7 +100,8 @@ def _opset_problem(node: SourceNode) -> str | None:
     if "." in node.op_type or OLDEST_OPSET <= node.version <= NEWEST_OPSET:
         return None
     if node.version < OLDEST_OPSET:
-        then, later = schema_of(node), schema_of(replace(node, version=OLDEST_OPSET))
+        then = schema_of(node)
+        later = schema_of(replace(node, version=OLDEST_OPSET))
         if then and later and then.since_version == later.since_version:
             return None
     return (
@@ -109,7 +112,8 @@ def _opset_problem(node: SourceNode) -> str | None:
 
 def _run_lowered(proto: onnx.NodeProto, opsets: Mapping[str, int], inputs: Sequence[Any]) -> dict[str, Array] | None:
     """One node's results, or None if it does not lower. Lowering it with constant inputs does nearly all the work."""
-    node, b = Decoder(opsets, ModelFile(b"")).node(proto), GraphBuilder()
+    node = Decoder(opsets, ModelFile(b"")).node(proto)
+    b = GraphBuilder()
     if node.op_type not in DIALECT.lowerings or any(isinstance(x, list) for x in inputs):
         return None
     values = [b.constant(x) if name else None for name, x in zip(node.inputs, inputs, strict=True)]

@@ -35,7 +35,8 @@ def own_inputs(node: SourceNode) -> tuple[str, ...]:
 def node_proto(node: SourceNode, inputs: Sequence[str], outputs: Sequence[str]) -> NodeProto:
     """The node with other names for its own inputs and outputs. Its subgraphs keep the names that they capture."""
     domain, _, op_type = node.op_type.rpartition(".")
-    proto, schema = helper.make_node(op_type, inputs, outputs, node.name, domain=domain), schema_of(node)
+    proto = helper.make_node(op_type, inputs, outputs, node.name, domain=domain)
+    schema = schema_of(node)
     kinds = {name: item.type for name, item in schema.attributes.items()} if schema else {}
     proto.attribute.extend(_attribute(name, value, kinds.get(name)) for name, value in node.attributes.items())
     return proto

@@ -30,7 +30,9 @@ def _levels(model: onnx.ModelProto) -> list[set[_Name]]:
     calls: dict[_Name, Counter[_Name]] = defaultdict(Counter)
     for function in model.functions:  # overloads count as the largest of them
         calls[function.domain, function.name] |= _operators(function.node)
-    waiting, levels, uses = set(calls), list[set[_Name]](), _operators(model.graph.node)
+    waiting = set(calls)
+    levels = list[set[_Name]]()
+    uses = _operators(model.graph.node)
     while waiting:
         levels.append(outermost := waiting.difference(*(calls[name] for name in waiting)))
         require(outermost, "its local functions call each other without end")

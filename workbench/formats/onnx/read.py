@@ -45,7 +45,8 @@ def read(file: ModelFile) -> SourceGraph:
 def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
     """The nodes are in the model's own order, and may have no names."""
     opsets = {opset.domain: opset.version for opset in model.opset_import}
-    graph, decoder = model.graph, Decoder(opsets, file)
+    graph = model.graph
+    decoder = Decoder(opsets, file)
     typed = [end for end in (*graph.value_info, *graph.output) if end.type.WhichOneof("value")]
     tensors = {end.name: SourceTensor(type_of(end.type), size_names=_size_names(end)) for end in (*typed, *graph.input)}
     weights = {tensor.name: decoder.array(tensor) for tensor in graph.initializer}

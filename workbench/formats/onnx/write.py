@@ -60,7 +60,8 @@ def write(
 def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -> tuple[ModelProto, dict[str, Value]]:
     """The model without its weights, and those by name."""
     graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
-    e, refusals = Emitter(), []
+    e = Emitter()
+    refusals = []
     for node in graph.nodes:
         try:
             _emit(e, node)
@@ -85,9 +86,11 @@ def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -
     model.opset_import.extend(helper.make_opsetid(*pair) for pair in opsets.items())
     taken = set(names.values())
     for each, node_name in zip(e.emitted, nodes, strict=True):
-        results, op = [names[y] for y in each.outputs], each.node.op
+        results = [names[y] for y in each.outputs]
+        op = each.node.op
         if isinstance(op, ops.Foreign) and each.op_type == op.name:
-            source, operands = replace(op.source, name=node_name), [*map(described, each.node.inputs)]
+            source = replace(op.source, name=node_name)
+            operands = [*map(described, each.node.inputs)]
             try:
                 model.graph.node.extend(restored(source, operands, results, model.opset_import[0].version, taken))
             except UnsupportedError as refusal:
@@ -106,7 +109,8 @@ def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -
 
 def _implied_shape(graph: Graph, value: Value) -> Shape | None:
     """ONNX wants the rank of an input. Where the file had none, the first operator that needs one shows it."""
-    waiting, seen = [value], {value}
+    waiting = [value]
+    seen = {value}
     while waiting and value.shape is None:
         here = waiting.pop(0)
         for node in graph.readers[here]:
@@ -143,7 +147,8 @@ def _refuse(name: str, refusals: Sequence[tuple[Node, UnsupportedError]]) -> Non
 
 def _ends(e: Emitter, graph: Graph) -> tuple[dict[Value, str], list[Value]]:
     """The names of the inputs and outputs, and the outputs. One that is a weight, or has a second name, is a copy."""
-    ends, outputs = {x: x.name for x in graph.inputs}, dict[str, Value]()
+    ends = {x: x.name for x in graph.inputs}
+    outputs = dict[str, Value]()
     for name, value in zip(graph.output_names, graph.outputs, strict=True):
         if name not in outputs and (value.constant is not None or ends.get(value, name) != name):
             copy = Node(ops.Identity(), (value,), (Value(value.type),))

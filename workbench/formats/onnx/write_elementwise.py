@@ -38,7 +38,8 @@ def logical(e: Emitter, op: Op, *inputs: Value) -> Value:
 @form(ops.ShiftLeft, ops.ShiftRight)
 def shift(e: Emitter, op: Op, x: Value, bits: Value) -> Value:
     """ONNX shifts only unsigned integers. A negative one moves right as its complement, which keeps the sign."""
-    direction, unsigned = "LEFT" if isinstance(op, ops.ShiftLeft) else "RIGHT", f"u{x.dtype.itemsize}"
+    direction = "LEFT" if isinstance(op, ops.ShiftLeft) else "RIGHT"
+    unsigned = f"u{x.dtype.itemsize}"
     flip = None
     if direction == "RIGHT" and x.dtype.kind == "i":
         flip = e.add("Neg", e.cast(e.add("Less", x, 0), x.dtype))

@@ -24,7 +24,9 @@ def restored(
     source: SourceNode, inputs: Sequence[ValueInfoProto], outputs: Sequence[str], opset: int, taken: set[str]
 ) -> list[NodeProto]:
     """The nodes that compute `outputs` from `inputs`, which list no absent ones. Inner names avoid and join `taken`."""
-    given, results, own = (end.name for end in inputs), iter(outputs), len(own_inputs(source))
+    given = (end.name for end in inputs)
+    results = iter(outputs)
+    own = len(own_inputs(source))
     wired = [name and next(given) for name in source.inputs]
     proto = node_proto(source, wired[:own], [name and next(results) for name in source.outputs])
     ends = [*{end.name: end for end in inputs}.values()], [ValueInfoProto(name=name) for name in outputs]

@@ -31,7 +31,8 @@ def tensor_names(
         for name, value in lowered.tensors.items()
         if value.producer is not None and value.producer.op == ops.TO_CHANNELS_LAST
     }
-    given, made_up = dict(ends), dict[Value, str]()
+    given = dict(ends)
+    made_up = dict[Value, str]()
     for each, node in zip(emitted, nodes, strict=True):
         read = [(x, f"{node}/{at}") for at, x in enumerate(each.inputs) if x is not None]
         for value, fallback in (*read, *((y, transposed.get(node, f"{node}/output")) for y in each.outputs)):

@@ -104,7 +104,8 @@ def round_(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("Clamp")
 def clamp(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    low, high = float(attrs.number("min")), float(attrs.number("max"))
+    low = float(attrs.number("min"))
+    high = float(attrs.number("max"))
     if x.dtype.kind in "iu":
         require(low < math.inf and high > -math.inf, f"no integer is between {low} and {high}")
         low = math.ceil(low) if low > ops.lowest(x.dtype) else -math.inf

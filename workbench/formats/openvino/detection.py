@@ -24,9 +24,11 @@ def prior_box_clustered(b: GraphBuilder, attrs: Attributes, grid: Value, image: 
     attrs.ignore("flip", "img_size", "img_h", "img_w")  # left by old converters, and not read by OpenVINO
     step = attrs.number("step", 0)
     steps = attrs.number("step_h", 0) or step, attrs.number("step_w", 0) or step
-    grid, image = cast(b, grid, FLOAT32), cast(b, image, FLOAT32)
+    grid = cast(b, grid, FLOAT32)
+    image = cast(b, image, FLOAT32)
     pitch = b.constant(steps, FLOAT32) if any(steps) else b.add(ops.Div(), image, grid)
-    heights, widths = attrs.numbers("height"), attrs.numbers("width")
+    heights = attrs.numbers("height")
+    widths = attrs.numbers("width")
     require(len(heights) == len(widths), f"it has {len(heights)} heights and {len(widths)} widths")
     sizes = b.constant(list(zip(heights, widths, strict=True)), FLOAT32)
     return _anchors(b, attrs, grid, image, pitch, attrs.number("offset"), sizes)
@@ -37,11 +39,15 @@ def prior_box(b: GraphBuilder, attrs: Attributes, grid: Value, image: Value) -> 
     attrs.ignore("img_size", "img_h", "img_w", "step_h", "step_w")  # left by old converters, and not read by OpenVINO
     for name in ("fixed_size", "fixed_ratio", "density"):
         attrs.expect(name, ())
-    grid, image = cast(b, grid, FLOAT32), cast(b, image, FLOAT32)
-    step, offset, in_pixels = attrs.number("step", 0), attrs.number("offset"), attrs.get("scale_all_sizes", True)
+    grid = cast(b, grid, FLOAT32)
+    image = cast(b, image, FLOAT32)
+    step = attrs.number("step", 0)
+    offset = attrs.number("offset")
+    in_pixels = attrs.get("scale_all_sizes", True)
     unit = b.constant(1, FLOAT32) if in_pixels else b.add(ops.Gather(), image, [0])  # MXNet's are shares of the height
     if step == 0:
-        pitch, offset = b.add(ops.Div(), image, grid), 0.5
+        pitch = b.add(ops.Div(), image, grid)
+        offset = 0.5
     elif step == -1 and not in_pixels:
         pitch = b.add(ops.Div(), unit, b.add(ops.Gather(), grid, [0]))
     else:
@@ -52,16 +58,19 @@ def prior_box(b: GraphBuilder, attrs: Attributes, grid: Value, image: Value) -> 
 
 def _prior_sizes(attrs: Attributes, each_has_ratios: bool) -> list[Size]:
     """The anchors of one cell: for each least size, its square, a larger square, and its oblongs."""
-    ratios, flip = [1.0], attrs.get("flip", False)
+    ratios = [1.0]
+    flip = attrs.get("flip", False)
     for ratio in attrs.numbers("aspect_ratio", ()):
         require(ratio > 0, f"an aspect ratio cannot be {ratio}")
         if all(abs(ratio - seen) >= 1e-6 for seen in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
-    least, most = attrs.numbers("min_size"), attrs.numbers("max_size", ())
+    least = attrs.numbers("min_size")
+    most = attrs.numbers("max_size", ())
     require(all(side >= 0 for side in (*least, *most)), "an anchor's size cannot be negative")
     if most and not each_has_ratios:
         raise UnsupportedError("max_size without scale_all_sizes is not supported")
-    squares_first, sizes = attrs.get("min_max_aspect_ratios_order", True), list[Size]()
+    squares_first = attrs.get("min_max_aspect_ratios_order", True)
+    sizes = list[Size]()
     for index, side in enumerate(least):
         larger = [(math.sqrt(side * limit),) * 2 for limit in most[index : index + 1]]
         bases = [side] if each_has_ratios else least[:1] if index == len(least) - 1 else []
@@ -117,7 +126,8 @@ def detection_output(
     background = b.add(ops.Equal(), b.add(ops.Unsqueeze(), classes, [1]), attrs.integer("background_label_id", 0))
     scores = b.add(ops.Where(), background, -math.inf, scores)
 
-    top, count = attrs.integer("top_k", -1), attrs.integer("keep_top_k")
+    top = attrs.integer("top_k", -1)
+    count = attrs.integer("keep_top_k")
     if top > 0:  # only so many of each class enter the suppression
         best, places = b.add_many(ops.TopK(2), scores, b.add(ops.Min(), anchors, top))
         nothing = b.add(ops.Expand(), b.constant(-math.inf, scores.dtype), b.add(ops.Shape(), scores))
@@ -125,7 +135,8 @@ def detection_output(
     if count <= 0:
         count = (top if top > 0 else scores.sizes[2]) * scores.sizes[1]
     at_most(MAX_ROWS, count, "detections")
-    overlap, floor = attrs.number("nms_threshold"), attrs.number("confidence_threshold", 0)
+    overlap = attrs.number("nms_threshold")
+    floor = attrs.number("confidence_threshold", 0)
     found = best_detections(b, boxes, scores, overlap=overlap, floor=floor, per_class=count, count=count)
     if attrs.get("clip_after_nms", False):
         found = found._replace(boxes=b.add(ops.Clip(0, 1), found.boxes))
@@ -194,9 +205,13 @@ def non_max_suppression(b: GraphBuilder, attrs: Attributes, boxes: Value, scores
 def region_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """Squashes each anchor's centre, objectness and classes. With `do_softmax` (YOLOv2) it also flattens."""
     attrs.ignore("anchors")  # for whoever decodes the result
-    coords, classes, softmax = attrs.integer("coords"), attrs.integer("classes"), attrs.get("do_softmax", True)
-    every, mask = attrs.integer("num"), attrs.ints("mask", ())
-    first, last = attrs.integer("axis", 1), attrs.integer("end_axis", 3)
+    coords = attrs.integer("coords")
+    classes = attrs.integer("classes")
+    softmax = attrs.get("do_softmax", True)
+    every = attrs.integer("num")
+    mask = attrs.ints("mask", ())
+    first = attrs.integer("axis", 1)
+    last = attrs.integer("end_axis", 3)
     require(x.rank > 1, f"{x.type} has no channels")
     anchors = every if softmax else len(mask)
     cells = b.add(ops.Reshape(), x, [0, anchors, coords + 1 + classes, -1])
@@ -206,7 +221,8 @@ def region_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     y = b.add(ops.Concat(2), b.add(ops.Sigmoid(), centre), size, b.add(ops.Sigmoid(), objectness), kinds)
     shape = b.add(ops.Shape(), x)
     if softmax:
-        before, after = range(axis_of(first, x.rank)), range(axis_of(last, x.rank) + 1, x.rank)
+        before = range(axis_of(first, x.rank))
+        after = range(axis_of(last, x.rank) + 1, x.rank)
         shape = b.add(ops.Concat(0), b.add(ops.Gather(), shape, before), [-1], b.add(ops.Gather(), shape, after))
     return b.add(ops.Reshape(), y, shape)
 
@@ -215,7 +231,8 @@ def region_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 def reorg_yolo(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """Darknet's space-to-depth, which reads its input as if it had the shape [N, C / s^2, H * s, W * s]."""
     require(attrs.ints("stride"), "it has no stride")
-    stride, shape = attrs.ints("stride")[0], b.add(ops.Shape(), x)
+    stride = attrs.ints("stride")[0]
+    shape = b.add(ops.Shape(), x)
     wide = b.add(ops.Div(), b.add(ops.Mul(), shape, [1, 1, stride, stride]), [1, stride**2, 1, 1])
     deep = b.add(ops.Div(), b.add(ops.Mul(), shape, [1, stride**2, 1, 1]), [1, 1, stride, stride])
     return b.add(ops.Reshape(), b.add(ops.SpaceToDepth(stride), b.add(ops.Reshape(), x, wide)), deep)

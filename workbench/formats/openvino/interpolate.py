@@ -37,13 +37,16 @@ _ROUNDINGS: dict[str, ops.Rounding | None] = {
 @lowers("Interpolate")
 @takes(2, 3, 4)
 def interpolate(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) -> Value:
-    op, antialias = choose(attrs, "mode", _MODES), attrs.get("antialias", False)
+    op = choose(attrs, "mode", _MODES)
+    antialias = attrs.get("antialias", False)
     pads = [[*attrs.ints(name, ()), *[0] * x.rank][: x.rank] for name in ("pads_begin", "pads_end")]
     if padded := bool(np.any(pads)):
         x = b.add(ops.Pad(), x, pads[0] + pads[1], 0)
     coordinates: ops.Coordinates
     if attrs.version < 4:
-        axes, target, rounding = sorted(axes_of(attrs.ints("axes"), x.rank)), vector(b, operands[0]), None
+        axes = sorted(axes_of(attrs.ints("axes"), x.rank))
+        target = vector(b, operands[0])
+        rounding = None
         # The first version has no word for its coordinates; this is how OpenVINO reads it.
         centred = op.mode == "linear" and not padded and (x.rank, axes) != (4, [2, 3])
         coordinates = "align_corners" if attrs.get("align_corners", True) else "half_pixel" if centred else "asymmetric"

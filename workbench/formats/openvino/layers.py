@@ -24,7 +24,8 @@ P = TypeVar("P", bound=ops.Pool)
 
 def _padding(attrs: Attributes, count: int) -> Padding:
     """Files also record the pads that an automatic mode came to for their sizes, which another size would change."""
-    before, after = attrs.ints("pads_begin", ()), attrs.ints("pads_end", ())
+    before = attrs.ints("pads_begin", ())
+    after = attrs.ints("pads_end", ())
     match word(attrs, "auto_pad", "explicit", "notset", "valid", "same_upper", "same_lower"):
         case "same_upper":
             return "same_upper"
@@ -32,7 +33,8 @@ def _padding(attrs: Attributes, count: int) -> Padding:
             return "same_lower"
         case "valid":
             before = after = ()
-    before, after = before or (0,) * count, after or (0,) * count
+    before = before or (0,) * count
+    after = after or (0,) * count
     require(len(before) == len(after), f"pads_begin={list(before)} and pads_end={list(after)} differ in length")
     return tuple(zip(before, after, strict=True))
 
@@ -44,7 +46,8 @@ def _weights(b: GraphBuilder, attrs: Attributes, weights: Value) -> tuple[Value,
 
 @lowers("Convolution", "GroupConvolution")
 def convolution(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
-    strides, (weights, groups) = attrs.ints("strides"), _weights(b, attrs, weights)
+    strides = attrs.ints("strides")
+    (weights, groups) = _weights(b, attrs, weights)
     attrs.expect("output_padding", (0,) * len(strides))  # written by old converters
     return b.add(ops.Conv(strides, attrs.ints("dilations"), _padding(attrs, len(strides)), groups), x, weights)
 
@@ -54,8 +57,10 @@ def transposed_convolution(
     b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, area: Value | None = None
 ) -> Value:
     """An automatic padding cuts the result to `area`, and without that cuts nothing."""
-    strides, (weights, groups) = attrs.ints("strides"), _weights(b, attrs, weights)
-    padding, none = _padding(attrs, len(strides)), ((0, 0),) * len(strides)
+    strides = attrs.ints("strides")
+    (weights, groups) = _weights(b, attrs, weights)
+    padding = _padding(attrs, len(strides))
+    none = ((0, 0),) * len(strides)
     extra = attrs.ints("output_padding", ())
     op = ops.ConvTranspose(
         strides, attrs.ints("dilations"), none if isinstance(padding, str) else padding, groups, extra
@@ -80,7 +85,8 @@ def _area(b: GraphBuilder, x: Value) -> Value:
 
 def _pool(attrs: Attributes, kind: type[P], *, counts_overhang: bool = False) -> P:
     """Unlike "ceil_torch" and our own, OpenVINO's "ceil" keeps a last window that starts in the padding."""
-    kernel, strides = attrs.ints("kernel"), attrs.ints("strides")
+    kernel = attrs.ints("kernel")
+    strides = attrs.ints("strides")
     op = kind(kernel, strides, attrs.ints("dilations", ()) or (1,) * len(kernel), _padding(attrs, len(kernel)))
     rounding = word(attrs, "rounding_type", "floor", "ceil", "ceil_torch")
     if rounding == "floor" or isinstance(op.padding, str):

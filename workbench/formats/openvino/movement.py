@@ -113,7 +113,8 @@ def roll(b: GraphBuilder, attrs: Attributes, x: Value, shifts: Value, axes: Valu
     for index, axis in enumerate(listed):
         size = b.add(ops.Gather(), b.add(ops.Shape(), x), [axis])
         cut = b.add(ops.Mod(), b.add(ops.Neg(), b.add(ops.Gather(), shifts, [index])), size)
-        tail, head = b.add(ops.Slice(), x, cut, size, [axis], [1]), b.add(ops.Slice(), x, [0], cut, [axis], [1])
+        tail = b.add(ops.Slice(), x, cut, size, [axis], [1])
+        head = b.add(ops.Slice(), x, [0], cut, [axis], [1])
         x = b.add(ops.Concat(axis), tail, head)
     return x
 
@@ -160,13 +161,16 @@ def one_hot_(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, o
 
 @lowers("Gather")
 def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: Value) -> Value:
-    along, batch = number(axis, "the axis"), attrs.integer("batch_dims", 0)
+    along = number(axis, "the axis")
+    batch = attrs.integer("batch_dims", 0)
     if batch == 0:
         return b.add(ops.Gather(along), x, indices)
-    along, batch = axis_of(along, x.rank), batch + indices.rank if batch < 0 else batch
+    along = axis_of(along, x.rank)
+    batch = batch + indices.rank if batch < 0 else batch
     require(0 <= batch <= along, f"batch_dims={batch} must lie between 0 and the axis, {along}")
     # With the axis moved to just after the batch's, each index is a tuple of one.
-    between, picked = along - batch, indices.rank - batch
+    between = along - batch
+    picked = indices.rank - batch
     x = b.add(ops.Transpose((*range(batch), along, *range(batch, along), *range(along + 1, x.rank))), x)
     y = b.add(ops.GatherND(batch), x, b.add(ops.Unsqueeze(), cast(b, indices, INT64), [-1]))
     rest = batch + picked + between
@@ -210,7 +214,8 @@ def scatter_elements(
 @lowers("ScatterUpdate")
 def scatter(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, updates: Value, axis: Value) -> Value:
     """The inverse of Gather."""
-    along, count = axis_of(number(axis, "the axis"), x.rank), indices.rank
+    along = axis_of(number(axis, "the axis"), x.rank)
+    count = indices.rank
     to_front = ops.Transpose((along, *range(along), *range(along + 1, x.rank)))
     order = (*range(along, along + count), *range(along), *range(along + count, updates.rank))
     tuples = b.add(ops.Unsqueeze(), cast(b, indices, INT64), [-1])
@@ -238,7 +243,8 @@ def shuffle_batch(b: GraphBuilder, attrs: Attributes, x: Value, block: Value, be
 
 @lowers("ShuffleChannels")
 def shuffle_channels(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axis, shape = axis_of(attrs.integer("axis", 1), x.rank), b.add(ops.Shape(), x)
+    axis = axis_of(attrs.integer("axis", 1), x.rank)
+    shape = b.add(ops.Shape(), x)
     after = b.add(ops.Gather(), shape, range(axis + 1, x.rank))
     groups = b.add(ops.Reshape(), x, b.add(ops.Concat(0), [*[0] * axis, attrs.integer("group", 1), -1], after))
     swap = ops.Transpose((*range(axis), axis + 1, axis, *range(axis + 2, x.rank + 1)))

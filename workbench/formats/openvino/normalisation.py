@@ -31,7 +31,9 @@ def mean_variance(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | No
     else:
         across = attrs.get("across_channels", False)
         listed = attrs.ints("reduction_axes", ()) or range(1 if across else 2, x.rank)
-    listed, epsilon, scaled = sorted(axes_of(listed, x.rank)), attrs.number("eps"), attrs["normalize_variance"]
+    listed = sorted(axes_of(listed, x.rank))
+    epsilon = attrs.number("eps")
+    scaled = attrs["normalize_variance"]
     inside = word(attrs, "eps_mode", "inside_sqrt", "outside_sqrt") == "inside_sqrt"
     if scaled and inside and listed and listed == list(range(listed[0], x.rank)):
         return b.add(ops.Normalize(listed[0], epsilon), x)

@@ -18,7 +18,8 @@ from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import FLOAT32, Array, DType, Quant
 
-INT8, UINT8 = DTYPES["i8"], DTYPES["u8"]
+INT8 = DTYPES["i8"]
+UINT8 = DTYPES["u8"]
 # How far from a whole number a zero point may be, in steps: ranges are often stored in float16, whose rounding can move
 # it this much.
 ZERO_POINT_SLACK = 1 / 8
@@ -42,7 +43,8 @@ def transposed(b: GraphBuilder, x: Value, perm: tuple[int, ...]) -> Value:
     """`Transpose`, under which packed weights stay so."""
     if (weights := packed(x)) is None:
         return b.add(ops.Transpose(perm), x)
-    integers, quant = b.add(ops.Transpose(perm), weights.integers), weights.quant
+    integers = b.add(ops.Transpose(perm), weights.integers)
+    quant = weights.quant
     return b.add(ops.Dequantize(quant if quant.axis is None else replace(quant, axis=perm.index(quant.axis))), integers)
 
 
@@ -70,7 +72,8 @@ def _quant(x: Value, scale: Array, zero: Array, dtype: DType) -> Quant | None:
     """Scales and zero points that broadcast over `x`, if they are sound and vary along one axis at most."""
     scale, zero = np.broadcast_arrays(scale, zero)
     axes = [axis - scale.ndim for axis, size in enumerate(scale.shape) if size > 1]
-    whole, limits = np.rint(zero), np.iinfo(dtype)
+    whole = np.rint(zero)
+    limits = np.iinfo(dtype)
     sound = (scale > 0) & np.isfinite(scale) & (abs(zero - whole) <= ZERO_POINT_SLACK)
     if not (sound & (limits.min <= whole) & (whole <= limits.max)).all() or len(axes) > 1 or scale.ndim > x.rank:
         return None
@@ -91,7 +94,9 @@ def convert(b: GraphBuilder, attrs: Attributes, x: Value, like: Value | None = N
 @lowers("Subtract", "Multiply")
 def shift_or_scale(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
     broadcasts_as_numpy(attrs)
-    subtract, weights, y = attrs.node.op_type == "Subtract", packed(x), _unpacked(b, y)
+    subtract = attrs.node.op_type == "Subtract"
+    weights = packed(x)
+    y = _unpacked(b, y)
     if weights and (numbers := y.data) is not None and set(weights.quant.scale) == {1}:
         zero = weights.quant.arrays(x.rank)[1]
         scale, zero = (np.array(1), zero + numbers) if subtract else (numbers, zero)
@@ -105,7 +110,8 @@ def shift_or_scale(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Va
 def fake_quantize(b: GraphBuilder, attrs: Attributes, x: Value, *ranges: Value) -> Value:
     """Rounds to one of `levels` evenly spaced values of the input range, and gives its like in the output range."""
     broadcasts_as_numpy(attrs)
-    steps, x = attrs.integer("levels") - 1, _unpacked(b, x)
+    steps = attrs.integer("levels") - 1
+    x = _unpacked(b, x)
     require(steps > 0, "there must be at least two levels")
     low, high, out_low, out_high = ranges
     if steps in (254, 255) and x.dtype == FLOAT32 and x.shape is not None:
@@ -125,7 +131,8 @@ def fake_quantize(b: GraphBuilder, attrs: Attributes, x: Value, *ranges: Value) 
 
 def _range_quant(x: Value, low: Value, high: Value, steps: int, first: int, dtype: DType) -> Quant | None:
     """The quantization under which the integer `first` is `low`, and `first + steps` is `high`."""
-    start, end = low.data, high.data
+    start = low.data
+    end = high.data
     if start is None or end is None or not (start < end).all():
         return None
     scale = (end.astype(np.float64) - start) / steps

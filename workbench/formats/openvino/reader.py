@@ -83,7 +83,9 @@ def _graph(net: Element, file: ModelFile) -> SourceGraph:
     weights = cache(lambda: file.weights_file(f"{file.stem}.bin"))  # a model without weights needs no such file
     ranked = not any(layer.type == "Parameter" and layer.data["shape"] == "..." for layer in layers)
 
-    nodes, tensors, inputs = [], {}, list[str]()
+    nodes = []
+    tensors = {}
+    inputs = list[str]()
     for layer in layers:
         outputs = tuple(names[layer.port(port)] for port in layer.outputs)
         types = [_port_type(port, ranked) for port in layer.outputs]
@@ -129,7 +131,8 @@ def _tensor_names(layers: list[Layer], results: dict[Port, Layer], version: int)
     wanted: list[tuple[int, Port, str]] = []
     for layer, index, port in ports:
         own = layer.name if len(layer.outputs) == 1 else f"{layer.name}.{index}"
-        listed, result = _names(port.get("names", "")), results.get(layer.port(port))
+        listed = _names(port.get("names", ""))
+        result = results.get(layer.port(port))
         if result is not None:
             listed = _names(result.element.get("output_names", "")) or listed
         outer = result is not None or layer.type == "Parameter"
@@ -182,7 +185,9 @@ def _port_type(port: Element, ranked: bool) -> TensorType:
 
 def _constant(layer: Layer, kind: TensorType, weights: Callable[[], bytes]) -> Array:
     require(kind.is_static, f"weight {layer.name!r} has an open size")
-    offset, size, data = int(layer.data["offset"]), int(layer.data["size"]), weights()
+    offset = int(layer.data["offset"])
+    size = int(layer.data["size"])
+    data = weights()
     needed = math.ceil(kind.size / 2) if kind.dtype in _NIBBLES else kind.nbytes
     require(offset >= 0 and size >= needed, f"weight {layer.name!r} is {kind}, but has {size} bytes at {offset}")
     require(

@@ -51,7 +51,8 @@ def cumulative_sum(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value | N
 def top_k(b: GraphBuilder, attrs: Attributes, x: Value, k: Value) -> tuple[Value, Value]:
     """Also how arg-max is stored."""
     attrs.ignore("stable")  # ours always is
-    axis, largest = attrs.integer("axis"), choose(attrs, "mode", {"max": True, "min": False})
+    axis = attrs.integer("axis")
+    largest = choose(attrs, "mode", {"max": True, "min": False})
     by_index = word(attrs, "sort", "value", "index", "none") == "index"
     if k.data is not None and fixed_number(k, "k") == 1:
         indices = b.add((ops.ArgMax if largest else ops.ArgMin)(axis), x)

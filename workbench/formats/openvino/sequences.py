@@ -36,12 +36,14 @@ def _lstm(b: GraphBuilder, attrs: Attributes, recurrence: Value, bias: Value) ->
 
 def _gru(b: GraphBuilder, attrs: Attributes, recurrence: Value, bias: Value) -> Cell:
     attrs.expect("activations", ("sigmoid", "tanh"))
-    size, reset_last = recurrence.sizes[0], attrs.get("linear_before_reset", False)
+    size = recurrence.sizes[0]
+    reset_last = attrs.get("linear_before_reset", False)
     gate_weights, own_weights = b.add_many(ops.Split(1, 2), recurrence, [2 * size, size])
     gate_bias, *own_biases = b.add_many(ops.Split(0, 2 + reset_last), bias, [2 * size, *[size] * (1 + reset_last)])
 
     def step(given: Value, states: list[Value]) -> list[Value]:
-        (state,), (gates, fresh) = states, b.add_many(ops.Split(1, 2), given, [2 * size, size])
+        (state,) = states
+        (gates, fresh) = b.add_many(ops.Split(1, 2), given, [2 * size, size])
         gates = b.add(ops.Add(), b.add(ops.Add(), b.add(ops.MatMul(), state, gate_weights), gate_bias), gates)
         update, reset = b.add_many(ops.Split(1, 2), b.add(ops.Sigmoid(), gates))
         if reset_last:
@@ -65,11 +67,13 @@ def recurrent(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) ->
         len(starts) == (2 if attrs.node.op_type == "LSTMSequence" else 1), f"it cannot start from {len(starts)} states"
     )
     require(x.rank == 3, f"its input must have three axes, not {x.type}")
-    make_cell, count = _lstm if attrs.node.op_type == "LSTMSequence" else _gru, x.dims[1]
+    make_cell = _lstm if attrs.node.op_type == "LSTMSequence" else _gru
+    count = x.dims[1]
     if count is None or not 0 < count <= _LONGEST or attrs.version < 5:
         raise UnsupportedError(f"only opset 5 or later, and a fixed length of up to {_LONGEST} steps, is supported")
     steps = choose(attrs, "direction", {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]})
-    lengths, swap = b.add(ops.Unsqueeze(), lengths, [1]), ops.Transpose((1, 0))
+    lengths = b.add(ops.Unsqueeze(), lengths, [1])
+    swap = ops.Transpose((1, 0))
     ragged = lengths.data is None or (lengths.data < count).any()
 
     results = []
@@ -77,10 +81,8 @@ def recurrent(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value) ->
         weight, recurrence, bias = (
             b.add(ops.Gather(), item, np.array(index)) for item in (weights, recurrences, biases)
         )
-        cell, states = (
-            make_cell(b, attrs, b.add(swap, recurrence), bias),
-            [b.add(ops.Gather(1), start, np.array(index)) for start in starts],
-        )
+        cell = make_cell(b, attrs, b.add(swap, recurrence), bias)
+        states = [b.add(ops.Gather(1), start, np.array(index)) for start in starts]
         outputs = unstack(b, b.add(ops.MatMul(), x, b.add(swap, weight)), 1, count)
         for time in range(count)[::step]:
             new = cell(outputs[time], states)
@@ -118,7 +120,8 @@ def decode_by_length(
 
 def _decode(b: GraphBuilder, scores: Value, live: Value, blank: Value | None, merge: bool) -> tuple[Value, Value]:
     """The best classes without blanks (by default the last class) and repeats, padded with -1; and their count."""
-    shape, best = b.add(ops.Shape(), scores), b.add(ops.ArgMax(2, keepdims=False), scores)
+    shape = b.add(ops.Shape(), scores)
+    best = b.add(ops.ArgMax(2, keepdims=False), scores)
     blank = cast(b, blank, INT64) if blank else b.add(ops.Sub(), b.add(ops.Gather(), shape, [2]), 1)
     dropped = b.add(ops.Or(), b.add(ops.Not(), live), b.add(ops.Equal(), best, blank))
     if merge:

@@ -60,7 +60,8 @@ def hardtanh(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("clip", "X Min|min Max|max")
 def clip(b: GraphBuilder, attrs: Attributes, x: Value, low: Value, high: Value) -> Value:
-    low, high = scalar(b, low, x.dtype), scalar(b, high, x.dtype)
+    low = scalar(b, low, x.dtype)
+    high = scalar(b, high, x.dtype)
     if low.data is not None and high.data is not None:
         return b.add(ops.Clip(low.data.item(), high.data.item()), x)
     return b.add(ops.Min(), b.add(ops.Max(), x, low), high)
@@ -119,7 +120,8 @@ def hard_swish(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("softplus")
 def softplus(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    beta, threshold = attrs.number("beta", 1.0), attrs.number(spelt(attrs, "threshold", "lambda"), 20.0)
+    beta = attrs.number("beta", 1.0)
+    threshold = attrs.number(spelt(attrs, "threshold", "lambda"), 20.0)
     if beta == 1 and threshold >= 20:  # from there on, the curve is the line in float32
         return b.add(ops.Softplus(), x)
     scaled = b.add(ops.Mul(), x, beta)

@@ -90,7 +90,8 @@ def power(b: GraphBuilder, attrs: Attributes, x: Value, exponent: Value) -> Valu
 
 @lowers("scale", "X ScaleTensor|scale")
 def scale(b: GraphBuilder, attrs: Attributes, x: Value, factor: Value) -> Value:
-    factor, bias = scalar(b, factor, x.dtype), attrs.number("bias", 0.0)
+    factor = scalar(b, factor, x.dtype)
+    bias = attrs.number("bias", 0.0)
     if attrs.get("bias_after_scale", True):
         return b.add(ops.Add(), b.add(ops.Mul(), x, factor), bias)
     return b.add(ops.Mul(), b.add(ops.Add(), x, bias), factor)
@@ -107,7 +108,8 @@ def matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
     attrs.expect("head_number", 1)
     x = swap_last_axes(b, x) if attrs.get(spelt(attrs, "transpose_x", "trans_x", "transpose_X")) else x
     y = swap_last_axes(b, y) if attrs.get(spelt(attrs, "transpose_y", "trans_y", "transpose_Y")) else y
-    product, alpha = b.add(ops.MatMul(), x, y), attrs.number("alpha", 1)
+    product = b.add(ops.MatMul(), x, y)
+    alpha = attrs.number("alpha", 1)
     return product if alpha == 1 else b.add(ops.Mul(), product, alpha)
 
 
@@ -151,7 +153,9 @@ def logsumexp(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None) 
 @lowers("p_norm", "X #axis")
 def p_norm(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value | None) -> Value:
     attrs.ignore("epsilon")  # of the gradient
-    order, axes, x = attrs.number("porder"), None if attrs.get("asvector") else axis, b.add(ops.Abs(), x)
+    order = attrs.number("porder")
+    axes = None if attrs.get("asvector") else axis
+    x = b.add(ops.Abs(), x)
     if math.isinf(order):
         return _reduce(ops.ReduceMax if order > 0 else ops.ReduceMin, b, attrs, x, axes)
     if order == 0:
@@ -167,7 +171,8 @@ def cumsum(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
 
 @lowers("argmax argmin", "X axis", old="arg_max arg_min")
 def arg_extreme(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
-    kind, keep = ops.ArgMax if attrs.node.op_type.endswith("max") else ops.ArgMin, attrs.get("keepdims", False)
+    kind = ops.ArgMax if attrs.node.op_type.endswith("max") else ops.ArgMin
+    keep = attrs.get("keepdims", False)
     if attrs.get("flatten"):
         y = b.add(ops.Reshape(), b.add(kind(0), b.add(ops.Reshape(), x, [-1])), [1] * x.rank if keep else [])
     else:

@@ -79,20 +79,24 @@ def yolo_box(b: GraphBuilder, attrs: Attributes, x: Value, image_sizes: Value) -
     anchors = np.array(attrs.numbers("anchors"), np.float32).reshape(-1, 1, 1, 2) / np.float32(
         attrs.integer("downsample_ratio")
     )
-    classes, stretch = attrs.integer("class_num"), attrs.number("scale_x_y", 1.0)
+    classes = attrs.integer("class_num")
+    stretch = attrs.number("scale_x_y", 1.0)
     shape = b.add(ops.Concat(0), [0, len(anchors), 5 + classes], _size(b, x, [2, 3]))
     cells = b.add(ops.Transpose((0, 1, 3, 4, 2)), b.add(ops.Reshape(), x, shape))  # [N, anchors, H, W, 5 + classes]
     shifts, growths, confidence, scores = b.add_many(ops.Split(-1, 4), cells, [2, 2, 1, classes])
     shifts = b.add(ops.Add(), b.add(ops.Mul(), b.add(ops.Sigmoid(), shifts), stretch), (1 - stretch) / 2)
-    centres, reach = b.add(ops.Add(), shifts, _grid(b, x)), b.add(ops.Mul(), b.add(ops.Exp(), growths), anchors / 2)
+    centres = b.add(ops.Add(), shifts, _grid(b, x))
+    reach = b.add(ops.Mul(), b.add(ops.Exp(), growths), anchors / 2)
     pixels = b.add(ops.Reshape(), cast(b, b.add(ops.Gather(1), image_sizes, [1, 0]), FLOAT32), [-1, 1, 1, 1, 2])
     cell = b.add(ops.Div(), pixels, cast(b, _size(b, x, [3, 2]), FLOAT32))
     low, high = (b.add(ops.Mul(), b.add(op, centres, reach), cell) for op in (ops.Sub(), ops.Add()))
     if attrs.get("clip_bbox", True):
-        low, high = b.add(ops.Relu(), low), b.add(ops.Min(), high, b.add(ops.Sub(), pixels, 1))
+        low = b.add(ops.Relu(), low)
+        high = b.add(ops.Min(), high, b.add(ops.Sub(), pixels, 1))
     confidence = b.add(ops.Sigmoid(), confidence)
     weak = b.add(ops.Less(), confidence, attrs.number("conf_thresh"))
-    boxes, scores = b.add(ops.Concat(-1), low, high), b.add(ops.Mul(), b.add(ops.Sigmoid(), scores), confidence)
+    boxes = b.add(ops.Concat(-1), low, high)
+    scores = b.add(ops.Mul(), b.add(ops.Sigmoid(), scores), confidence)
     return [
         b.add(ops.Reshape(), b.add(ops.Where(), weak, 0, y), [0, -1, n]) for y, n in ((boxes, 4), (scores, classes))
     ]
@@ -114,11 +118,14 @@ def prior_box(b: GraphBuilder, attrs: Attributes, features: Value, image: Value)
 
 
 def _anchor_sizes(attrs: Attributes) -> list[tuple[float, float]]:
-    ratios, flip, largest = [1.0], attrs["flip"], attrs.get("max_sizes")
+    ratios = [1.0]
+    flip = attrs["flip"]
+    largest = attrs.get("max_sizes")
     for ratio in attrs.numbers("aspect_ratios"):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
-    sizes, squares_first = [], attrs.get("min_max_aspect_ratios_order", False)
+    sizes = []
+    squares_first = attrs.get("min_max_aspect_ratios_order", False)
     for index, side in enumerate(attrs.numbers("min_sizes")):
         shaped = [(side * ratio**0.5, side / ratio**0.5) for ratio in ratios]
         if largest:
@@ -132,7 +139,8 @@ def _anchor_sizes(attrs: Attributes) -> list[tuple[float, float]]:
 def box_coder(b: GraphBuilder, attrs: Attributes, anchors: Value, variances: Value | None, offsets: Value) -> Value:
     attrs.expect("code_type", "decode_center_size")
     attrs.expect("axis", 0)
-    extra, listed = 0 if attrs["box_normalized"] else 1, np.array(attrs.get("variance") or 1, np.float32)
+    extra = 0 if attrs["box_normalized"] else 1
+    listed = np.array(attrs.get("variance") or 1, np.float32)
     low, high = halves(b, anchors)
     sizes = b.add(ops.Add(), b.add(ops.Sub(), high, low), extra)
     centres = b.add(ops.Add(), low, b.add(ops.Mul(), sizes, 0.5))

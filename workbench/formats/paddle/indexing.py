@@ -17,7 +17,8 @@ _BOUNDS = "#StartsTensor|StartsTensorList|starts #EndsTensor|EndsTensorList|ends
 
 @lowers("slice strided_slice", f"Input {_BOUNDS} #StridesTensor|StridesTensorList|strides")
 def slice_(b: GraphBuilder, attrs: Attributes, x: Value, starts: Value, ends: Value, steps: Value | None) -> Value:
-    axes, dropped = attrs.ints("axes"), attrs.ints(spelt(attrs, "decrease_axis", "decrease_axes"), ())
+    axes = attrs.ints("axes")
+    dropped = attrs.ints(spelt(attrs, "decrease_axis", "decrease_axes"), ())
     if dropped:  # x[-1] is stored as x[-1:0]
         last = b.add(ops.And(), np.isin(axes, dropped), b.add(ops.Equal(), starts, -1))
         ends = b.add(ops.Where(), last, np.array(np.iinfo(np.int64).max), ends)
@@ -83,7 +84,8 @@ def scatter_nd_add(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
 def embedding(b: GraphBuilder, attrs: Attributes, indices: Value, table: Value) -> Value:
     attrs.ignore("sparse", "is_sparse", "is_distributed", "remote_prefetch")  # of training
     attrs.ignore("epmap", "height_sections", "slot", "table_names", "trainer_id")  # of its parameter servers
-    rows, padding = b.add(ops.Gather(), table, indices), attrs.integer("padding_idx", -1)
+    rows = b.add(ops.Gather(), table, indices)
+    padding = attrs.integer("padding_idx", -1)
     if padding == -1:
         return rows
     return b.add(ops.Where(), b.add(ops.Unsqueeze(), b.add(ops.Equal(), indices, padding), [-1]), 0, rows)

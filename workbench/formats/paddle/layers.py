@@ -38,7 +38,8 @@ def _padding(attrs: Attributes, count: int) -> Padding:
 
 
 def _convolution(attrs: Attributes) -> tuple[tuple[int, ...], tuple[int, ...], Padding, int]:
-    strides, dilations = attrs.ints("strides"), attrs.ints("dilations")
+    strides = attrs.ints("strides")
+    dilations = attrs.ints("dilations")
     padding = _padding(attrs, len(strides))
     dilations = (1,) * len(strides) if padding == "same_upper" else dilations  # Paddle drops them with SAME
     return strides, dilations, padding, attrs.integer("groups")
@@ -52,8 +53,10 @@ def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
 
 @lowers("conv2d_transpose depthwise_conv2d_transpose conv3d_transpose", "Input Filter #output_size -> Output")
 def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, area: Value | None) -> Value:
-    channels, op = channels_of(attrs, x), ops.ConvTranspose(*_convolution(attrs), attrs.ints("output_padding", ()))
-    x, count = channels.enter(b, x), len(op.strides)
+    channels = channels_of(attrs, x)
+    op = ops.ConvTranspose(*_convolution(attrs), attrs.ints("output_padding", ()))
+    x = channels.enter(b, x)
+    count = len(op.strides)
     if op.padding == "same_upper":  # what a convolution of the input, not of the result, would add
         op = replace(op, padding=op.window(weights.sizes).pads(x.type.with_shape(x.dims[2:]).sizes))
     if area is None or length_of(area) == 0:
@@ -64,11 +67,16 @@ def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value,
 
 @lowers("pool2d pool3d max_pool2d_with_index max_pool3d_with_index", "X #ksize|kernel_size")
 def pool(b: GraphBuilder, attrs: Attributes, x: Value, sizes: Value) -> Value:
-    channels, kernel = channels_of(attrs, x), tuple(integers(fixed(sizes, "the size of the window")))
-    maximum, x = attrs.choose("pooling_type", {"max": True, "avg": False}, "max"), channels.enter(b, x)
-    ones, ceil = (1,) * len(kernel), attrs.get("ceil_mode", False)
+    channels = channels_of(attrs, x)
+    kernel = tuple(integers(fixed(sizes, "the size of the window")))
+    maximum = attrs.choose("pooling_type", {"max": True, "avg": False}, "max")
+    x = channels.enter(b, x)
+    ones = (1,) * len(kernel)
+    ceil = attrs.get("ceil_mode", False)
     window = kernel, attrs.ints("strides"), ones, _padding(attrs, len(kernel)), ceil
-    whole, adaptive, exclusive = attrs.get("global_pooling"), attrs.get("adaptive"), attrs.get("exclusive", True)
+    whole = attrs.get("global_pooling")
+    adaptive = attrs.get("adaptive")
+    exclusive = attrs.get("exclusive", True)
     if whole or (adaptive and (kernel == ones or maximum or None not in x.dims[2:] or x.rank != 4)):
         y = adaptive_pool(b, x, ones if whole else kernel, maximum=maximum)
     elif adaptive:
@@ -106,7 +114,8 @@ def batch_norm(
     testing = not attrs.get("trainable_statistics") and attrs.get("is_test", True)
     if not attrs.get("use_global_stats") and not testing:
         raise UnsupportedError("it was exported for training; call eval() before saving the model")
-    channels, ones = channels_of(attrs, x), np.ones(mean.sizes, mean.dtype)
+    channels = channels_of(attrs, x)
+    ones = np.ones(mean.sizes, mean.dtype)
     y = b.add(
         ops.BatchNorm(attrs.number("epsilon")), channels.enter(b, x), scale or ones, bias or 0 * ones, mean, variance
     )
@@ -153,8 +162,10 @@ _INTERPOLATORS = " ".join(f"{method}_interp" for method in _METHODS)
 def interpolate(
     b: GraphBuilder, attrs: Attributes, x: Value, size: Value | None, sizes: Value | None, scale: Value | None
 ) -> Value:
-    channels, axes = channels_of(attrs, x), tuple(range(2, x.rank))
-    x, target = channels.enter(b, x), sizes or size
+    channels = channels_of(attrs, x)
+    axes = tuple(range(2, x.rank))
+    x = channels.enter(b, x)
+    target = sizes or size
     area = [attrs.integer(f"out_{axis}", -1) for axis in "dhw"][-len(axes) :]
     if target is None and scale is not None and (scale.data is None or (scale.data > 0).any()):
         # Paddle 3 inverts a float64 scale before it rounds it, which can change the nearest pixel.
@@ -163,7 +174,8 @@ def interpolate(
         if not attrs.version and not attrs.node.op_type.endswith("_v2"):  # the oldest work from the rounded size
             given = cast(b, b.add(ops.Gather(), b.add(ops.Shape(), x), axes), FLOAT32)
             target = cast(b, b.add(ops.Mul(), given, cast(b, target, FLOAT32)), INT64)
-    mode, centred = attrs.choose("interp_method", _METHODS), attrs.integer("align_mode", 1) == 0
+    mode = attrs.choose("interp_method", _METHODS)
+    centred = attrs.integer("align_mode", 1) == 0
     if attrs["align_corners"]:
         op = ops.Resize(mode, "align_corners", "round_prefer_ceil", axes)
     elif mode == "cubic" or (mode == "linear" and centred):
@@ -189,7 +201,8 @@ def pixel_unshuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("channel_shuffle shuffle_channel")
 def channel_shuffle(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    axis, groups = -1 if channels_of(attrs, x).last else 1, attrs.integer(spelt(attrs, "groups", "group"))
+    axis = -1 if channels_of(attrs, x).last else 1
+    groups = attrs.integer(spelt(attrs, "groups", "group"))
     (count,) = x.type.with_shape([x.dims[axis]]).sizes
     require(groups > 0 and count % groups == 0, f"{count} channels do not make {groups} groups")
     return b.add(ops.Gather(axis), x, np.arange(at_most(MAX_ROWS, count, "channels")).reshape(groups, -1).T.ravel())

@@ -24,7 +24,8 @@ def read_weights(file: ModelFile, types: Mapping[str, TensorType]) -> dict[str, 
 
 class _Records:
     def __init__(self, file: ModelFile, name: str, named_by_model: bool = False) -> None:
-        self.data, self.offset = memoryview(file.weights_file(name, named_by_model=named_by_model)), 0
+        self.data = memoryview(file.weights_file(name, named_by_model=named_by_model))
+        self.offset = 0
         self.what = f"its weights file {name!r}" if file.weights is None else "its weights file"
 
     def take_all(self, types: Mapping[str, TensorType]) -> dict[str, Array]:
@@ -46,7 +47,8 @@ class _Records:
         return int.from_bytes(self._bytes(size, name), "little")
 
     def _bytes(self, count: int, name: str) -> memoryview:
-        start, self.offset = self.offset, self.offset + count
+        start = self.offset
+        self.offset = self.offset + count
         require(self.offset <= len(self.data), f"{self.what} is cut short at {name!r}; download or export it again")
         return self.data[start : self.offset]
 

@@ -25,7 +25,9 @@ _TRAINING_PORTS = {"MeanOut", "VarianceOut", "SavedMean", "SavedVariance", "Rese
 
 def read_pdmodel(data: bytes) -> Program:
     proto = SCHEMA.parse("Program", data, "the Paddle program")
-    program, block, version = Program("Paddle (pdmodel)"), proto.blocks[0], proto.version.number
+    program = Program("Paddle (pdmodel)")
+    block = proto.blocks[0]
+    version = proto.version.number
     if version:
         program.properties["producer"] = f"Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}"
     for variable in block.variables:
@@ -66,7 +68,8 @@ class _Variables:
     """
 
     def __init__(self, program: Program, operators: Sequence[Any]) -> None:
-        self.types, self.current = program.types, {name: name for name in program.weights}
+        self.types = program.types
+        self.current = {name: name for name in program.weights}
         self.total = Counter(name for op in operators for names in _ports(op.outputs).values() for name in names)
         self.written = Counter[str]()
         self.given = set(program.weights)
@@ -87,7 +90,9 @@ class _Variables:
 
 
 def _node(operator: Any, variables: _Variables) -> PaddleNode:
-    op_type, inputs, outputs = text(operator.type), _ports(operator.inputs), _ports(operator.outputs)
+    op_type = text(operator.type)
+    inputs = _ports(operator.inputs)
+    outputs = _ports(operator.outputs)
     attributes = {}
     for attribute in operator.attributes:
         name = text(attribute.name)

@@ -30,7 +30,8 @@ class _Reader:
     """Tensors are named as Paddle 2 named them: `conv2d_3.tmp_0`. A list is spelt out wherever it is used."""
 
     def __init__(self, version: int) -> None:
-        self.program, self.version = Program(f"Paddle (JSON version {version})"), version
+        self.program = Program(f"Paddle (JSON version {version})")
+        self.version = version
         self.values: dict[int, list[str]] = {0: [""]}  # the tensors in each value; 0 is an absent operand
         self.counts = Counter[str]()
         self.fetched: list[PaddleNode] = []
@@ -46,7 +47,8 @@ class _Reader:
         for operand in operator["I"]:
             require(operand["%"] in self.values, f"a {kind} reads value {operand['%']}, which nothing produces")
         operands = [self.values[operand["%"]] for operand in operator["I"]]
-        names, results = [name for operand in operands for name in operand], operator["O"]
+        names = [name for operand in operands for name in operand]
+        results = operator["O"]
         if kind == "0.combine":
             self.values[results[0]["%"]] = names
         elif kind == "0.split":
@@ -65,10 +67,12 @@ class _Reader:
 
     def finish(self) -> Program:
         """An output's name goes to the tensor that it fetches, unless that has a name from the file already."""
-        program, renamed = self.program, dict[str, str]()
+        program = self.program
+        renamed = dict[str, str]()
         taken = program.weights | {name for _, name in program.inputs}
         for fetch in self.fetched:
-            (old,), (new,) = fetch.inputs, fetch.outputs
+            (old,) = fetch.inputs
+            (new,) = fetch.outputs
             if old in program.types:
                 program.types[new] = program.types[old]
             if old not in taken and old not in renamed:
@@ -82,7 +86,8 @@ class _Reader:
         return program
 
     def _compute(self, op_type: str, operands: list[list[str]], results: list[Any], attributes: dict[str, Any]) -> None:
-        name, outputs = f"{op_type.rstrip('_')}_{self.counts[op_type.rstrip('_')]}", list[str]()
+        name = f"{op_type.rstrip('_')}_{self.counts[op_type.rstrip('_')]}"
+        outputs = list[str]()
         self.counts[op_type.rstrip("_")] += 1
         for result in results:
             kinds = result["TT"]["D"] if result["TT"]["#"] == "0.t_vec" else [result["TT"]]

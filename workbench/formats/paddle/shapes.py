@@ -225,7 +225,8 @@ _PAD_MODES |= {"replicate": "edge", "edge": "edge"}
 @lowers("pad3d", "X #Paddings|paddings", old="pad2d pad3d")
 def pad_area(b: GraphBuilder, attrs: Attributes, x: Value, pads: Value) -> Value:
     """`pad3d` lists the last axis first, and `pad2d` the first."""
-    axes, step = channels_of(attrs, x).area_axes, 1 if attrs.node.op_type == "pad2d" else -1
+    axes = channels_of(attrs, x).area_axes
+    step = 1 if attrs.node.op_type == "pad2d" else -1
     pairs = b.add(ops.Gather(), b.add(ops.Reshape(), pads, [len(axes), 2]), range(len(axes))[::step])
     pairs = b.add(ops.Pad(), pairs, [axes.start, 0, x.rank - axes.stop, 0], 0)
     fill = attrs.number(spelt(attrs, "pad_value", "value"), 0.0)

@@ -19,13 +19,15 @@ def live_nodes(nodes: Iterable[SourceNode]) -> Iterator[SourceNode]:
     Apart from this, control inputs only order side effects, of which inference has none. A constant switch and its
     merge are left with one input each.
     """
-    flags, dead = dict[str, bool](), set[str]()
+    flags = dict[str, bool]()
+    dead = set[str]()
     for node in nodes:
         inputs = [name for name in node.inputs if name not in dead and not name.startswith("^")]
         if not (inputs if node.op_type == "Merge" else dead.isdisjoint(node.inputs)):
             dead.update(node.outputs)
             continue
-        outputs, value = [name for name in node.outputs if not name.startswith("^")], node.attributes.get("value")
+        outputs = [name for name in node.outputs if not name.startswith("^")]
+        value = node.attributes.get("value")
         if node.op_type == "Switch" and len(inputs) == 2 and inputs[1] in flags:
             taken = outputs.pop(flags[inputs.pop()])
             dead.update(outputs)

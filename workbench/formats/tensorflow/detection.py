@@ -32,7 +32,8 @@ def suppress(
     settings = [b.add(ops.Reshape(), limit, [1]) for limit in (wide(b, most), overlap, floor)]
     batched = b.add(ops.Unsqueeze(), boxes, [0]), b.add(ops.Unsqueeze(), scores, [0, 1])
     kept = b.add(ops.Gather(1), b.add(ops.NonMaxSuppression(), *batched, *settings), np.array(2))
-    results, count = [b.add(_AS_INT32, kept)], b.add(ops.Shape(), kept)
+    results = [b.add(_AS_INT32, kept)]
+    count = b.add(ops.Shape(), kept)
     if limits[2:]:
         results.append(b.add(ops.Gather(), scores, kept))
     if attrs.get("pad_to_max_output_size"):
@@ -51,7 +52,8 @@ def suppress_by_class(b: GraphBuilder, attrs: Attributes, boxes: Value, scores: 
     overlap, floor = (float(fixed_number(limit, "a threshold")) for limit in limits[2:])
     if attrs.get("pad_per_class"):
         count = min(count, per_class * scores.type.with_shape(scores.dims[2:]).size)
-    boxes, scores = b.add(ops.Squeeze(), boxes, [2]), b.add(ops.Transpose((0, 2, 1)), scores)
+    boxes = b.add(ops.Squeeze(), boxes, [2])
+    scores = b.add(ops.Transpose((0, 2, 1)), scores)
     best = best_detections(b, boxes, scores, overlap=overlap, floor=floor, per_class=per_class, count=count)
     return [
         b.add(ops.Clip(0.0, 1.0), best.boxes) if attrs.get("clip_boxes", True) else best.boxes,

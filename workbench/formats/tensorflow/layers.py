@@ -50,9 +50,11 @@ def _filters(b: GraphBuilder, weights: Value) -> Value:
 @lowers("Conv2D", "Conv3D")
 def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
     """There are groups where the input has more channels than the filters take."""
-    channels, weights = _channels(attrs), _filters(b, weights)
+    channels = _channels(attrs)
+    weights = _filters(b, weights)
     x = channels.enter(b, x)
-    given, taken = x.shape and x.shape[1], weights.dims[1]
+    given = x.shape and x.shape[1]
+    taken = weights.dims[1]
     groups = given // taken if given and taken and given % taken == 0 else 1
     return channels.leave(b, b.add(ops.Conv(*_geometry(attrs, channels), groups), x, weights))
 
@@ -60,7 +62,8 @@ def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
 @lowers("DepthwiseConv2dNative")
 def depthwise_conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
     require(weights.rank == 4, f"the weights must have four axes, not {weights.type}")
-    channels, (height, width, groups, _) = _channels(attrs), weights.sizes
+    channels = _channels(attrs)
+    (height, width, groups, _) = weights.sizes
     weights = _filters(b, b.add(ops.Reshape(), weights, [height, width, 1, -1]))
     return channels.leave(b, b.add(ops.Conv(*_geometry(attrs, channels), groups), channels.enter(b, x), weights))
 
@@ -68,9 +71,13 @@ def depthwise_conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value)
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def conv_transpose(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Value, x: Value) -> Value:
     """The gradient of the convolution that would take a tensor of `shape` to `x`."""
-    channels, weights = _channels(attrs), _filters(b, weights)
-    op, x, count = ops.ConvTranspose(*_geometry(attrs, channels)), channels.enter(b, x), channels.rank - 2
-    window, axes = op.window(weights.sizes), range(count) if shape.shape == (count,) else channels.area_axes
+    channels = _channels(attrs)
+    weights = _filters(b, weights)
+    op = ops.ConvTranspose(*_geometry(attrs, channels))
+    x = channels.enter(b, x)
+    count = channels.rank - 2
+    window = op.window(weights.sizes)
+    axes = range(count) if shape.shape == (count,) else channels.area_axes
     entries = _known_entries(shape)
     area = [size for axis in axes if entries and (size := entries[axis]) is not None]
     if len(area) == count:
@@ -104,7 +111,8 @@ def patches(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     kernel, strides, rates = (_NHWC.spatial(attrs.ints(name)) for name in ("ksizes", "strides", "rates"))
     require(x.rank == 4, f"it needs an image, not {x.type}")
     require(min(kernel) > 0, f"a patch cannot be {list(kernel)}")
-    (depth,), cells = x.type.with_shape(x.dims[3:]).sizes, math.prod(kernel)
+    (depth,) = x.type.with_shape(x.dims[3:]).sizes
+    cells = math.prod(kernel)
     at_most(MAX_ROWS, cells * max(cells, depth), "weights to pick the patches")
     picks = b.add(ops.Tile(), np.eye(cells, dtype=x.dtype).reshape(cells, 1, *kernel), [depth, 1, 1, 1])
     y = b.add(ops.Conv(strides, rates, _padding(attrs, _NHWC), depth), _NHWC.enter(b, x), picks)
@@ -114,7 +122,8 @@ def patches(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @lowers("MaxPool", "MaxPoolV2", "MaxPool3D", "AvgPool", "AvgPool3D")
 @takes(1, 3)
 def pool(b: GraphBuilder, attrs: Attributes, x: Value, *window: Value) -> Value:
-    channels, kind = _channels(attrs), ops.MaxPool if attrs.node.op_type.startswith("Max") else ops.AveragePool
+    channels = _channels(attrs)
+    kind = ops.MaxPool if attrs.node.op_type.startswith("Max") else ops.AveragePool
     given = [tuple(integers(fixed(part, "the window"))) for part in window] or [
         attrs.ints("ksize"),
         attrs.ints("strides"),
@@ -136,7 +145,8 @@ def bias_add(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value) -> Value
 def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
     """With `is_training` the statistics are the batch's own, as some image-to-image models want."""
     attrs.ignore("exponential_avg_factor")
-    channels, epsilon = _channels(attrs), attrs.number("epsilon", 1e-4)
+    channels = _channels(attrs)
+    epsilon = attrs.number("epsilon", 1e-4)
     statistics = tuple(item if item.dtype == x.dtype else b.add(ops.Cast(x.dtype), item) for item in statistics)
     x = channels.enter(b, x)
     if not attrs.get("is_training", True):
@@ -150,29 +160,30 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
 @lowers("BatchNormWithGlobalNormalization")
 @takes(5)
 def old_batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, mean: Value, variance: Value, *rest: Value) -> Value:
-    bias, scale = rest[0], rest[1] if attrs["scale_after_normalization"] else np.ones(mean.sizes, mean.dtype)
+    bias = rest[0]
+    scale = rest[1] if attrs["scale_after_normalization"] else np.ones(mean.sizes, mean.dtype)
     op = ops.BatchNorm(attrs.number("variance_epsilon"))
     return _NHWC.leave(b, b.add(op, _NHWC.enter(b, x), scale, bias, mean, variance))
 
 
 @lowers("LRN")
 def lrn(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    radius, factors = (
-        attrs.integer("depth_radius", 5),
-        (attrs.number("alpha", 1), attrs.number("beta", 0.5), attrs.number("bias", 1)),
-    )
+    radius = attrs.integer("depth_radius", 5)
+    factors = (attrs.number("alpha", 1), attrs.number("beta", 0.5), attrs.number("bias", 1))
     return _NHWC.leave(b, local_response(b, _NHWC.enter(b, x), (radius, radius), *factors))
 
 
 @lowers("DepthToSpace", "SpaceToDepth")
 def shuffle_blocks(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    channels, kind = _channels(attrs), ops.DepthToSpace if attrs.node.op_type == "DepthToSpace" else ops.SpaceToDepth
+    channels = _channels(attrs)
+    kind = ops.DepthToSpace if attrs.node.op_type == "DepthToSpace" else ops.SpaceToDepth
     return channels.leave(b, b.add(kind(attrs.integer("block_size")), channels.enter(b, x)))
 
 
 @lowers("ResizeNearestNeighbor", "ResizeBilinear", "ResizeBicubic")
 def resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:
-    corners, centres = attrs.get("align_corners", False), attrs.get("half_pixel_centers", False)
+    corners = attrs.get("align_corners", False)
+    centres = attrs.get("half_pixel_centers", False)
     if corners and centres:
         raise UnsupportedError("align_corners and half_pixel_centers exclude each other")
     op = ops.Resize("linear", "align_corners" if corners else "half_pixel" if centres else "asymmetric", axes=(2, 3))

@@ -146,11 +146,13 @@ def move_blocks(b: GraphBuilder, attrs: Attributes, x: Value, block: Value, marg
 @lowers("Gather", "GatherV2")
 def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, axis: Value | None = None) -> Value:
     attrs.ignore("validate_indices")
-    along, batch = 0 if axis is None else number(axis, "the axis"), attrs.integer("batch_dims", 0)
+    along = 0 if axis is None else number(axis, "the axis")
+    batch = attrs.integer("batch_dims", 0)
     if not batch:
         return b.add(ops.Gather(along), x, indices)
     # The gathered axis moves to just after the batch, and the axes that it passed move back before the result's.
-    along, batch = axis_of(along, x.rank), batch + indices.rank if batch < 0 else batch
+    along = axis_of(along, x.rank)
+    batch = batch + indices.rank if batch < 0 else batch
     require(0 <= batch <= along, f"batch_dims={batch} must lie between 0 and the axis, {along}")
     x = b.add(ops.Transpose((*range(batch), along, *range(batch, along), *range(along + 1, x.rank))), x)
     y = b.add(ops.GatherND(batch), x, b.add(ops.Unsqueeze(), indices, [-1]))

@@ -42,7 +42,9 @@ def recognises(data: bytes) -> bool:
 def read(file: ModelFile) -> SourceGraph:
     """The file names no outputs, so they are the results of the nodes that nothing reads."""
     graph = _parse(file.data)
-    nodes, tensors, inputs = list[SourceNode](), dict[str, SourceTensor](), list[str]()
+    nodes = list[SourceNode]()
+    tensors = dict[str, SourceTensor]()
+    inputs = list[str]()
     whole = SourceGraph(file.stem, "TensorFlow", _with_results([_node(proto) for proto in graph.node]), {}, (), ())
     for node in live_nodes(arrange(whole).nodes):
         if node.op_type == "Const":
@@ -78,7 +80,8 @@ def _parse(data: bytes) -> Any:
 
 
 def _node(proto: Any) -> SourceNode:
-    name, op_type = text(proto.name), text(proto.op)
+    name = text(proto.name)
+    op_type = text(proto.op)
     require(name and op_type, f"node {name!r} lacks a name or an operator; the file may be cut short")
     try:
         attributes = {

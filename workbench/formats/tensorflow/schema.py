@@ -90,7 +90,9 @@ def _array(tensor: Any) -> Array:
     _, kind, field = _BY_CODE.get(tensor.dtype, ("", OBJECT, ""))
     declared = TensorType(np.dtype(kind), _shape(tensor.tensor_shape))
     require(declared.is_static and declared.checked().size < 2**31, f"a constant cannot be {declared}")
-    dtype, raw, listed = declared.dtype, tensor.tensor_content, getattr(tensor, field) if field else ()
+    dtype = declared.dtype
+    raw = tensor.tensor_content
+    listed = getattr(tensor, field) if field else ()
     if raw and not dtype.hasobject:
         require(len(raw) == declared.nbytes, f"a constant of {declared} has {len(raw)} bytes")
         return np.frombuffer(raw, dtype).reshape(declared.sizes)

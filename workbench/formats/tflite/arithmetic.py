@@ -113,7 +113,8 @@ def cast(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 @DIALECT.lowers(*_REDUCTIONS)
 def reduction(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Value:
     """The axes may be a scalar, and may name one axis twice."""
-    op, listed = _REDUCTIONS[attrs.node.op_type](attrs.get("keep_dims", False)), known(axes)
+    op = _REDUCTIONS[attrs.node.op_type](attrs.get("keep_dims", False))
+    listed = known(axes)
     if listed is None:
         return b.add(op, x, b.add(ops.Reshape(), wide(b, axes), [-1]))
     return b.add(op, x, sorted({axis if x.shape is None else axis_of(axis, x.rank) for axis in listed}))

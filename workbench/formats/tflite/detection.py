@@ -43,7 +43,8 @@ def suppress(
     if any(softness):
         raise UnsupportedError("soft suppression (a sigma above 0) is not supported")
     count = number(most, "the number of results")
-    boxes, scores = b.add(ops.Unsqueeze(), boxes, [0]), b.add(ops.Unsqueeze(), scores, [0, 1])
+    boxes = b.add(ops.Unsqueeze(), boxes, [0])
+    scores = b.add(ops.Unsqueeze(), scores, [0, 1])
     best = best_detections(b, boxes, scores, overlap=just_below(overlap), floor=floor, per_class=count, count=count)
     indices, merits = (b.add(ops.Squeeze(), column, [0]) for column in (best.indices, best.scores))
     found = b.add(ops.ReduceSum(keepdims=False), b.add(ops.Cast(INT64), best.found))

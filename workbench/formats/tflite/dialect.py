@@ -31,7 +31,8 @@ class Form:
     exact: bool = False
 
 
-PLAIN, EXACT = Form(), Form(exact=True)
+PLAIN = Form()
+EXACT = Form(exact=True)
 IMAGE = Form((ops.TO_CHANNELS_FIRST,), ops.TO_CHANNELS_LAST)
 EXACT_IMAGE = replace(IMAGE, exact=True)
 

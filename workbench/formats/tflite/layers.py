@@ -35,7 +35,8 @@ def _padding(attrs: Attributes) -> Padding:
 def _convolve(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
     """The file leaves the number of groups to be worked out from the channels."""
     attrs.ignore(*_HYBRID)
-    depth, channels = weights.sizes[1], x.dims[1]
+    depth = weights.sizes[1]
+    channels = x.dims[1]
     require(depth > 0, f"the weights {weights.type} have no channels")
     if channels is None and "depth_multiplier" in attrs:
         require(attrs["depth_multiplier"] > 0, "depth_multiplier must be above 0")
@@ -120,7 +121,8 @@ def batch_matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Valu
 
 
 def _resize(b: GraphBuilder, attrs: Attributes, x: Value, size: Value) -> Value:
-    corners, centres = attrs.get("align_corners"), attrs.get("half_pixel_centers")
+    corners = attrs.get("align_corners")
+    centres = attrs.get("half_pixel_centers")
     if corners and centres:
         raise UnsupportedError("align_corners together with half_pixel_centers is not supported")
     if attrs.node.op_type == "RESIZE_BILINEAR":

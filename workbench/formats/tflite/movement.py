@@ -124,7 +124,8 @@ def repeat(b: GraphBuilder, attrs: Attributes, x: Value, numbers: Value) -> Valu
 
 @moves("GATHER")
 def gather(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value) -> Value:
-    axis, batch_axes = attrs.get("axis", 0), attrs.get("batch_dims", 0)
+    axis = attrs.get("axis", 0)
+    batch_axes = attrs.get("batch_dims", 0)
     batch_axes += indices.rank if batch_axes < 0 else 0
     if batch_axes == 0:
         return b.add(ops.Gather(axis), x, wide(b, indices))

@@ -28,7 +28,8 @@ def read(file: ModelFile) -> SourceGraph:
     buffers = [_contents(file.data, buffer) for buffer in model["buffers"]]
     names = unique_names(tensor["name"] or f"tensor_{index}" for index, tensor in enumerate(main["tensors"]))
     nodes = tuple(_node(operator, model["operator_codes"], names) for operator in main["operators"])
-    inputs, outputs = _named(main["inputs"], names), _named(main["outputs"], names)
+    inputs = _named(main["inputs"], names)
+    outputs = _named(main["outputs"], names)
     computed = {*inputs, *(name for node in nodes for name in node.outputs)}
     tensors = {
         name: read_tensor(name, tensor, None if name in computed else pick(buffers, tensor["buffer"], "buffer"))
@@ -41,7 +42,8 @@ def read(file: ModelFile) -> SourceGraph:
 
 def _contents(data: bytes, buffer: dict[str, Any]) -> Array:
     """Large models keep their buffers after the FlatBuffer, where an offset above 1 finds them."""
-    offset, size = buffer["offset"], buffer["size"]
+    offset = buffer["offset"]
+    size = buffer["size"]
     if offset <= 1:
         return np.asarray(buffer["data"])
     require(offset + size <= len(data), "the TFLite file is cut short; download or convert it again")
@@ -60,7 +62,8 @@ def _node(operator: dict[str, Any], codes: Sequence[dict[str, Any]], names: Sequ
     if op_type == "CUSTOM":
         op_type = code["custom_code"] or op_type
         attributes = _custom_options(op_type, operator["custom_options"].tobytes())
-    inputs, outputs = _named(operator["inputs"], names), _named(operator["outputs"], names)
+    inputs = _named(operator["inputs"], names)
+    outputs = _named(operator["outputs"], names)
     return SourceNode(next(iter(outputs), ""), op_type, inputs, outputs, attributes, "tflite", code["version"])
 
 

@@ -61,7 +61,8 @@ class Options(Kind):
     name: str
 
     def read(self, cursor: Cursor, at: int) -> dict[str, Any]:
-        table, attributes = getattr(tflite, self.name)(), {}
+        table = getattr(tflite, self.name)()
+        attributes = {}
         table.Init(cursor.data, cursor.follow(at))
         for name, getter in _getters(self.name).items():
             value: Any

@@ -17,7 +17,9 @@ _MOST_UNSTORED = 2**28  # elements of a tensor whose size the file's own size do
 
 def read_tensor(name: str, tensor: dict[str, Any], raw: Array | None) -> SourceTensor:
     """`raw` is the tensor's buffer, or None if it is an input or is computed."""
-    dtype, shape, quantization = DTYPES.get(tensor["type"], OBJECT), tensor["shape"], tensor["quantization"]
+    dtype = DTYPES.get(tensor["type"], OBJECT)
+    shape = tensor["shape"]
+    quantization = tensor["quantization"]
     if quantization and quantization["details"][0]:  # by blocks, or by a scheme of the author's own
         dtype = OBJECT
     quant = _quant(name, quantization, shape) if quantization and dtype.kind in "iu" else None
@@ -63,7 +65,9 @@ def _densified(values: Array, shape: list[int], sparsity: dict[str, Any]) -> Arr
 
     Each level of that walk either visits every index, or lists those that it visits as compressed sparse rows do.
     """
-    order, blocked, levels = sparsity["traversal_order"], sparsity["block_map"], sparsity["dim_metadata"]
+    order = sparsity["traversal_order"]
+    blocked = sparsity["block_map"]
+    levels = sparsity["dim_metadata"]
     rank = len(shape)
     blocks = {axis: levels[order.index(rank + at)]["dense_size"] for at, axis in enumerate(blocked)}
     sizes = [*(size // blocks.get(axis, 1) for axis, size in enumerate(shape)), *blocks.values()]

@@ -22,7 +22,8 @@ def to_integers(function: Callable[..., Any]) -> str:
     op = ops.Quantize(Quant((0.5,), (10,)), np.dtype(np.uint8))
     for hint, values in cases.items():
         x = np.array(values, np.float32)
-        mine, truth = numbers(function(x, 0.5, 10), x.shape), op.evaluate(x).astype(int)
+        mine = numbers(function(x, 0.5, 10), x.shape)
+        truth = op.evaluate(x).astype(int)
         expect(
             np.array_equal(mine, truth),
             f"With scale 0.5 and zero point 10, {values} become {truth}, not {mine}. {hint}",
@@ -54,7 +55,8 @@ def find_the_layer(name: Any, comparison: Comparison) -> str:
         name in comparison,
         f"No layer has a node called {name!r}. Give a name in quotes, such as {comparison.layers[0].name!r}.",
     )
-    layer, worst = comparison[name], comparison.ranked[0]
+    layer = comparison[name]
+    worst = comparison.ranked[0]
     expect(
         layer is worst,
         f"The error has built up to {format_error(layer.built_up)} there, but that layer adds only "

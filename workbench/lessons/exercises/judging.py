@@ -30,7 +30,8 @@ def expect(condition: object, hint: str) -> None:
 def numbers(value: Any, shape: tuple[int, ...] = ()) -> Array:
     """An answer as an array of that shape."""
     expect(value is not None, "That gave None. Is a `return` missing?")
-    array, wanted = np.asarray(value), f"an array of shape {shape}" if shape else "one number"
+    array = np.asarray(value)
+    wanted = f"an array of shape {shape}" if shape else "one number"
     expect(array.dtype.kind in "biuf", f"The answer should be {wanted}, and yours is a {type(value).__name__}.")
     expect(array.shape == shape, f"The answer should be {wanted}, and yours has the shape {array.shape}.")
     return array

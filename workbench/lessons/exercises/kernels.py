@@ -38,7 +38,9 @@ def _dirty(*shape: int) -> Array:
 
 @judge
 def reorder_the_loops(function: Callable[..., Any]) -> str:
-    a, b, out = noise(3, 5), noise(5, 8).view(_Watched), _dirty(3, 8)
+    a = noise(3, 5)
+    b = noise(5, 8).view(_Watched)
+    out = _dirty(3, 8)
     b.reads = []
     _written(function)(a, b, out)
     truth = a @ np.asarray(b)
@@ -73,7 +75,10 @@ def fuse_the_tail(function: Callable[..., Any]) -> str:
 
     kernel = numba.njit(boundscheck=True)(_written(function))
     for rows, depth, columns in (4, 3, 32), (13, 20, 75):
-        a, b, bias, out = noise(rows, depth), noise(depth, columns), noise(1, columns), _dirty(rows, columns)
+        a = noise(rows, depth)
+        b = noise(depth, columns)
+        bias = noise(1, columns)
+        out = _dirty(rows, columns)
         kernel(a, b, bias, out)
         expect(out.min() >= 0, "Some results are negative, so the Relu is missing, or comes before the bias.")
         expect(not close(out, np.maximum(a @ b, 0)), "The bias is missing.")

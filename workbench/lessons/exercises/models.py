@@ -15,7 +15,8 @@ from workbench.vision.pipeline import Pipeline
 
 @judge
 def noise_level(level: Any, x: Array) -> str:
-    mine, truth = numbers(level), 255 * (x - samples.denoiser().compile().run(x)[0]).std()
+    mine = numbers(level)
+    truth = 255 * (x - samples.denoiser().compile().run(x)[0]).std()
     expect(not close(mine * 255, truth, 0.02), "That is on the tensor's scale, from 0 to 1. A photo has 255 levels.")
     expect(close(mine, truth, 0.02), f"{mine:.3g} is not it. Trace the node just before Sub, and take its .std().")
     return f"It finds {truth:.1f}, though nobody told it how much there was. Clipping to 0..255 hid some of the noise."
@@ -25,7 +26,8 @@ def noise_level(level: Any, x: Array) -> str:
 def feed_tflite(tensor: Any, x: Array) -> str:
     model = samples.digit_classifier("tflite")
     mine = numbers(tensor, (len(x), *np.array(model.inputs[0].shape)[1:].tolist()))
-    scores, truth = model.compile().run(mine.astype(np.float32))[0], samples.digit_classifier().compile().run(x)[0]
+    scores = model.compile().run(mine.astype(np.float32))[0]
+    truth = samples.digit_classifier().compile().run(x)[0]
     expect(
         close(mine, np.moveaxis(x, 1, -1)),
         "The shape fits, but the model sees another picture. Did rows and columns change places?",
@@ -37,8 +39,11 @@ def feed_tflite(tensor: Any, x: Array) -> str:
 
 @judge
 def fold_the_norm(function: Callable[..., Any]) -> str:
-    x, weights, (scale, bias, mean) = noise(1, 4, 5, 5), noise(4, 4, 3, 3), noise(3, 4)
-    conv, variance = ops.Conv((1, 1), (1, 1), "same_upper"), np.exp(noise(4))
+    x = noise(1, 4, 5, 5)
+    weights = noise(4, 4, 3, 3)
+    (scale, bias, mean) = noise(3, 4)
+    conv = ops.Conv((1, 1), (1, 1), "same_upper")
+    variance = np.exp(noise(4))
     truth = ops.BatchNorm(1e-5).evaluate(conv.evaluate(x, weights), scale, bias, mean, variance)
     pair = function(weights.copy(), scale.copy(), bias.copy(), mean.copy(), variance.copy())
     expect(isinstance(pair, tuple) and len(pair) == 2, "Return two arrays: the new weights, and the new bias.")
@@ -72,7 +77,8 @@ def mend_the_pipeline(pipeline: Any) -> str:
     images, labels = (part[:100] for part in samples.digits())
     predictions = [pipeline(image) for image in images]
     right = sum(each.values[0].argmax() == label for each, label in zip(predictions, labels, strict=True))
-    low, high = predictions[0].tensor.min(), predictions[0].tensor.max()
+    low = predictions[0].tensor.min()
+    high = predictions[0].tensor.max()
     expect(right >= 97, f"It reads {right} of 100 digits. The model receives numbers from {low:.3g} to {high:.3g}.")
     return f"It reads {right} of 100 digits, with the same weights as before."
 
@@ -80,7 +86,8 @@ def mend_the_pipeline(pipeline: Any) -> str:
 @judge
 def decode_with_doubt(function: Callable[..., Any]) -> str:
     pipeline = Pipeline(samples.digit_classifier(), decode=function)
-    digits, doubted = samples.digits().images, 0
+    digits = samples.digits().images
+    doubted = 0
     for image in [*digits[:10], *np.maximum(digits[:10], digits[11:21])]:
         prediction: Any = pipeline(image)
         scores = prediction.values[0][0]

@@ -29,7 +29,8 @@ def busy_share(function: Callable[..., Any], profile: Profile) -> str:
     def total(kind: str) -> int:
         return sum(event.duration_ns for event in profile.events if event.kind == kind)
 
-    mine, truth = numbers(function(profile)), total("work") / total("run") / profile.threads
+    mine = numbers(function(profile))
+    truth = total("work") / total("run") / profile.threads
     expect(0 <= mine <= 1, f"A share lies between 0 and 1, and yours is {mine:.3g}. How much time had all the threads?")
     expect(
         close(mine, truth, 1e-6), f'Yours is {mine:.1%}. Count only the events whose kind is "work", against the runs.'

@@ -23,7 +23,8 @@ def count_the_work(macs: Callable[..., Any]) -> str:
         b = Builder()
         y = b.conv(b.input("x", [1, channels, height, width]), noise(filters, channels, 3, 3), pads=1)
         (node,) = b.build(y).graph.nodes
-        mine, truth = numbers(macs(filters, channels, height, width)), node.op.macs(node)
+        mine = numbers(macs(filters, channels, height, width))
+        truth = node.op.macs(node)
         expect(
             mine == truth, f"macs({filters}, {channels}, {height}, {width}) should be {truth:,}, and yours is {mine}."
         )
@@ -45,7 +46,8 @@ def move_right(weights: Any) -> str:
 @judge
 def convolve(function: Callable[..., Any]) -> str:
     for shape, kernel in ((3, 3), (3, 3)), ((6, 6), (3, 3)), ((5, 9), (2, 4)):
-        picture, weights = noise(*shape), noise(*kernel, seed=1)
+        picture = noise(*shape)
+        weights = noise(*kernel, seed=1)
         truth = _filtered(picture, weights)
         mine = numbers(function(picture.copy(), weights.copy()), truth.shape)
         flipped = close(mine, _filtered(picture, weights[::-1, ::-1]))
@@ -84,6 +86,7 @@ def field_size(function: Callable[..., Any]) -> str:
             y = b.conv(y, np.ones((1, 1, kernel)), strides=stride)
         graph = b.build(y).graph
         reach = follow_back(graph, graph.outputs[0], np.arange(graph.outputs[0].sizes[-1]) == 0)
-        mine, truth = numbers(function(list(layers))), reach.masks[graph.inputs[0]].sum()
+        mine = numbers(function(list(layers)))
+        truth = reach.masks[graph.inputs[0]].sum()
         expect(mine == truth, f"Through the layers {layers}, one place sees {truth} pixels across, not {mine}.")
     return f"The classifier's last convolution sees {truth} pixels across, which is more than a whole digit."

@@ -48,7 +48,8 @@ class Profile(Timings, Displayable):
 
     def report(self) -> str:
         """As plain text: the explanation, the sequence of a run, and the statistics by node and by type."""
-        load, compiled = quantity(self.load_ns, "ns"), quantity(self.outline.compile_ns, "ns")
+        load = quantity(self.load_ns, "ns")
+        compiled = quantity(self.outline.compile_ns, "ns")
         parts = (self.explain(), f"Before the runs: load {load}, compile {compiled}.", self.sequence())
         return Text("\n\n".join(map(str, (*parts, self.by_node(), self.by_type()))) + "\n")
 
@@ -62,7 +63,8 @@ class Profile(Timings, Displayable):
         | `.csv` | `by_node()` |
         | `.txt` | `report()` |
         """
-        file, name = Path(path), Path(path).name.lower()
+        file = Path(path)
+        name = Path(path).name.lower()
         if name.endswith(".csv"):
             self.by_node().to_csv(file)
         elif name.endswith(".txt"):

@@ -38,7 +38,8 @@ class _Findings:
         return f"at {name}" if len(steps) == 1 else f"most at {name}"
 
     def overview(self) -> Iterator[str]:
-        profile, runs = self.profile, self.profile.run_ns
+        profile = self.profile
+        runs = self.profile.run_ns
         typical, low, high = (quantity(pick(runs), "ns") for pick in (median, min, max))
         spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
         gpu = "a GPU and " if profile.device_steps else ""
@@ -68,7 +69,8 @@ class _Findings:
                 groups[step.backend, "; ".join(reasons)].append(step)
         ranked = sorted(groups.items(), key=lambda group: -self.part(group[1]))
         for (backend, reason), steps in ranked[:2]:
-            part, fell = self.part(steps), f"{plural(len(steps), 'step')} fell back to {backend}"
+            part = self.part(steps)
+            fell = f"{plural(len(steps), 'step')} fell back to {backend}"
             yield part, f"{fell}, for {_percent(part)} of the time ({self.worst(steps)}): {reason}."
         if rest := [step for _, steps in ranked[2:] for step in steps]:
             more = f"Fallbacks for other reasons take {_percent(self.part(rest))}, in {plural(len(rest), 'step')}"
@@ -124,10 +126,12 @@ class _Findings:
             )  # fmt: skip
 
     def idle_threads(self) -> Iterator[tuple[float, str]]:
-        idle, threads = self.profile.idle_ns, self.profile.threads
+        idle = self.profile.idle_ns
+        threads = self.profile.threads
         if threads == 1 or not idle:
             return
-        part, most = sum(idle.values()) / self.total_ns, max(idle, key=idle.__getitem__)
+        part = sum(idle.values()) / self.total_ns
+        most = max(idle, key=idle.__getitem__)
         helped = {event.step for event in self.profile.events if event.kind == "work" and event.lane > 0}
         alone = [step for step in self.profile.steps if step not in helped and step not in self.profile.device_steps]
         cause = f"{plural(len(alone), 'step')} ran on one thread"

@@ -14,7 +14,8 @@ from workbench.errors import InputError
 from workbench.runtime.profile.timings import Outline, Roofs, Timings
 from workbench.runtime.recorder import DEVICE_LANE, Event
 
-FORMAT, VERSION = "nn-workbench profile", 1
+FORMAT = "nn-workbench profile"
+VERSION = 1
 EVENT_FIELDS = ("name", "kind", "run", "lane", "parent", "step", "start_ns", "duration_ns")
 
 Kind = TypeVar("Kind", bound=Timings)

@@ -98,7 +98,8 @@ def _linked(names: Sequence[Sequence[str]]) -> Iterator[list[int]]:
         for name in each:
             holders[name].append(at)
     for each in names:
-        group, waiting = set(), list(each)
+        group = set()
+        waiting = list(each)
         while waiting:
             for at in holders.pop(waiting.pop(), ()):
                 if at not in group:

@@ -12,7 +12,8 @@ from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.uninterrupted import import_whole
 
-LAYOUT_CHANGE, BETWEEN_STEPS = "(layout change)", "(between steps)"
+LAYOUT_CHANGE = "(layout change)"
+BETWEEN_STEPS = "(between steps)"
 
 
 class Roofs(NamedTuple):
@@ -57,7 +58,8 @@ def changes_layout(step: Step) -> bool:
     """Whether all that the step does is to put one tensor's elements in another order."""
     if len(step.writes) != 1 or not step.reads or not {"Transpose", "Reshape"}.issuperset(step.ops):
         return False
-    source, result = step.reads[0], step.writes[0]
+    source = step.reads[0]
+    result = step.writes[0]
     return (source.size, source.dtype) == (result.size, result.dtype)
 
 

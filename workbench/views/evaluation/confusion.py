@@ -12,7 +12,9 @@ from workbench.views.text import shorten, text_width
 from workbench.views.theme import heat
 from workbench.wording import quantity
 
-MOST_CLASSES, MAP_CELLS, MAP_SIDE = 12, 50, 150
+MOST_CLASSES = 12
+MAP_CELLS = 50
+MAP_SIDE = 150
 OTHER = -1  # all the classes that have no column of their own
 
 
@@ -38,8 +40,10 @@ def matrix_scene(
     confusion: Confusion, label: Callable[[int], str], axes: tuple[str, str], width: float, focus: int | None
 ) -> Scene:
     """`axes` name the rows and the columns. A row's name has the key "class:N"."""
-    rows, count = chosen_classes(confusion, focus), len(classes_of(confusion))
-    cells, totals = Counter[tuple[int, int]](), Counter[int]()
+    rows = chosen_classes(confusion, focus)
+    count = len(classes_of(confusion))
+    cells = Counter[tuple[int, int]]()
+    totals = Counter[int]()
     for (expected, found), n in confusion.items():
         if expected in rows:
             cells[expected, found if found in rows else OTHER] += n
@@ -56,7 +60,8 @@ def matrix_scene(
         Text(6, top + side * len(rows) / 2, axes[0], size=11, fill="muted", anchor="middle", angle=90),
     ]
     for at, index in enumerate(columns):
-        x, strong = left + side * (at + 0.5), index == focus
+        x = left + side * (at + 0.5)
+        strong = index == focus
         turned = Text(x, top - 6, names[index], size=11, bold=strong, angle=90)
         marks.append(turned if is_turned else Text(x, top - 10, names[index], size=11, bold=strong, anchor="middle"))
     most_wrong = max((n for (expected, found), n in cells.items() if expected != found), default=1)
@@ -66,7 +71,8 @@ def matrix_scene(
             Text(left - 7, side / 2 - 1, names[expected], size=11, anchor="end", bold=expected == focus),
         ]
         for across, found in enumerate(columns):
-            n, total = cells[expected, found], totals[expected]
+            n = cells[expected, found]
+            total = totals[expected]
             pair = f"{axes[0]}: {label(expected)}\n{axes[1]}: {'others' if found == OTHER else label(found)}"
             tip = f"{n:,} of {total:,} ({n / total:.1%})\n{pair}" if n else ""
             fill = "panel" if not n else "blue" if found == expected else heat(0.15 + 0.6 * (n / most_wrong) ** 0.5)
@@ -81,7 +87,8 @@ def matrix_scene(
 
 def pairs_scene(confusion: Confusion, label: Callable[[int], str], width: float, focus: int | None) -> Scene:
     """The commonest confusions as bars; and, if the matrix cannot show every class, where all of them lie."""
-    wrong, classes = confusions(confusion, focus), classes_of(confusion)
+    wrong = confusions(confusion, focus)
+    classes = classes_of(confusion)
     is_large = len(classes) > MOST_CLASSES
     bars = []
     for pair, n in wrong[: 7 if is_large else 10]:
@@ -96,7 +103,8 @@ def pairs_scene(confusion: Confusion, label: Callable[[int], str], width: float,
 
 
 def _cell(count: int, side: float, fill: str) -> list[Mark]:
-    ground, words = Rect(0, 0, side, side, 3, fill=fill), quantity(count, "count").replace(" ", "")
+    ground = Rect(0, 0, side, side, 3, fill=fill)
+    words = quantity(count, "count").replace(" ", "")
     size = min(11, 11 * (side - 3) / text_width(words, 11))
     return (
         [ground, Text(side / 2, side / 2, words, size=size, fill=f"on-{fill}", anchor="middle")] if count else [ground]
@@ -105,8 +113,10 @@ def _cell(count: int, side: float, fill: str) -> list[Mark]:
 
 def _map(confusion: Confusion, classes: list[int], width: float) -> Scene:
     """The mistakes of the whole matrix, summed in blocks, so that none is too small to see."""
-    cells, place = min(MAP_CELLS, len(classes)), {index: at for at, index in enumerate(classes)}
-    blocks, side = np.zeros((cells, cells)), MAP_SIDE / cells
+    cells = min(MAP_CELLS, len(classes))
+    place = {index: at for at, index in enumerate(classes)}
+    blocks = np.zeros((cells, cells))
+    side = MAP_SIDE / cells
     for (expected, found), n in confusions(confusion, None):
         blocks[place[expected] * cells // len(classes), place[found] * cells // len(classes)] += n
     shades = np.log1p(blocks) / np.log1p(max(blocks.max(), 1))

@@ -15,9 +15,12 @@ from workbench.vision.images import read_image
 from workbench.vision.resampling import resize
 from workbench.wording import printable, quantity
 
-CARD, CARD_GAP, GALLERY_ROWS = 112, 10, 2
+CARD = 112
+CARD_GAP = 10
+GALLERY_ROWS = 2
 MOST_PROBLEMS = 5
-TILE_HEIGHT, WIDEST_TILE = 48, 200
+TILE_HEIGHT = 48
+WIDEST_TILE = 200
 
 Card = tuple[Mistake, Array | None]
 
@@ -56,7 +59,8 @@ def confusion_parts(findings: Findings, focus: int | None, width: float) -> list
     """What stands for a class has the key "class:N"."""
     if not (confusion := findings.scores.confusion):
         return []
-    label, left = findings.results.task.label, min(0.58 * width, 500)
+    label = findings.results.task.label
+    left = min(0.58 * width, 500)
     axes = ("A", "B") if findings.is_comparison else ("truth", "prediction")
     matrix = matrix_scene(confusion, label, axes, left, focus)
     return [row([matrix, pairs_scene(confusion, label, width - left - GAP, focus)], GAP)]

@@ -60,12 +60,14 @@ def _label(root: Block) -> None:
 def _ordered(boxes: Sequence[Box]) -> list[Box]:
     """An order of computing that stays in one scope for as long as it can, and otherwise follows the file."""
     place = {box: index for index, box in enumerate(boxes)}
-    waiting, readers = Counter[Box](), defaultdict(list)
+    waiting = Counter[Box]()
+    readers = defaultdict(list)
     for box in boxes:
         for source in filter(place.__contains__, box.sources):
             waiting[box] += 1
             readers[source].append(box)
-    ready, order = [box for box in reversed(boxes) if not waiting[box]], list[Box]()
+    ready = [box for box in reversed(boxes) if not waiting[box]]
+    order = list[Box]()
     while ready:
         best = 0
         if len(ready) > 1:
@@ -83,7 +85,8 @@ def _ordered(boxes: Sequence[Box]) -> list[Box]:
 def _scopes(boxes: Sequence[Box]) -> dict[Box, tuple[str, ...]]:
     """A box with no scope, such as one that a converter put in, joins the scope that surrounds it."""
     scopes = [box.scope for box in boxes]
-    before, after = _filled(scopes), _filled(scopes[::-1])
+    before = _filled(scopes)
+    after = _filled(scopes[::-1])
     return {box: _common(a, b) for box, a, b in zip(boxes, before, reversed(after), strict=True)}
 
 

@@ -47,7 +47,8 @@ class Quantity:
         """The scale runs from zero to the largest finite value that shows, and NaN or infinity is at its top."""
         totals = self.totals(items)
         finite = [0, *filter(math.isfinite, totals.values())]
-        low, high = min(finite), max(finite)
+        low = min(finite)
+        high = max(finite)
         fractions = {item: (v - low) / (high - low or 1) if math.isfinite(v) else 1 for item, v in totals.items()}
         paints = {item: Paint(heat(fractions[item]), self.words(total)) for item, total in totals.items()}
         marks, x = _heading(self.title)
@@ -67,7 +68,8 @@ class Categories:
 
     def paint(self, items: Iterable[Item]) -> Painting:
         """A folded block shows its rarest word, so that an exception is never hidden."""
-        counts, colours = Counter(self.values.values()), dict(self.colours)
+        counts = Counter(self.values.values())
+        colours = dict(self.colours)
         free = [colour for colour in SERIES if colour not in colours.values()]
         for index, word in enumerate(word for word in counts if word not in self.colours):
             colours[word] = free[min(index, len(free) - 1)]

@@ -15,9 +15,14 @@ from workbench.views.text import shorten, text_width
 from workbench.views.theme import FAMILIES
 from workbench.wording import printable
 
-HEAD, LINE, RADIUS, INSET = 23, 15, 5, 9
-TITLE_SIZE, SMALL_SIZE = 11.5, 10
-WIDEST_TEXT, MOST_TAGS = 190, 5
+HEAD = 23
+LINE = 15
+RADIUS = 5
+INSET = 9
+TITLE_SIZE = 11.5
+SMALL_SIZE = 10
+WIDEST_TEXT = 190
+MOST_TAGS = 5
 _UNPAINTED = Paint()
 
 
@@ -97,7 +102,9 @@ def size_of(face: Face) -> Size:
 
 def draw_face(face: Face, at: Place, key: str | None = None) -> Group:
     """static/marks.js finds the title and the note by their roles."""
-    fill, width, height = face.fill, at.width, at.height
+    fill = face.fill
+    width = at.width
+    height = at.height
     has_body = bool(face.lines or face.tags)
     radius = HEAD / 2 if face.is_end else RADIUS
     ink = f"on-{fill}" if fill else "ink"

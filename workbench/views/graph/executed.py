@@ -20,7 +20,8 @@ _ANCHOR = np.zeros(1, np.uint8)
 
 def executed(written: Written, plan: Plan) -> list[Box]:
     """The steps, wired by the memory that they read and write."""
-    source, graph = written.model.source, plan.graph
+    source = written.model.source
+    graph = plan.graph
     boxes = [written.end(name) for name in source.inputs]
     writers: dict[Buffer, list[tuple[View, Box]]] = defaultdict(list)
     for box, view in zip(boxes, plan.inputs, strict=True):

@@ -99,7 +99,8 @@ class _Link(Generic[Wire]):
 
     def positions(self) -> Point:
         """Where it stands in the order of each row."""
-        upper, lower = self.upper, self.lower
+        upper = self.upper
+        lower = self.lower
         return upper.index + self.start / (2 * upper.left + 1), lower.index + self.end / (2 * lower.left + 1)
 
 
@@ -163,7 +164,8 @@ def _rows(cells: Sequence[Cell[Wire]], outlets: Sequence[Wire]) -> Rows[Wire]:
 
 
 def _link(wire: Wire, upper: _Slot[Wire], lower: _Slot[Wire]) -> None:
-    start, end = upper.cell.exits[wire] if upper.cell else 0, lower.cell.entries[wire] if lower.cell else 0
+    start = upper.cell.exits[wire] if upper.cell else 0
+    end = lower.cell.entries[wire] if lower.cell else 0
     upper.downs.append(link := _Link(wire, upper, lower, start, end or 0))
     lower.ups.append(link)
 
@@ -181,7 +183,9 @@ def _untangle(rows: Rows[Wire]) -> None:
 
     for row in rows:
         number(row)
-    crowded, best, fewest = [row for row in rows if len(row) > 1], [], math.inf
+    crowded = [row for row in rows if len(row) > 1]
+    best = []
+    fewest = math.inf
     for sweep in range(2 * SWEEPS + 1):
         downwards = sweep % 2 == 0
         for row in crowded if downwards else reversed(crowded):
@@ -189,9 +193,11 @@ def _untangle(rows: Rows[Wire]) -> None:
             for index, slot in zip(
                 [s.index for s in tied], sorted(tied, key=lambda s: middle(s, downwards)), strict=True
             ):
-                row[index], slot.index = slot, index
+                row[index] = slot
+                slot.index = index
         if downwards and (crossings := sum(map(_crossings, rows))) < fewest:
-            best, fewest = [list(row) for row in crowded], crossings
+            best = [list(row) for row in crowded]
+            fewest = crossings
         if not fewest:
             break
     for row, order in zip(crowded, best, strict=True):
@@ -253,12 +259,15 @@ def _off_centre(slot: _Slot[Wire], fellows: Sequence[_Slot[Wire]]) -> int:
 
 def _spread(rows: Rows[Wire]) -> float:
     """Give each slot its x, and return the width. Slots joined by vertical links move as one column."""
-    slots, count = [slot for row in rows for slot in row], 0
+    slots = [slot for row in rows for slot in row]
+    count = 0
     for slot in slots:
         if link := slot.above:
-            slot.column, slot.offset = link.upper.column, link.upper.offset + link.start - link.end
+            slot.column = link.upper.column
+            slot.offset = link.upper.offset + link.start - link.end
         else:
-            slot.column, count = count, count + 1
+            slot.column = count
+            count = count + 1
     lefts: list[dict[int, float]] = [{} for _ in range(count)]  # the least distance to each column on that side
     rights: list[dict[int, float]] = [{} for _ in range(count)]
     for a, b in (pair for row in rows for pair in pairwise(row)):
@@ -271,7 +280,8 @@ def _spread(rows: Rows[Wire]) -> float:
         pulls[link.lower.column].append((link.upper.column, shift))
         pulls[link.upper.column].append((link.lower.column, -shift))
 
-    order, xs = list(TopologicalSorter(dict(enumerate(lefts))).static_order()), [0.0] * count
+    order = list(TopologicalSorter(dict(enumerate(lefts))).static_order())
+    xs = [0.0] * count
     for column in order:
         xs[column] = max((xs[other] + distance for other, distance in lefts[column].items()), default=0)
     for column in (order[::-1] + order) * 2 * SWEEPS:
@@ -294,7 +304,8 @@ def _route(rows: Rows[Wire]) -> tuple[float, list[Route[Wire]]]:
     for row in rows[:-1]:
         cells = [(slot, slot.cell) for slot in row if slot.cell]
         for slot, cell in cells:
-            cell.x, cell.y = slot.x - slot.left, top
+            cell.x = slot.x - slot.left
+            cell.y = top
         links = [(link, link.upper.x + link.start, _arrival(link)) for slot in row for link in slot.downs]
         bend = max((abs(end - start) for _, start, end in links), default=0)
         turn = top + max((cell.height for _, cell in cells), default=0)
@@ -302,7 +313,8 @@ def _route(rows: Rows[Wire]) -> tuple[float, list[Route[Wire]]]:
         landing = turn + (4 if bend < 1 else min(14 + bend / 7, 70))
         bottom = landing + (ARROW if links else 0)
         for link, start, end in links:
-            upper, lower = link.upper, link.lower
+            upper = link.upper
+            lower = link.lower
             route = arriving.pop(upper, None)
             if route is None:  # it starts at a cell, at the top edge, or where it leaves its trunk
                 y = top + upper.cell.height if upper.cell else turn

@@ -56,7 +56,8 @@ def showing(block: Block, unfolded: Collection[Block]) -> Iterator[Item]:
 
 class _Nest:
     def __init__(self, root: Block, unfolded: Collection[Block], size_of: Callable[[Item], Size]) -> None:
-        self.unfolded, self.size_of = unfolded, size_of
+        self.unfolded = unfolded
+        self.size_of = size_of
         self.shown_as = {box: item for item in showing(root, unfolded) for box in item.boxes}
         self.readers: dict[Item, list[Box]] = {item: [] for item in self.shown_as.values()}
         for box in self.shown_as:
@@ -78,7 +79,8 @@ class _Nest:
         return self.cells[item]
 
     def frame(self, block: Block, title_width: float) -> Cell[Item]:
-        cells, inside = [self.cell(child) for child in block.children], set(block.boxes)
+        cells = [self.cell(child) for child in block.children]
+        inside = set(block.boxes)
         leaving = [wire for cell in cells for wire in cell.exits if not inside.issuperset(self.readers[wire])]
         layout = lay_out(cells, leaving)
         left = max(PADDING, title_width - min(layout.inlets.values(), default=title_width))  # wires miss the title

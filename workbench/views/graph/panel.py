@@ -15,7 +15,8 @@ from workbench.views.graph.written import Written
 from workbench.views.text import format_bytes, format_count, format_ns
 from workbench.wording import brief
 
-LONGEST_VALUE, MOST_ROWS = 240, 40
+LONGEST_VALUE = 240
+MOST_ROWS = 40
 _FATES = {
     "folded": "computed ahead of time",
     "aliased": "needs no kernel: it only renames memory",
@@ -46,7 +47,8 @@ class Panel:
 
 def model_panel(written: Written, macs: int | None) -> Panel:
     """`macs` is None while some sizes are open."""
-    model, source = written.model, written.model.source
+    model = written.model
+    source = written.model.source
     weights = [data for name, t in source.tensors.items() if (data := t.data) is not None and name in written.readers]
     totals = [
         Row("Nodes", f"{len(source.nodes):,}"),

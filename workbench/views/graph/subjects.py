@@ -134,7 +134,8 @@ class ModelSubject:
         if box.step:
             weights = (view for view in box.step.reads if view.buffer.role == "constant")
             return sum(min(view.nbytes, view.buffer.nbytes) for view in (*box.step.writes, *weights))
-        written, node = self.written, self.written.nodes[box.name]
+        written = self.written
+        node = self.written.nodes[box.name]
         values = [*(written.values[name] for name in node.outputs if name in written.values), *written.weights(node)]
         return sum(value.type.nbytes for value in values if value.type.is_static)
 
@@ -145,7 +146,9 @@ class DiffSubject:
     forms: Sequence[str] = ("written",)
 
     def __init__(self, diff: Diff) -> None:
-        self.diff, self.sides, self.colours = diff, (Written(diff.a), Written(diff.b)), ["change", "type"]
+        self.diff = diff
+        self.sides = (Written(diff.a), Written(diff.b))
+        self.colours = ["change", "type"]
         self._side = {box: side for side in self.sides for box in side.boxes}
         self._found: dict[Box, list[Difference]] = defaultdict(list)
         first, second = ({name: box for box in side.boxes for name in box.nodes} for side in self.sides)

@@ -24,10 +24,13 @@ class Picture:
 
     def scene(self, focus: Item | None = None, window: tuple[float, float] | None = None) -> Scene:
         """The whole graph; or what a `window` of that width and height sees around `focus`, else at the top."""
-        graph, above = self.arrangement, self.legend.height if self.legend else 0
+        graph = self.arrangement
+        above = self.legend.height if self.legend else 0
         width, height = window or (max(graph.width, self.legend.width if self.legend else 0), graph.height + above)
-        scale, at = max(0.5, min(1, width / graph.width)), graph.places.get(focus) if focus else None
-        across, down = width / scale, (height - above) / scale
+        scale = max(0.5, min(1, width / graph.width))
+        at = graph.places.get(focus) if focus else None
+        across = width / scale
+        down = (height - above) / scale
         x, y = (at.x + at.width / 2, at.y + at.height / 2) if at else (graph.width / 2, 0)
         left = (
             (graph.width - across) / 2 if graph.width <= across else max(0, min(x - across / 2, graph.width - across))
@@ -51,7 +54,9 @@ class GraphView:
     def __init__(self, subject: Subject, form: str = "written", grouping: str = "auto") -> None:
         check_choice("form", form, subject.forms)
         check_choice("blocks", grouping, GROUPINGS)
-        self.subject, self.form, self.grouping = subject, form, grouping
+        self.subject = subject
+        self.form = form
+        self.grouping = grouping
         self.root = subject.tree(form, grouping)
         self.parents = {item: parent for parent, item in self.root.walk()}
         self.items = list(self.parents)

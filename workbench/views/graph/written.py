@@ -22,7 +22,8 @@ class Written:
     """A model's source nodes, with what lowering learnt of them. `boxes` is their diagram."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.values = model, model.graph.tensors
+        self.model = model
+        self.values = model.graph.tensors
         self.nodes = {node.name: node for node in model.source.nodes}
         self.makers = {name: node for node in model.source.nodes for name in node.outputs if name}
         self.lowered: dict[str, list[Node]] = {name: [] for name in self.nodes}
@@ -115,7 +116,8 @@ class Written:
 
     def _joins_its_source(self, node: SourceNode) -> bool:
         """Whether this is a quantize/dequantize pair, or half of one, through which all of a result goes."""
-        kinds, tensor = self._kinds(node), "".join(node.inputs[:1])
+        kinds = self._kinds(node)
+        tensor = "".join(node.inputs[:1])
         if kinds == [ops.Dequantize]:
             maker = self.makers.get(tensor)
             return maker is not None and self._kinds(maker) == [ops.Quantize] and self._is_paired(maker)

@@ -13,7 +13,11 @@ from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import SERIES
 from workbench.wording import brief, plural, quantity
 
-_CELL, _ROW, _BREAK, _CAPTION, _GAP = 28, 19, 13, 15, 10
+_CELL = 28
+_ROW = 19
+_BREAK = 13
+_CAPTION = 15
+_GAP = 10
 _TOP, _HEIGHT, _OFFSETS = 96, 360, 56  # of the two halves, and the room for the addresses
 _LEAST_HEIGHT = 90
 
@@ -43,9 +47,13 @@ def address_line(placement: Placement, index: Sizes, array: Array | None = None)
 
 class _Picture:
     def __init__(self, placement: Placement, focus: Sizes, width: float, tallest: float, array: Array | None) -> None:
-        self.placement, self.focus, self.array = placement, focus, array
-        self.width, self.tallest = width, tallest
-        axes, rank = placement.axes, len(placement.shape)
+        self.placement = placement
+        self.focus = focus
+        self.array = array
+        self.width = width
+        self.tallest = tallest
+        axes = placement.axes
+        rank = len(placement.shape)
         # The two axes of each little grid; the others pick the grid.
         self.flat = [axes.index("H"), axes.index("W")] if {"H", "W"} <= set(axes) else list(range(rank))[-2:]
         if rank > 2 and all(placement.shape[axis] == 1 for axis in self.flat):
@@ -59,10 +67,13 @@ class _Picture:
         self.window = self._window()
 
     def scene(self, name: str) -> Scene:
-        (tensor, start), (memory, end) = self._tensor(), self._memory()
-        start, end = (MARGIN + start[0], _TOP + start[1]), (self.memory_x + end[0], _TOP + end[1])
+        (tensor, start) = self._tensor()
+        (memory, end) = self._memory()
+        start = (MARGIN + start[0], _TOP + start[1])
+        end = (self.memory_x + end[0], _TOP + end[1])
         # The link runs between the rows, so that it crosses no label. static/layout.js draws the pointer's likewise.
-        out, into = (MARGIN + tensor.width, start[1]), (self.memory_x - _OFFSETS + 14, end[1])
+        out = (MARGIN + tensor.width, start[1])
+        into = (self.memory_x - _OFFSETS + 14, end[1])
         bend = (out[0] + into[0]) / 2
         points = [start, start, out, out, (bend, out[1]), (bend, into[1]), into, into, end, end]
         link = Line(points, curved=True, stroke="ink", stroke_width=1.5)
@@ -83,7 +94,8 @@ class _Picture:
 
     def _heading(self, name: str) -> list[Mark]:
         placement = self.placement
-        used, span = math.prod(placement.shape) * placement.dtype.itemsize, len(placement.span)
+        used = math.prod(placement.shape) * placement.dtype.itemsize
+        span = len(placement.span)
         extra = "padding and biases" if placement.bias_row else "padding" if self._is_blocked() else "gaps"
         summary = f"{describe(placement.dtype, placement.shape)} as {placement.title}: {quantity(span, 'bytes')}"
         summary += (
@@ -98,7 +110,8 @@ class _Picture:
         ]
         pitch = min(132, (self.width - 2 * MARGIN + 6) / max(len(placement.terms), 1))
         for at, term in enumerate(placement.terms):
-            x, title = MARGIN + at * pitch, placement.term_name(term)
+            x = MARGIN + at * pitch
+            title = placement.term_name(term)
             size = f"{TIMES}{term.size:,}"
             tip = f"{title} {size}\nstride {term.stride:,} bytes"
             size = size if text_width(title + size, bold=True) < pitch - 16 else ""
@@ -123,7 +136,8 @@ class _Picture:
             starts = (min(at // size * size, n - size) for at, size, n in zip(self.focus, sizes, shape, strict=True))
             return [range(start, start + size) for start, size in zip(starts, sizes, strict=True)]
 
-        sizes, growing = [1] * len(shape), [*reversed(self.flat), *reversed(self.outer)]
+        sizes = [1] * len(shape)
+        growing = [*reversed(self.flat), *reversed(self.outer)]
         while growing:
             axis = growing.pop(0)
             larger = [size + (at == axis) for at, size in enumerate(sizes)]
@@ -159,7 +173,8 @@ class _Picture:
             if placement.bias_row:
                 addresses += [at - at % placement.terms[0].stride + at % placement.bias_row for at in addresses]
             lines = sorted({address // CACHE_LINE for address in addresses})
-        tops, y = {}, 0.0
+        tops = {}
+        y = 0.0
         for line, before in zip(lines, [-1, *lines], strict=False):
             tops[line] = y = y + _BREAK * (line > before + 1)
             y += _ROW
@@ -167,10 +182,14 @@ class _Picture:
 
     def _tensor(self) -> tuple[Scene, Point]:
         """And the place of the focus."""
-        marks, focus, right, bottom = list[Mark](), (0.0, 0.0), 0.0, 0.0
+        marks = list[Mark]()
+        focus = (0.0, 0.0)
+        right = 0.0
+        bottom = 0.0
         across, grid_width, grid_height = self._grids(self.window)
         for at, outer in enumerate(product(*(self.window[axis] for axis in self.outer))):
-            left, top = at % across * (grid_width + _GAP), at // across * (grid_height + _GAP)
+            left = at % across * (grid_width + _GAP)
+            top = at // across * (grid_height + _GAP)
             marks.append(Text(left, top + 6, self._caption(outer), size=10, fill="muted"))
             for flat in product(*(self.window[axis] for axis in self.flat)):
                 known = dict(zip((*self.outer, *self.flat), (*outer, *flat), strict=True))
@@ -179,13 +198,17 @@ class _Picture:
                 x, y = left + column * _CELL, top + self.caption_height + row * _ROW
                 marks += self._element(index, x, y, _CELL)
                 focus = (x + _CELL / 2, y + _ROW - 0.5) if index == self.focus else focus
-                right, bottom = max(right, x + _CELL), y + _ROW
+                right = max(right, x + _CELL)
+                bottom = y + _ROW
         return Scene(right, bottom, marks), focus
 
     def _memory(self) -> tuple[Scene, Point]:
         """And the place of the focus."""
-        placement, itemsize = self.placement, self.placement.dtype.itemsize
-        marks, tops, per_byte = list[Mark](), self._line_tops(self.window), self.line_width / CACHE_LINE
+        placement = self.placement
+        itemsize = self.placement.dtype.itemsize
+        marks = list[Mark]()
+        tops = self._line_tops(self.window)
+        per_byte = self.line_width / CACHE_LINE
         shown = {placement.address(index): index for index in (*product(*self.window), self.focus)}
         before = -1
         for line, y in tops.items():
@@ -201,7 +224,8 @@ class _Picture:
                         anchor="middle",
                     )
                 )
-            before, start = line, line * CACHE_LINE
+            before = line
+            start = line * CACHE_LINE
             marks.append(Text(-8, y + _ROW / 2, f"{start:,}", size=10, fill="muted", anchor="end"))
             marks.append(Rect(0, y, self.line_width - 1, _ROW - 1, 2, fill="panel"))
             # A field of a record, or a view of bytes, may start anywhere; the rest lie on the grid of the first.
@@ -217,7 +241,8 @@ class _Picture:
         placement = self.placement
         if index is not None and placement.holds(index):
             return self._element(index, x, y, width)
-        bias, box = placement.bias_at(address), (x + 0.5, y + 0.5, width - 2, _ROW - 2, 2)
+        bias = placement.bias_at(address)
+        box = (x + 0.5, y + 0.5, width - 2, _ROW - 2, 2)
         if bias is not None and bias < placement.shape[placement.axes.index("O")]:
             cell = Rect(*box, fill="paper", stroke=_hue(bias), tip=f"the bias of filter {bias} is at byte {address:,}")
             return [cell, *_label("bias", x, y, width, "ink")]
@@ -230,7 +255,8 @@ class _Picture:
         """Pale, if it is outside the window."""
         hue = _hue(0 if self.hue_axis is None else index[self.hue_axis])
         inside = all(at in part for at, part in zip(index, self.window, strict=True))
-        key, tip = str(self.placement.address(index)), address_line(self.placement, index, self.array)
+        key = str(self.placement.address(index))
+        tip = address_line(self.placement, index, self.array)
         edge = "ink" if index == self.focus else None
         cell = Rect(
             x,

@@ -65,11 +65,13 @@ class Placement:
         if not found or sorted(found[1]) != sorted(axes) or (found[3] or "") not in axes:
             choices = ", ".join(map(repr, layouts_for(axes)))
             raise InputError(f"{name!r} is not a layout of axes {axes!r}; try {choices}, or name other axes with axes=")
-        block, split = int(found[2] or 1), axes.index(found[3]) if found[3] else None
+        block = int(found[2] or 1)
+        split = axes.index(found[3]) if found[3] else None
         digits = [(at, block if at == split else 1) for at in map(axes.index, found[1])]
         counts = [math.ceil(shape[axis] / unit) for axis, unit in digits]
         if split is not None:
-            digits, counts = [*digits, (split, 1)], [*counts, block]
+            digits = [*digits, (split, 1)]
+            counts = [*counts, block]
         strides = layout.dense_strides(tuple(counts), dtype.itemsize)
         terms = (Term(axis, n, step, unit) for (axis, unit), n, step in zip(digits, counts, strides, strict=True))
         return cls(found[1] + (f"{block}{found[3].lower()}" if found[3] else ""), shape, axes, dtype, tuple(terms))
@@ -102,7 +104,8 @@ class Placement:
     @cached_property
     def span(self) -> range:
         """The addresses from the first byte to the last, with the padding."""
-        counts, strides = tuple(term.size for term in self.terms), tuple(term.stride for term in self.terms)
+        counts = tuple(term.size for term in self.terms)
+        strides = tuple(term.stride for term in self.terms)
         low, high = layout.extent(counts, strides, self.dtype.itemsize)
         return range(self.origin + low - self.bias_row, self.origin + high)
 
@@ -131,7 +134,8 @@ class Placement:
         return len(index) == len(self.shape) and all(0 <= at < n for at, n in zip(index, self.shape, strict=True))
 
     def term_name(self, term: Term) -> str:
-        name, parts = self.axes[term.axis], [other for other in self.terms if other.axis == term.axis]
+        name = self.axes[term.axis]
+        parts = [other for other in self.terms if other.axis == term.axis]
         return name if len(parts) == 1 else f"{name} // {term.unit}" if term is parts[0] else f"{name} % {term.size}"
 
 

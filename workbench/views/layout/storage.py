@@ -26,8 +26,10 @@ class Storage:
     """`axes` are those of the model's graph, and `planned_axes` those of the plan's graph."""
 
     def __init__(self, model: Model, axes: AxisMap, plan: Plan, planned_axes: AxisMap) -> None:
-        self._model, self._plan = model, plan
-        self._axes, self._planned_axes = axes, planned_axes
+        self._model = model
+        self._plan = plan
+        self._axes = axes
+        self._planned_axes = planned_axes
         self._makers = {name: node.name for node in model.source.nodes for name in node.outputs}
         tensors = model.graph.tensors
         self._sole_results = {n.name: tensors.get(n.outputs[0]) for n in model.source.nodes if len(n.outputs) == 1}
@@ -102,7 +104,8 @@ class Storage:
     def _aligned(self, planned: Value, value: Value) -> View | None:
         """The plan turns channels-last tensors channels first, and sizes alone cannot tell whether it did."""
         view = self._plan.views.get(planned)
-        ours, theirs = self._axes.meaning(value), self._planned_axes.meaning(planned)
+        ours = self._axes.meaning(value)
+        theirs = self._planned_axes.meaning(planned)
         if view is None:
             return None
         if ours and theirs and sorted(ours.letters) == sorted(theirs.letters) and len(view.shape) <= 4:

@@ -21,7 +21,8 @@ FILTERS: dict[str, list[list[float]]] = {
     "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
     "copy": [[0, 0, 0], [0, 1, 0], [0, 0, 0]],
 }
-_TOP, _SIDE = 36, 280
+_TOP = 36
+_SIDE = 280
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,9 @@ class Sliding:
 
     def under(self, row: int, column: int) -> Array:
         """The pixels, or the padding's zeros, that the filter meets for one element of the result."""
-        (height, width), top, left = self.spans, row * self.stride, column * self.stride
+        (height, width) = self.spans
+        top = row * self.stride
+        left = column * self.stride
         padded = np.pad(self.pixels, self.padding)
         return np.array(padded[top : top + height : self.dilation, left : left + width : self.dilation])
 
@@ -64,7 +67,9 @@ class ConvolutionPicture:
     """`ground` stays as it is while the window moves, and `overlay` lies on it."""
 
     def __init__(self, sliding: Sliding, width: float) -> None:
-        self.sliding, self.width, side = sliding, width, min(_SIDE, 0.4 * width)
+        self.sliding = sliding
+        self.width = width
+        side = min(_SIDE, 0.4 * width)
         padded = tuple(size + 2 * sliding.padding for size in sliding.pixels.shape)
         self.padded = Frame.around(0.27 * width, _TOP + side / 2, padded, side)
         x, y, *_ = self.padded.cells(sliding.padding, sliding.padding)
@@ -80,7 +85,9 @@ class ConvolutionPicture:
         ]
 
     def ground(self) -> Scene:
-        sliding, width, foot = self.sliding, self.width, self.height - 20
+        sliding = self.sliding
+        width = self.width
+        foot = self.height - 20
         padding = f", and a border of {sliding.padding} zero{'s' * (sliding.padding > 1)}" * bool(sliding.padding)
         marks = [
             *caption(0.27 * width, 18, "Picture", format_shape(sliding.pixels.shape) + padding),
@@ -99,9 +106,12 @@ class ConvolutionPicture:
         return Scene(width, self.height, marks)
 
     def overlay(self, row: int, column: int) -> Scene:
-        sliding, (first, _, third) = self.sliding, self.grids
-        under, total = sliding.under(row, column), sliding.result[row : row + 1, column : column + 1]
-        products, last = under * sliding.weights, Frame.around(0.87 * self.width, self.middle, (1, 1), 54)
+        sliding = self.sliding
+        (first, _, third) = self.grids
+        under = sliding.under(row, column)
+        total = sliding.result[row : row + 1, column : column + 1]
+        products = under * sliding.weights
+        last = Frame.around(0.87 * self.width, self.middle, (1, 1), 54)
         window = row * sliding.stride, column * sliding.stride, *sliding.spans.tolist()
         marks: list[Mark] = [
             _leader(self.padded.cells(*window), first.box),
@@ -128,7 +138,8 @@ class ConvolutionPicture:
 
 def _leader(start: tuple[float, ...], end: tuple[float, ...]) -> Mark:
     """A curve from the foot of one box to the head of another."""
-    (x0, y0), (x1, y1) = (start[0] + start[2] / 2, start[1] + start[3]), (end[0] + end[2] / 2, end[1])
+    (x0, y0) = (start[0] + start[2] / 2, start[1] + start[3])
+    (x1, y1) = (end[0] + end[2] / 2, end[1])
     points = [(x0, y0), (x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
     return Line(points, curved=True, stroke=MARKER, stroke_width=1.5)
 

@@ -11,14 +11,20 @@ from workbench.views.tensor.statistics import Scale
 from workbench.views.text import TIMES, format_shape, shorten
 from workbench.views.theme import rgb
 
-_TOP, _SIDE, _SMALL, _PITCH = 36, 300, 72, 108
+_TOP = 36
+_SIDE = 300
+_SMALL = 72
+_PITCH = 108
 
 
 class FieldPicture:
     """`ground` stays as it is while the place moves, and `overlay` lies on it."""
 
     def __init__(self, fields: Fields, layer: Layer, activity: Array, width: float) -> None:
-        self.fields, self.layer, self.activity, self.width = fields, layer, activity, width
+        self.fields = fields
+        self.layer = layer
+        self.activity = activity
+        self.width = width
         side = min(_SIDE, 0.4 * width)
         self.input = Frame.around(0.27 * width, _TOP + side / 2, fields.input.area, side)
         self.output = Frame.around(0.73 * width, _TOP + side / 2, layer.area, side)
@@ -26,7 +32,8 @@ class FieldPicture:
         self.height = self.foot + 50 + _SMALL + 46
 
     def ground(self) -> Scene:
-        width, name = self.width, shorten(self.layer.name, 0.46 * self.width - 190, bold=True, keep_end=True)
+        width = self.width
+        name = shorten(self.layer.name, 0.46 * self.width - 190, bold=True, keep_end=True)
         marks = [
             *caption(0.27 * width, 18, "What the model received", format_shape(self.fields.input.area)),
             *caption(0.73 * width, 18, name, f"{format_shape(self.layer.area)}, the mean of its channels"),
@@ -37,7 +44,8 @@ class FieldPicture:
 
     def overlay(self, row: int, column: int) -> Scene:
         field = self.fields.field(self.layer, row, column)
-        seen, (_, _, height, width) = field.masks[0][1], field.box
+        seen = field.masks[0][1]
+        (_, _, height, width) = field.box
         words = f"Row {row}, column {column} depends on {seen.sum():,} pixels, in a box of {height} {TIMES} {width}."
         if field.assumed:
             name = shorten(field.assumed[0], 160, keep_end=True)
@@ -58,7 +66,8 @@ class FieldPicture:
 
 
 def _stage(x: float, y: float, name: str, mask: Array) -> list[Mark]:
-    frame, (top, left, height, width) = Frame.around(x, y, mask.shape, _SMALL), bounding_box(mask)
+    frame = Frame.around(x, y, mask.shape, _SMALL)
+    (top, left, height, width) = bounding_box(mask)
     words = f"{format_shape((height, width))} of {format_shape(mask.shape)}"
     return [
         Rect(*frame.box, fill="grid", stroke="border"),

@@ -13,12 +13,15 @@ _ROW = 28
 
 def race_scene(race: Race, width: float) -> Scene:
     """Each bar is as long as its time."""
-    fastest, slowest = min(race.best_ns.values()), max(race.best_ns.values())
+    fastest = min(race.best_ns.values())
+    slowest = max(race.best_ns.values())
     left = MARGIN + 12 + min(width / 3, max(text_width(name, 13) for name in race.best_ns))
-    room, dots = width - left - MARGIN - (270 if race.flop else 170), []
+    room = width - left - MARGIN - (270 if race.flop else 170)
+    dots = []
     marks: list[Mark] = []
     for at, (name, ns) in enumerate(race.best_ns.items()):
-        y, end = 8 + (at + 0.5) * _ROW, left + max(2, room * ns / slowest)
+        y = 8 + (at + 0.5) * _ROW
+        end = left + max(2, room * ns / slowest)
         colour = SERIES[at % len(SERIES)] if race.flop else "green" if ns == fastest else "blue"
         remarks = [f"{ns / fastest:.{ns < 10 * fastest:d}f} {TIMES} as long"] * (ns > fastest)
         if race.flop:

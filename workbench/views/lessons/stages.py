@@ -39,7 +39,11 @@ class Stage:
     forms: Sequence[str] = ("written",)
 
     def __init__(self, model: Model, name: str, about: str, before: Side, after: Side) -> None:
-        self.model, self.name, self.about, self.before, self.after = model, name, about, before, after
+        self.model = model
+        self.name = name
+        self.about = about
+        self.before = before
+        self.after = after
         self.changes = _changes(before.nodes, after.nodes) if before.nodes and after.nodes else {}
         self.colours = ["change", "type"] if self.changes else ["type"]
 
@@ -65,7 +69,8 @@ class Stage:
     def panel(self, box: Box | None, node: str | None) -> Panel:
         if box is not None:
             return (self.before if box in self.before.boxes else self.after).panel(box)
-        before, after = self.before.operators, self.after.operators
+        before = self.before.operators
+        after = self.after.operators
         if self.before.unit != self.after.unit:
             sides = {"Before": before, "After": after}
             sections = {title: [Row(name, str(n)) for name, n in counts.items()] for title, counts in sides.items()}
@@ -95,8 +100,10 @@ class Stage:
 
 def stages_of(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> list[Stage]:
     """Lowering, specialising, each pass in its order, and planning."""
-    sized, graph = ModelSubject(model, shapes), model.graph.cut(model.source.outputs)
-    plan, written = sized.plan(), Written(model)
+    sized = ModelSubject(model, shapes)
+    graph = model.graph.cut(model.source.outputs)
+    plan = sized.plan()
+    written = Written(model)
 
     def side(boxes: list[Box], unit: str, names: list[str]) -> Side:
         return Side(
@@ -110,7 +117,8 @@ def stages_of(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> list[
     rewrites = [("specialise", "Fill in the input's sizes, and work out whatever follows from them alone.")]
     rewrites += [(each.__name__, " ".join((getdoc(each) or "").partition("\n\n")[0].split())) for each in PASSES]
     for (name, about), rewrite in zip(rewrites, [lambda g: specialise(g, sizes), *PASSES], strict=True):
-        before, graph = graph, rewrite(graph)
+        before = graph
+        graph = rewrite(graph)
         stages.append(Stage(model, name, about, _side_of(before), _side_of(graph)))
     steps = side(executed(sized.written, plan), "step", [step.kernel for step in plan.steps])
     about = "The backends choose kernels, and join neighbouring nodes into one step where that saves trips to memory."
@@ -122,7 +130,8 @@ def _side_of(graph: Graph) -> Side:
     made_by: dict[Value, Box] = dict(zip(graph.inputs, boxes, strict=True))
     nodes = {}
     for node in graph.nodes:
-        family, sources = family_of([node.op]), list(dict.fromkeys(made_by[x] for x in node.inputs if x in made_by))
+        family = family_of([node.op])
+        sources = list(dict.fromkeys(made_by[x] for x in node.inputs if x in made_by))
         box = Box(
             "node", node.origin[0], node.op.name, family, [*node.origin], sources, format_shape(node.output.shape)
         )
@@ -152,14 +161,16 @@ def _changes(before: Mapping[Box, Node], after: Mapping[Box, Node]) -> dict[Box,
         return repr(node.op), node.origin, tuple(id(x.constant) for x in node.inputs if x.constant is not None)
 
     def unmatched(side: Mapping[Box, Node], other: Mapping[Box, Node]) -> dict[Box, set[tuple[str, str]]]:
-        spare, left = Counter(map(identity, other.values())), {}
+        spare = Counter(map(identity, other.values()))
+        left = {}
         for box, node in side.items():
             spare[identity(node)] -= 1
             if spare[identity(node)] < 0:
                 left[box] = {(node.op.name, name) for name in node.origin}
         return left
 
-    gone, new = unmatched(before, after), unmatched(after, before)
+    gone = unmatched(before, after)
+    new = unmatched(after, before)
     kept = set().union(*gone.values()) & set().union(*new.values())
     sides = ("removed", gone), ("added", new)
     return {box: "changed" if roles & kept else word for word, side in sides for box, roles in side.items()}

@@ -21,12 +21,15 @@ from workbench.views.text import TIMES, shorten
 from workbench.vision.results import Box, Detections
 from workbench.vision.results.boxes import place_in_words
 
-MOST_BOXES, MOST_TAGS, MOST_MASKS = 300, 30, 50
+MOST_BOXES = 300
+MOST_TAGS = 30
+MOST_MASKS = 50
 TAG_HEIGHT = 17
 
 
 def draw_boxes(prediction: Detections, look: Look) -> Scene:
-    photo, boxes = Photo.on_page(prediction.image, look, 400), prediction.boxes
+    photo = Photo.on_page(prediction.image, look, 400)
+    boxes = prediction.boxes
     drawn = boxes[:MOST_BOXES]
     colours = _colours(prediction)
     overlay = photo.veil(prediction.placement.region)
@@ -66,7 +69,8 @@ def _frame(photo: Photo, box: Box, colour: str) -> list[Mark]:
             Line(outline, closed=True, stroke=colour, stroke_width=2),
         ]
         return [Group(lines, photo.x, photo.y, clip=(photo.width, photo.height))]
-    (left, top), (right, bottom) = photo.at(box.corners[:2]), photo.at(box.corners[2:])
+    (left, top) = photo.at(box.corners[:2])
+    (right, bottom) = photo.at(box.corners[2:])
     place = left, top, right - left, bottom - top, 2
     return [Rect(*place, stroke=SHADOW, stroke_width=4, opacity=0.35), Rect(*place, stroke=colour, stroke_width=2)]
 

@@ -15,7 +15,8 @@ LEAST_FALL = 0.05  # in the score, that is drawn at full strength; a smaller one
 def draw_classes(prediction: Classification, look: Look) -> Scene:
     photo = Photo.on_page(prediction.image, look, 320, list_first=True)
     width = photo.room_beside(look.width)[2]
-    top, explained = prediction.top(look.top), prediction.heat_class
+    top = prediction.top(look.top)
+    explained = prediction.heat_class
     if explained is not None and all(score.class_index != explained for score in top):
         top += [score for score in prediction.top(len(prediction.scores)) if score.class_index == explained]
     strong = top[0].class_index if explained is None else explained

@@ -13,7 +13,8 @@ WHITE, DARK = "#ffffff", "#1d2330"
 
 
 def draw_comparison(prediction: Picture, look: Look) -> Scene:
-    before, after = prediction.before, prediction.result
+    before = prediction.before
+    after = prediction.result
     photo = Photo.on_page(after, look, 420)
     width = photo.room_beside(look.width)[2]
     across = width >= 320  # else the close-ups go one under the other
@@ -39,7 +40,8 @@ def draw_comparison(prediction: Picture, look: Look) -> Scene:
         paragraph(f"{words.capitalize()}.", width),
     ]
 
-    split, level = look.focus[0] * photo.width, look.focus[1] * photo.height
+    split = look.focus[0] * photo.width
+    level = look.focus[1] * photo.height
     covered = [replace(photo, pixels=before, x=0, y=0).image(), tag(8, 8, "Before", DARK)]
     overlay = [
         tag(photo.x + max(0, photo.width - tag_width("After") - 8), photo.y + 8, "After", DARK),

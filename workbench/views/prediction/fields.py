@@ -100,9 +100,11 @@ def _scale(fractions: Array, low: float, high: float, is_reversed: bool, width: 
 def _bars(vector: Array, width: float) -> Scene:
     """Each number as a bar about a line. Where they are too many, a bar spans the least to the greatest of several."""
     groups = np.array_split(np.nan_to_num(vector, posinf=0, neginf=0), min(len(vector), max(int(width / 2), 1)))
-    scale, step = 28 / max(max(np.abs(group).max() for group in groups), 1e-30), width / len(groups)
+    scale = 28 / max(max(np.abs(group).max() for group in groups), 1e-30)
+    step = width / len(groups)
     marks: list[Mark] = [Rect(0, 30, width, 1, fill="grid")]
     for at, group in enumerate(groups):
-        up, down = max(float(group.max()), 0) * scale, min(float(group.min()), 0) * scale
+        up = max(float(group.max()), 0) * scale
+        down = min(float(group.min()), 0) * scale
         marks.append(Rect(at * step, 30.5 - up, max(step * 0.7, 1), up - down, fill="blue"))
     return Scene(width, 72, marks)

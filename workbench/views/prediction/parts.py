@@ -15,7 +15,9 @@ from workbench.views.theme import palette, readable_on
 from workbench.vision.resampling import Region, resize
 
 NARROW = 620  # below this width, a list may go under its photo
-GAP, ROW_HEIGHT, MOST_ROWS = 24, 32, 10
+GAP = 24
+ROW_HEIGHT = 32
+MOST_ROWS = 10
 DENSITY = 1.5  # the most pixels that are kept for each unit of the scene
 SHARP_ZOOM = 3  # from this enlargement on, each pixel is drawn as a square
 
@@ -89,7 +91,8 @@ class Photo:
 
     def veil(self, seen: Region) -> list[Mark]:
         """Marks that fade what lies outside `seen`."""
-        (left, top), (right, bottom) = self.at(seen[:2]), self.at(seen[2:])
+        (left, top) = self.at(seen[:2])
+        (right, bottom) = self.at(seen[2:])
         strips = [
             (self.x, self.y, left - self.x, self.height),
             (right, self.y, self.x + self.width - right, self.height),

@@ -37,7 +37,8 @@ def draw_prediction(prediction: Prediction, look: Look, remarks: Sequence[str] =
     """The result, with `remarks` under it. Its first mark is the photo."""
     draw = next(_PICTURES[kind] for kind in type(prediction).__mro__ if kind in _PICTURES)
     scene = draw(prediction, look)
-    marks, y = list(scene.marks), scene.height
+    marks = list(scene.marks)
+    y = scene.height
     if reading := prediction.reading:
         lines = paragraph(f"R{reading[1:]}.", look.width - 2 * MARGIN)
         marks.append(Group(lines.marks, MARGIN, y - 6))
@@ -52,7 +53,8 @@ def draw_prediction(prediction: Prediction, look: Look, remarks: Sequence[str] =
 def draw_received(prediction: Prediction) -> Scene:
     """The input tensor turned back into a picture, over its type and range."""
     photo = Photo.within(prediction.received, 0, 0, RECEIVED_SIDE, RECEIVED_SIDE)
-    tensor, quant = prediction.tensor, prediction.preprocessing.quant
+    tensor = prediction.tensor
+    quant = prediction.preprocessing.quant
     lines = [describe(tensor.dtype, tensor.shape), f"from {tensor.min():.4g} to {tensor.max():.4g}"]
     if quant:
         real = dequantized(tensor, quant)
@@ -64,7 +66,8 @@ def draw_received(prediction: Prediction) -> Scene:
 
 def draw_preprocessing(prediction: Prediction, width: float) -> Scene:
     """What the model received, beside the settings that made it."""
-    received, left = draw_received(prediction), RECEIVED_SIDE + 2 * MARGIN + 10
+    received = draw_received(prediction)
+    left = RECEIVED_SIDE + 2 * MARGIN + 10
     marks: list[Mark] = [
         Rect(0, 0, width, 1, fill="border"),
         Group(heading("What the model received", width).marks, MARGIN, 12),
@@ -72,7 +75,8 @@ def draw_preprocessing(prediction: Prediction, width: float) -> Scene:
     ]
     rows = prediction.preprocessing.rows()
     for at, (name, value, guessed) in enumerate(rows):
-        y, words = 46 + 20 * at, shorten(value, width - left - 160)
+        y = 46 + 20 * at
+        words = shorten(value, width - left - 160)
         marks += [Text(left, y, name.replace("_", " "), fill="muted"), Text(left + 96, y, words)]
         if guessed:
             marks.append(Text(left + 104 + text_width(words), y, "guess", size=11, fill="danger"))

@@ -12,7 +12,8 @@ MOST_MASKS = 32
 
 
 def draw_masks(prediction: Segmentation, look: Look) -> Scene:
-    photo, shares = Photo.on_page(prediction.image, look, 400), prediction.shares
+    photo = Photo.on_page(prediction.image, look, 400)
+    shares = prediction.shares
     width = photo.room_beside(look.width)[2]
     things = [index for index, label, _ in shares if "background" not in label.lower()]
     colours = class_colours(things)
@@ -33,16 +34,20 @@ def draw_masks(prediction: Segmentation, look: Look) -> Scene:
 
 
 def draw_keypoints(prediction: Keypoints, look: Look) -> Scene:
-    photo, points, scores = Photo.on_page(prediction.image, look, 400), prediction.points, prediction.scores
+    photo = Photo.on_page(prediction.image, look, 400)
+    points = prediction.points
+    scores = prediction.scores
     width = photo.room_beside(look.width)[2]
     inside = np.asarray(((points >= 0) & (points <= prediction.image.shape[1::-1])).all(1))
     sure = inside if scores is None else inside & (scores >= FAINT_SCORE)
     joint, bone = class_colours([0, 1]).values()
     overlay = photo.veil(prediction.placement.region)
     overlay += bones(photo, points, sure, prediction.edges, bone)
-    bars, radius = [], 4.5 if len(points) <= 40 else 2
+    bars = []
+    radius = 4.5 if len(points) <= 40 else 2
     for at, (label, (x, y)) in enumerate(zip(prediction.labels, points.tolist(), strict=True)):
-        score, place = None if scores is None else float(scores[at]), f"({x:.1f}, {y:.1f})"
+        score = None if scores is None else float(scores[at])
+        place = f"({x:.1f}, {y:.1f})"
         bars.append(Bar(label, place if score is None else percent(score), score, joint, f"point:{at}"))
         if inside[at]:
             fill, stroke = (joint, SHADOW) if sure[at] else (None, joint)

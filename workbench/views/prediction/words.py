@@ -10,7 +10,9 @@ from workbench.views.text import shorten, text_width, wrap
 from workbench.vision import results
 
 DOUBTFUL = 0.8  # a character below this score is marked
-MOST_LINES, BINS, OUTPUT_HEIGHT = 16, 32, 44
+MOST_LINES = 16
+BINS = 32
+OUTPUT_HEIGHT = 44
 
 
 def draw_text(prediction: results.Text, look: Look) -> Scene:
@@ -19,7 +21,9 @@ def draw_text(prediction: results.Text, look: Look) -> Scene:
     photo = Photo.within(prediction.image, MARGIN, MARGIN, width, 110)
     places = [photo.at((character.x, 0))[0] for character in prediction.characters]
     pitch = float(np.diff(places).min()) if len(places) > 1 else 20
-    size, bar, y = np.clip(1.2 * pitch, 9, 18), np.clip(pitch - 2, 1, 12), photo.y + photo.height
+    size = np.clip(1.2 * pitch, 9, 18)
+    bar = np.clip(pitch - 2, 1, 12)
+    y = photo.y + photo.height
     marks: list[Mark] = [photo.image(), Rect(photo.x, photo.y, photo.width, photo.height, stroke="border")]
     for x, (letter, score, _) in zip(places, prediction.characters, strict=True):
         parts: list[Mark] = [
@@ -41,7 +45,8 @@ def draw_text(prediction: results.Text, look: Look) -> Scene:
 
 
 def draw_value(prediction: results.Custom, look: Look) -> Scene:
-    photo, lines = Photo.on_page(prediction.image, look, 280, list_first=True), prediction.lines()
+    photo = Photo.on_page(prediction.image, look, 280, list_first=True)
+    lines = prediction.lines()
     width = photo.room_beside(look.width)[2]
     shown = lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], "…"]
     fits = int(width / text_width("0", mono=True))
@@ -61,7 +66,8 @@ def draw_outputs(prediction: results.Prediction, look: Look) -> Scene:
 
 def _outputs(prediction: results.Prediction, width: float) -> Scene:
     """Each output's name, type, range and histogram."""
-    rows, room = [heading("Raw outputs", width)], width - 3 * BINS - 12
+    rows = [heading("Raw outputs", width)]
+    room = width - 3 * BINS - 12
     pairs = list(zip(prediction.outputs.items(), prediction.values, strict=True))
     for at, ((name, output), value) in enumerate(pairs[:MOST_ROWS]):
         finite = value[np.isfinite(value)].astype(np.float64) if value.dtype.kind in "iubf" else np.empty(0)

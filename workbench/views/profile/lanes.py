@@ -20,7 +20,8 @@ COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
     "backend": lambda _, step: step.backend,
 }
 _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
-_MOVING, _OTHER = "copy, sync or layout change", "other"
+_MOVING = "copy, sync or layout change"
+_OTHER = "other"
 
 
 class Geometry(NamedTuple):
@@ -99,7 +100,8 @@ class Colouring:
     """The costliest kernels, types or backends have a hue each, and the rest share grey."""
 
     def __init__(self, profiles: Sequence[Profile], colour: str) -> None:
-        self._group_of, totals = COLOUR_BY[colour], Counter[str]()
+        self._group_of = COLOUR_BY[colour]
+        totals = Counter[str]()
         for profile in profiles:
             for share in profile.shares:
                 for step in share.steps:
@@ -120,7 +122,8 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
     colouring = Colouring(profiles, colour)
     lanes: list[Lane] = []
     items: list[Item] = []
-    top, end_ns = GEOMETRY.axis + 6, 1
+    top = GEOMETRY.axis + 6
+    end_ns = 1
     for profile, side in zip(profiles, sides(profiles), strict=True):
         root = profile.runs[run_shown(profile, run)]
         describe = _Describer(profile, side, colouring)
@@ -139,14 +142,16 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
                 slices += _thread_slices(steps[-1], [w for w in work if w.lane == lane], root.start_ns)
             items.append(describe(event))
         lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps, root.duration_ns))
-        top, height = top + 40, 18 if profile.threads <= 8 else 11
+        top = top + 40
+        height = 18 if profile.threads <= 8 else 11
         for lane, slices in enumerate(threads):
             lanes.append(Lane(f"thread {lane}", top, height, False, slices, root.duration_ns))
             top += height + 3
         if device:
             lanes.append(Lane("GPU", top, height, False, device, root.duration_ns))
             top += height + 3
-        top, end_ns = top + 12, max(end_ns, root.duration_ns)
+        top = top + 12
+        end_ns = max(end_ns, root.duration_ns)
     return Timeline(lanes, items, colouring.legend | {"waiting": "border"}, end_ns)
 
 
@@ -162,7 +167,8 @@ def run_shown(profile: Profile, run: int | None) -> int:
 
 def _thread_slices(whole: Slice, work: Sequence[Event], zero_ns: int) -> Iterator[Slice]:
     """A thread's work in a step, and its waits before and after."""
-    at, end = whole.start_ns, whole.start_ns + whole.duration_ns
+    at = whole.start_ns
+    end = whole.start_ns + whole.duration_ns
     for event in work:
         start = event.start_ns - zero_ns
         if start > at:
@@ -180,12 +186,15 @@ class _Describer:
     """Makes the `Item` of an event."""
 
     def __init__(self, profile: Profile, side: str, colouring: Colouring) -> None:
-        self._profile, self._side, self._colouring = profile, side, colouring
+        self._profile = profile
+        self._side = side
+        self._colouring = colouring
         self._step_ns = profile.step_ns()
         self._span_ns = {share.name: share.median_ns for share in profile.shares if not share.steps}
 
     def __call__(self, event: Event) -> Item:
-        profile, step = self._profile, event.step
+        profile = self._profile
+        step = event.step
         colour = self._colouring(profile, step)
         if step is None:
             name = span_name(event.name, event.kind)
@@ -193,7 +202,8 @@ class _Describer:
             return Item(brief(name), event.kind, colour, (), self._side, time, _SPAN_FACTS.get(event.kind, ""), name)
         kind = " + ".join(profile.outline.op_types.get(name, name) for name in step.origin) or event.kind
         kind = "layout change" if changes_layout(step) else kind
-        typical, times = max(profile.step_medians[step], 1), self._step_ns[step]
+        typical = max(profile.step_medians[step], 1)
+        times = self._step_ns[step]
         figures = [self._time(typical)]
         if step.macs:
             figures.append(f"{quantity(2e9 * step.macs / typical, 'count')}FLOP/s")
@@ -224,7 +234,8 @@ def lanes_scene(
     scale = room / (high - low)
     marks: list[Mark] = []
     for time in ticks(low, high, room / g.tick_pitch):
-        x, top = (time - low) * scale, g.axis - g.tick_height
+        x = (time - low) * scale
+        top = g.axis - g.tick_height
         marks.append(Rect(x, top, 1, timeline.height - top, fill="grid"))
         if x < room - g.tick_label:
             label = _tick_label(time, high)
@@ -233,10 +244,13 @@ def lanes_scene(
     for lane in timeline.lanes:
         drawn = -1.0
         for start, duration, at, waiting in lane.slices:
-            item, left, right = timeline.items[at], (start - low) * scale, (start + duration - low) * scale
+            item = timeline.items[at]
+            left = (start - low) * scale
+            right = (start + duration - low) * scale
             if right <= 0 or left >= room:
                 continue
-            left, right = max(left, 0), min(right, room)
+            left = max(left, 0)
+            right = min(right, room)
             span = max(right - left - (right - left > g.least_gapped), g.least_bar)
             if selected in item.nodes and lane.labelled:
                 outline = Rect(left - 1, lane.top - 1, span + 2, lane.height + 2, 3, stroke="ink", stroke_width=2)
@@ -258,7 +272,9 @@ def lanes_scene(
 
 def _bar_words(item: Item, left: float, top: float, span: float) -> list[Mark]:
     g = GEOMETRY
-    x, room, ink = left + g.padding, span - 2 * g.padding, f"on-{item.colour}"
+    x = left + g.padding
+    room = span - 2 * g.padding
+    ink = f"on-{item.colour}"
     return [
         Text(x, top + g.lines[0], shorten(item.kind, room, g.font), size=g.font, fill=ink),
         Text(x, top + g.lines[1], shorten(item.label, room, g.font, keep_end=True), size=g.font, fill=ink, opacity=0.8),

@@ -29,7 +29,8 @@ def overview_scene(profile: Profile, width: float, run: int, side: str = "") -> 
 
 
 def explanation_scene(profile: Profile, width: float) -> Scene:
-    marks, y = list[Mark](), 16
+    marks = list[Mark]()
+    y = 16
     for sentence in profile.explain().splitlines():
         marks.append(Text(MARGIN, y, "•", fill="muted"))
         for line in wrap(sentence, width - 2 * MARGIN - 14):
@@ -43,7 +44,8 @@ def _phases(profile: Profile, room: float) -> list[Mark]:
     phases = {"load": profile.load_ns, "compile": profile.outline.compile_ns, "one run": median(profile.run_ns)}
     marks: list[Mark] = []
     for at, (name, duration) in enumerate(phases.items()):
-        y, length = 36 + 16 * at, max(room * duration / max(*phases.values(), 1), 1.5)
+        y = 36 + 16 * at
+        length = max(room * duration / max(*phases.values(), 1), 1.5)
         marks += [
             Text(MARGIN, y, name, size=11, fill="muted"),
             Rect(GEOMETRY.gutter, y - 5, length, 10, 2, fill="accent" if name == "one run" else "wire"),
@@ -53,7 +55,8 @@ def _phases(profile: Profile, room: float) -> list[Mark]:
 
 
 def _runs(profile: Profile, room: float, shown: int) -> list[Mark]:
-    times, bottom = profile.run_ns, 30 + _BARS
+    times = profile.run_ns
+    bottom = 30 + _BARS
     low, middle, high = (quantity(pick(times), "ns") for pick in (min, median, max))
     heading = plural(len(times), "run")
     spread = shorten(f"showing run {shown} · median {middle} · from {low} to {high}", room - 70, 11)
@@ -61,7 +64,8 @@ def _runs(profile: Profile, room: float, shown: int) -> list[Mark]:
         Text(0, 16, heading, bold=True),
         Text(text_width(heading, bold=True) + 8, 16, spread, size=11, fill="muted"),
     ]
-    pitch, scale = min(room / len(times), 48), _BARS / max(*times, 1)
+    pitch = min(room / len(times), 48)
+    scale = _BARS / max(*times, 1)
     for run, time in enumerate(times):
         bar = run * pitch, bottom - time * scale, max(pitch - min(pitch / 4, 4), 0.5), time * scale
         tip = f"run {run}\n{quantity(time, 'ns')}"

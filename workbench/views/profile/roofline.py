@@ -14,7 +14,10 @@ from workbench.views.text import shorten
 from workbench.views.theme import SERIES
 from workbench.wording import brief, quantity
 
-_LEFT, _TOP, _FOOT, _HEIGHT = 84, 16, 38, 240
+_LEFT = 84
+_TOP = 16
+_FOOT = 38
+_HEIGHT = 240
 
 
 class Dot(NamedTuple):
@@ -36,7 +39,8 @@ def roofline_scene(
 
     It fits in `height` as far as it can, unless that is 0.
     """
-    colouring, alone = Colouring(profiles, colour), len(profiles) == 1
+    colouring = Colouring(profiles, colour)
+    alone = len(profiles) == 1
     found = [
         (profile, share, colouring(profile, _main_step(share)) if alone else hue)
         for profile, hue in zip(profiles, SERIES, strict=False)
@@ -48,7 +52,8 @@ def roofline_scene(
         words = f"No step{where} has a convolution or a matrix product."
         return Scene(width, 48, [Text(MARGIN, 24, words, fill="muted")])
     found.sort(key=lambda each: -each[1].median_ns)
-    dots, chosen = [], []
+    dots = []
+    chosen = []
     for profile, share, hue in found:
         radius = max(3, 15 * math.sqrt(share.median_ns / max(found[0][1].median_ns, 1)))
         dots.append(Dot(share.intensity, share.flops, radius, hue, share.name, _tip(profile, share)))
@@ -78,7 +83,8 @@ def roofline_chart(
     across = _powers([*(dot.intensity for dot in dots), *(r.ridge * k for r in roofs.values() for k in (0.2, 3))])
     speeds = [*(dot.flops for dot in dots), *(r.flops * k for r in roofs.values() for k in (0.1, 1.2))]
     up = _powers([*speeds, 0.6 * min(speeds)])  # with room at the foot for the peaks in words
-    right, bottom = width - MARGIN - 10, _TOP + tall
+    right = width - MARGIN - 10
+    bottom = _TOP + tall
 
     def x(intensity: float) -> float:
         return _LEFT + (right - _LEFT) * (math.log10(intensity) - across[0]) / (across[1] - across[0])
@@ -98,7 +104,8 @@ def roofline_chart(
         marks += [Rect(_LEFT, y(value), right - _LEFT, 1, fill="grid"), label]
     for at, (title, roof) in enumerate(roofs.items()):
         first = max(10.0 ** across[0], 10.0 ** up[0] / roof.bytes_per_second)
-        (x0, y0), (x1, y1) = (x(first), y(first * roof.bytes_per_second)), (x(roof.ridge), y(roof.flops))
+        (x0, y0) = (x(first), y(first * roof.bytes_per_second))
+        (x1, y1) = (x(roof.ridge), y(roof.flops))
         ink = "ink" if len(roofs) == 1 else SERIES[at]
         marks.append(Line([(x0, y0), (x1, y1), (right, y1)], stroke=ink, stroke_width=1.5))
         peaks = f"{quantity(roof.flops, 'count')}FLOP/s in float32, {quantity(roof.bytes_per_second, 'bytes')}/s"
@@ -106,7 +113,8 @@ def roofline_chart(
         marks.append(Text(right - 8, bottom - 12 - 16 * (len(roofs) - 1 - at), words, size=11, anchor="end"))
     spoken: dict[float, float] = {}  # the height of the last label in each column of dots
     for dot in dots:
-        left, top = x(dot.intensity), y(dot.flops)
+        left = x(dot.intensity)
+        top = y(dot.flops)
         marks.append(
             Circle(left, top, dot.radius, fill=dot.colour, stroke="paper", opacity=0.8, key=dot.key, tip=dot.tip)
         )

@@ -20,7 +20,9 @@ from workbench.wording import brief
 _TOP, _HEIGHT, _SIDE = 52, 380, 190  # of the planes' area, and the width of the statistics
 _LEAST_HEIGHT = 120
 _NARROW = 480  # below this width, the statistics go under the planes
-_GAP, _CAPTION, _LEAST_TILE = 5, 13, 44
+_GAP = 5
+_CAPTION = 13
+_LEAST_TILE = 44
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ class TensorPicture:
         self.scene = Scene(self.width, max(_TOP + height, top + side.height) + MARGIN, marks)
 
     def _heading(self, caption: str) -> list[Mark]:
-        planes, stats, right = self.planes, self.statistics, self.width - MARGIN
+        planes = self.planes
+        stats = self.statistics
+        right = self.width - MARGIN
         marks: list[Mark] = [Text(MARGIN, 36, shorten(caption, right - MARGIN, 11), size=11, fill="muted")]
         if stats.first_broken is not None:
             counts = ((stats.nans, "NaN"), (stats.infinities, "infinite"))
@@ -96,7 +100,8 @@ class TensorPicture:
         return [*marks, Text(MARGIN, 17, name, bold=True), Text(left, 17, shorten(kind, right - left), fill="muted")]
 
     def _grid(self) -> tuple[str, float, Statistics]:
-        planes, look = self.planes, self.look
+        planes = self.planes
+        look = self.look
         coloured = planes.are_filters and len(planes.channels) == 3
         each = 1 if coloured else len(planes.channels)
         count = len(planes.items) * each if planes.are_filters else each
@@ -136,10 +141,15 @@ class TensorPicture:
         return across, max(down, 1), width
 
     def _single(self) -> tuple[str, float, Statistics]:
-        planes, look, coloured = self.planes, self.look, self.look.mode == "picture"
+        planes = self.planes
+        look = self.look
+        coloured = self.look.mode == "picture"
         top, bottom, left, right = look.window or (0, len(planes.rows), 0, len(planes.columns))
-        rows, columns = planes.rows[top:bottom], planes.columns[left:right]
-        channel, stats, caption = 0 if coloured else look.channel, self.statistics, []
+        rows = planes.rows[top:bottom]
+        columns = planes.columns[left:right]
+        channel = 0 if coloured else look.channel
+        stats = self.statistics
+        caption = []
         if len(planes.items) > 1:
             caption.append(f"{'filter' if planes.are_filters else 'item'} {look.item}")
         if coloured:
@@ -165,7 +175,8 @@ class TensorPicture:
             scale = _about_zero(values) if planes.are_filters else scale
         pixels = _pixels(values, scale)
         if look.image is not None and not coloured:
-            across, down = look.image.shape[1] / len(planes.columns), look.image.shape[0] / len(planes.rows)
+            across = look.image.shape[1] / len(planes.columns)
+            down = look.image.shape[0] / len(planes.rows)
             box = left * across, top * down, right * across, bottom * down
             part = PIL.Image.fromarray(look.image).resize((round(width), round(height)), box=box).convert("L")
             self._marks.append(Image(0, 0, width, height, np.asarray(part.convert("RGB")), smooth=True))
@@ -190,8 +201,11 @@ class TensorPicture:
         runs = np.split(everything, np.arange(1, count) * len(columns) // count)
         positions = np.array([run[np.abs(self._values[run] / 2 - stats.mean / 2).argmax()] for run in runs])
         self.tiles.append(Tile(self.look.item, channel, positions[None, :, None]))
-        values, low, high = self._values[positions], min(stats.low, 0), max(stats.high, 0)
-        zero, pitch = height * (1 - float(fractions(np.zeros(()), low, high))), room / count
+        values = self._values[positions]
+        low = min(stats.low, 0)
+        high = max(stats.high, 0)
+        zero = height * (1 - float(fractions(np.zeros(()), low, high)))
+        pitch = room / count
         ends = (height * (1 - fractions(values, low, high))).tolist()
         for at, (value, y) in enumerate(zip(values, ends, strict=True)):
             colour = NAN_COLOUR if np.isnan(value) else INFINITY_COLOUR if np.isinf(value) else "blue"
@@ -212,7 +226,8 @@ class TensorPicture:
         self, item: int, channel: int, coloured: bool, rows: range, columns: range, size: tuple[float, float]
     ) -> Array:
         """Add a tile, and return its values."""
-        planes, broken = self.planes, self.statistics.first_broken is not None
+        planes = self.planes
+        broken = self.statistics.first_broken is not None
         starts = [planes.items[item] + at for at in (planes.channels if coloured else [planes.channels[channel]])]
         positions = np.stack([planes.sample(start, rows, columns, size, broken) for start in starts], -1)
         self.tiles.append(Tile(item, channel, positions))
@@ -235,7 +250,8 @@ class TensorPicture:
         flags = {"NaN": stats.nans and NAN_COLOUR, "infinite": stats.infinities and INFINITY_COLOUR}
         marks: list[Mark] = [Text(0, 7, title, bold=True)]
         for at, (name, words) in enumerate(facts.items()):
-            y, flag = 26 + 17 * at, flags.get(name)
+            y = 26 + 17 * at
+            flag = flags.get(name)
             marks.append(Text(0, y, name, fill="muted"))
             marks.append(Text(_SIDE, y, words, anchor="end", fill="danger" if flag else "ink", bold=bool(flag)))
             if isinstance(flag, str):
@@ -252,7 +268,8 @@ def _histogram(stats: Statistics, with_colours: bool) -> list[Mark]:
     """Heights are logarithmic, since a ReLU's zeros would flatten all else. The colour scale runs underneath."""
     marks: list[Mark] = [Text(0, 5, "Histogram, log scale", size=11, fill="muted")]
     edges = stats.low * np.linspace(1, 0, BINS + 1) + stats.high * np.linspace(0, 1, BINS + 1)
-    heights, pitch = 70 * np.log1p(stats.histogram) / np.log1p(stats.histogram.max()), _SIDE / BINS
+    heights = 70 * np.log1p(stats.histogram) / np.log1p(stats.histogram.max())
+    pitch = _SIDE / BINS
     for at, (count, height) in enumerate(zip(stats.histogram, heights.tolist(), strict=True)):
         if count:
             tip = f"{count:,} values\nfrom {_number(edges[at], 4)} to {_number(edges[at + 1], 4)}"

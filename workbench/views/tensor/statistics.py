@@ -27,7 +27,8 @@ class Scale:
             return cls(0, 0)
         low, high = np.quantile(finite, (0.002, 0.998), method="nearest").tolist()
         if low == high:
-            low, high = float(finite.min()), float(finite.max())
+            low = float(finite.min())
+            high = float(finite.max())
         return cls(-max(-low, high), max(-low, high)) if low < 0 < high else cls(low, high)
 
     def colours(self, values: Array) -> Array:
@@ -66,7 +67,9 @@ class Statistics:
         counts = nans, values.size - finite.size - nans, None if whole else int(good.argmin())
         if not finite.size:
             return cls(values.size, *counts, 0, 0, 0, 0, 0, np.zeros(BINS, int), Scale(0, 0))
-        low, high, zeros = float(finite.min()), float(finite.max()), int(np.count_nonzero(finite == 0))
+        low = float(finite.min())
+        high = float(finite.max())
+        zeros = int(np.count_nonzero(finite == 0))
         parts = fractions(finite, low, high)  # their squares, unlike the values', cannot overflow
         histogram = np.bincount(np.minimum(parts * BINS, BINS - 1).astype(np.uint8), minlength=BINS)
         with np.errstate(over="ignore", invalid="ignore"):

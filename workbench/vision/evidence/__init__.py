@@ -23,7 +23,9 @@ class Evidence:
     """`labels` are the user's, or else the file's. Shapes are those for a picture of `size`."""
 
     def __init__(self, model: Model, feeder: Feeder, labels: Sequence[str]) -> None:
-        self.model, self.feeder, self.labels = model, feeder, tuple(labels)
+        self.model = model
+        self.feeder = feeder
+        self.labels = tuple(labels)
         self.signature = feeder.signature
         self.size = self.signature.trial_size
         self.graph = sized_graph(model, self.signature)

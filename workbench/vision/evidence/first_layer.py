@@ -73,7 +73,8 @@ def scaling_by_first_layer(evidence: Evidence, guess: dict[str, Any]) -> dict[st
 
 
 def _measure(evidence: Evidence) -> _Responses | None:
-    graph, signature = evidence.graph, evidence.signature
+    graph = evidence.graph
+    signature = evidence.signature
     source = next(value for value in graph.inputs if value.name == signature.name)
     found = _find_first_layer(graph, source)
     if found is None or source.dtype.kind != "f" or np.prod(evidence.size) > _MOST_PIXELS:
@@ -100,7 +101,8 @@ def _measure(evidence: Evidence) -> _Responses | None:
     # A line through the filters: the offset of each, against how strongly it answers a change of brightness.
     gains = (white - black)[is_live] / spreads[is_live]
     offsets = black[is_live] / spreads[is_live]
-    gains, offsets = gains - gains.mean(), offsets - offsets.mean()
+    gains = gains - gains.mean()
+    offsets = offsets - offsets.mean()
     leverage = max(gains @ gains, 1e-12)
     grey = -(gains @ offsets) / leverage
     error = np.std(offsets + grey * gains) / np.sqrt(leverage)

@@ -25,12 +25,14 @@ def sample_picture() -> Array:
 
 class Trial:
     def __init__(self, model: Model, feeder: Feeder) -> None:
-        self._model, self._feeder = model, feeder
+        self._model = model
+        self._feeder = feeder
 
     @cached_property
     def usual(self) -> Preprocessing:
         """A stretch to the trial size, with the scaling that the graph shows, or else 0..1."""
-        signature, info = self._feeder.signature, self._feeder.main
+        signature = self._feeder.signature
+        info = self._feeder.main
         plain = Preprocessing(signature.trial_size, dtype=info.dtype, quant=info.quant)
         plain = plain.edit(channels="L" if signature.channels == 1 else "RGB", layout=signature.layout)
         return plain.edit(**scaling_in_graph(self._model.graph, info, signature.channels).settings)

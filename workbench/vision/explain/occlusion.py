@@ -23,7 +23,8 @@ def occlusion_map(
     edges = [np.linspace(0, tensor.shape[axis], cells + 1).round().astype(int) for axis in axes]
     rows, columns = (np.pad(edge, 1, "edge") for edge in edges)
     colour = tensor.mean(axes, keepdims=True, dtype=np.float64)
-    whole, falls = score(tensor), np.zeros((cells + 1, cells + 1), np.float32)
+    whole = score(tensor)
+    falls = np.zeros((cells + 1, cells + 1), np.float32)
     for done, (row, column) in enumerate(np.ndindex(falls.shape), 1):
         spans = {"H": slice(rows[row], rows[row + 2]), "W": slice(columns[column], columns[column + 2])}
         hidden = tensor.copy()

@@ -38,7 +38,8 @@ class _Lists:
 
 def match_rtdetr(evidence: Evidence) -> Match | None:
     """Lists whose corners the model scales by an input of the picture's width and height."""
-    lists, sizes = _find_lists(evidence), evidence.input_named(TARGET_SIZE)
+    lists = _find_lists(evidence)
+    sizes = evidence.input_named(TARGET_SIZE)
     if lists is None or sizes is None:
         return None
     why = f"it takes {sizes!r}, and gives labels, boxes and scores"
@@ -53,9 +54,11 @@ def match_torchvision(evidence: Evidence) -> Match | None:
         return None
     boxes = evidence.outputs[lists.boxes]
     if len(boxes.shape) == 3 or not boxes.is_selection:
-        strength, why = Strength.POSSIBLE, "it gives lists of boxes, labels and scores"
+        strength = Strength.POSSIBLE
+        why = "it gives lists of boxes, labels and scores"
     else:
-        strength, why = Strength.GRAPH, "it gives boxes, labels and scores of the objects that it picks, with no batch"
+        strength = Strength.GRAPH
+        why = "it gives boxes, labels and scores of the objects that it picks, with no batch"
     classes = Classes(evidence.outputs[lists.scores].class_count(), background=True)
     return Match(strength, why, partial(_read_lists, lists, None), classes)
 
@@ -130,7 +133,8 @@ def _read_mmdeploy(dets: int, labels: int | None, masks: int | None, points: int
 
 def _read_lists(lists: _Lists, sizes: str | None, raw: Prediction) -> Detections:
     corners = raw.values[lists.boxes].reshape(-1, 4)
-    scores, classes = raw.values[lists.scores].ravel(), raw.values[lists.classes].ravel()
+    scores = raw.values[lists.scores].ravel()
+    classes = raw.values[lists.classes].ravel()
     if not len(corners) == len(scores) == len(classes):
         raise MisfitError(f"there are {len(corners)} boxes, but not as many scores and classes")
     if are_whole(scores) and not are_whole(classes):

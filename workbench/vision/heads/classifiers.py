@@ -23,17 +23,23 @@ def match_classes(evidence: Evidence) -> Match | None:
         return None
     classes = Classes(output.length, background=output.length == 1001)
     if output.ending is Ending.SIGMOID or _is_recorded_multi_label(evidence):
-        strength, why = Strength.POSSIBLE, f"{output.name!r} is one list of scores"
+        strength = Strength.POSSIBLE
+        why = f"{output.name!r} is one list of scores"
     elif output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX):
-        strength, why = Strength.GRAPH, output.made_by
+        strength = Strength.GRAPH
+        why = output.made_by
     elif evidence.labels_suit(output.length, classes.background):
-        strength, why = Strength.GRAPH, f"{output.name!r} has a score for each label"
+        strength = Strength.GRAPH
+        why = f"{output.name!r} has a score for each label"
     elif output.length in IMAGENET_COUNTS:
-        strength, why = Strength.GRAPH, f"{output.name!r} has a score for each of ImageNet's classes"
+        strength = Strength.GRAPH
+        why = f"{output.name!r} has a score for each of ImageNet's classes"
     elif re.search("logit|prob|softmax", output.name, re.IGNORECASE):
-        strength, why = Strength.GRAPH, f"its output is named {output.name!r}"
+        strength = Strength.GRAPH
+        why = f"its output is named {output.name!r}"
     else:
-        strength, why = Strength.SHAPES, f"{output.name!r} is one list of numbers"
+        strength = Strength.SHAPES
+        why = f"{output.name!r} is one list of numbers"
     reader = _read_unnamed_list if strength is Strength.SHAPES else _read_classes
     read = partial(reader, output.index, output.ending)
     return Match(_among_others(evidence, output, strength), why, read, classes)
@@ -44,11 +50,14 @@ def match_multi_label(evidence: Evidence) -> Match | None:
     if output is None or not output.length or output.length == 1 or output.ending is Ending.SOFTMAX:
         return None
     if _is_recorded_multi_label(evidence):
-        strength, why = Strength.RECORDED, "its settings say that it is a multi-label classifier"
+        strength = Strength.RECORDED
+        why = "its settings say that it is a multi-label classifier"
     elif output.ending is Ending.SIGMOID and not output.is_flat_map:
-        strength, why = _among_others(evidence, output, Strength.GRAPH), output.made_by
+        strength = _among_others(evidence, output, Strength.GRAPH)
+        why = output.made_by
     else:
-        strength, why = Strength.POSSIBLE, output.made_by
+        strength = Strength.POSSIBLE
+        why = output.made_by
     return Match(strength, why, partial(_read_multi_label, output.index, output.ending), Classes(output.length))
 
 
@@ -58,11 +67,14 @@ def match_single_score(evidence: Evidence) -> Match | None:
     if output is None or output.length != 1:
         return None
     if output.ending is Ending.SIGMOID:
-        strength, why = Strength.GRAPH, f"{output.made_by}, and is one number"
+        strength = Strength.GRAPH
+        why = f"{output.made_by}, and is one number"
     elif len(evidence.labels) in (1, 2):
-        strength, why = Strength.GRAPH, f"{output.name!r} is one number, and there are labels"
+        strength = Strength.GRAPH
+        why = f"{output.name!r} is one number, and there are labels"
     else:
-        strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is one number"
+        strength = Strength.GIVEN_THE_TASK
+        why = f"{output.name!r} is one number"
     strength = strength if len(evidence.outputs) == 1 else min(strength, Strength.GIVEN_THE_TASK)
     classes = Classes(1 if len(evidence.labels) == 1 else 2)
     return Match(strength, why, partial(_read_single_score, output.index, output.ending), classes)

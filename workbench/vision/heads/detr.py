@@ -69,7 +69,8 @@ def _judge_scores(evidence: Evidence, queries: Queries) -> tuple[bool | None, St
     """Whether the logits go through a softmax, or None if nothing shows; and the evidence."""
     if family := evidence.properties.get("model_type"):
         return family in _WITH_SOFTMAX, Strength.RECORDED, f"its config has model_type={family}"
-    logits, boxes = evidence.tried(queries.logits), evidence.tried(queries.boxes)
+    logits = evidence.tried(queries.logits)
+    boxes = evidence.tried(queries.boxes)
     why = f"{queries.boxes.name!r} and {queries.logits.name!r} have a box and logits for each query"
     if logits is None or boxes is None:
         return None, Strength.GIVEN_THE_TASK, why
@@ -90,12 +91,14 @@ def _are_fractions(boxes: Array) -> bool:
 
 
 def _read(boxes: int, logits: int, masks: int | None, with_softmax: bool, raw: Prediction) -> Detections:
-    [centres], [table] = raw.values[boxes], raw.values[logits]
+    [centres] = raw.values[boxes]
+    [table] = raw.values[logits]
     if not _are_fractions(centres):
         raise MisfitError("the boxes are not centres and sizes as fractions of the picture")
     if with_softmax:
         probabilities = softmax(table)[:, :-1]
-        queries, classes = np.arange(len(table)), probabilities.argmax(1)
+        queries = np.arange(len(table))
+        classes = probabilities.argmax(1)
     else:  # the best pairs of query and class, as many as there are queries
         probabilities = sigmoid(table)
         queries, classes = np.divmod(np.argsort(-table, axis=None, kind="stable")[: len(table)], table.shape[1])

@@ -33,16 +33,19 @@ def match_coordinates(evidence: Evidence) -> Match | None:
     if output is None:
         return None
     if output.length and (evidence.labels_suit(output.length) or output.is_named_as_logits):
-        strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is a list of numbers"
+        strength = Strength.GIVEN_THE_TASK
+        why = f"{output.name!r} is a list of numbers"
     elif name := evidence.name_with(_NAME, output):
-        strength, why = Strength.NAMES, f"the name {name!r} says so"
+        strength = Strength.NAMES
+        why = f"the name {name!r} says so"
     elif output.length in _POINT_SIZES:
         tried = evidence.tried(output) if len(evidence.outputs) == 1 else None
         are_places = tried is not None and tried.min() > -0.2 and np.median(tried) > 0.2  # as logits never are
         strength = Strength.GRAPH if are_places or output.ending is Ending.SIGMOID else Strength.SHAPES
         why = f"{output.name!r} has the length of a well-known set of landmarks"
     elif output.length is None and len(evidence.outputs) == 1 and all((side or 1) < 1000 for side in output.shape):
-        strength, why = Strength.SHAPES, f"{output.name!r} is a table of points"
+        strength = Strength.SHAPES
+        why = f"{output.name!r} is a table of points"
     else:
         follows_maps = any(each.map_layout for each in evidence.outputs[: output.index])
         strength = Strength.POSSIBLE if follows_maps else Strength.GIVEN_THE_TASK
@@ -56,9 +59,11 @@ def match_heat_maps(evidence: Evidence) -> Match | None:
         return None
     are_heat_maps = looks_like_heat_maps(evidence, output)
     if output.channels > 1 and len(evidence.outputs) == 1 and (name := evidence.name_with(_NAME, output)):
-        strength, why = Strength.NAMES, f"the name {name!r} says so"
+        strength = Strength.NAMES
+        why = f"the name {name!r} says so"
     elif are_heat_maps is not False:
-        strength, why = Strength.SHAPES, f"{output.name!r} has a small map for each of {output.channels} joints"
+        strength = Strength.SHAPES
+        why = f"{output.name!r} has a small map for each of {output.channels} joints"
     else:
         follows_points = any(map(_point_size, evidence.outputs[: output.index]))
         strength = Strength.POSSIBLE if follows_points else Strength.GIVEN_THE_TASK

@@ -33,11 +33,13 @@ def match_class_maps(evidence: Evidence) -> Match | None:
     why = f"{output.name!r} has a map for each of {output.channels} classes"
     may_be_features = has_feature_width(output.channels) and not (evidence.labels or output.is_named_as_logits)
     if output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX):
-        strength, why = Strength.GRAPH, f"{output.made_by}, and has a map for each class"
+        strength = Strength.GRAPH
+        why = f"{output.made_by}, and has a map for each class"
     elif looks_like_heat_maps(evidence, output) or may_be_features:
         strength = Strength.GIVEN_THE_TASK
     elif evidence.labels_suit(output.channels, background=True):
-        strength, why = Strength.GRAPH, f"{output.name!r} has a map for each label"
+        strength = Strength.GRAPH
+        why = f"{output.name!r} has a map for each label"
     elif output.ending in _OF_HIDDEN_LAYERS or _is_picture(evidence, output):
         strength = Strength.GIVEN_THE_TASK
     else:
@@ -51,10 +53,12 @@ def match_class_indices(evidence: Evidence) -> Match | None:
     if output is None or output.channels != 1:
         return None
     if output.ending is Ending.ARG_MAX:
-        strength, why = Strength.GRAPH, output.made_by
+        strength = Strength.GRAPH
+        why = output.made_by
     else:
         is_indices = not output.is_real and not (output.info.dtype == np.uint8 and _is_picture(evidence, output))
-        strength, why = Strength.SHAPES if is_indices else Strength.POSSIBLE, f"{output.name!r} is a map of integers"
+        strength = Strength.SHAPES if is_indices else Strength.POSSIBLE
+        why = f"{output.name!r} is a map of integers"
     return Match(_alone(evidence, output, strength), why, partial(_read_class_indices, *_place(output)))
 
 
@@ -63,13 +67,17 @@ def match_mask(evidence: Evidence) -> Match | None:
     if output is None:
         return _match_flat_mask(evidence)
     if _is_picture(evidence, output) or evidence.name_with(_DEPTH_NAME, output):
-        strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is one map"
+        strength = Strength.GIVEN_THE_TASK
+        why = f"{output.name!r} is one map"
     elif output.ending in (Ending.SIGMOID, Ending.SOFTMAX):
-        strength, why = Strength.GRAPH, f"{output.made_by}, and is one map"
+        strength = Strength.GRAPH
+        why = f"{output.made_by}, and is one map"
     elif len(evidence.labels) in (1, 2):
-        strength, why = Strength.NAMES, f"{output.name!r} is one map, and there are labels"
+        strength = Strength.NAMES
+        why = f"{output.name!r} is one map, and there are labels"
     elif name := evidence.name_with(_MASK_NAME, output):
-        strength, why = Strength.NAMES, f"the name {name!r} says so"
+        strength = Strength.NAMES
+        why = f"the name {name!r} says so"
     else:
         strength = Strength.GIVEN_THE_TASK if _has_depths(evidence, output) else Strength.SHAPES
         why = f"{output.name!r} is one map, whose values suit a mask"
@@ -90,11 +98,14 @@ def match_depth(evidence: Evidence) -> Match | None:
     if output is None:
         return None
     if name := evidence.name_with(_DEPTH_NAME, output):
-        strength, why = Strength.NAMES, f"the name {name!r} says so"
+        strength = Strength.NAMES
+        why = f"the name {name!r} says so"
     elif _is_picture(evidence, output) or output.ending in (Ending.SIGMOID, Ending.SOFTMAX):
-        strength, why = Strength.GIVEN_THE_TASK, f"{output.name!r} is one map"
+        strength = Strength.GIVEN_THE_TASK
+        why = f"{output.name!r} is one map"
     elif output.ending is Ending.POSITIVE:
-        strength, why = Strength.GRAPH, f"{output.made_by}, and is one map"
+        strength = Strength.GRAPH
+        why = f"{output.made_by}, and is one map"
     else:
         strength = Strength.GIVEN_THE_TASK if _has_depths(evidence, output) is False else Strength.SHAPES
         why = f"{output.name!r} is one map, with no negative value"
@@ -223,7 +234,8 @@ def _read_picture(index: int, layout: str, raw: Prediction) -> Picture:
     values: Array = planes_of(raw.values[index], layout).transpose(1, 2, 0)
     preprocessing = raw.preprocessing
     scales = [preprocessing, *(preprocessing.edit(range=(0, white), mean=0, std=1) for white in (1, 255))]
-    mean, brightness = values.mean((0, 1), keepdims=True), raw.received.mean()
+    mean = values.mean((0, 1), keepdims=True)
+    brightness = raw.received.mean()
     errors = np.array([abs(scale.to_pixels(mean).mean() - brightness) for scale in scales])
     chosen = 0 if errors[0] <= 0.5 * brightness + 8 else int(errors.argmin())
     if chosen:

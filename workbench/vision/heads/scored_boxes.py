@@ -60,7 +60,8 @@ def _sums_to_one(evidence: Evidence, scores: Output, is_transposed: bool) -> boo
 def _read_scored_boxes(
     boxes: int, scores: int, is_transposed: bool, has_background: bool, raw: Prediction
 ) -> Detections:
-    corners, table = raw.values[boxes].reshape(-1, 4), raw.values[scores]
+    corners = raw.values[boxes].reshape(-1, 4)
+    table = raw.values[scores]
     table = (table.swapaxes(1, 2) if is_transposed else table).reshape(len(corners), -1 if table.size else 2)
     check_scores(table)
     check_corners(corners)

@@ -21,7 +21,8 @@ def match_ctc(evidence: Evidence) -> Match | None:
     is_line = len(output.shape) == 3 and bool(steps) and height <= 64 and width >= 2 * height
     has_alphabet = "character" in evidence.properties and 0 <= output.shape[-1] - len(evidence.labels) <= 2
     if has_alphabet and steps and len(evidence.outputs) == 1:
-        strength, why = Strength.RECORDED, "the file has an alphabet"
+        strength = Strength.RECORDED
+        why = "the file has an alphabet"
     elif is_line and len(evidence.outputs) == 1:
         is_scored = output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX, Ending.LINEAR)
         strength = Strength.GRAPH if is_scored else Strength.SHAPES
@@ -36,7 +37,8 @@ def _read(index: int, raw: Prediction) -> Text:
     """Greedy decoding: take the best class at each step, merge repeats, then drop the blanks."""
     scores = raw.values[index].reshape(-1, raw.values[index].shape[-1])
     scores = scores if are_probabilities(scores) else softmax(scores)
-    count, alphabet = scores.shape[1], list(raw.labels)
+    count = scores.shape[1]
+    alphabet = list(raw.labels)
     # The blank is the first class or the last, and a CTC model gives it far more weight than any one character.
     blank = count - 1 if len(alphabet) != count - 2 and scores[:, -1].sum() > scores[:, 0].sum() else 0
     if not alphabet:

@@ -58,7 +58,8 @@ class Box(_Found):
         """Its four corners after turning, [4, 2], clockwise from the top left."""
         left, top, right, bottom = self.corners
         corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
-        cos, sin = np.cos(self.angle or 0), np.sin(self.angle or 0)
+        cos = np.cos(self.angle or 0)
+        sin = np.sin(self.angle or 0)
         return np.asarray((corners - corners.mean(0)) @ [[cos, sin], [-sin, cos]] + corners.mean(0))
 
 
@@ -104,7 +105,8 @@ class Detections(Prediction):
 
         `angles` is [N], clockwise in the input. `points` is [N, K, 2] fractions, or [N, K, 3] with a score after each.
         """
-        corners, scores = np.asarray(corners), np.asarray(scores, np.float32).ravel()
+        corners = np.asarray(corners)
+        scores = np.asarray(scores, np.float32).ravel()
         classes = np.asarray(classes).astype(np.int64).ravel()
         if corners.shape != (len(scores), 4) or len(classes) not in (1, len(scores)):
             raise InputError(

@@ -25,7 +25,8 @@ class Segmentation(Prediction):
     @classmethod
     def of(cls, raw: Prediction, scores: ArrayLike) -> Self:
         """From [classes, rows, columns] scores, or [rows, columns] class indices, that cover the whole input."""
-        scores, placement = np.asarray(scores), raw.placement
+        scores = np.asarray(scores)
+        placement = raw.placement
         if scores.shape == placement.input_size and raw.preprocessing.resizer != "pillow":
             left, top, right, bottom = placement.window
             if placement.region == (0, 0, *placement.image_size[::-1]):  # back by the same library's rule
@@ -36,7 +37,8 @@ class Segmentation(Prediction):
         if scores.ndim == 2:
             return cls._from(raw, classes=placement.lay_over_image(scores.astype(np.int32), UNSEEN, "nearest"))
         # Enlarging the scores rather than the winners gives smooth edges. Only classes that win somewhere take part.
-        classes, best = np.full(placement.image_size, UNSEEN, np.int32), np.full(placement.image_size, -np.inf)
+        classes = np.full(placement.image_size, UNSEEN, np.int32)
+        best = np.full(placement.image_size, -np.inf)
         for index in np.unique(scores.argmax(0)):
             score = placement.lay_over_image(scores[index].astype(np.float32), -np.inf)
             classes[score > best], best = index, np.fmax(score, best)
@@ -69,7 +71,8 @@ class Depth(Prediction):
         cls, raw: Prediction, values: ArrayLike, meaning: str = "", interpolation: Interpolation = "bicubic"
     ) -> Self:
         """From [rows, columns] values that cover the whole input."""
-        plane, placement = np.asarray(values, np.float32), raw.placement
+        plane = np.asarray(values, np.float32)
+        placement = raw.placement
         height, width = placement.image_size
         across = placement.from_image(np.arange(width)[:, None] + [0.5, 0.5])[:, 0]
         down = placement.from_image(np.arange(height)[:, None] + [0.5, 0.5])[:, 1]
@@ -94,7 +97,8 @@ class Picture(Prediction):
     def of(cls, raw: Prediction, pixels: ArrayLike) -> Self:
         """From [rows, columns, 3] RGB of 0..255 that covers the whole input."""
         pixels = to_bytes(np.asarray(pixels))
-        window, region = raw.placement.window_in(pixels.shape), raw.placement.region
+        window = raw.placement.window_in(pixels.shape)
+        region = raw.placement.region
         have, want = (np.subtract(box[2:], box[:2]) for box in (window, region))
         zooms = have / want  # the larger loses no detail, but would make a sliver of a picture enormous
         width, height = np.rint(want * min(zooms.max(), 2 * zooms.prod() ** 0.5)).clip(1).astype(int).tolist()

@@ -38,7 +38,8 @@ class Masks:
             plane = _cut_probabilities(plane, box, extent) - 0.5
         covered = box if self.per_box else extent
         limits = box if self.per_box or self.cut == "after" else extent
-        indices, places = [], []
+        indices = []
+        places = []
         for axis, start, end in (0, 1, 3), (1, 0, 2):  # rows run from top to bottom, columns from left to right
             step = image_size[axis] / size[axis]
             edges = np.arange(size[axis]) * step

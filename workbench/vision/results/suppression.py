@@ -11,9 +11,11 @@ _TINY = 1e-7
 def suppress(corners: Array, classes: Array, max_overlap: float) -> list[int]:
     """The indices of the upright boxes that no better box of their class, itself kept, overlaps by more than this."""
     areas = area(corners)
-    kept, rest = [], np.arange(len(corners))
+    kept = []
+    rest = np.arange(len(corners))
     while len(rest):
-        best, rest = rest[0], rest[1:]
+        best = rest[0]
+        rest = rest[1:]
         kept.append(int(best))
         overlap = intersection_over_union(corners[rest], corners[best], (areas[rest], areas[best]))
         rest = rest[(overlap <= max_overlap) | (classes[rest] != classes[best])]
@@ -28,7 +30,8 @@ def suppress_turned(corners: Array, angles: Array, classes: Array, max_overlap: 
     """
     centres = (corners[:, :2] + corners[:, 2:]) / 2
     along, across = ((corners[:, 2:] - corners[:, :2]) ** 2 / 12).T  # the variances of a uniform box
-    cos, sin = np.cos(angles), np.sin(angles)
+    cos = np.cos(angles)
+    sin = np.sin(angles)
     covariances = np.stack(
         [along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin]
     )

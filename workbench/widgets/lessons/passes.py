@@ -69,7 +69,8 @@ class PassesWidget(Widget):
 
     @traitlets.observe("stage")
     def _show_stage(self, _: object) -> None:
-        stage, old = self._named[self.stage], self.graph
+        stage = self._named[self.stage]
+        old = self.graph
         blocks = "none" if max(len(stage.before.boxes), len(stage.after.boxes)) <= MOST_UNFOLDED else "structure"
         with self.working("Preparing the graph"):
             self.graph = GraphWidget(stage, blocks=blocks, colour=stage.colours[0], height=GRAPH_HEIGHT)

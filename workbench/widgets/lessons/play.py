@@ -46,7 +46,8 @@ class PlayWidget(Widget):
         except TypeError as problem:
             raise InputError(f"each control must name a parameter of the function: {problem}") from problem
         super().__init__()
-        self._function, self._choices = function, choices
+        self._function = function
+        self._choices = choices
         self._controls = [
             {"name": name, "labels": list(map(_label, values)), "slides": all(map(_is_number, values))}
             for name, values in choices.items()
@@ -91,9 +92,11 @@ class PlayWidget(Widget):
             things = [part for part in parts if not isinstance(part, str)]
             if len(things) > 1 or returned is None:
                 raise InputError("the function must return a text, something to show, or a text and something to show")
-            old, new = self.result, next((each if isinstance(each, Widget) else show(each) for each in things), None)
+            old = self.result
+            new = next((each if isinstance(each, Widget) else show(each) for each in things), None)
         with self.hold_sync():
-            self.words, self.result = "\n".join(part for part in parts if isinstance(part, str)), new
+            self.words = "\n".join(part for part in parts if isinstance(part, str))
+            self.result = new
         if old is not None and old is not new:
             old.close()
 

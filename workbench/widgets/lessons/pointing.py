@@ -22,7 +22,8 @@ from workbench.vision.resampling import resize
 from workbench.widgets.redrawn import Choice, RedrawnWidget
 from workbench.widgets.sources import script, style
 
-LONGEST_SIDE, LARGEST_FILTER = 96, 7
+LONGEST_SIDE = 96
+LARGEST_FILTER = 7
 
 
 def convolution(
@@ -130,7 +131,10 @@ class ConvolutionWidget(PointingWidget):
         rows, columns = (max(1, round(side * min(1, LONGEST_SIDE / max(pixels.shape)))) for side in pixels.shape)
         self._pixels = resize(pixels, (rows, columns), "bilinear")
         with self.changing():
-            self.padding, self.weights, self.stride, self.dilation = padding, weights, stride, dilation
+            self.padding = padding
+            self.weights = weights
+            self.stride = stride
+            self.dilation = dilation
         if self._sliding.weights.sum() < 0.5:  # in the middle, an edge filter's sum may well be a dull zero
             self.place = np.unravel_index(self.result.argmax(), self.result.shape)
 
@@ -155,7 +159,8 @@ class ConvolutionWidget(PointingWidget):
         value = _matrix(proposal.value) if proposal.trait.name == "weights" else proposal.value
         now: dict[str, Any] = {name: getattr(self, name) for name in self.controls} | {proposal.trait.name: value}
         if now["weights"] is not None:
-            spans, room = Sliding(self._pixels, **now).spans, np.add(self._pixels.shape, 2 * now["padding"])
+            spans = Sliding(self._pixels, **now).spans
+            room = np.add(self._pixels.shape, 2 * now["padding"])
             if (spans > room).any():
                 sizes = ("{} x {}".format(*each) for each in (spans, room))
                 raise InputError("a window of {} does not fit in a picture of {}; add padding".format(*sizes))
@@ -172,7 +177,9 @@ class FieldWidget(PointingWidget):
 
     def __init__(self, fields: Fields, layer: str | None) -> None:
         super().__init__()
-        self._fields, self._layers, self._shown = fields, list(fields.layers), ("", np.empty(0))
+        self._fields = fields
+        self._layers = list(fields.layers)
+        self._shown = ("", np.empty(0))
         self.selected = self._layers[len(self._layers) // 2] if layer is None else layer
 
     @property

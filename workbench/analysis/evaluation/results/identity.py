@@ -29,7 +29,8 @@ def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, 
 
     `scratch` names the values that the decode function changes as it runs, such as a count of its calls.
     """
-    source, decode = pipeline.model.source, pipeline.decoder
+    source = pipeline.model.source
+    decode = pipeline.decoder
     nodes = [(node.op_type, node.version, node.inputs, node.outputs, node.attributes) for node in source.nodes]
     tensors = {name: (tensor.data, tensor.type.quant) for name, tensor in source.tensors.items()}
     identity = {

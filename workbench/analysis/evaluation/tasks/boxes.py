@@ -160,7 +160,8 @@ def _around(box: Box) -> Corners:
     """The upright box around one that may be turned."""
     if box.angle is None:
         return box.corners
-    (left, top), (right, bottom) = box.outline.min(0), box.outline.max(0)
+    (left, top) = box.outline.min(0)
+    (right, bottom) = box.outline.max(0)
     return left, top, right, bottom
 
 

@@ -62,7 +62,8 @@ class Joined:
 
     def __init__(self, segments: Sequence[Segment], threads: int) -> None:
         self.steps: Sequence[Step] = [step for segment in segments for step in segment.steps]
-        self._segments, self._threads = segments, threads
+        self._segments = segments
+        self._threads = threads
 
     def run(self, frame: Frame, timed: bool) -> Array | None:
         stamps = [each for segment in self._segments if (each := segment.run(frame, timed)) is not None]

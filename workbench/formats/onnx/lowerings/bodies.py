@@ -76,10 +76,8 @@ def _lower_graph(b: GraphBuilder, model: onnx.ModelProto, given: Mapping[str, Va
     """Lower all the model's nodes as parts of the current source node, which is declined if any of them is."""
     source = source_graph(model, ModelFile(b""))
     weights = {name: b.constant(tensor.data) for name, tensor in source.tensors.items() if tensor.data is not None}
-    values, read = (
-        {**given, **weights},
-        {*source.outputs, *(name for node in source.nodes for name in node.inputs if name)},
-    )
+    values = {**given, **weights}
+    read = {*source.outputs, *(name for node in source.nodes for name in node.inputs if name)}
     for node in source.nodes:
         inputs = [values[name] if name else None for name in node.inputs]
         results = lower_node(b, DIALECT, Attributes(node, (None,) * len(node.outputs)), inputs, read)

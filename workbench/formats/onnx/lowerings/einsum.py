@@ -14,7 +14,8 @@ _SPARE = "0123456789"  # name the axes that "..." stands for, counted from the l
 @lowers("Einsum")
 def einsum(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
     terms, result = _parse(attrs.text("equation"), [x.rank for x in inputs])
-    x, letters = inputs[0], terms[0]
+    x = inputs[0]
+    letters = terms[0]
     for index in range(1, len(inputs)):
         x, letters = _contract(b, x, letters, inputs[index], terms[index], result + "".join(terms[index + 1 :]))
     return b.add(ops.Identity(), _arrange(b, x, letters, result))
@@ -51,8 +52,10 @@ def _contract(b: GraphBuilder, x: Value, left: str, y: Value, right: str, needed
     """One batched matrix product of [batch..., rows, inner] and [batch..., inner, columns], and its letters."""
     shared = _among(left, right)
     batch, rows, columns = (_among(part, needed) for part in (shared, _not_in(left, right), _not_in(right, left)))
-    inner, lead = _not_in(shared, needed), len(batch)
-    x, y = _arrange(b, x, left, batch + rows + inner), _arrange(b, y, right, batch + inner + columns)
+    inner = _not_in(shared, needed)
+    lead = len(batch)
+    x = _arrange(b, x, left, batch + rows + inner)
+    y = _arrange(b, y, right, batch + inner + columns)
     product = b.add(ops.MatMul(), _matrices(b, x, lead, lead + len(rows)), _matrices(b, y, lead, lead + len(inner)))
     parts = sizes(b, product, 0, lead), sizes(b, x, lead, lead + len(rows)), sizes(b, y, lead + len(inner))
     return b.add(ops.Reshape(allow_zero=True), product, b.add(ops.Concat(0), *parts)), batch + rows + columns

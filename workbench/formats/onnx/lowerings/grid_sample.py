@@ -37,7 +37,8 @@ def _taps(b: GraphBuilder, attrs: Attributes, x: Value, axis: int, coordinates: 
     linear = attrs.choose("mode", {"linear": True, "bilinear": True, "nearest": False}, "linear")
     repeat_border = attrs.choose("padding_mode", {"zeros": False, "border": True}, "zeros")
     size = cast(b, sizes(b, x, axis, axis + 1), coordinates.dtype)
-    last, doubled = b.add(ops.Sub(), size, 1), b.add(ops.Add(), b.add(ops.Unsqueeze(), coordinates, [2]), 1)
+    last = b.add(ops.Sub(), size, 1)
+    doubled = b.add(ops.Add(), b.add(ops.Unsqueeze(), coordinates, [2]), 1)
     if attrs.get("align_corners", 0):
         place = b.add(ops.Mul(), b.add(ops.Div(), doubled, 2), last)
     else:

@@ -64,7 +64,8 @@ def max_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
 
 @lowers("AveragePool")
 def average_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    kernel, ceil = attrs.ints("kernel_shape"), bool(attrs.get("ceil_mode", 0))
+    kernel = attrs.ints("kernel_shape")
+    ceil = bool(attrs.get("ceil_mode", 0))
     op = ops.AveragePool(kernel, *_geometry(attrs, len(kernel)), ceil, bool(attrs.get("count_include_pad", 0)))
     # Runtimes disagree on whether the cells by which a last window overhangs count. We leave them out, as PyTorch does,
     # from which such nodes come. It has no dilated average, so that is left to the standard's evaluator, which counts.
@@ -112,7 +113,8 @@ def _transposed(b: GraphBuilder, x: Value) -> Value:
 def gemm(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None) -> Value:
     x = _transposed(b, x) if attrs.get("transA", 0) else x
     weights = _transposed(b, weights) if attrs.get("transB", 0) else weights
-    alpha, beta = attrs.get("alpha", 1.0), attrs.get("beta", 1.0)
+    alpha = attrs.get("alpha", 1.0)
+    beta = attrs.get("beta", 1.0)
     if x.dtype.kind in "iu" and (alpha % 1 or beta % 1):
         raise UnsupportedError("a fractional alpha or beta is not supported for integers")
     y = b.add(ops.MatMul(), x, weights)

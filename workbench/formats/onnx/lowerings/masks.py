@@ -16,7 +16,8 @@ from workbench.tensors.types import INT64
 
 @lowers("OneHot")
 def one_hot_(b: GraphBuilder, attrs: Attributes, indices: Value, depth: Value, values: Value) -> Value:
-    indices, depth = cast(b, indices, INT64), scalar(b, cast(b, depth, INT64))
+    indices = cast(b, indices, INT64)
+    depth = scalar(b, cast(b, depth, INT64))
     from_front = b.add(ops.Where(), b.add(ops.Less(), indices, 0), b.add(ops.Add(), indices, depth), indices)
     off, on = (b.add(ops.Gather(), values, np.array(index)) for index in (0, 1))
     return one_hot(b, from_front, depth, on, off, attrs.get("axis", -1))

@@ -88,7 +88,8 @@ def _qlinear(op_type: str, operands: int) -> None:
     @lowers(f"com.microsoft.QLinear{op_type}")
     @takes(3 * operands + 1, 3 * operands + 2)
     def lowering(b: GraphBuilder, attrs: Attributes, *inputs: Any) -> Value:
-        reals, channels_last = _reals(b, inputs[: 3 * operands]), attrs.get("channels_last", 0)
+        reals = _reals(b, inputs[: 3 * operands])
+        channels_last = attrs.get("channels_last", 0)
         if channels_last:
             to_first = ops.Transpose((0, reals[0].rank - 1, *range(1, reals[0].rank - 1)))
             reals = [b.add(to_first, x) for x in reals]

@@ -20,7 +20,8 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
     attrs.expect("training_mode", 0)
     if any(attrs.node.outputs[1:]):  # which is how opsets before 14 ask for it
         raise UnsupportedError("training mode is not supported")
-    op, statistics = ops.BatchNorm(attrs.get("epsilon", 1e-5)), tuple(cast(b, item, x.dtype) for item in statistics)
+    op = ops.BatchNorm(attrs.get("epsilon", 1e-5))
+    statistics = tuple(cast(b, item, x.dtype) for item in statistics)
     if not attrs.get("spatial", 1) and statistics[0].rank > 1:  # each element of a sample has its own
         flat = b.add(op, b.add(ops.Reshape(), x, [0, -1]), *(b.add(ops.Reshape(), item, [-1]) for item in statistics))
         return b.add(ops.Reshape(), flat, sizes(b, x))
@@ -32,7 +33,8 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
 @lowers("LayerNormalization")
 def layer_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
     attrs.expect("stash_type", 1)  # float32
-    axis, epsilon = attrs.get("axis", -1), attrs.get("epsilon", 1e-5)
+    axis = attrs.get("axis", -1)
+    epsilon = attrs.get("epsilon", 1e-5)
     y = normalization.layer_norm(b, x, scale, bias, axis, epsilon)
     if not any(attrs.node.outputs[1:]):
         return [y]
@@ -56,7 +58,9 @@ def group_norm(b: GraphBuilder, attrs: Attributes, x: Value, scale: Value, bias:
 
 @lowers("LRN")
 def local_response_norm(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
-    size, bias, beta = attrs["size"], attrs.get("bias", 1.0), attrs.get("beta", 0.75)
+    size = attrs["size"]
+    bias = attrs.get("bias", 1.0)
+    beta = attrs.get("beta", 0.75)
     require(size > 0, f"size cannot be {size}")
     return local_response(b, x, ((size - 1) // 2, size // 2), attrs.get("alpha", 1e-4) / size, beta, bias)
 

@@ -25,7 +25,8 @@ def concat(b: GraphBuilder, attrs: Attributes, *parts: Value) -> Value:
 
 @lowers("Split")
 def split(b: GraphBuilder, attrs: Attributes, x: Value, lengths: Value | None = None) -> tuple[Value, ...]:
-    lengths, parts = listed(b, attrs, "split", lengths), len(attrs.node.outputs)
+    lengths = listed(b, attrs, "split", lengths)
+    parts = len(attrs.node.outputs)
     attrs.expect("num_outputs", parts)
     return b.add_many(ops.Split(attrs.get("axis", 0), parts), x, *([lengths] if lengths else []))
 
@@ -40,8 +41,10 @@ def slice_(
     axes: Value | None = None,
     steps: Value | None = None,
 ) -> Value:
-    starts, axes = starts or b.constant(attrs.ints("starts"), INT64), listed(b, attrs, "axes", axes)
-    axes, steps = axes or positions(b, starts, 0), steps or b.add(ops.Expand(), np.ones((), INT64), sizes(b, starts))
+    starts = starts or b.constant(attrs.ints("starts"), INT64)
+    axes = listed(b, attrs, "axes", axes)
+    axes = axes or positions(b, starts, 0)
+    steps = steps or b.add(ops.Expand(), np.ones((), INT64), sizes(b, starts))
     if _may_be_below(steps, 0) and _may_be_below(starts, -1):
         # Going backward from before the first element, ONNX takes that element, where Python takes none.
         first = b.add(ops.Neg(), b.add(ops.Gather(), sizes(b, x), axes))

@@ -17,7 +17,9 @@ from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of
 from workbench.tensors.types import FLOAT32, DType, Quant
 
-_FLOAT64, _INT32, _UINT8 = np.dtype(np.float64), np.dtype(np.int32), np.dtype(np.uint8)
+_FLOAT64 = np.dtype(np.float64)
+_INT32 = np.dtype(np.int32)
+_UINT8 = np.dtype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Scaling:
         return b.add(ops.Mul(), x, self._spread(b, cast(b, self.scale, FLOAT32), q))
 
     def _quant(self, x: Value) -> Quant | None:
-        scale, zero = self.scale.data, np.array(0) if self.zero is None else self.zero.data
+        scale = self.scale.data
+        zero = np.array(0) if self.zero is None else self.zero.data
         if scale is None or zero is None or self.block or scale.ndim > 1 or zero.size > scale.size:
             return None
         return Quant.of(scale, zero, None if scale.size == 1 else axis_of(self.axis, x.rank))

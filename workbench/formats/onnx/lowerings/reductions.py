@@ -19,7 +19,8 @@ _PLAIN = {op.__name__: op for op in (ops.ReduceSum, ops.ReduceMean, ops.ReducePr
 
 def _axes(b: GraphBuilder, attrs: Attributes, axes: Value | None) -> list[Value]:
     """Our operand for the axes. To ONNX an empty list means all of them, unless `noop_with_empty_axes`."""
-    axes, none_means_none = listed(b, attrs, "axes", axes), attrs.get("noop_with_empty_axes", 0)
+    axes = listed(b, attrs, "axes", axes)
+    none_means_none = attrs.get("noop_with_empty_axes", 0)
     if axes is not None and (none_means_none or axes.type.size):
         return [axes]
     return [b.constant([], "int64")] if none_means_none else []
@@ -42,7 +43,8 @@ def reduce_terms(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | Non
 def log_sum_exp(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value | None = None) -> Value:
     if not is_float(x.dtype):
         raise UnsupportedError(f"an input of {x.dtype} is not supported")
-    where, keepdims = _axes(b, attrs, axes), bool(attrs.get("keepdims", 1))
+    where = _axes(b, attrs, axes)
+    keepdims = bool(attrs.get("keepdims", 1))
     # Taking out the largest keeps exp from overflowing, but an infinite one would leave NaN.
     top = b.add(ops.ReduceMax(), x, *where)
     top = b.add(ops.Where(), b.add(ops.Less(), b.add(ops.Abs(), top), math.inf), top, 0)

@@ -62,7 +62,8 @@ def as_matrix(b: GraphBuilder, x: Value, axis: int) -> Value:
     """The axes before `axis` become the rows, and the rest the columns."""
     require(x.shape is None or abs(axis) <= x.rank, f"axis {axis} is out of range for {x.type}")
     shape = x.shape or ()
-    rows, columns = product(shape[:axis]), product(shape[axis:])
+    rows = product(shape[:axis])
+    columns = product(shape[axis:])
     if rows is None and columns:  # a constant shape keeps the number of columns known while the batch is open
         return b.add(ops.Reshape(), x, [-1, columns])
     return b.add(ops.Reshape(allow_zero=True), x, b.add(ops.Concat(0), count(b, x, 0, axis), count(b, x, axis)))

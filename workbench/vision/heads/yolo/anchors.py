@@ -43,9 +43,11 @@ def match_yolox(evidence: Evidence) -> Match | None:
         return None
     strength = judge_columns(evidence, table).strength if _looks_like_yolox(evidence, table) else Strength.POSSIBLE
     if has_offsets(evidence, table):
-        why, read = "its boxes are offsets from the cells of YOLO's grids", partial(_read_yolox, table, table.grids)
+        why = "its boxes are offsets from the cells of YOLO's grids"
+        read = partial(_read_yolox, table, table.grids)
     else:
-        why, read = "an Exp makes the sizes of its boxes", partial(_read_yolox, table, None)
+        why = "an Exp makes the sizes of its boxes"
+        read = partial(_read_yolox, table, None)
     return Match(strength, why, read, Classes(table.width - BOX - 1))
 
 

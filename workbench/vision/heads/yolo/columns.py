@@ -47,7 +47,8 @@ def has_offsets(evidence: Evidence, table: Table) -> bool:
     rows = None if table.is_transposed else _tried(evidence, table)
     if rows is None:
         return False
-    centres, sizes = rows[:, :2], rows[:, 2:BOX]
+    centres = rows[:, :2]
+    sizes = rows[:, 2:BOX]
     return bool(np.abs(centres).mean() < 3 and np.mean((sizes < 0) | (sizes > 1.2)) > 0.1)
 
 
@@ -137,8 +138,10 @@ def _starts_with_objectness(scores: Array) -> bool | None:
     """Scores that stand alone are quiet nearly everywhere. Those after an objectness need not be."""
     if scores.shape[1] < 2:
         return False
-    first, best_of_rest = scores[:, 0], scores[:, 1:].max(1)
-    usual_first, usual_best = np.median(first), np.median(best_of_rest)
+    first = scores[:, 0]
+    best_of_rest = scores[:, 1:].max(1)
+    usual_first = np.median(first)
+    usual_best = np.median(best_of_rest)
     if usual_first > 0.99 or usual_first < _QUIET < usual_best:  # YOLOv6 fills the column with ones
         return True
     if max(usual_first, usual_best) >= _QUIET:

@@ -85,6 +85,7 @@ def _point_size(columns: Array) -> int:
     """With two numbers a point, the third column is an x: it is no probability, or it moves with the first x."""
     if not are_probabilities(columns[:, 2::3]):
         return 2
-    first_x, third = columns[:, 0], columns[:, 2]
+    first_x = columns[:, 0]
+    third = columns[:, 2]
     is_x = len(columns) > 20 and first_x.std() > 0 and third.std() > 0 and np.corrcoef(first_x, third)[0, 1] > 0.8
     return 2 if is_x else 3

@@ -54,9 +54,11 @@ def match_yolov7_rows(evidence: Evidence) -> Match | None:
         return None
     why = f"{output.name!r} has rows of seven numbers"
     if output.follows(ops.NonMaxSuppression):
-        strength, why = Strength.GRAPH, f"{why} after a NonMaxSuppression"
+        strength = Strength.GRAPH
+        why = f"{why} after a NonMaxSuppression"
     elif _are_yolov7_rows(tried_rows(evidence, output)):
-        strength, why = Strength.GRAPH, f"{why}, with a picture's number, a box, a class and a score"
+        strength = Strength.GRAPH
+        why = f"{why}, with a picture's number, a box, a class and a score"
     else:
         strength = Strength.GIVEN_THE_TASK
     return Match(strength, why, partial(_read_yolov7_rows, output.index), Classes())
@@ -104,7 +106,8 @@ def _has_class_column(evidence: Evidence, table: Table) -> bool:
 def _read_rows(table: Table, extras: Extras, raw: Prediction) -> Detections:
     rows = table.as_rows(raw.values[table.output.index])
     corners = from_centres(rows) if extras.kind == "obb" else rows[:, :BOX]
-    scores, classes = rows[:, 4], rows[:, 5]
+    scores = rows[:, 4]
+    classes = rows[:, 5]
     unit = unit_of(raw, corners, scores)
     more = extras.read(raw, rows[:, OBJECT:], unit)
     return finished(raw, corners / np.tile(unit, 2), scores, classes, min_score=_MIN_SCORE, **more)
@@ -112,7 +115,9 @@ def _read_rows(table: Table, extras: Extras, raw: Prediction) -> Detections:
 
 def _read_yolov7_rows(index: int, raw: Prediction) -> Detections:
     rows = raw.values[index]
-    corners, classes, scores = rows[:, 1:5], rows[:, 5], rows[:, 6]
+    corners = rows[:, 1:5]
+    classes = rows[:, 5]
+    scores = rows[:, 6]
     return finished(raw, as_fractions(raw, corners, scores), scores, classes, min_score=_MIN_SCORE)
 
 

@@ -145,7 +145,8 @@ def _on_grids(evidence: Evidence, output: Output) -> Table | None:
 
 
 def _by_values(evidence: Evidence, output: Output) -> Table:
-    count, width = output.shape[-2] or 0, output.shape[-1] or 0
+    count = output.shape[-2] or 0
+    width = output.shape[-1] or 0
     why = f"{output.name!r} has rows of {width} numbers"
     is_short = max(count, width) <= MOST_OBJECTS
     rows = tried_rows(evidence, output) if is_short and not output.map_layout else None
@@ -176,7 +177,9 @@ def _may_be_objects(evidence: Evidence, width: int) -> bool:
 def _are_objects(rows: Array) -> bool:
     if rows.shape[1] < OBJECT:
         return False
-    corners, scores, classes = rows[:, :BOX], rows[:, BOX], rows[:, BOX + 1]
+    corners = rows[:, :BOX]
+    scores = rows[:, BOX]
+    classes = rows[:, BOX + 1]
     is_turned = rows.shape[1] == OBJECT + 1  # with a centre and a size in place of corners
     has_boxes = is_turned or ordered_share(corners[scores > 0]) >= 0.9
     return has_boxes and are_probabilities(scores) and are_whole(classes) and bool(np.all(classes[scores > 0] >= 0))
