@@ -72,6 +72,7 @@ def _check_inputs(node: SourceNode) -> None:
     if (schema := schema_of(node)) is None:
         return
     names = own_inputs(node)
+    require(all(node.inputs[len(names) :]), "a tensor that its subgraphs read is missing")
     for at, formal in enumerate(schema.inputs):
         needed = formal.option == schema.FormalParameterOption.Single
         require(not needed or (at < len(names) and names[at]), f"its input {at} ({formal.name}) is missing")
