@@ -62,7 +62,7 @@ def test_an_embedding_lookup_past_its_table():
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        (Case("MAXIMUM", None, x(3)), "an input that it needs is missing"),
+        (Case("MAXIMUM", None, x(3)), "its input 0 .* is missing"),
         (Case("ABS", x(3), x(3)), r"Abs is not defined for \(float32, float32\)"),
         (Case("LOGICAL_AND", x(3), x(3)), "And is not defined"),
     ],

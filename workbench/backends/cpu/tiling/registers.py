@@ -34,11 +34,13 @@ class RegisterTile(NamedTuple):
         return self.vectors * LANES
 
 
+_CANDIDATES = [RegisterTile(*size) for size in TILES]
+
+
 @lru_cache(4096)
 def choose_register_tile(pixels: int, filters: int, length: int) -> RegisterTile:
     """The tile that is quickest for `pixels` x `filters` dot products of this `length`."""
-    candidates = (RegisterTile(*size) for size in TILES)
-    return min(candidates, key=lambda tile: gemm_cycles(tile, min(pixels, MANY_PIXELS), filters, length))
+    return min(_CANDIDATES, key=lambda tile: gemm_cycles(tile, min(pixels, MANY_PIXELS), filters, length))
 
 
 def gemm_cycles(tile: RegisterTile, pixels: int, filters: int, length: int) -> float:
