@@ -1,5 +1,6 @@
 """The rules for using a caller's memory: what counts as a buffer, and when one must go through a copy."""
 
+import ctypes
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -54,7 +55,9 @@ class Bound:
         if not isinstance(given, np.ndarray) and hasattr(given, "__dlpack__"):
             return lambda: (address_of(now := _from_dlpack(given)), now.shape)
         owner = _owner(array)
-        return lambda: (address_of(owner), owner.size, array.shape)
+        # `PyArrayObject.data`, which NumPy's C interface puts first. Any other way to read it takes as long as a call.
+        data = ctypes.c_void_p.from_address(id(owner) + object.__basicsize__)
+        return lambda: (data.value, owner.size, array.shape)
 
     def overlaps(self, other: "Bound") -> bool:
         if self.on_device != other.on_device:
