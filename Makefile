@@ -11,30 +11,34 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 \
 	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help lab test browser quick fuzz lint notebooks
+.PHONY: help lab test browser torch quick fuzz lint notebooks
 
 help:
 	@echo "make lab        open the tour in JupyterLab"
-	@echo "make test       run all the tests but the browser's"
+	@echo "make test       run all the tests but the browser's and PyTorch's"
 	@echo "make browser    use the widgets in JupyterLab, through Chromium and Firefox"
+	@echo "make torch      install PyTorch, timm and transformers, and run the tests that need them"
 	@echo "make quick      run all but the slow tests"
 	@echo "make fuzz       damage models and grow random graphs, for some minutes"
 	@echo "make lint       check style, types and the layers of imports; needs Node.js for the scripts"
 	@echo "make notebooks  run the notebooks and save their pictures"
-	@echo 'lab, test, browser, quick and fuzz pass on ARGS, as in: make test ARGS="-k resize"'
+	@echo 'lab, test, browser, torch, quick and fuzz pass on ARGS, as in: make test ARGS="-k resize"'
 
 lab: $(VENV)/installed
 	$(BIN)/workbench lab -- $(ARGS)
 
 test: $(VENV)/installed-test
-	$(PYTEST) --ignore tests/browser $(ARGS)
+	$(PYTEST) --ignore tests/browser --ignore tests/pytorch $(ARGS)
 
 # In one process, since they share a server, a kernel and a browser.
 browser: $(VENV)/installed-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest tests/browser $(ARGS)
 
+torch: $(VENV)/installed-torch
+	$(PYTEST) tests/pytorch $(ARGS)
+
 quick: $(VENV)/installed-test
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" --ignore tests/pytorch $(ARGS)
 
 fuzz: $(VENV)/installed-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.robustness.fuzz $(ARGS)
@@ -60,6 +64,10 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-test: pyproject.toml | $(BIN)/pip
 	$(INSTALL) ".[test,lint]"
 	@touch $@ $(VENV)/installed
+
+$(VENV)/installed-torch: $(VENV)/installed-test
+	$(INSTALL) ".[test,torch]"
+	@touch $@
 
 node_modules/installed: package.json
 	npm install --no-package-lock --no-audit --no-fund

@@ -9,6 +9,7 @@ from workbench import formats
 from workbench.backends import DEFAULT_BACKENDS
 from workbench.display import Displayable
 from workbench.errors import InputError, ModelError
+from workbench.formats import pytorch
 from workbench.formats.filters import with_filter_axes
 from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
@@ -116,15 +117,23 @@ class Model(Displayable):
 
 
 @reports_memory
-def load(source: Source, weights: Source | None = None) -> Model:
-    """Read an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model, told apart by content.
+def load(source: Source | Any, weights: Source | None = None, *, example: Any = None) -> Model:
+    """Read an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model, a checkpoint or a PyTorch module.
 
     Args:
         source: a file, a folder, bytes, an open binary file, or a name on huggingface.co: `hf://owner/name` or
-            `hf://owner/name/file`.
+            `hf://owner/name/file`. Or a `torch.nn.Module`, an `ExportedProgram`, an `ONNXProgram` or a `ModelProto`.
         weights: the second file of a two-file format, if it is not beside the first.
+        example: an input for a module: a tensor or an array, a tuple of arguments, or a dict of keyword arguments.
     """
-    file = locate(source, weights)
+    if pytorch.is_module(source) or pytorch.is_program(source):
+        if weights is not None:
+            raise InputError("weights= is for files; give a module's input by name, as in wb.load(module, example=x)")
+        file = pytorch.as_file(source, example)
+    elif example is not None:
+        raise InputError(f"example= is for a torch.nn.Module; leave it out for a {type(source).__name__}")
+    else:
+        file = locate(source, weights)
     started = perf_counter_ns()
     try:
         with collector_paused():

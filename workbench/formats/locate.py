@@ -1,6 +1,7 @@
 """From what the user names (a path, a folder, a hub name, bytes or an open file) to a model's main file."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -60,6 +61,8 @@ def _open(source: Source, *, main: bool) -> ModelFile:
     """With `main`, a folder or a weights file stands for the model that goes with it."""
     if isinstance(source, bytes | bytearray | memoryview):
         return ModelFile(bytes(source))
+    if (onnx := sys.modules.get("onnx")) and isinstance(source, onnx.ModelProto):
+        return ModelFile(source.SerializeToString())
     if not isinstance(source, str | os.PathLike):
         return ModelFile(_read_stream(source))
     text = os.fsdecode(source)

@@ -1,0 +1,41 @@
+"""From a module or a program that the user holds to an ONNX file in memory."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import onnx_ir
+import torch
+
+from workbench.errors import ModelError
+from workbench.formats.files import ModelFile, read_bytes
+from workbench.formats.pytorch import blame
+from workbench.formats.pytorch.export import export
+from workbench.formats.pytorch.stages import quiet_stages
+from workbench.formats.pytorch.tidying import tidy
+
+
+def as_file(source: Any, example: Any) -> ModelFile:
+    name = getattr(source, "original_name", type(source).__name__)  # a scripted module has the first
+    with quiet_stages(name) as report, TemporaryDirectory() as folder:
+        if isinstance(source, torch.onnx.ONNXProgram):
+            model = source.model
+        elif isinstance(source, torch.export.ExportedProgram):
+            report("exporting")
+            model = _translate(source)
+        else:
+            model = export(source, example, report)
+        report("copying the weights")
+        graph = Path(folder, "model.onnx")
+        weights = Path(folder, "weights")  # apart, since one protobuf message holds at most 2 GB
+        onnx_ir.save(model, graph, external_data=weights.name)
+        return ModelFile(read_bytes(graph), name, read_bytes(weights) if weights.exists() else None)
+
+
+def _translate(program: Any) -> Any:
+    try:
+        model = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False).model
+    except Exception as problem:
+        raise ModelError(f"PyTorch cannot export this program to ONNX: {blame.describe(problem)}") from problem
+    tidy(model)
+    return model
