@@ -13,6 +13,7 @@ from workbench.formats import pytorch
 from workbench.formats.filters import with_filter_axes
 from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
+from workbench.formats.modules import with_modules
 from workbench.graph.collector import collector_paused
 from workbench.graph.graph import Value
 from workbench.graph.metadata import Metadata
@@ -32,7 +33,7 @@ class Model(Displayable):
     """
 
     def __init__(self, source: SourceGraph) -> None:
-        self.source = with_filter_axes(source)
+        self.source = with_modules(with_filter_axes(source))
         self.graph = lower(self.source, formats.dialect_named)
         self.inputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.inputs)
         self.outputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.outputs)
@@ -93,7 +94,7 @@ class Model(Displayable):
         """
         from workbench.formats.onnx.write import write
 
-        write(self.graph, self.name, self.metadata, path, self.source.tensors)
+        write(self.graph, self.name, self.metadata, path, self.source)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.source,)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from workbench.errors import ModelError, require
 from workbench.graph.metadata import Metadata
@@ -32,13 +33,23 @@ class SourceTensor:
         return cls(TensorType(data.dtype, data.shape), data)
 
 
+class Module(NamedTuple):
+    """A part of the network as its author knows it: a PyTorch module, or a scope in another format.
+
+    `path` is whole, as in `layer3.0.act1`, and "" for the network itself. `type` is the class, if the file records it.
+    """
+
+    path: str
+    type: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class SourceNode:
     """One operator of the file. Inputs and outputs are tensor names, and "" is one that is absent.
 
     `dialect` names the table of lowerings that knows `op_type`, and `version` is the operator's opset there. Nodes
-    of several dialects can share a graph. `scope` is the path of the block that holds the node, if the file has one
-    apart from the name.
+    of several dialects can share a graph. `modules` are those that the node runs in, outermost first. `folded` is a
+    module that an exporter folded into the node's weights, such as a BatchNorm: the node's result is that module's.
     """
 
     name: str
@@ -48,7 +59,25 @@ class SourceNode:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     dialect: str = "onnx"
     version: int = 0
-    scope: tuple[str, ...] = ()
+    modules: tuple[Module, ...] = ()
+    folded: Module | None = None
+
+    @property
+    def module(self) -> str:
+        """The path of the innermost module that the node runs in, such as `layer3.0.act1`, or ""."""
+        return self.modules[-1].path if self.modules else ""
+
+    @property
+    def module_type(self) -> str:
+        """The class of that module, such as `ReLU`, or ""."""
+        return self.modules[-1].type if self.modules else ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles have `scope`, the parts of a path. Only Paddle's says more than the node's name does."""
+        scope = state.pop("scope", ())
+        if scope and state["dialect"] == "paddle":
+            state["modules"] = tuple(map(Module, accumulate(scope, "{}/{}".format)))
+        vars(self).update(state)
 
 
 @dataclass(frozen=True, eq=False)

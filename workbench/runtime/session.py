@@ -9,6 +9,7 @@ from workbench.backends.base import Options
 from workbench.backends.memory import is_placeable
 from workbench.errors import BindingError, InputError
 from workbench.graph.graph import Graph
+from workbench.graph.modules import Modules
 from workbench.graph.source import SourceGraph
 from workbench.limits import reports_memory
 from workbench.runtime.binding import bind_side, device_ends, staged
@@ -46,14 +47,16 @@ class Session:
         winograd: bool = True,
         load_ns: int = 0,
     ) -> None:
-        check_names(outputs, lowered.tensors, "tensor")
+        results = Modules(source).tensors(outputs, lowered.tensors)
         self.backends = tuple(backends)
         self.threads = threads
         self.precision = precision
         self.load_ns = load_ns
         made = [backend_named(name, threads) for name in backends]
         planner = Planner(source, lowered, made, precision)
-        self._runner = Runner(planner, lowered.cut(outputs), Options(winograd), threads, load_ns)
+        self._runner = Runner(
+            planner, replace(lowered.cut(results), output_names=tuple(outputs)), Options(winograd), threads, load_ns
+        )
         planner.assigner.check(self._runner.graph)
         self._runner.plan_ahead(shapes_of(shapes, lowered.inputs))
 
@@ -96,13 +99,14 @@ class Session:
     def trace(self, inputs: Feed, names: Iterable[str] | None = None) -> dict[str, Array]:
         """The named source tensors, as the model's author would see them; by default every input and activation.
 
-        They are computed by this session's backends, with a plan that does not fuse them away.
+        A module's path means its result. They are computed by this session's backends, with a plan that does not fuse
+        them away.
         """
         runner = self._runner
         arrays = arrays_of(inputs, self.graph.inputs)
         names = self.activations() if names is None else [names] if isinstance(names, str) else list(names)
-        check_names(names, runner.planner.lowered.tensors, "tensor")
-        request = runner.request(runner.planner.lowered.cut(names), arrays)
+        results = Modules(self.source).tensors(names, runner.planner.lowered.tensors)
+        request = runner.request(runner.planner.lowered.cut(results), arrays)
         tensors = runner.turns.take(lambda: runner.run_plan(runner.planner.plan(request), arrays))
         return dict(zip(names, tensors, strict=True))
 

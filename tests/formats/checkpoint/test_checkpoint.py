@@ -60,7 +60,7 @@ def test_a_timm_resnet_in_a_folder_needs_no_network(tmp_path, monkeypatch):
     assert_computes(model, X, want)
     assert model.metadata.labels == ()
     node = next(node for node in model.source.nodes if node.name == "layer2.0.conv2")
-    assert (node.scope, node.attributes["group"], node.attributes["strides"]) == (("layer2", "0"), 2, (2, 2))
+    assert (node.module, node.attributes["group"], node.attributes["strides"]) == ("layer2.0.conv2", 2, (2, 2))
 
 
 def test_timms_own_labels_and_preprocessing(tmp_path):

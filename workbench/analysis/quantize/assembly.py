@@ -31,7 +31,7 @@ def without_transposes(graph: Graph) -> Graph:
 def as_model(graph: Graph, like: SourceGraph) -> Model:
     """The graph in ONNX's words, with the name, the metadata and the names of open sizes that `like` has."""
     with warnings.catch_warnings(action="ignore"):  # about the saved file, and none is saved here
-        proto, weights = translate(without_transposes(graph), like.name, like.tensors)
+        proto, weights = translate(without_transposes(graph), like.name, like)
     source = source_graph(proto, ModelFile(b""))
     tensors = {name: SourceTensor.weight(x.constant.array()) for name, x in weights.items() if x.constant is not None}
     for name in {*source.inputs, *source.outputs} & {*like.tensors} & {*source.tensors}:

@@ -57,8 +57,7 @@ class Network:
         return name
 
     def add(self, op_type: str, name: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        scope = tuple(name.split(".")[:-1])
-        self._nodes.append(SourceNode(name, op_type, inputs, (output or name,), attributes, "onnx", _OPSET, scope))
+        self._nodes.append(SourceNode(name, op_type, inputs, (output or name,), attributes, "onnx", _OPSET))
         return output or name
 
     def reshape(self, name: str, x: str, shape: Sequence[int]) -> str:

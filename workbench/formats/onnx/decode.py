@@ -10,6 +10,7 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 
 from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
+from workbench.formats.onnx.modules import read_modules
 from workbench.graph.source import SourceNode
 from workbench.limits import require_memory
 from workbench.ops.onnx_node import tensor_type
@@ -68,7 +69,10 @@ class Decoder:
         op_type = f"{domain}.{proto.op_type}" if domain else proto.op_type
         inputs = (*proto.input, *captures_of(attributes))
         version = self._opsets.get(domain, 1)
-        return SourceNode(proto.name, op_type, inputs, tuple(proto.output), attributes, "onnx", version)
+        modules, folded = read_modules(proto)
+        return SourceNode(
+            proto.name, op_type, inputs, tuple(proto.output), attributes, "onnx", version, modules, folded
+        )
 
     def array(self, proto: TensorProto | SparseTensorProto) -> Array:
         if isinstance(proto, SparseTensorProto):

@@ -15,12 +15,13 @@ from onnx.defs import onnx_opset_version
 from workbench import ops
 from workbench.errors import InputError, UnsupportedError
 from workbench.formats.onnx import write_elementwise, write_resize, write_tensors, write_windows  # noqa: F401  (FORMS)
+from workbench.formats.onnx.modules import write_modules
 from workbench.formats.onnx.write_emitter import FORMS, Emitted, Emitter
 from workbench.formats.onnx.write_foreign import least_opsets, restored
 from workbench.formats.onnx.write_names import node_names, tensor_names
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.metadata import Metadata
-from workbench.graph.source import SourceTensor
+from workbench.graph.source import SourceGraph, SourceTensor
 from workbench.ops.onnx_node import type_proto
 from workbench.passes.specialise import specialise
 from workbench.passes.transposes import cancel_transposes
@@ -38,13 +39,13 @@ def write(
     name: str,
     metadata: Metadata,
     path: str | PathLike[str],
-    declared: Mapping[str, SourceTensor] | None = None,
+    source: SourceGraph | None = None,
 ) -> None:
-    """Save a lowered graph. `declared` is what the source says of its tensors. A failure changes no file."""
+    """Save a lowered graph. `source` has its modules and the declared types. A failure changes no file."""
     target = Path(path).expanduser()
     if target.suffix.lower() != ".onnx":
         raise InputError(f"cannot save {str(target)!r}: models are saved as ONNX, so the name must end in .onnx")
-    model, weights = translate(graph, name, declared or {})
+    model, weights = translate(graph, name, source)
     helper.set_model_props(model, metadata.to_properties())
     if sum(value.type.nbytes for value in weights.values()) <= EXTERNAL_PAST:
         for tensor_name, value in weights.items():
@@ -57,8 +58,10 @@ def write(
         model_file.write(model.SerializeToString())
 
 
-def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -> tuple[ModelProto, dict[str, Value]]:
-    """The model without its weights, and those by name."""
+def translate(lowered: Graph, name: str, like: SourceGraph | None) -> tuple[ModelProto, dict[str, Value]]:
+    """The model without its weights, and those by name. Each node is in the modules of its origin in `like`."""
+    declared = like.tensors if like else {}
+    originals = {node.name: node for node in like.nodes} if like else {}
     graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
     e = Emitter()
     refusals = []
@@ -88,6 +91,7 @@ def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -
     for each, node_name in zip(e.emitted, nodes, strict=True):
         results = [names[y] for y in each.outputs]
         op = each.node.op
+        first = len(model.graph.node)
         if isinstance(op, ops.Foreign) and each.op_type == op.name:
             source = replace(op.source, name=node_name)
             operands = [*map(described, each.node.inputs)]
@@ -100,6 +104,9 @@ def translate(lowered: Graph, name: str, declared: Mapping[str, SourceTensor]) -
             while not inputs[-1]:
                 inputs.pop()
             model.graph.node.append(helper.make_node(each.op_type, inputs, results, node_name, **each.attributes))
+        original = originals.get(each.node.origin[-1]) if each.node.origin else None
+        for proto in model.graph.node[first:]:
+            write_modules(proto, original.modules if original else (), original.folded if original else None)
     _refuse(name, refusals)
     inner = (y for each in e.emitted for y in each.outputs if y not in ends and y.shape is not None)
     model.graph.value_info.extend(map(described, inner))

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from workbench.errors import require
+from workbench.formats.modules import of_scopes
 from workbench.formats.paddle.dialect import OLD_FORMS, PaddleNode
-from workbench.formats.paddle.program import Program, scope_of
+from workbench.formats.paddle.program import Program
 from workbench.formats.paddle.schema import DENSE_TENSOR, DTYPE_BY_CODE, SCHEMA, tensor_type
 from workbench.formats.protobuf import text
 
@@ -108,9 +109,9 @@ def _node(operator: Any, variables: _Variables) -> PaddleNode:
     names = tuple(variables.read(name) for _, name in read)
     written = [name for port in dict.fromkeys([*results, *outputs]) for name in outputs.get(port, [""])]
     made = tuple(name and variables.write(name, op_type == "feed") for name in written)
-    scope = scope_of(attributes.pop("op_namescope", ""))
+    modules = of_scopes(str(attributes.pop("op_namescope", "")))
     ports = tuple(port for port, _ in read)
-    return PaddleNode(made[0] if made else "", op_type, names, made, attributes, scope=scope, ports=ports)
+    return PaddleNode(made[0] if made else "", op_type, names, made, attributes, modules=modules, ports=ports)
 
 
 def _ports(ports: Iterable[Any]) -> dict[str, list[str]]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import ModelError, require
+from workbench.formats.modules import of_paddle_layers
 from workbench.formats.paddle.dialect import PaddleNode
-from workbench.formats.paddle.program import Program, scope_of
+from workbench.formats.paddle.program import Program
 from workbench.formats.paddle.schema import DTYPE_BY_TAG
 from workbench.tensors.types import OBJECT, TensorType
 
@@ -97,8 +98,10 @@ class _Reader:
             outputs += made
         ports = tuple(str(place) for place, operand in enumerate(operands) for _ in operand)
         inputs = tuple(tensor for operand in operands for tensor in operand)
-        scope = scope_of(attributes.pop("struct_name", ""))
-        node = PaddleNode(name, op_type, inputs, tuple(outputs), attributes, "paddle", self.version, scope, ports)
+        modules = of_paddle_layers(str(attributes.pop("struct_name", "")))
+        node = PaddleNode(
+            name, op_type, inputs, tuple(outputs), attributes, "paddle", self.version, modules, ports=ports
+        )
         self.program.nodes.append(node)
 
     def _define(self, result: dict[str, Any], name: str) -> None:

@@ -17,8 +17,3 @@ class Program:
     inputs: list[tuple[int, str]] = field(default_factory=list)
     outputs: list[tuple[int, str]] = field(default_factory=list)
     properties: dict[str, str] = field(default_factory=dict)
-
-
-def scope_of(path: object) -> tuple[str, ...]:
-    """The layers in a path such as `/ResNet/Conv2D/`."""
-    return tuple(filter(None, str(path).split("/")))

@@ -19,15 +19,8 @@ MAX_DEPTH = 12
 
 
 def scope_of(node: SourceNode) -> tuple[str, ...]:
-    """The path of the block that holds a node. An index stays with its list's name: `layers.0` is one part."""
-    name = node.name.split(";")[0]  # TFLite joins the names of the nodes that it fused
-    scope: list[str] = []
-    for part in filter(None, node.scope or name.split("/" if "/" in name else ".")[:-1]):
-        if scope and part.isdigit():
-            scope[-1] += f".{part}"
-        else:
-            scope.append(part)
-    return tuple(scope[:MAX_DEPTH])
+    """The paths of the modules that hold a node."""
+    return tuple(module.path for module in node.modules if module.path)[:MAX_DEPTH]
 
 
 def gather(boxes: Sequence[Box], grouping: str = "auto", title: str = "") -> Block:
