@@ -118,11 +118,29 @@ def test_nothing_stands_between_an_operator_and_its_integers():
     assert quantize.op == ops.Quantize(graph.outputs[0].type.quant, np.dtype(np.int8), "tflite")
 
 
-def test_dynamic_range_weights_act_as_the_floats_that_they_stand_for():
-    """LiteRT would round the activations to 8 bits as well, so it is given the weights as floats."""
-    (kernel, _), image, bias = weights("int8", 1, 3, 3, 6, axis=3), x(1, 6, 5, 3), w(6)
-    packed, plain = (
-        Case("DEPTHWISE_CONV_2D", image, filters, bias, table="DepthwiseConv2D", **window("SAME"))
-        for filters in (kernel, kernel.data * kernel.quant[0])
-    )
-    assert_same(ours(packed.file(), packed.inputs), litert(plain.file(), plain.inputs))
+def dynamic_range():
+    def filters(*shape, axis=0):
+        return weights("int8", *shape, axis=axis)[0]
+
+    image, bias = x(2, 6, 5, 4), w(8)
+    for side, stride, depth in [(3, 1, 4), (1, 1, 4), (1, 2, 4), (3, 1, 2), (1, 1, 2)]:
+        yield Case(
+            "CONV_2D", image, filters(8, side, side, depth), bias, table="Conv2D", **window("SAME", stride, stride)
+        )
+    for side in (1, 3):
+        options = {"table": "DepthwiseConv2D", "depth_multiplier": 2, **window("SAME")}
+        yield Case("DEPTHWISE_CONV_2D", image, filters(1, side, side, 8, axis=3), bias, **options)
+    operands = [2, 12, 5, 8], filters(8, 3, 3, 4), image, bias
+    yield Case("TRANSPOSE_CONV", *operands, table="TransposeConv", **window("SAME", 2, 1))
+    yield Case("FULLY_CONNECTED", image, filters(8, 20), bias, table="FullyConnected")
+    yield Case("FULLY_CONNECTED", image, filters(8, 4), bias, table="FullyConnected", keep_num_dims=True)
+    yield Case("BATCH_MATMUL", x(2, 4, 5), filters(8, 4), table="BatchMatMul", adj_x=True, adj_y=True)
+    pixels = np.stack([np.arange(256) / 127.5 - 1, np.zeros(256)]).astype(np.float32)  # all halves, and all zeros
+    yield Case("FULLY_CONNECTED", Tensor(pixels), filters(8, 256), bias, table="FullyConnected")
+
+
+@pytest.mark.parametrize("case", list(dynamic_range()), ids=repr)
+def test_dynamic_range_operators_round_their_input_as_litert_does_by_default(case):
+    results = ours(case.file(), case.inputs)
+    case.results[0].shape = results[0].shape  # converters record it, and LiteRT chooses a kernel by it
+    assert_same(results, litert(case.file(), case.inputs, "AUTO"))

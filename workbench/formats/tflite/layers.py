@@ -10,6 +10,7 @@ from workbench.formats.decompositions.local_response import local_response
 from workbench.formats.decompositions.nearest import tensorflow_nearest
 from workbench.formats.decompositions.operands import swap_last_axes, wide
 from workbench.formats.signatures import takes
+from workbench.formats.tflite import dynamic_range
 from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
@@ -18,7 +19,7 @@ from workbench.ops.window import Padding, Pads
 
 _NO_PADS: Pads = ((0, 0), (0, 0))
 _LAST_FIRST = ops.Transpose((3, 0, 1, 2))  # for weights whose last axis is the one that we put first
-_HYBRID = ("asymmetric_quantize_inputs", "quantized_bias_type")  # how LiteRT does in integers what we do in floats
+_HYBRID = ("asymmetric_quantize_inputs", "quantized_bias_type")  # LiteRT's default kernels heed neither
 
 
 def _pair(attrs: Attributes, name: str, *default: int) -> tuple[int, ...]:
@@ -44,6 +45,8 @@ def _convolve(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bia
     attrs.ignore("depth_multiplier")  # LiteRT trusts the shapes over it
     groups = max((channels or depth) // depth, 1)
     conv = ops.Conv(_pair(attrs, "stride_{}"), _pair(attrs, "dilation_{}_factor", 1), _padding(attrs), groups)
+    is_matrix_product = weights.sizes[2:] == conv.strides == (1, 1) and attrs.node.op_type == "CONV_2D" and groups == 1
+    x = dynamic_range.as_multiplied(b, x, weights, dynamic_range.PIXEL if is_matrix_product else dynamic_range.IMAGE)
     return b.add(conv, x, weights, *bias)
 
 
@@ -56,6 +59,7 @@ DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, _LAST_FIRST)), "
 def transpose_conv(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Value, x: Value, *bias: Value) -> Value:
     """The first input is the result's shape. Where only its batch is computed, the file records the rest."""
     attrs.ignore(*_HYBRID)
+    x = dynamic_range.as_multiplied(b, x, weights, dynamic_range.IMAGE)
     area = _declared_area(attrs) if shape.data is None else integers(shape.data)[1:3]
     if area is not None:
         return _spread_to(b, attrs, area, x, weights, *bias)
@@ -109,7 +113,7 @@ def fully_connected(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value
     depth = weights.dims[0]
     if not attrs.get("keep_num_dims") and (x.shape is None or x.shape[1:] != (depth,)):
         x = b.add(ops.Reshape(), x, [-1, weights.sizes[0]])
-    y = b.add(ops.MatMul(), x, weights)
+    y = b.add(ops.MatMul(), dynamic_range.as_multiplied(b, x, weights, dynamic_range.ROW), weights)
     return y if bias is None else b.add(ops.Add(), y, bias)
 
 
@@ -117,6 +121,7 @@ def fully_connected(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value
 def batch_matmul(b: GraphBuilder, attrs: Attributes, x: Value, y: Value) -> Value:
     attrs.ignore(*_HYBRID)
     x = swap_last_axes(b, x) if attrs.get("adj_x") else x
+    x = dynamic_range.as_multiplied(b, x, y, dynamic_range.ROW)
     return b.add(ops.MatMul(), x, swap_last_axes(b, y) if attrs.get("adj_y") else y)
 
 
