@@ -17,6 +17,19 @@ def available_threads() -> int:
     return max(1, min([cores, *(quota[0] // quota[1] for quota in quotas if len(quota) == 2 and min(quota) > 0)]))
 
 
+def core_wait_ns(thread: int | None = None) -> int:
+    """For how long in all a thread has been ready to run but had no core. It is 0 except on Linux.
+
+    `thread` is the system's id of one of this process's threads; by default, the caller.
+    """
+    folder = "/proc/thread-self" if thread is None else f"/proc/self/task/{thread}"
+    try:
+        with open(f"{folder}/schedstat", "rb", buffering=0) as file:  # noqa: PTH123 (this is called while timing)
+            return int(file.read(128).split()[1])
+    except OSError:
+        return 0
+
+
 def memory_limit() -> int:
     """The bytes of memory that the machine has, or that the cgroup allows."""
     import psutil

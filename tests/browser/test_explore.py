@@ -38,7 +38,7 @@ def test_a_click_on_a_bar_brings_its_node_into_view(lab):
     lab.execute(  # zoom the timeline to one step, whose node is below the edge of the graph's window
         "timeline = explorer.timeline; events = timeline.profiles[0].events\n"
         "bar = next(e for e in events if e.kind == 'kernel' and e.step.name == 'block5/conv')\n"
-        "timeline.run = 0; timeline.window = bar.start_ns, bar.start_ns + bar.duration_ns"
+        "timeline.run = 0; timeline.window = bar.start_ns, bar.start_ns + bar.duration_ns - bar.off_core_ns"
     )
     name = "block5/conv"
     node = widget.locator(f'.wb-box[data-tip="{name}"]')

@@ -59,7 +59,8 @@ def test_the_times_on_the_graph_are_the_whole_of_the_profile(form):
     profile = model.compile().profile(np.ones((1, 4, 8, 8), np.float32), runs=1)
     graph = wb.show(model, profile=profile, form=form)
     values = graph.subject.colouring("time", graph._view.root.boxes).values
-    assert sum(values.values()) == pytest.approx(sum(e.duration_ns for e in profile.events if e.kind == "kernel"))
+    kernels = [event for event in profile.events if event.kind == "kernel"]
+    assert sum(values.values()) == pytest.approx(sum(event.duration_ns - event.off_core_ns for event in kernels))
     with pytest.raises(wb.InputError, match="profile of this model"):
         wb.show(models.residual(1), profile=profile)
 

@@ -42,7 +42,7 @@ OTHER_MEMBERS = {
     "authoring.builder:Builder": "input constant op quantize dequantize build "
     + " ".join(name for name in vars(wb.Builder) if not name.startswith("_")),
     "authoring.tensor:Tensor": "name shape dtype quant named",
-    "runtime.recorder:Event": "name kind run lane parent step start_ns duration_ns",
+    "runtime.recorder:Event": "name kind run lane parent step start_ns duration_ns off_core_ns",
     "vision:Prediction": "image tensor preprocessing outputs values labels notes received feeds head evidence",
     "vision:Classification": "of best top scores heat multi_label",
     "vision:Detections": "of boxes with_thresholds",

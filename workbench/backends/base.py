@@ -102,7 +102,8 @@ class Segment(Protocol):
     def run(self, frame: Frame, timed: bool) -> Array | None:
         """If `timed`, return `time.perf_counter_ns` stamps as int64[steps, threads, (start, end)].
 
-        They bound each thread's share of each step, and are zeros where it had none.
+        They bound each thread's share of each step, and are zeros where it had none. A segment on the host adds a
+        third number: for how much of that share the thread was off its core.
         """
 
 

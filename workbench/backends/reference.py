@@ -14,7 +14,10 @@ from workbench.errors import InputError, ModelError
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Node, Op, Value
 from workbench.limits import require_memory
+from workbench.machine import core_wait_ns
 from workbench.tensors.types import Array
+
+_SHORT_STEP_NS = 500_000  # it is not worth asking the system whether a shorter step waited for a core
 
 
 class Reference(Backend):
@@ -92,8 +95,19 @@ class PythonSegment:
     steps: Sequence[Step]
 
     def run(self, frame: Frame, timed: bool) -> Array | None:
-        stamps = [perf_counter_ns()]
+        if not timed:
+            for step in self.steps:
+                step.work(frame)
+            return None
+        stamps = []
+        started = perf_counter_ns()
+        waited = core_wait_ns()
         for step in self.steps:
             step.work(frame)
-            stamps.append(perf_counter_ns())
-        return np.stack([stamps[:-1], stamps[1:]], 1)[:, None] if timed else None
+            waited_before = waited
+            if perf_counter_ns() - started > _SHORT_STEP_NS:
+                waited = core_wait_ns()
+            ended = perf_counter_ns()
+            stamps.append([(started, ended, waited - waited_before)])
+            started = ended
+        return np.array(stamps, np.int64)

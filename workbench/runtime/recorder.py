@@ -1,14 +1,16 @@
 """Collects time stamps during runs, as cheaply as it can, and makes events of them afterwards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter_ns
+from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.backends.memory import HOST
 from workbench.tensors.types import Array
 
 DEVICE_LANE = -1
+LEAST_OFF_CORE_NS = 100_000  # less than this is an interrupt or the clocks' own error, not another program
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Event:
     | sync | an output that the kernels wrote in place being handed over | the run |
 
     `lane` is the thread, where 0 is the caller's. A step on a device is in `DEVICE_LANE`, and has no `work`.
+    `off_core_ns` is the part of `duration_ns` that was lost because the system gave a core to other work.
     """
 
     name: str
@@ -34,6 +37,7 @@ class Event:
     step: Step | None = field(repr=False)
     start_ns: int
     duration_ns: int
+    off_core_ns: int = 0
 
 
 @dataclass
@@ -59,17 +63,38 @@ class Recording:
             for step, shares in zip(steps, stamps.tolist(), strict=True):
                 # A step starts when the one before it ends, whenever each thread comes to notice.
                 start = end
-                end = max(end, *(ended for _, ended in shares))
+                end = max(end, *(share[1] for share in shares))
                 if any(view.buffer.device != HOST for view in (*step.reads[:1], *step.writes)):
                     kind = "copy" if step.is_transfer else "kernel"
                     yield Event(step.name, kind, run, DEVICE_LANE, root, step, start - zero_ns, end - start)
                     continue
-                kernel = Event(step.name, "kernel", run, 0, root, step, start - zero_ns, end - start)
+                work = {lane: _Work.of(share, start) for lane, share in enumerate(shares) if share[1]}
+                delay = _delay(end - start, work.values())
+                kernel = Event(step.name, "kernel", run, 0, root, step, start - zero_ns, end - start, delay)
                 yield kernel
-                for lane, (began, ended) in enumerate(shares):
-                    if ended:
-                        began = max(began, start)
-                        yield Event(step.name, "work", run, lane, kernel, step, began - zero_ns, ended - began)
+                for lane, (began, duration, off_core) in work.items():
+                    yield Event(step.name, "work", run, lane, kernel, step, began - zero_ns, duration, off_core)
+
+
+class _Work(NamedTuple):
+    """One thread's share of a step."""
+
+    start_ns: int
+    duration_ns: int
+    off_core_ns: int
+
+    @classmethod
+    def of(cls, stamps: Sequence[int], step_start_ns: int) -> "_Work":
+        began, ended, off_core = stamps
+        began = max(began, step_start_ns)
+        return cls(began, ended - began, min(off_core, ended - began) if off_core >= LEAST_OFF_CORE_NS else 0)
+
+
+def _delay(step_ns: int, work: Collection[_Work]) -> int:
+    """How much sooner a step would have ended had its threads kept their cores: when the longest share was done."""
+    longest_wait = max((share.off_core_ns for share in work), default=0)
+    longest_share = max((share.duration_ns - share.off_core_ns for share in work), default=0)
+    return min(longest_wait, step_ns - longest_share)
 
 
 def events_of(recordings: Sequence[Recording]) -> tuple[Event, ...]:

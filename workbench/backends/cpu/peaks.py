@@ -45,6 +45,6 @@ def measure_peaks(threads: int) -> Peaks:
     finally:
         backend.close()
     starts = stamps[..., 0]
-    ends = stamps[..., 1]
+    ends = stamps[..., 1] - stamps[..., 2]  # as if no thread had lost its core
     arithmetic, reading = (ends.max(2) - np.where(starts, starts, ends.max()).min(2)).min(0) * 1e-9
     return Peaks(float(tasks * _MULTIPLY_ADDS * probes.CHAINS * LANES * 2 / arithmetic), float(tasks * share / reading))

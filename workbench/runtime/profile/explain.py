@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
 from workbench.backends.base import Step
-from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, Timings
+from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, OFF_CORE, Timings
 from workbench.wording import brief, plural, quantity
 
+BUSY = 0.1  # with this part of the time off the core, the threads' rates and waits say little of the kernels
 NOTABLE = 0.03  # a cause of less than this part of the time goes unsaid, unless it is a fallback
 
 
@@ -17,8 +18,9 @@ def sentences(profile: Timings) -> list[str]:
     causes = [
         *findings.fallbacks(),
         *(cause for cause in findings.overheads() if cause[0] >= NOTABLE),
-        *(cause for cause in (*findings.limits(), *findings.idle_threads()) if cause[0] >= 3 * NOTABLE),
     ]
+    if findings.off_core < BUSY or profile.threads == 1:
+        causes += [cause for cause in (*findings.limits(), *findings.idle_threads()) if cause[0] >= 3 * NOTABLE]
     return [*findings.overview(), *(text for _, text in sorted(causes, reverse=True))]
 
 
@@ -29,6 +31,7 @@ class _Findings:
         self.profile = profile
         self.total_ns = max(profile.total_ns, 1)
         self.step_ns = profile.step_medians
+        self.off_core = sum(profile.off_core_ns) / max(sum(profile.run_ns), 1)
 
     def part(self, steps: Iterable[Step]) -> float:
         return sum(self.step_ns[step] for step in steps) / self.total_ns
@@ -44,7 +47,12 @@ class _Findings:
         spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
         gpu = "a GPU and " if profile.device_steps else ""
         yield f"{profile.name} takes {typical} on {gpu}{plural(profile.threads, 'thread')} ({spread})."
-        if median(runs) > 1.25 * self.total_ns:
+        if self.off_core >= NOTABLE:
+            yield (
+                f"The machine was busy: the runs spent {_percent(self.off_core)} of their time off the core, waiting "
+                f"for other work or for a CPU quota. That time has the row {OFF_CORE}, and counts for no node."
+            )
+        elif median(runs) > 1.25 * self.total_ns:
             yield (
                 f"The steps' medians add up to only {quantity(self.total_ns, 'ns')}, and the shares are of that. "
                 "Most runs were held up at one step or another, so the machine was probably busy with other work."

@@ -35,6 +35,7 @@ def document_of(profile: Timings) -> dict[str, Any]:
         "op_types": dict(profile.outline.op_types),
         "steps": [_step_record(step) for step in profile.steps],
         "counters": {name: list(map(float, counts)) for name, counts in profile.counters.items()},
+        "off_core_ns": [[place, e.off_core_ns] for place, e in enumerate(profile.events) if e.off_core_ns],
         "event_fields": EVENT_FIELDS,
         "events": [
             [e.name, e.kind, e.run, e.lane, places.get(e.parent), e.step and e.step.index, e.start_ns, e.duration_ns]
@@ -66,10 +67,12 @@ def read(path: Path, kind: type[Kind]) -> Kind:
 
 def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
     steps = tuple(_step(record, index) for index, record in enumerate(document["steps"]))
+    off_core_ns = dict(document.get("off_core_ns", ()))
     events: list[Event] = []
     for name, what, run, lane, parent, step, start_ns, duration_ns in document["events"]:
         links = None if parent is None else events[parent], None if step is None else steps[step]
-        events.append(Event(str(name), str(what), int(run), int(lane), *links, int(start_ns), int(duration_ns)))
+        times = int(start_ns), int(duration_ns), int(off_core_ns.get(len(events), 0))
+        events.append(Event(str(name), str(what), int(run), int(lane), *links, *times))
     op_types = {name: str(op_type) for name, op_type in document["op_types"].items()}
     outline = Outline(str(document["model"]), steps, op_types, int(document["compile_ns"]))
     counters = {name: tuple(map(float, counts)) for name, counts in document.get("counters", {}).items()}
@@ -80,6 +83,8 @@ def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
         raise ValueError("its runs are not numbered from 0")
     if any(e.run not in runs or e.lane not in range(DEVICE_LANE, profile.threads) or e.duration_ns < 0 for e in events):
         raise ValueError("an event has a run, a lane or a duration that cannot be")
+    if any(not 0 <= e.off_core_ns <= e.duration_ns for e in events):
+        raise ValueError("an event was off the core for longer than it lasted")
     if any(len(counts) != len(steps) for counts in counters.values()):
         raise ValueError("a counter does not have one value for each step")
     if not all(0 < peak < np.inf for peak in roofs):

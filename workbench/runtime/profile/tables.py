@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from workbench.errors import InputError
-from workbench.runtime.profile.timings import Share, Timings
+from workbench.runtime.profile.timings import Share, Timings, ranked
 from workbench.runtime.recorder import Event
 from workbench.runtime.table import Column, Row, Table
 
@@ -35,7 +35,7 @@ def by_node(profile: Timings) -> Table:
             "fused": ", ".join(share.nodes[1:]),
             "notes": _joined((note for step in share.steps for note in step.notes), "; "),
         }
-        for share in sorted(profile.shares, key=lambda share: -share.median_ns)
+        for share in ranked(profile.shares)
     ]
     return Table("Time by node", (*columns, *words), rows)
 

@@ -1,7 +1,7 @@
 """What a profile holds, and the sums from which its tables, words and pictures are all made."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, median
@@ -14,6 +14,7 @@ from workbench.uninterrupted import import_whole
 
 LAYOUT_CHANGE = "(layout change)"
 BETWEEN_STEPS = "(between steps)"
+OFF_CORE = "(off the core)"
 
 
 class Roofs(NamedTuple):
@@ -171,11 +172,20 @@ class Timings:
         return sorted(self.runs, key=lambda run: run.duration_ns)[(len(self.runs) - 1) // 2].run
 
     def step_ns(self) -> dict[Step, list[int]]:
-        """The time of each step in each run."""
+        """The time of each step in each run, without what it lost off the core."""
         times = {step: [0] * len(self.runs) for step in self.steps}
         for event in self.events:
             if event.kind != "work" and event.step is not None:
-                times[event.step][event.run] += event.duration_ns
+                times[event.step][event.run] += event.duration_ns - event.off_core_ns
+        return times
+
+    @cached_property
+    def off_core_ns(self) -> list[int]:
+        """For each run, how long its steps were held up because the system gave their cores to other work."""
+        times = [0] * len(self.runs)
+        for event in self.events:
+            if event.kind != "work":
+                times[event.run] += event.off_core_ns
         return times
 
     @cached_property
@@ -199,7 +209,7 @@ class Timings:
         for event in self.events:
             if event.step is not None and event.lane != DEVICE_LANE:
                 weight = 1 if event.kind == "kernel" else -1 / self.threads
-                idle[event.step][event.run] += weight * event.duration_ns
+                idle[event.step][event.run] += weight * (event.duration_ns - event.off_core_ns)
         return {step: max(median(waits), 0) for step, waits in idle.items()}
 
     @cached_property
@@ -218,6 +228,8 @@ class Timings:
             if event.step is None and event.parent is not None and event.parent.kind == "run":
                 spans[event.name, event.kind][event.run] += event.duration_ns
         shares += [Share(span_name(name, kind), f"({kind})", (), (times,)) for (name, kind), times in spans.items()]
+        if any(self.off_core_ns):
+            shares.append(Share(OFF_CORE, OFF_CORE, (), (self.off_core_ns,)))
         series = [times for share in shares for times in share.series]
         rest = [wall - sum(times[run] for times in series) for run, wall in enumerate(self.run_ns)]
         return [*shares, Share(BETWEEN_STEPS, BETWEEN_STEPS, (), (rest,))]
@@ -232,7 +244,12 @@ class Timings:
             steps = tuple(step for share in shares for step in share.steps)
             series = tuple(times for share in shares for times in share.series)
             gathered.append(Share(op_type, op_type, steps, series))
-        return sorted(gathered, key=lambda share: -share.median_ns)
+        return ranked(gathered)
+
+
+def ranked(shares: Iterable[Share]) -> list[Share]:
+    """The longest first. The time off the core is not the model's, so it comes last."""
+    return sorted(shares, key=lambda share: (share.op_type == OFF_CORE, -share.median_ns))
 
 
 def span_name(tensor: str, kind: str) -> str:

@@ -27,6 +27,8 @@ def _metadata(what: str, lane: int, **args: Any) -> dict[str, Any]:
 
 def _complete(profile: Timings, event: Event) -> dict[str, Any]:
     args: dict[str, Any] = {"run": event.run}
+    if event.off_core_ns:
+        args["off_core_ns"] = event.off_core_ns
     if event.kind != "work" and (step := event.step) is not None:
         args |= {"step": step.index, "type": profile.outline.op_type(step), "nodes": step.origin}
         args |= {name: getattr(step, name) for name in ("backend", "kernel", "precision", "layout", "notes")}

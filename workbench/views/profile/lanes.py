@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import changes_layout, span_name
+from workbench.runtime.profile.timings import OFF_CORE, changes_layout, span_name
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
@@ -135,12 +135,17 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
         threads: list[list[Slice]] = [[] for _ in range(profile.threads)]
         device: list[Slice] = []
         for event in children[root]:
-            steps.append(Slice(event.start_ns - root.start_ns, event.duration_ns, len(items)))
+            whole = Slice(event.start_ns - root.start_ns, event.duration_ns, len(items))
+            on_core = whole._replace(duration_ns=event.duration_ns - event.off_core_ns)
+            steps.append(on_core)
             work = children[event] if event.step else [event]
             device += steps[-1:] * (event.lane == DEVICE_LANE)
             for lane, slices in enumerate(threads):
-                slices += _thread_slices(steps[-1], [w for w in work if w.lane == lane], root.start_ns)
+                slices += _thread_slices(whole, [w for w in work if w.lane == lane], root.start_ns)
             items.append(describe(event))
+            if event.off_core_ns:
+                steps.append(Slice(on_core.start_ns + on_core.duration_ns, event.off_core_ns, len(items), waiting=True))
+                items.append(describe.off_core(event))
         lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps, root.duration_ns))
         top = top + 40
         height = 18 if profile.threads <= 8 else 11
@@ -173,8 +178,9 @@ def _thread_slices(whole: Slice, work: Sequence[Event], zero_ns: int) -> Iterato
         start = event.start_ns - zero_ns
         if start > at:
             yield Slice(at, start - at, whole.item, waiting=True)
-        yield Slice(start, event.duration_ns, whole.item)
-        at = start + event.duration_ns
+        on_core_ns = event.duration_ns - event.off_core_ns
+        yield Slice(start, on_core_ns, whole.item)
+        at = start + on_core_ns
     if at < end:
         yield Slice(at, end - at, whole.item, waiting=True)
 
@@ -218,6 +224,13 @@ class _Describer:
         words = "\n".join([brief(step.name), kind, kernel, *step.notes])
         return Item(
             brief(step.name), kind, colour, step.origin, self._side, " · ".join(figures), "\n".join(facts), words
+        )
+
+    def off_core(self, event: Event) -> Item:
+        """For the time that a step lost to other work. It is known how much that was, but not when in the step."""
+        facts = f"the system gave the core to other work, at some time during {brief(event.name)}"
+        return Item(
+            OFF_CORE, "the machine was busy", "grey", (), self._side, self._time(self._span_ns[OFF_CORE]), facts, ""
         )
 
     def _time(self, median_ns: float) -> str:

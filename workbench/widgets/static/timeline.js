@@ -33,7 +33,8 @@ export class Timeline {
       this.data = data;
       this.picked = null;
       this.lanes = data.lanes.map((lane) => ({ ...lane, slices: this.unpack(typed(lane.slices, Float64Array)) }));
-      this.steps = this.lanes.filter((lane) => lane.labelled).flatMap((lane) => lane.slices);
+      const labelled = this.lanes.filter((lane) => lane.labelled).flatMap((lane) => lane.slices);
+      this.steps = labelled.filter((slice) => !slice.waiting);
       this.canvas.style.height = `${data.height}px`;
       this.search(this.query);
     });

@@ -8,7 +8,7 @@ from workbench.backends.base import NotFiniteError, Segment, Step
 from workbench.backends.cpu.executor.command_buffer import CommandBuffer
 from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.executor.thread_pool import POOL_KERNELS, ThreadPool
-from workbench.backends.cpu.kernels.scheduler import JobParams
+from workbench.backends.cpu.kernels.scheduler import STAMPS, JobParams
 from workbench.backends.memory import Frame
 from workbench.errors import InputError
 from workbench.tensors.layout import CACHE_LINE, aligned_empty
@@ -29,7 +29,7 @@ class NativeSegment:
         threads = self._pool.threads
         self._parallel = threads > 1 and any(launch.tasks > 1 for launch in launches)
         self._checked = [step for step in steps if step.work.fault is not None]
-        self._stamps = np.zeros((len(steps), threads, 2), np.int64)
+        self._stamps = np.zeros((len(steps), threads, STAMPS), np.int64)
         job = JobParams(
             steps=self._commands.words,
             count=len(steps),

@@ -7,6 +7,7 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 
 from workbench.backends.cpu.executor.command_buffer import CommandBuffer
@@ -29,8 +30,13 @@ _COUNT = scheduler.JobParams.index("count")
 _CLOCK = ctypes.pythonapi["PyTime_PerfCounterRaw" if scheduler.CLOCK_WRITES else "_PyTime_GetPerfCounter"]
 if sys.platform == "win32":
     _SCHED_YIELD = ctypes.windll.kernel32.SwitchToThread
+    _CLOCK_GETTIME = _SCHED_YIELD  # never called
+    _CPU_CLOCK = 0
 else:
     _SCHED_YIELD = ctypes.CDLL(None).sched_yield
+    _CLOCK_GETTIME = ctypes.CDLL(None).clock_gettime
+    # In some sandboxes this clock moves only every few milliseconds, which is of no use for one step.
+    _CPU_CLOCK = time.CLOCK_THREAD_CPUTIME_ID if len({time.thread_time_ns() for _ in range(30)}) > 2 else 0
 
 
 class ThreadPool:
@@ -100,6 +106,8 @@ class ThreadPool:
             counters=self._counters,
             threads=self.threads,
             clock=_CLOCK,
+            cpu_clock=_CPU_CLOCK,
+            clock_gettime=_CLOCK_GETTIME,
             sched_yield=_SCHED_YIELD,
             spins=_SPINS_IF_CROWDED if self.threads > available_threads() else _SPINS,
             scratch=scratch,

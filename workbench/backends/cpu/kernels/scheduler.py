@@ -20,6 +20,8 @@ COUNTER_BYTES = 5 * CACHE_LINE
 
 SLICE_NS = 30_000_000  # the main thread returns to Python this often, so that Ctrl-C is heard
 SPIN_NS = 400_000  # a worker spins this long for another job before it sleeps
+CPU_CLOCK_NS = 200_000  # a timed thread reads its CPU clock at most this often, since that is a system call
+STAMPS = 3  # for each share of a step
 FLUSH_DENORMALS = 0x9FC0  # numbers under 1e-38 count as zero; x86 is a hundred times slower with them
 CLOCK_WRITES = sys.version_info >= (3, 13)  # from then on, the clock writes its result through a pointer
 
@@ -28,6 +30,8 @@ class PoolParams(Params):
     counters: Address
     threads: int
     clock: CFunction  # the C function under time.perf_counter_ns
+    cpu_clock: int  # the id of the clock that runs only while a thread has a core; 0 if there is no fine one
+    clock_gettime: CFunction
     sched_yield: CFunction
     spins: int  # before a waiting thread offers its core to others
     scratch: Address = NULL
@@ -47,7 +51,7 @@ class JobParams(Params):
     fixups: Int64Address  # rows of (where an address is kept, the frame's slot, offset)
     fixup_count: int
     progress: Address  # for each step, a line counting finished tasks and a line for each thread's share
-    stamps: Int64Address  # [steps, threads, (start, end)]
+    stamps: Int64Address  # [steps, threads, (start, end, time off the core)]
     resume: int = 0  # the step at which the main thread left off, or `count` when all are done
     timed: bool = False
 
@@ -60,8 +64,15 @@ COMMAND_BYTES = Command.size
 @inline
 def now(pool: PoolParams) -> int:
     slot = simd.stack_memory(8)
-    result = simd.call(pool.clock, slot)
+    result = simd.call(pool.clock, (slot,))
     return int(simd.read(slot, 0) if CLOCK_WRITES else result)
+
+
+@inline
+def time_on_core(pool: PoolParams) -> int:
+    timespec = simd.stack_memory(16)
+    simd.call(pool.clock_gettime, (pool.cpu_clock, timespec))
+    return int(simd.read(timespec, 0) * 1_000_000_000 + simd.read(timespec, 1))
 
 
 @inline
@@ -69,7 +80,7 @@ def spin_wait(pool: PoolParams, spins: int) -> int:
     if spins < pool.spins:
         simd.pause()
     else:
-        simd.call(pool.sched_yield, 0)
+        simd.call(pool.sched_yield, (0,))
     return spins + 1
 
 
@@ -78,11 +89,17 @@ def work(pool: PoolParams, job: JobParams, thread: int, first: int, deadline: in
     """Work from step `first` on, and return the step at which the deadline passed, or the number of steps."""
     threads = pool.threads
     scratch = pool.scratch + thread * pool.scratch_bytes
+    watches_core = job.timed and pool.cpu_clock != 0
+    wall_mark = 0  # both clocks, when they were last read together
+    core_mark = 0
     for step in range(first, job.count):
         command = simd.record_at(job.steps + step * COMMAND_BYTES, COMMAND_RECORD)
         tasks = command.tasks
         finished = job.progress + step * (1 + threads) * CACHE_LINE
         started = now(pool) if job.timed else 0
+        if watches_core and started - wall_mark > CPU_CLOCK_NS:
+            wall_mark = started
+            core_mark = time_on_core(pool)
         late = False
         for turn in range(threads if tasks > 1 else 1):
             owner = (thread + turn) % threads
@@ -99,9 +116,16 @@ def work(pool: PoolParams, job: JobParams, thread: int, first: int, deadline: in
             if done == 0:
                 continue
             if job.timed:
-                share = job.stamps + (step * threads + thread) * 16
+                share = job.stamps + (step * threads + thread) * STAMPS * 8
                 simd.write(share, 0, simd.read(share, 0) or started)
-                simd.write(share, 1, now(pool))
+                ended = now(pool)
+                if watches_core and ended - wall_mark > CPU_CLOCK_NS:
+                    on_core = time_on_core(pool) - core_mark
+                    ended = now(pool)  # the system often takes the core away as that call returns
+                    simd.write(share, 2, simd.read(share, 2) + max(ended - wall_mark - on_core, 0))
+                    wall_mark = ended
+                    core_mark += on_core
+                simd.write(share, 1, ended)
             if simd.atomic_add(finished, done) + done == tasks:
                 break
         spins = 0

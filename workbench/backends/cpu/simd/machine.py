@@ -58,9 +58,10 @@ def record_at(e: Emitter, address: Ir, kind: Any) -> Ir:
 
 
 @primitive(types.int64)
-def call(e: Emitter, function: Ir, argument: Ir) -> Ir:
-    """Call a C function by its address."""
-    return e.call(e.inttoptr(function, ir.FunctionType(I64, [I64]).as_pointer()), [argument])
+def call(e: Emitter, function: Ir, arguments: list[Ir]) -> Ir:
+    """Call a C function by its address, with a tuple of integers."""
+    signature = ir.FunctionType(I64, [I64] * len(arguments))
+    return e.call(e.inttoptr(function, signature.as_pointer()), arguments)
 
 
 @primitive(types.void)
