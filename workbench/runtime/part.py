@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from workbench.graph.graph import Graph
+from workbench.runtime.feeds import Feed, arrays_of
+from workbench.runtime.gradients import Derivative
 from workbench.runtime.plan import Plan
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
@@ -24,3 +26,8 @@ class Part:
         if self._latest is None or self._latest.request.key != request.key:
             self._latest = self._runner.planner.plan(request)
         return list(self._runner.run_plan(self._latest, arrays))
+
+
+def derive(session: Session, derivative: Derivative, inputs: Feed) -> list[Array]:
+    """`session.gradients`, for any seeds and any report."""
+    return derivative.run(session._runner, arrays_of(inputs, session.graph.inputs))

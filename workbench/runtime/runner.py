@@ -45,6 +45,7 @@ class Runner:
         self._threads = threads
         self._load_ns = load_ns
         self._plans = RecentPlans()
+        self.gradient_plans = RecentPlans()
         self._arena = aligned_empty(0)
         self._close_backends = finalize(self, _close_all, planner.backends)
 
@@ -139,6 +140,7 @@ class Runner:
         for loan in self.loans:
             loan._release()
         self._plans = RecentPlans()
+        self.gradient_plans = RecentPlans()
         self.latest = None
         self._arena = aligned_empty(0)
 

@@ -18,6 +18,7 @@ from workbench.runtime.call import Call
 from workbench.runtime.callbacks import Callback, run_with_callbacks
 from workbench.runtime.execute import Execution
 from workbench.runtime.feeds import Feed, arrays_of, check_names, shapes_of
+from workbench.runtime.gradients import Derivative, one_element
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.plan import Plan
 from workbench.runtime.planning.planner import Planner
@@ -111,13 +112,32 @@ class Session:
         return dict(zip(names, tensors, strict=True))
 
     @reports_memory
-    def profile(self, inputs: Feed, runs: int = 10, *, counters: Iterable[str] = ()) -> Profile:
+    def gradients(
+        self, inputs: Feed, output: str | int, index: int, names: Iterable[str] | None = None
+    ) -> dict[str, Array]:
+        """As `trace`, but the derivative of one number with respect to the named tensors; by default, the inputs.
+
+        That number is at the flat `index` of `output`, which is any tensor's name or an output's position. One plan
+        serves every index. A quantized tensor counts as the real numbers that it stands for.
+        """
+        arrays = arrays_of(inputs, self.graph.inputs)
+        derivative = self._derivative(arrays, output, index, names)
+        return dict(zip(derivative.names, derivative.run(self._runner, arrays), strict=True))
+
+    @reports_memory
+    def profile(
+        self, inputs: Feed, runs: int = 10, *, counters: Iterable[str] = (), gradient_of: str | int | None = None
+    ) -> Profile:
         """Time every step of `runs` runs, after one to warm up.
 
         `counters` names Linux perf events, such as "cycles" and "instructions", to count in each step of further runs.
+        With `gradient_of`, the runs are those of `gradients` for that output.
         """
         runner = self._runner
         arrays = arrays_of(inputs, self.graph.inputs)
+        if gradient_of is not None:
+            derivative = self._derivative(arrays, gradient_of, 0, None)
+            return runner.turns.take(lambda: runner.profile(derivative.execution(runner, arrays), runs, counters))
         return runner.turns.take(
             lambda: runner.profile(runner.execution(runner.plan_for(arrays), arrays), runs, counters)
         )
@@ -202,3 +222,16 @@ class Session:
     def __repr__(self) -> str:
         state = "closed" if self._runner.turns.closed else plural(self.threads, "thread")
         return f"<Session of {printable(self._runner.planner.source.name)} on {', '.join(self.backends)}: {state}>"
+
+    def _derivative(
+        self, arrays: Sequence[Array], output: str | int, index: int, names: Iterable[str] | None
+    ) -> Derivative:
+        outputs = self.graph.output_names
+        if not isinstance(output, str):
+            if output not in range(-len(outputs), len(outputs)):
+                raise InputError(f"output must be a name or a position among {list(outputs)}, not {output!r}")
+            output = outputs[int(output)]
+        names = [x.name for x in self.graph.inputs] if names is None else [names] if isinstance(names, str) else names
+        names = list(names)
+        check_names([output, *names], self._runner.planner.lowered.tensors, "tensor")
+        return Derivative({output: one_element(self._runner, arrays, output, index)}, names)

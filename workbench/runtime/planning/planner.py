@@ -85,7 +85,7 @@ class Planner:
         if request.graph not in self._shrunk:
             smaller = shrink(request.graph)
             self._shrunk[request.graph] = None if smaller is request.graph else smaller
-        sized = _specialised(self._shrunk[request.graph] or request.graph, request)
+        sized = specialised(self._shrunk[request.graph] or request.graph, request)
         results = (y for node in sized.nodes for y in node.outputs if y.type.is_static)
         require_memory_for_input(max((y.type.nbytes for y in results), default=0), partly_held=True)
 
@@ -122,7 +122,8 @@ def _inputs_and_weights(graph: Graph) -> list[Value]:
     return [x for x in {*graph.readers, *graph.outputs} if x.producer is None and is_placeable(x)]
 
 
-def _specialised(graph: Graph, request: Request) -> Graph:
+def specialised(graph: Graph, request: Request) -> Graph:
+    """The graph for the request's inputs. If they do not suit it, the error is the caller's."""
     try:
         return specialise(graph, request.shapes, request.values)
     except ModelError as problem:
