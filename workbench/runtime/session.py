@@ -121,8 +121,9 @@ class Session:
         serves every index. A quantized tensor counts as the real numbers that it stands for.
         """
         arrays = arrays_of(inputs, self.graph.inputs)
+        names = [names] if isinstance(names, str) else list(self.source.inputs if names is None else names)
         derivative = self._derivative(arrays, output, index, names)
-        return dict(zip(derivative.names, derivative.run(self._runner, arrays), strict=True))
+        return dict(zip(names, derivative.run(self._runner, arrays), strict=True))
 
     @reports_memory
     def profile(
@@ -136,7 +137,7 @@ class Session:
         runner = self._runner
         arrays = arrays_of(inputs, self.graph.inputs)
         if gradient_of is not None:
-            derivative = self._derivative(arrays, gradient_of, 0, None)
+            derivative = self._derivative(arrays, gradient_of, 0, self.source.inputs)
             return runner.turns.take(lambda: runner.profile(derivative.execution(runner, arrays), runs, counters))
         return runner.turns.take(
             lambda: runner.profile(runner.execution(runner.plan_for(arrays), arrays), runs, counters)
@@ -223,15 +224,11 @@ class Session:
         state = "closed" if self._runner.turns.closed else plural(self.threads, "thread")
         return f"<Session of {printable(self._runner.planner.source.name)} on {', '.join(self.backends)}: {state}>"
 
-    def _derivative(
-        self, arrays: Sequence[Array], output: str | int, index: int, names: Iterable[str] | None
-    ) -> Derivative:
+    def _derivative(self, arrays: Sequence[Array], output: str | int, index: int, names: Sequence[str]) -> Derivative:
         outputs = self.graph.output_names
         if not isinstance(output, str):
             if output not in range(-len(outputs), len(outputs)):
                 raise InputError(f"output must be a name or a position among {list(outputs)}, not {output!r}")
             output = outputs[int(output)]
-        names = [x.name for x in self.graph.inputs] if names is None else [names] if isinstance(names, str) else names
-        names = list(names)
-        check_names([output, *names], self._runner.planner.lowered.tensors, "tensor")
+        output, *names = Modules(self.source).tensors([output, *names], self._runner.planner.lowered.tensors)
         return Derivative({output: one_element(self._runner, arrays, output, index)}, names)
