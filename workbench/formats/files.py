@@ -34,7 +34,7 @@ class ModelFile:
 
     def neighbour(self, name: str) -> bytes | None:
         """The contents of a file in or below the model's folder, or None if there is no such file."""
-        path = self._path(name)
+        path = self.path(name)
         return None if path is None else read_bytes(path)
 
     def in_parent(self, name: str, folders: Collection[str]) -> bytes | None:
@@ -45,18 +45,23 @@ class ModelFile:
     def weights_file(self, name: str, *, named_by_model: bool = False) -> bytes:
         """The weights that the user gave, else the neighbour of this name."""
         self.asked.add(name)
-        if named_by_model and self.weights is None and self.root and (path := self._path(name)):
-            require(
-                path.resolve().is_relative_to(self.root),
-                f"the model refers to {name!r}, which is a link to outside its folder; "
-                "copy that file beside it, or pass it as weights=",
-            )
-        data = self.neighbour(name) if self.weights is None else self.weights
+        data = self.weights
         if data is None:
-            raise ModelError(f"its weights file {name!r} is missing; put it beside the model, or pass weights=")
+            data = read_bytes(self.weights_path(name, named_by_model=named_by_model))
         if cause := explain_weights(data):
             raise ModelError(f"its weights file {name!r} does not hold its weights: {cause}")
         return data
+
+    def weights_path(self, name: str, *, named_by_model: bool = False) -> Path:
+        path = self.path(name)
+        if path is None:
+            raise ModelError(f"its weights file {name!r} is missing; put it beside the model, or pass weights=")
+        require(
+            not named_by_model or self.root is None or path.resolve().is_relative_to(self.root),
+            f"the model refers to {name!r}, which is a link to outside its folder; "
+            "copy that file beside it, or pass it as weights=",
+        )
+        return path
 
     def check_all_used(self, name: str, length: int, end: int) -> None:
         """A file of bare numbers can show a mix-up only by its length. A graph that was cut down looks the same."""
@@ -70,7 +75,8 @@ class ModelFile:
         )
         warnings.warn(f"{problem}. If that file is another model's, the results will be wrong", stacklevel=1)
 
-    def _path(self, name: str) -> Path | None:
+    def path(self, name: str) -> Path | None:
+        """Where a file in or below the model's folder can be read, or None if there is no such file."""
         relative = PureWindowsPath(name)  # which knows both kinds of slash, and drives
         if relative.anchor or ".." in relative.parts or "\0" in name:
             raise ModelError(f"the model refers to {name!r}, which is outside its folder; move that file beside it")

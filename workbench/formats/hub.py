@@ -1,6 +1,8 @@
 """Files on huggingface.co, named `hf://owner/name[@revision][/file]`, through the hub's own client and its cache."""
 
+import re
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +10,7 @@ from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import huggingface_hub
 from huggingface_hub import constants, errors
@@ -17,7 +20,7 @@ from workbench.errors import ModelError
 from workbench.progress_bar import progress_bar
 
 # The client's HTTP library differs between its versions, so the base of that library's errors is reached through it.
-_FAILURES = (OSError, errors.HTTPError, errors.HFValidationError, errors.XetDownloadError)  # type: ignore[attr-defined]
+_FAILURES = (OSError, errors.HTTPError, ValueError)  # type: ignore[attr-defined]
 _USAGE = "write hf://owner/name or hf://owner/name/file"
 
 
@@ -57,7 +60,7 @@ class HubFolder:
     prefix: str = ""
 
     def __str__(self) -> str:
-        revision = "" if self.revision == "main" else f"@{self.revision}"
+        revision = "" if self.revision == "main" else f"@{quote(self.revision, safe='')}"
         return f"hf://{self.repository}{revision}/{self.prefix}".rstrip("/")
 
     @property
@@ -74,7 +77,7 @@ class HubFolder:
             found = Path(huggingface_hub.hf_hub_download(self.repository, path, revision=self.revision, tqdm_class=bar))
         except errors.RemoteEntryNotFoundError:
             return None
-        except _FAILURES as problem:
+        except Exception as problem:  # Xet, which carries large files, raises whatever its Rust code maps a failure to
             begun = not isinstance(problem, errors.LocalEntryNotFoundError)
             if not begun:
                 # A mirror says "not found" without the hub's own headers; the cache remembers what the hub lacked.
@@ -96,7 +99,10 @@ class HubFolder:
 
     def cached(self, name: str) -> Path | None:
         """The file, if it was downloaded before. This does not use the network."""
-        path = huggingface_hub.try_to_load_from_cache(self.repository, self.prefix + name, revision=self.revision)
+        try:
+            path = huggingface_hub.try_to_load_from_cache(self.repository, self.prefix + name, revision=self.revision)
+        except errors.HFValidationError:
+            return None
         return Path(path) if isinstance(path, str) else None
 
     def _cached_names(self) -> list[str]:
@@ -117,7 +123,7 @@ class HubFolder:
 def split(text: str) -> tuple[HubFolder, str]:
     """The folder that a hub name leads to, and the file in it, which is "" if the folder itself is meant."""
     try:
-        name = huggingface_hub.parse_hf_uri("hf://" + "/".join(filter(None, text.removeprefix("hf://").split("/"))))
+        name = huggingface_hub.parse_hf_uri(_as_uri(text))
     except errors.HfUriError as problem:
         raise ModelError(f"{text!r} is not a hub name; {_USAGE}") from problem
     if name.type != "model" or ".." in text.split("/"):
@@ -130,6 +136,13 @@ def split(text: str) -> tuple[HubFolder, str]:
     if not folder.names():
         raise ModelError(f"{text!r} does not exist; see the files at huggingface.co/{root.repository}")
     return folder, ""
+
+
+def _as_uri(text: str) -> str:
+    """`hf://` and timm's `hf-hub:` become one form. The client itself reads the address of a page on the hub."""
+    if prefix := re.match(r"hf://|hf[-_]hub:", text):
+        return "hf://" + "/".join(filter(None, text[prefix.end() :].split("/")))
+    return text
 
 
 def _status(problem: BaseException) -> int | None:
@@ -157,4 +170,9 @@ def _explain(problem: Exception, begun: bool) -> str:
         return "huggingface.co cannot be reached, and it is not in the download cache; check the connection"
     if isinstance(problem, OSError) and problem.filename:
         return f"the download cache cannot be written ({problem}); set HF_HOME to a folder that can"
-    return f"the download stopped before its end ({problem}); check the connection and the disk, and try again"
+    stopped = f"the download stopped before its end ({problem}); check the connection and the disk, and try again"
+    if any("xet" in frame.name for frame in traceback.extract_tb(problem.__traceback__)):
+        return (
+            f"{stopped}. Large files come from other hosts, by Xet; if a firewall refuses it, set HF_HUB_DISABLE_XET=1"
+        )
+    return stopped

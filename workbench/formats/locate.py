@@ -1,6 +1,7 @@
 """From what the user names (a path, a folder, a hub name, bytes or an open file) to a model's main file."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,6 +17,9 @@ Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Bi
 _MODEL_ENDINGS = {".bin": (".xml",), ".pdiparams": (".json", ".pdmodel")}  # for each ending of a weights file
 _EVERYDAY_ENDINGS = (".json", ".xml")  # most such files are not models
 _MOST_LISTED = 12
+_CHECKPOINT_PART = re.compile(r"model-\d+-of-\d+\.safetensors|model\.safetensors\.index\.json")
+_CHECKPOINT_PICKLE = re.compile(r"pytorch_model.*\.bin")
+_HUB_NAME = re.compile(r"hf://|hf[-_]hub:|(https?://)?(www\.)?(huggingface\.co|hf\.co)/")
 
 
 class Folder(Protocol):
@@ -111,7 +115,7 @@ def _read_stream(stream: BinaryIO) -> bytes:
 
 def _split(text: str) -> tuple[Folder, str]:
     """The folder, and the name of the file in it, which is "" if the folder itself is meant."""
-    if text.startswith("hf://"):
+    if _HUB_NAME.match(text) and not Path(text).exists():
         from workbench.formats import hub  # its HTTP client takes long to import
 
         return hub.split(text)
@@ -127,12 +131,15 @@ def _split(text: str) -> tuple[Folder, str]:
 def _model_for(folder: Folder, name: str) -> str:
     """The model beside a weights file. Any other file stands for itself."""
     path = PurePosixPath(name)
+    if _CHECKPOINT_PART.fullmatch(path.name) and folder.find(config := str(path.with_name("config.json"))):
+        return config
     models = (str(path.with_suffix(ending)) for ending in _MODEL_ENDINGS.get(path.suffix.lower(), ()))
     return next((model for model in models if folder.find(model)), name)
 
 
 def _only_model(folder: Folder) -> str:
     names = sorted(name for name in folder.names() if not PurePosixPath(name).name.startswith("."))
+    names = list(dict.fromkeys(map(_as_whole_checkpoint, names)))
     endings = tuple(ending for group in FORMATS.values() for ending in group)
     possible = [name for name in names if name.lower().endswith(endings)]
     paired = {
@@ -144,11 +151,19 @@ def _only_model(folder: Folder) -> str:
     likely = [name for name in likely if "/" not in name] or likely
     if len(likely) > 1:
         raise ModelError(f"{str(folder)!r} holds several models; add one's name to the path: {_listed(likely)}")
+    if not likely and "config.json" in names and any(map(_CHECKPOINT_PICKLE.fullmatch, names)):
+        return "config.json"  # whose reader says why a pickle is not opened
     if len(likely or possible) != 1:
         raise ModelError(f"{str(folder)!r} holds no model file ({', '.join(endings)}); it has {_listed(names)}")
     chosen = PurePosixPath((likely or possible)[0])
     config = str(chosen.with_name("config.json"))  # which can be refused before its weights are downloaded
     return config if chosen.name == "model.safetensors" and config in names else str(chosen)
+
+
+def _as_whole_checkpoint(name: str) -> str:
+    """Shards and their index count as the one file that they stand for."""
+    path = PurePosixPath(name)
+    return str(path.with_name("model.safetensors")) if _CHECKPOINT_PART.fullmatch(path.name) else name
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -16,3 +16,15 @@ def collector_paused(wanted: bool = True) -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+@contextmanager
+def collector_resumed() -> Iterator[None]:
+    """For other libraries' work within a pause. They may leave gigabytes in cycles."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.enable()
+        yield
+    finally:
+        if not was_enabled:
+            gc.disable()

@@ -1,6 +1,6 @@
 """Checkpoints of transformers and timm: weights in safetensors and a `config.json`, but no graph.
 
-The graph is built here, in ONNX's operators, for the architectures that we know.
+A few classifiers' graphs are built here, in ONNX's operators. PyTorch exports the rest.
 """
 
 from workbench.formats.checkpoint.reader import read, recognises

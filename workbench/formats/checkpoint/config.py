@@ -37,7 +37,7 @@ class Config(Attributes):
     def close(self) -> None:
         """Refuse the options that nothing has read or ignored."""
         if unread := sorted(name for name in self.unread if not name.startswith("_")):
+            listed = ", ".join(map(repr, unread))
             raise UnsupportedError(
-                f"the option {', '.join(map(repr, unread))} in {self.node.name} is not supported; "
-                "remove it if it has no effect, or export the model to ONNX"
+                f"the option {listed} in {self.node.name} is not known; remove it if it has no effect"
             )

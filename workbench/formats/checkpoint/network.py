@@ -74,6 +74,6 @@ class Network:
         """A weight that nothing took means that the checkpoint has a part which the graph lacks."""
         if spare := [name for name in self._weights if name not in self._tensors and not name.endswith(_UNUSED)]:
             listed = some(spare)
-            raise UnsupportedError(f"the weights {listed} have no place in {title}; export the model to ONNX")
+            raise UnsupportedError(f"the weights {listed} have no place in {title}")
         tensors = {INPUT: SourceTensor(TensorType(FLOAT32, input_shape)), **self._tensors}
         return SourceGraph(title, f"{library} checkpoint", tuple(self._nodes), tensors, (INPUT,), (OUTPUT,), metadata)

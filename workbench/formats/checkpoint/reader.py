@@ -1,5 +1,6 @@
 """From a checkpoint's files to a source graph. The config is judged before the weights are fetched."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,9 +8,11 @@ from dataclasses import replace
 from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.checkpoint import resnet, vit
 from workbench.formats.checkpoint.config import Config
+from workbench.formats.checkpoint.exports import read_exported
 from workbench.formats.checkpoint.labels import imagenet_labels
 from workbench.formats.checkpoint.network import MISFIT, Network
-from workbench.formats.checkpoint.weights import is_safetensors, read_weights
+from workbench.formats.checkpoint.shards import all_weights
+from workbench.formats.checkpoint.weights import is_safetensors
 from workbench.formats.conventions import transformers
 from workbench.formats.conventions.neighbours import reading
 from workbench.formats.files import ModelFile
@@ -18,12 +21,21 @@ from workbench.graph.source import SourceGraph
 
 _CONFIG = re.compile(rb'(?s)(\xef\xbb\xbf)?\s*\{.*?"(architectures?|model_type)"\s*:')
 _TIMM_RESNETS = re.compile(r"(wide_|se)?resnex?t\d+[cdst]?(_2|_\d+x\d+d)?")
-_ADVICE = "only ResNet and ViT classifiers are built from a config, so export it to ONNX, or name an ONNX file of it"
 _FETCH_AGAIN = "mend it, or fetch it again"
 # Options of transformers that serve only training, bookkeeping or other heads.
 _IDLE = """attention_probs_dropout_prob chunk_size_feed_forward dtype encoder_stride finetuning_task hidden_dropout_prob
 initializer_range label2id num_labels out_features out_indices output_attentions output_hidden_states pooler_act
 pooler_output_size return_dict stage_names torch_dtype torchscript transformers_version"""
+# Those that trainers add. `Trainer` sets `use_cache`, and the ids of tokens, in any model.
+_OF_TRAINERS = """attn_implementation bos_token_id eos_token_id gradient_checkpointing keys_to_ignore_at_inference
+loss_type pad_token_id sep_token_id task_specific_params tokenizer_class unsloth_version use_cache"""
+# Those of text models, which transformers 4 wrote out for every model when asked for a full config.
+_OF_GENERATION = """add_cross_attention bad_words_ids begin_suppress_tokens cross_attention_hidden_size
+decoder_start_token_id diversity_penalty do_sample early_stopping encoder_no_repeat_ngram_size
+exponential_decay_length_penalty forced_bos_token_id forced_eos_token_id is_decoder is_encoder_decoder length_penalty
+max_length min_length no_repeat_ngram_size num_beam_groups num_beams num_return_sequences output_scores prefix
+remove_invalid_values repetition_penalty return_dict_in_generate suppress_tokens temperature tf_legacy_loss
+tie_encoder_decoder tie_word_embeddings top_k top_p typical_p use_bfloat16"""
 # Those that the shapes of the weights, or their presence, also tell.
 _IMPLIED = """depths embedding_size hidden_size hidden_sizes intermediate_size layer_type num_classes num_features
 patch_size qkv_bias"""
@@ -39,22 +51,31 @@ def read(file: ModelFile) -> SourceGraph:
     if settings is None:
         raise ModelError("it holds only weights; put the model's config.json beside it, or load that with weights=")
     config = Config.parse("config.json", settings)
+    try:
+        return _build(file, config)
+    except UnsupportedError as refusal:
+        return read_exported(file, json.loads(settings), refusal)
+
+
+def _build(file: ModelFile, config: Config) -> SourceGraph:
+    """Raises `UnsupportedError` for an architecture or an option that we do not build ourselves."""
 
     def network() -> Network:
-        config.ignore(*_IDLE.split(), *_IMPLIED.split())
+        config.ignore(*_IDLE.split(), *_OF_TRAINERS.split(), *_OF_GENERATION.split(), *_IMPLIED.split())
+        config.expect("pruned_heads", {})
         config.close()
-        return Network(read_weights(file.data if is_safetensors(file.data) else file.weights_file("model.safetensors")))
+        return Network(all_weights(file))
 
     kind = "timm" if "architecture" in config else config.get("model_type")
     if not isinstance(kind, str) or kind not in _BUILDERS:
-        raise UnsupportedError(f"model_type={kind!r} is not supported; {_ADVICE}")
+        raise UnsupportedError(f"model_type={kind!r} is not among the classifiers that are built in")
     return _BUILDERS[kind](file, config, network)
 
 
 def _timm(file: ModelFile, config: Config, network: Callable[[], Network]) -> SourceGraph:
     name = config.text("architecture")
     if not _TIMM_RESNETS.fullmatch(name):
-        raise UnsupportedError(f"timm's architecture={name!r} is not supported; {_ADVICE}")
+        raise UnsupportedError(f"timm's architecture={name!r} is not among the classifiers that are built in")
     arguments = Config("model_args", config.section("model_args"))
     for settings in (config, arguments):
         settings.expect("global_pool", "avg")
@@ -112,7 +133,7 @@ _BUILDERS = {"timm": _timm, "resnet": _resnet, "vit": _vit}
 def _expect_classifier(config: Config, family: str) -> None:
     wanted = [f"{family}ForImageClassification"]
     if (given := config.get("architectures", wanted)) != wanted:
-        raise UnsupportedError(f"architectures={given} is not supported; {_ADVICE}")
+        raise UnsupportedError(f"architectures={given} is not among the classifiers that are built in")
 
 
 def _metadata(file: ModelFile, config: Config, processor: str, image: ImageHints, channels: int) -> Metadata:

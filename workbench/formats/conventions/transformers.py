@@ -21,6 +21,7 @@ _TASKS = {
     "ForImageClassificationWithTeacher": "classification",
     "ForObjectDetection": "detection",
     "ForSemanticSegmentation": "segmentation",
+    "ForPoseEstimation": "keypoints",
     "ForDepthEstimation": "depth",
     "ForImageSuperResolution": "image",
     "Model": "embedding",
@@ -44,7 +45,7 @@ def read(source: SourceGraph, file: ModelFile) -> Metadata | None:
         return None
     with reading("config.json"):
         config = json.loads(data or b"{}")
-        metadata = _of_timm(config) if "pretrained_cfg" in config else _of_config(config)
+        metadata = _of_timm(config) if "pretrained_cfg" in config else of_config(config)
         count = config.get("num_classes", len(metadata.labels))
     if not has_their_names and not any(count in shape[1:] for shape in output_shapes(source)):
         return None  # it is another model's
@@ -104,7 +105,7 @@ def pair(size: Any) -> tuple[int, int]:
     """Height and width, from any of the ways in which transformers writes a size."""
     if isinstance(size, dict):
         size = size.get("shortest_edge") or [size["height"], size["width"]]
-    height, width = size if isinstance(size, list) else (size, size)
+    height, width = size if isinstance(size, list | tuple) else (size, size)
     return int(height), int(width)
 
 
@@ -116,7 +117,7 @@ def _of_timm(config: Mapping[str, Any]) -> Metadata:
     return Metadata(timm_labels(config), timm_hints(config["pretrained_cfg"]))
 
 
-def _of_config(config: Mapping[str, Any]) -> Metadata:
+def of_config(config: Mapping[str, Any]) -> Metadata:
     architecture = next(iter(config.get("architectures") or ()), "")
     task = next((task for ending, task in _TASKS.items() if architecture.endswith(ending)), "")
     properties = {name: str(config[name]) for name in _PROPERTIES if config.get(name)}

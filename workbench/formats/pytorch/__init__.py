@@ -11,8 +11,6 @@ from workbench.errors import InputError, UnsupportedError
 from workbench.formats.files import ModelFile
 from workbench.uninterrupted import import_whole
 
-INSTALL = 'pip install "nn-workbench[torch]"'
-
 
 def is_module(source: object) -> bool:
     torch = sys.modules.get("torch")  # whoever has a module has imported it
@@ -25,10 +23,13 @@ def is_program(source: object) -> bool:
     return torch is not None and isinstance(source, torch.export.ExportedProgram | torch.onnx.ONNXProgram)
 
 
-def require_packages(purpose: str, *packages: str) -> None:
-    """Say what to install, unless PyTorch, its exporter and these other packages are there."""
-    if absent := [name for name in ("torch", "onnxscript", *packages) if find_spec(name) is None]:
-        raise UnsupportedError(f"{purpose} needs {', '.join(absent)}; install the extra for PyTorch: {INSTALL}")
+def absent_packages(*others: str) -> list[str]:
+    """Which of PyTorch, its exporter and these others are not installed. This imports none of them."""
+    return [name for name in ("torch", "onnxscript", *others) if find_spec(name) is None]
+
+
+def how_to_get(absent: list[str]) -> str:
+    return f'that needs {", ".join(absent)}; run: pip install "nn-workbench[torch]"'
 
 
 def as_file(source: Any, example: Any) -> ModelFile:
@@ -37,6 +38,7 @@ def as_file(source: Any, example: Any) -> ModelFile:
         raise InputError(
             "a PyTorch module needs an example of its input, as in wb.load(module, example=torch.zeros(1, 3, 224, 224))"
         )
-    require_packages("loading from PyTorch")
+    if absent := absent_packages():
+        raise UnsupportedError(f"a module or a program loads through PyTorch's exporter, and {how_to_get(absent)}")
     file: ModelFile = import_whole(f"{__name__}.live").as_file(source, example)
     return file

@@ -3,6 +3,8 @@
 import re
 import traceback
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,30 +24,43 @@ def depends_on_values(problem: BaseException) -> bool:
     return any("DataDependent" in type(cause).__name__ for cause in causes(problem))
 
 
+@dataclass(frozen=True)
+class Culprit:
+    """A part of a module. `kind` is its class, and is "" if no part is known to be at fault."""
+
+    path: str = ""
+    kind: str = ""
+    line: str = ""  # such as "net.py:12"
+
+    def __str__(self) -> str:
+        title = f"{self.path!r} ({self.kind})" if self.path else self.kind
+        return f"in {title}" + (f", at {self.line}" if self.line else "") if self.kind else ""
+
+
+def kind_of(module: Any) -> str:
+    """The name of its class, or of the class that it was scripted from."""
+    return str(module.original_name) if isinstance(module, torch.jit.ScriptModule) else type(module).__name__
+
+
 def describe(problem: BaseException, module: Any = None) -> str:
     """Such as "in 'head.pool' (Pool), at net.py:12: the reason"."""
-    return ": ".join(filter(None, (place(problem, module), _reason(problem))))
+    return ": ".join(filter(None, (str(culprit(problem, module)), _reason(problem))))
 
 
-def place(problem: BaseException, module: Any = None) -> str:
-    """The innermost part of `module` that was running or being translated, or "" if there was none."""
+def culprit(problem: BaseException, module: Any = None) -> Culprit:
+    """The innermost part of `module` that was running or being translated."""
     paths = {} if module is None else {id(part): path for path, part in module.named_modules()}
-    found = ""
+    found = Culprit()
     for cause in causes(problem):
         for frame, line in traceback.walk_tb(cause.__traceback__):
             part = frame.f_locals.get("self")
             node = frame.f_locals.get("node")
             if id(part) in paths and frame.f_globals is not vars(torch.nn.modules.module):
-                file = re.split(r"[\\/]", frame.f_code.co_filename)[-1]
-                found = f"{_title(paths[id(part)], type(part).__name__)}, at {file}:{line}"
+                found = Culprit(paths[id(part)], kind_of(part), f"{Path(frame.f_code.co_filename).name}:{line}")
             elif isinstance(node, torch.fx.Node) and node.meta.get("nn_module_stack"):
                 path, kind = list(node.meta["nn_module_stack"].values())[-1]
-                found = _title(path, getattr(kind, "__name__", str(kind).rpartition(".")[2]))
+                found = Culprit(path, getattr(kind, "__name__", str(kind).rpartition(".")[2]))
     return found
-
-
-def _title(path: str, kind: str) -> str:
-    return f"in {path!r} ({kind})" if path else f"in {kind}"
 
 
 def _reason(problem: BaseException) -> str:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from torch.utils import _pytree as pytree
 
 from workbench.errors import InputError
 from workbench.graph.source import unique_names
+
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]  # one for each tensor of a call
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,15 @@ class Call:
     @property
     def tensors(self) -> list[Any]:
         return [leaf for leaf in pytree.tree_leaves((self.args, self.kwargs)) if isinstance(leaf, torch.Tensor)]
+
+    @property
+    def shapes(self) -> Shapes:
+        return tuple(tuple(tensor.shape) for tensor in self.tensors)
+
+    def resized(self, shapes: Shapes) -> "Call":
+        """A like call with other shapes. Its values repeat this one's, with noise so that no two rows are the same."""
+        remaining = iter(shapes)
+        return self.map(lambda tensor: _resized(tensor, next(remaining)))
 
     def map(self, change: Callable[[Any], Any]) -> "Call":
         """The same call, with each tensor changed. They are visited in the order of `tensors`."""
@@ -116,3 +127,9 @@ def _as_tensor(value: Any, weight: Any) -> Any:
     if weight is not None:
         value = value.to(weight.device, weight.dtype if value.is_floating_point() else value.dtype)
     return value.detach().clone(memory_format=torch.contiguous_format)
+
+
+def _resized(tensor: Any, shape: tuple[int, ...]) -> Any:
+    for axis, size in enumerate(shape):
+        tensor = tensor.index_select(axis, torch.arange(size, device=tensor.device) % tensor.shape[axis])
+    return tensor + torch.rand_like(tensor) / 8 if tensor.is_floating_point() else tensor

@@ -1,85 +1,131 @@
 """From a module to ONNX: by PyTorch's default exporter, and by its older one where that fails."""
 
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from workbench.errors import InputError, ModelError
-from workbench.formats.pytorch import blame, torchscript
+from workbench.formats.pytorch import blame, open_sizes, torchscript
 from workbench.formats.pytorch.borrowing import borrowed, run_and_drop_watchers
-from workbench.formats.pytorch.calls import Call, results
+from workbench.formats.pytorch.calls import Call, Shapes, results
 from workbench.formats.pytorch.tidying import name_outputs, tidy
 
 
-def export(module: Any, example: Any, report: Callable[[str], None], keep: Collection[str] = ()) -> Any:
-    """An `onnx_ir.Model`, which may share its weights with the module.
+@dataclass(frozen=True)
+class Export:
+    """`model` is an `onnx_ir.Model`, which may share its weights with the module. `caveat` is for the user."""
 
-    `report` is told of each stage. If the module has any of the outputs named in `keep`, the others are left out.
+    model: Any
+    caveat: str = ""
+
+
+def export(
+    module: Any,
+    example: Any,
+    report: Callable[[str], None],
+    choose_outputs: Callable[[list[str]], list[str]] = list,
+    other_shapes: Sequence[Shapes] = (),
+) -> Export:
+    """The batch stays open if the module allows, and so do the axes in which `other_shapes` differ from the example.
+
+    `report` is told of each stage. `choose_outputs` picks among the names of the module's results.
     """
     with borrowed(module), torch.no_grad():
         call = Call.of(module, example)
         report("running the example")
-        names = _output_names(module, call)
-        names = [name for name in names if name in keep] or names
+        names = choose_outputs(_output_names(module, call))
         if not isinstance(module, torch.jit.ScriptModule):
             module.register_forward_hook(lambda _, __, output: tuple(results(output)[name] for name in names))
-        model = _first_that_works(module, call, report)
-        name_outputs(model, names)
-        return model
+        exported = _by_either_exporter(module, call, other_shapes, report)
+        name_outputs(exported.model, names)
+        return exported
 
 
 def _output_names(module: Any, call: Call) -> list[str]:
     try:
         output = run_and_drop_watchers(module, call)
     except Exception as problem:
+        shapes = ", ".join(str(list(shape)) for shape in call.shapes)
         raise InputError(
-            f"PyTorch cannot run the module on this example: {blame.describe(problem, module)}"
+            f"PyTorch cannot run {blame.kind_of(module)} on an example of {shapes}: {blame.describe(problem, module)}"
         ) from problem
     if not (names := list(results(output))):
         raise ModelError(
-            f"the module returns no tensor, but {type(output).__name__}; return tensors, or a tuple or a dict of them"
+            f"{blame.kind_of(module)} returns {type(output).__name__}, with no tensor in it; "
+            "return a tensor, or a tuple, a dict or a dataclass of them"
         )
     return names
 
 
-def _first_that_works(module: Any, call: Call, report: Callable[[str], None]) -> Any:
-    attempts = {
-        "exporting": partial(_by_default_exporter, open_batch=True),
-        "exporting with a fixed batch": partial(_by_default_exporter, open_batch=False),
-        "exporting with the older exporter": torchscript.trace,
-    }
-    problems = []
-    for stage, attempt in attempts.items():
+def _by_either_exporter(
+    module: Any, call: Call, other_shapes: Sequence[Shapes], report: Callable[[str], None]
+) -> Export:
+    batches = open_sizes.with_other_batches(call)
+    attempts = {"exporting": [*batches, *other_shapes]}
+    if other_shapes:
+        attempts["exporting with a fixed size"] = batches
+    if batches:
+        attempts["exporting with a fixed batch"] = []
+    for stage, others in attempts.items():
         report(stage)
         try:
             with borrowed(module):
-                return attempt(module, call.map(torch.clone))
+                return Export(_by_default_exporter(module, call, others))
         except Exception as problem:
-            problems.append(problem)
-    raise ModelError(
-        f"PyTorch cannot export {type(module).__name__}.\n"
-        f"  The default exporter: {blame.describe(problems[-2], module)}.\n"
-        f"  The older exporter: {blame.describe(problems[-1], module)}.\n"
-        "Rewrite that part, or load the modules around it one at a time."
-    ) from None
+            first_problem = problem
+        if blame.depends_on_values(first_problem):
+            break  # whatever the sizes
+
+    report("exporting with the older exporter")
+    try:
+        return _by_older_exporter(module, call, first_problem)
+    except Exception as problem:
+        raise ModelError(
+            f"PyTorch cannot export {blame.kind_of(module)}.\n"
+            f"  Its default exporter: {blame.describe(first_problem, module)}.\n"
+            f"  Its older exporter: {blame.describe(problem, module)}.\n"
+            "Rewrite that part, or load the modules around it one at a time."
+        ) from None
 
 
-def _by_default_exporter(module: Any, call: Call, *, open_batch: bool) -> Any:
+def _by_default_exporter(module: Any, call: Call, others: Sequence[Shapes]) -> Any:
+    axes = open_sizes.varying_axes(call, others)
+    traced = open_sizes.without_ones(call, axes).map(torch.clone)
     shapes = torch.export.ShapesCollection()
-    for tensor in call.tensors if open_batch else ():
-        if tensor.ndim and len(tensor) == len(call.tensors[0]):
-            shapes[tensor] = {0: torch.export.Dim.AUTO}
+    for tensor, open_axes in zip(traced.tensors, axes, strict=True):
+        if open_axes:
+            shapes[tensor] = dict.fromkeys(open_axes, torch.export.Dim.AUTO)
     program = torch.onnx.export(
         module,
-        call.args,
-        kwargs=call.kwargs,
-        dynamic_shapes=shapes.dynamic_shapes(module, call.args, call.kwargs),
+        traced.args,
+        kwargs=traced.kwargs,
+        dynamic_shapes=shapes.dynamic_shapes(module, traced.args, traced.kwargs) if others else None,
         input_names=call.names(module),
         dynamo=True,
         optimize=False,
         verbose=False,
     )
+    if others:
+        open_sizes.check(program.exported_program, module, call, others)
     tidy(program.model)
     return program.model
+
+
+def _by_older_exporter(module: Any, call: Call, first_problem: Exception) -> Export:
+    if not blame.depends_on_values(first_problem):
+        with borrowed(module):
+            return Export(torchscript.export(module, call))
+    culprit = blame.culprit(first_problem, module)
+    try:
+        with borrowed(module):
+            return Export(torchscript.export(torchscript.with_scripted(module, culprit.path), call))
+    except Exception:  # TorchScript compiles only a small part of Python
+        with borrowed(module):
+            model = torchscript.export(module, call)
+    return Export(
+        model,
+        f"{culprit}, the Python code depends on the values in a tensor. The graph holds the path that the example and "
+        "our trial inputs took, so it is wrong for an input that takes another",
+    )

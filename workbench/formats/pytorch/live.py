@@ -1,5 +1,6 @@
 """From a module or a program that the user holds to an ONNX file in memory."""
 
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,13 +11,15 @@ import torch
 from workbench.errors import ModelError
 from workbench.formats.files import ModelFile, read_bytes
 from workbench.formats.pytorch import blame
+from workbench.formats.pytorch.described import metadata_of, record
 from workbench.formats.pytorch.export import export
 from workbench.formats.pytorch.stages import quiet_stages
 from workbench.formats.pytorch.tidying import tidy
 
 
 def as_file(source: Any, example: Any) -> ModelFile:
-    name = getattr(source, "original_name", type(source).__name__)  # a scripted module has the first
+    name = blame.kind_of(source)
+    caveat = ""
     with quiet_stages(name) as report, TemporaryDirectory() as folder:
         if isinstance(source, torch.onnx.ONNXProgram):
             model = source.model
@@ -24,12 +27,18 @@ def as_file(source: Any, example: Any) -> ModelFile:
             report("exporting")
             model = _translate(source)
         else:
-            model = export(source, example, report)
+            exported = export(source, example, report)
+            model = exported.model
+            caveat = exported.caveat
+            record(metadata_of(source, model), model)
         report("copying the weights")
         graph = Path(folder, "model.onnx")
         weights = Path(folder, "weights")  # apart, since one protobuf message holds at most 2 GB
         onnx_ir.save(model, graph, external_data=weights.name)
-        return ModelFile(read_bytes(graph), name, read_bytes(weights) if weights.exists() else None)
+        file = ModelFile(read_bytes(graph), name, read_bytes(weights) if weights.exists() else None)
+    if caveat:
+        warnings.warn(f"{name}: {caveat}", stacklevel=5)
+    return file
 
 
 def _translate(program: Any) -> Any:

@@ -30,6 +30,7 @@ def tidy(model: Any) -> None:
     passes.InlinePass()(model)
     for _ in range(_ROUNDS):
         optimizer.fold_constants(model, onnx_shape_inference=True)
+        passes.ShapeInferencePass(strict_mode=False)(model)
         rewriter.rewrite(model, _RULES)  # which also removes unused nodes
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     passes.OutputFixPass()(model)

@@ -1,34 +1,93 @@
-"""PyTorch's older exporter, which works through TorchScript."""
+"""PyTorch's older exporter, which records the operators of one run.
+
+It does not say what that run took for granted. So we record other runs too, and see whether the graph stays the same.
+"""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import onnx
 import onnx_ir
 import torch
 
+from workbench.formats.pytorch import open_sizes
 from workbench.formats.pytorch.calls import Call
 from workbench.formats.pytorch.tidying import tidy
 
+_TRIAL_BATCHES = 3  # the first few, and each is a whole export
 
-def trace(module: Any, call: Call) -> Any:
-    def arguments(_: Any, tensors: tuple[Any, ...], __: Any) -> tuple[Any, Any]:
-        remaining = iter(tensors)
-        traced = call.map(lambda _: next(remaining))
-        return traced.args, traced.kwargs
 
-    module.register_forward_pre_hook(arguments, prepend=True, with_kwargs=True)
+class PathError(Exception):
+    """The module's Python code does other things for other inputs."""
+
+
+def export(module: Any, call: Call) -> Any:
+    """An `onnx_ir.Model` of a borrowed module."""
+    names = call.names(module)
+    if not isinstance(module, torch.jit.ScriptModule):
+        module.register_forward_pre_hook(
+            lambda _, tensors, __: _arguments(call, tensors), prepend=True, with_kwargs=True
+        )
+    batches = open_sizes.with_other_batches(call)[:_TRIAL_BATCHES]
+    axes = dict(zip(names, open_sizes.varying_axes(call, batches), strict=True))
+    model = _record(module, call, axes)
+    if any(_nodes(module, other, axes) not in (None, model.graph.node) for other in _other_values(call)):
+        raise PathError("it would record one path through the code, and other inputs take another")
+    others = (call.resized(shapes) for shapes in batches if shapes != call.shapes)
+    if any(_nodes(module, other, axes) != model.graph.node for other in others):
+        model = _record(module, call, {name: [] for name in names})
+    tidied = onnx_ir.from_proto(model)
+    tidy(tidied)
+    return tidied
+
+
+def with_scripted(module: Any, path: str) -> Any:
+    """A borrowed module, with its part at `path` compiled by TorchScript. That keeps both sides of each `if`."""
+    if path:
+        module.set_submodule(path, torch.jit.script(module.get_submodule(path)))
+        return module
+    module._forward_hooks.popitem()  # ours, which names the results and cannot be compiled
+    return torch.jit.script(module)
+
+
+def _arguments(call: Call, tensors: tuple[Any, ...]) -> tuple[Any, Any]:
+    """The exporter passes only tensors, in one row."""
+    remaining = iter(tensors)
+    traced = call.map(lambda _: next(remaining))
+    return traced.args, traced.kwargs
+
+
+def _other_values(call: Call) -> list[Call]:
+    """Inputs that are likely to be on both sides of a threshold."""
+    return [
+        call.map(lambda tensor, scale=scale: torch.rand_like(tensor) * scale if tensor.is_floating_point() else tensor)  # type: ignore[misc]
+        for scale in (-4, 4)
+    ]
+
+
+def _nodes(module: Any, call: Call, open_axes: dict[str, list[int]]) -> Any:
+    """Those of the recorded graph, or None if the module does not take this input."""
+    try:
+        return _record(module, call, open_axes).graph.node
+    except Exception:
+        return None
+
+
+def _record(module: Any, call: Call, open_axes: dict[str, list[int]]) -> onnx.ModelProto:
+    call = call.map(torch.clone)
+    is_scripted = isinstance(module, torch.jit.ScriptModule)
     with TemporaryDirectory() as folder:
-        path = str(Path(folder, "model.onnx"))
+        path = str(Path(folder, "model.onnx"))  # it writes a model past 2 GB only to a file
         torch.onnx.export(
             module,
-            tuple(call.tensors),
+            call.args if is_scripted else tuple(call.tensors),
             path,
+            kwargs=call.kwargs if is_scripted else None,
+            input_names=list(open_axes),
+            dynamic_axes=open_axes,
             dynamo=False,
-            input_names=call.names(module),
-            do_constant_folding=False,
+            do_constant_folding=False,  # which would fold BatchNorm
             training=torch.onnx.TrainingMode.PRESERVE,
         )
-        model = onnx_ir.external_data.load_to_model(onnx_ir.load(path))
-    tidy(model)
-    return model
+        return onnx.load(path)
