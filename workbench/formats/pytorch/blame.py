@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 _LONGEST_REASON = 240
+_OF_MODULE = vars(torch.nn.modules.module)  # the globals of the methods that every module inherits
 
 
 def causes(problem: BaseException | None) -> Iterator[BaseException]:
@@ -53,9 +54,9 @@ def culprit(problem: BaseException, module: Any = None) -> Culprit:
     found = Culprit()
     for cause in causes(problem):
         for frame, line in traceback.walk_tb(cause.__traceback__):
-            part = frame.f_locals.get("self")
+            part = frame.f_locals.get(next(iter(frame.f_code.co_varnames), ""))  # a method's `self`
             node = frame.f_locals.get("node")
-            if id(part) in paths and frame.f_globals is not vars(torch.nn.modules.module):
+            if id(part) in paths and frame.f_code.co_name in dir(type(part)) and frame.f_globals is not _OF_MODULE:
                 found = Culprit(paths[id(part)], kind_of(part), f"{Path(frame.f_code.co_filename).name}:{line}")
             elif isinstance(node, torch.fx.Node) and node.meta.get("nn_module_stack"):
                 path, kind = list(node.meta["nn_module_stack"].values())[-1]

@@ -10,7 +10,8 @@ from workbench.errors import InputError, ModelError
 from workbench.formats.pytorch import blame, open_sizes, torchscript
 from workbench.formats.pytorch.borrowing import borrowed, run_and_drop_watchers
 from workbench.formats.pytorch.calls import Call, Shapes, results
-from workbench.formats.pytorch.tidying import name_outputs, tidy
+from workbench.formats.pytorch.naming import name_nodes, name_outputs
+from workbench.formats.pytorch.tidying import tidy
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ def export(
             module.register_forward_hook(lambda _, __, output: tuple(results(output)[name] for name in names))
         exported = _by_either_exporter(module, call, other_shapes, report)
         name_outputs(exported.model, names)
+        name_nodes(
+            exported.model, {path: blame.kind_of(part) for path, part in module.named_modules(remove_duplicate=False)}
+        )
         return exported
 
 

@@ -13,6 +13,7 @@ from workbench.formats.files import ModelFile, read_bytes
 from workbench.formats.pytorch import blame
 from workbench.formats.pytorch.described import metadata_of, record
 from workbench.formats.pytorch.export import export
+from workbench.formats.pytorch.naming import name_nodes
 from workbench.formats.pytorch.stages import quiet_stages
 from workbench.formats.pytorch.tidying import tidy
 
@@ -47,4 +48,5 @@ def _translate(program: Any) -> Any:
     except Exception as problem:
         raise ModelError(f"PyTorch cannot export this program to ONNX: {blame.describe(problem)}") from problem
     tidy(model)
+    name_nodes(model, {})
     return model

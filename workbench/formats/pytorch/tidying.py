@@ -4,7 +4,6 @@ PyTorch's own optimiser would also fold each BatchNorm and each padding into a c
 and the convolution's result would no longer be the one that its author knows. Our passes fold them when they plan.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from onnx_ir.passes import common as passes
@@ -37,10 +36,3 @@ def tidy(model: Any) -> None:
     passes.NameFixPass()(model)
     for node in model.graph.all_nodes():
         node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # most of the file, and full of local paths
-
-
-def name_outputs(model: Any, names: Sequence[str]) -> None:
-    """Any other tensor of one of these names gets a new one."""
-    for value, name in zip(model.graph.outputs, names, strict=True):
-        value.name = name
-    passes.NameFixPass()(model)
