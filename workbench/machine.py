@@ -30,6 +30,12 @@ def core_wait_ns(thread: int | None = None) -> int:
         return 0
 
 
+def core_waits_ns() -> dict[int, int]:
+    """The `core_wait_ns` of each of this process's threads, by the system's id."""
+    threads = [int(path.name) for path in Path("/proc/self/task").glob("*")]
+    return {thread: core_wait_ns(thread) for thread in threads}
+
+
 def memory_limit() -> int:
     """The bytes of memory that the machine has, or that the cgroup allows."""
     import psutil

@@ -22,6 +22,7 @@ from workbench.limits import reports_memory
 from workbench.machine import available_threads
 from workbench.passes.image_layout import image_layout
 from workbench.passes.precision import PRECISIONS
+from workbench.runtime.others import OURS, check_runtime
 from workbench.runtime.session import Session
 from workbench.tensors.types import TensorInfo
 
@@ -59,6 +60,8 @@ class Model(Displayable):
         outputs: Sequence[str] | None = None,
         *,
         winograd: bool = True,
+        runtime: str = OURS,
+        runtime_options: Mapping[str, Any] | None = None,
     ) -> Session:
         """Make a session that runs this model.
 
@@ -70,11 +73,14 @@ class Model(Displayable):
             precision: "float16" or "bfloat16" keeps the weights of float nodes in half the memory; sums stay float32.
             outputs: names of source tensors to return in place of the model's outputs. Only what they need is run.
             winograd: False computes 3x3 convolutions the direct way, which is slower and rounds a little less.
+            runtime: "onnxruntime" or "openvino" has that runtime run and time the model, in place of our backends.
+            runtime_options: that runtime's own settings, such as `{"providers": ["CUDAExecutionProvider"]}`.
         """
         if precision not in PRECISIONS:
             raise InputError(f"precision must be one of {PRECISIONS}, not {precision!r}; for int8, use wb.quantize")
         if threads is not None and threads not in range(1, 1025):
             raise InputError(f"threads must be a whole number from 1 to 1024, not {threads!r}")
+        check_runtime(runtime, runtime_options, backends, precision)
         return Session(
             self.source,
             self.graph,
@@ -84,6 +90,8 @@ class Model(Displayable):
             outputs=_names(outputs, self.source.outputs, "outputs"),
             precision=precision,
             winograd=winograd,
+            runtime=runtime,
+            runtime_options=runtime_options,
             load_ns=self._load_ns,
         )
 

@@ -20,7 +20,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
 MEMBERS = {
     "model:Model": "inputs outputs name metadata source compile save",
     "tensors.types:TensorInfo": "name shape dtype layout quant",
-    "runtime.session:Session": "run trace gradients profile plan bind buffer backends threads close",
+    "runtime.session:Session": "run trace gradients profile plan bind buffer backends runtime threads close",
     "runtime.plan:Plan": "steps arena_bytes fates",
     "backends.base:Step": "name backend kernel precision layout macs reads writes origin notes",
     "runtime.call:Call": "run profile",

@@ -1,8 +1,9 @@
 """The arguments that several commands take, and what they stand for."""
 
+import json
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -34,6 +35,13 @@ Backends = Annotated[
         metavar="NAME",
         help="Repeat it for an order of preference. By default: cpu, then reference, then onnx. For a GPU: cuda.",
     ),
+]
+Runtime = Annotated[
+    str, typer.Option(metavar="NAME", help="onnxruntime or openvino, to run in that in place of our backends.")
+]
+RuntimeOptions = Annotated[
+    list[str] | None,
+    typer.Option("--runtime-option", metavar="KEY=VALUE", help="A setting of that runtime. A value may be JSON."),
 ]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, as many as this process may use.")]
 Precision = Annotated[
@@ -78,6 +86,20 @@ def parse_shapes(given: Sequence[str], model: "Model") -> dict[str, tuple[int, .
             raise InputError(f"--shape {text} must name its input, as in NAME={sizes}; the model's are {names}")
         shapes[name or model.inputs[0].name] = parse_sizes(sizes, "--shape", "1x3x224x224")
     return shapes
+
+
+def parse_runtime_options(given: Sequence[str] | None) -> dict[str, Any]:
+    """From the values of `--runtime-option` to what `Model.compile` takes."""
+    options = {}
+    for text in given or ():
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--runtime-option takes KEY=VALUE, such as device=GPU, not {text!r}")
+        try:
+            options[key] = json.loads(value)
+        except ValueError:
+            options[key] = value
+    return options
 
 
 def parse_sizes(text: str, option: str, example: str) -> tuple[int, ...]:

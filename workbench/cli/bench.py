@@ -11,10 +11,13 @@ from workbench.cli.arguments import (
     Backends,
     ModelName,
     Precision,
+    Runtime,
+    RuntimeOptions,
     Shapes,
     Threads,
     Weights,
     load_model,
+    parse_runtime_options,
     parse_shapes,
     parse_sizes,
 )
@@ -46,6 +49,8 @@ def bench(
     warmup: Annotated[int, typer.Option(metavar="N", help="Runs between the first and those that are timed.")] = 3,
     backends: Backends = None,
     precision: Precision = "float32",
+    runtime: Runtime = "workbench",
+    runtime_options: RuntimeOptions = None,
     threads: Threads = None,
     cores: Annotated[str | None, typer.Option(metavar="0,1", help="Bind a thread to each of these cores.")] = None,
     weights: Weights = None,
@@ -83,9 +88,9 @@ def bench(
     feed = read_inputs(infos, inputs or (), file_layout)
     feed |= random_inputs((x for x in infos if x.name not in feed), seed)
     sizes = {each: array.shape for each, array in feed.items()}
-    with model.compile(
-        sizes, backends, len(core_ids) if core_ids and threads is None else threads, precision
-    ) as session:
+    threads = len(core_ids) if core_ids and threads is None else threads
+    settings = parse_runtime_options(runtime_options)
+    with model.compile(sizes, backends, threads, precision, runtime=runtime, runtime_options=settings) as session:
         result = benchmark(
             session,
             feed,

@@ -7,10 +7,18 @@ from typing import Annotated, Any
 
 import typer
 
-from workbench.cli.arguments import Backends, Precision, Threads, parse_sizes
+from workbench.cli.arguments import (
+    Backends,
+    Precision,
+    Runtime,
+    RuntimeOptions,
+    Threads,
+    parse_runtime_options,
+    parse_sizes,
+)
 from workbench.errors import InputError
 
-COMPILING = ("backends", "threads", "precision")  # those that `Model.compile` takes too
+COMPILING = ("backends", "threads", "precision", "runtime", "runtime_options")  # those that `Model.compile` takes too
 
 
 def _decoding(metavar: str, text: str) -> Any:
@@ -25,6 +33,8 @@ def _options(
     backends: Backends = None,
     threads: Threads = None,
     precision: Precision = "float32",
+    runtime: Runtime = "workbench",
+    runtime_options: RuntimeOptions = None,
     labels: Annotated[str | None, _decoding("FILE", "The names of the classes; by default, the model's own.")] = None,
     task: Annotated[
         str | None,
@@ -68,6 +78,8 @@ def takes_pipeline_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _parsed(name: str, value: Any) -> Any:
+    if name == "runtime_options":
+        return parse_runtime_options(value)
     if name == "size":
         sizes = parse_sizes(value, "--size", "224x224")
         return sizes if sizes[1:] else sizes[0]

@@ -16,7 +16,8 @@ class RecentPlans:
     alternate are thus planned twice each, and a long series of different sizes adds no memory.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = KEPT_PLANS) -> None:
+        self._most = most
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()  # the oldest first
         self._dropped: deque[Hashable] = deque(maxlen=KEPT_PLANS)
         self._recurring: set[Hashable] = set()
@@ -38,7 +39,7 @@ class RecentPlans:
         for age, older in enumerate(reversed([*self._plans])):
             own = {array: nbytes for array, nbytes in self._plans[older].constant_bytes().items() if array not in held}
             cost = 0 if older in self._recurring else sum(own.values())
-            if age < KEPT_PLANS and cost <= spare:
+            if age < self._most and cost <= spare:
                 held.update(own)
                 spare -= cost
             else:

@@ -114,8 +114,7 @@ class Runner:
             return self._without_winograd(execution).run()
 
     def profile(self, execution: Execution, runs: int, counters: Iterable[str]) -> Profile:
-        if not isinstance(runs, int | np.integer) or runs < 1:
-            raise InputError(f"runs must be at least 1, and a whole number, not {runs!r}")
+        check_runs(runs)
         events = event_names(counters)
         recordings = []
         plan = execution.plan
@@ -143,6 +142,11 @@ class Runner:
         self.gradient_plans = RecentPlans()
         self.latest = None
         self._arena = aligned_empty(0)
+
+
+def check_runs(runs: object) -> None:
+    if not isinstance(runs, int | np.integer) or runs < 1:
+        raise InputError(f"runs must be at least 1, and a whole number, not {runs!r}")
 
 
 def _shapes(graph: Graph, arrays: Sequence[Array]) -> list[Shape | None]:

@@ -19,6 +19,7 @@ from workbench.runtime.callbacks import Callback, run_with_callbacks
 from workbench.runtime.execute import Execution
 from workbench.runtime.feeds import Feed, arrays_of, check_names, shapes_of
 from workbench.runtime.gradients import Derivative, one_element
+from workbench.runtime.others import OURS, TITLES
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.plan import Plan
 from workbench.runtime.planning.planner import Planner
@@ -32,7 +33,7 @@ class Session:
     """Runs a model. `Model.compile` makes one.
 
     It keeps plans for the last few input shapes. Threads may share it, and take turns. `close()`, or leaving a `with`
-    block, frees its memory and threads at once.
+    block, frees its memory and threads at once. With `options`, `Model.compile` makes a like session of any model.
     """
 
     def __init__(
@@ -46,19 +47,29 @@ class Session:
         outputs: Sequence[str],
         precision: str = "float32",
         winograd: bool = True,
+        runtime: str = OURS,
+        runtime_options: Mapping[str, Any] | None = None,
         load_ns: int = 0,
     ) -> None:
         results = Modules(source).tensors(outputs, lowered.tensors)
-        self.backends = tuple(backends)
+        graph = replace(lowered.cut(results), output_names=tuple(outputs))
+        self.runtime = runtime
+        self.backends = tuple(backends) if runtime == OURS else (runtime,)
         self.threads = threads
         self.precision = precision
         self.load_ns = load_ns
-        made = [backend_named(name, threads) for name in backends]
-        planner = Planner(source, lowered, made, precision)
-        self._runner = Runner(
-            planner, replace(lowered.cut(results), output_names=tuple(outputs)), Options(winograd), threads, load_ns
-        )
-        planner.assigner.check(self._runner.graph)
+        self.options: dict[str, Any] = {"threads": threads}
+        if runtime == OURS:
+            self.options |= {"backends": self.backends, "precision": precision, "winograd": winograd}
+            planner = Planner(source, lowered, [backend_named(name, threads) for name in backends], precision)
+            self._runner = Runner(planner, graph, Options(winograd), threads, load_ns)
+            planner.assigner.check(graph)
+        else:
+            from workbench.runtime.others.runner import OtherRunner  # which loads onnx
+
+            settings = dict(runtime_options or {})
+            self.options |= {"runtime": runtime, "runtime_options": settings}
+            self._runner = OtherRunner(source, lowered, graph, runtime, settings, threads, load_ns)
         self._runner.plan_ahead(shapes_of(shapes, lowered.inputs))
 
     @property
@@ -158,6 +169,7 @@ class Session:
         the caller's memory, or `BindingError` says why they cannot. An output that is also an input or another output
         is always copied.
         """
+        self._check_own_memory()
         runner = self._runner
         graph = self.graph
         device = runner.planner.assigner.device
@@ -184,6 +196,7 @@ class Session:
 
         `access` is what the caller will do inside `with buffer.map() as array`: "read", "write" or "both".
         """
+        self._check_own_memory()
         runner = self._runner
         graph = self.plan.graph
         values = dict(zip(graph.output_names, graph.outputs, strict=True)) | {x.name: x for x in graph.inputs}
@@ -210,6 +223,10 @@ class Session:
     def close(self) -> None:
         """Free the session's memory and threads, once any run has ended. Its calls and buffers go with it."""
         self._runner.turns.close()
+
+    def _check_own_memory(self) -> None:
+        if self.runtime != OURS:
+            raise BindingError(f"{TITLES[self.runtime]} keeps its memory to itself, so use session.run")
 
     def __enter__(self) -> Self:
         return self

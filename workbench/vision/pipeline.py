@@ -12,6 +12,7 @@ from workbench.graph.metadata import Metadata
 from workbench.limits import reports_memory
 from workbench.model import Model
 from workbench.runtime.nans import has_nan, refuse_nans
+from workbench.runtime.others import OURS, check_runtime
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.vision.class_names import line_up
@@ -38,6 +39,8 @@ _STORED = (
     "backends",
     "threads",
     "precision",
+    "runtime",
+    "runtime_options",
 )
 
 
@@ -69,7 +72,7 @@ class Pipeline:
         decode: a function from the raw `Prediction` to a prediction or any other value, in place of the head's.
         inputs: arrays for the model's other inputs, by name.
         min_score, max_overlap: the thresholds with which detections start; by default, the head's library's.
-        backends, threads, precision: as in `Model.compile`.
+        backends, threads, precision, runtime, runtime_options: as in `Model.compile`.
         preprocessing: a whole `Preprocessing`, in place of the recorded or guessed one.
         settings: single settings of it, such as size, fit, channels, range, mean and std.
     """
@@ -88,10 +91,13 @@ class Pipeline:
         backends: Sequence[str] | None = None,
         threads: int | None = None,
         precision: str = "float32",
+        runtime: str = OURS,
+        runtime_options: Mapping[str, Any] | None = None,
         preprocessing: Preprocessing | None = None,
         **settings: Any,
     ) -> None:
         check_settings(settings)
+        check_runtime(runtime, runtime_options, backends, precision)
         if not isinstance(model, Model):
             raise InputError(f"a pipeline needs a model, not {type(model).__name__}; get one from wb.load")
         self.model = model
@@ -102,6 +108,8 @@ class Pipeline:
         self.backends = backends
         self.threads = threads
         self.precision = precision
+        self.runtime = runtime
+        self.runtime_options = dict(runtime_options or {})
         layout = settings.get("layout", preprocessing.layout if preprocessing else model.metadata.image.layout)
         self.feeder = Feeder(model, self.inputs, layout)
         self._asked = _Asked(task, head, _given_labels(labels))
@@ -117,7 +125,7 @@ class Pipeline:
     @cached_property
     def session(self) -> Session:
         """Compiled on first use, and again after unpickling."""
-        return self.model.compile(backends=self.backends, threads=self.threads, precision=self.precision)
+        return self.model.compile(**compile_options(self))
 
     @property
     def task(self) -> Task:
@@ -245,6 +253,7 @@ class Pipeline:
         return {name: getattr(self, name) for name in _STORED} | {"asked": vars(self._asked), "settled": self._settled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {"runtime": OURS, "runtime_options": {}} | state  # the first release had no other
         vars(self).update({name: state[name] for name in _STORED})
         if "asked" in state:
             self._asked = _Asked(**state["asked"])
@@ -310,6 +319,13 @@ class Pipeline:
             if self.choice.is_guess:
                 return raw.noting(message)
             raise InputError("\n".join([f"{message}. They are:", *raw.lines()])) from problem
+
+
+def compile_options(pipeline: Pipeline) -> dict[str, Any]:
+    """The arguments with which `Model.compile` makes the pipeline's session."""
+    return {
+        name: getattr(pipeline, name) for name in ("backends", "threads", "precision", "runtime", "runtime_options")
+    }
 
 
 def metadata_of(pipeline: Pipeline) -> Metadata:

@@ -18,6 +18,7 @@ from workbench.analysis.inspect.run import Run, timed
 from workbench.errors import InputError, WorkbenchError
 from workbench.model import Model, load
 from workbench.runtime.feeds import arrays_of
+from workbench.runtime.others import TITLES
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.views.explorer import GRAPH_WIDTH, HEIGHT, explorer_scene
@@ -224,7 +225,8 @@ class Explorer(Widget):
         heading = [source.name, source.format, f"{len(source.nodes):,} nodes"]
         if self._run:
             profile = self._run.profile
-            heading.append(f"{format_ns(median(profile.run_ns))} on {plural(profile.threads, 'thread')}")
+            where = f"in {TITLES[profile.runtime]} on" if profile.runtime in TITLES else "on"
+            heading.append(f"{format_ns(median(profile.run_ns))} {where} {plural(profile.threads, 'thread')}")
         self._heading = heading
         if self.graph is None:
             self.graph = graph = GraphWidget(subject, height=HEIGHT, has_panel=False)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import traitlets
 
@@ -14,6 +15,7 @@ from workbench.errors import InputError, ModelError, WorkbenchError, check_choic
 from workbench.formats import FORMATS
 from workbench.machine import available_threads, memory_limit
 from workbench.model import Model, load
+from workbench.runtime.others import TITLES
 from workbench.views.prediction.parts import paragraph
 from workbench.views.scene import Scene
 from workbench.vision.pipeline import Pipeline
@@ -61,7 +63,12 @@ class ModelLoader(Receiver):
         self._failed: tuple[Path, str] | None = None  # an uploaded model that did not load, and why
         self._offers = {
             "samples": [[name, each.title, thumbnail(each.image(), 96)] for name, each in samples.CATALOGUE.items()],
-            "backends": ["cpu", "reference", *(["cuda"] if find_spec("numba_cuda") else [])],
+            "backends": [
+                "cpu",
+                "reference",
+                *(["cuda"] if find_spec("numba_cuda") else []),
+                *filter(find_spec, TITLES),
+            ],
             "is_public": is_public_page(),
             "threads": available_threads(),
         }
@@ -115,14 +122,15 @@ class ModelLoader(Receiver):
                 raise ModelError(str(problem).replace("add one's name to the path", "upload only one of")) from None
 
     def on_start(self, sizes: dict[str, list[str]], backend: str, threads: int) -> None:
-        """What `backend` declines goes to the slower ones after it."""
+        """What `backend` declines goes to the slower ones after it. It may also be another runtime."""
         if self._sizes is None:
             raise InputError("choose a model first")
         check_choice("backend", backend, self._offers["backends"])
         if threads not in range(1, self._offers["threads"] + 1):
             raise InputError(f"threads must be from 1 to {self._offers['threads']}, not {threads!r}")
         after = DEFAULT_BACKENDS.index(backend) + 1 if backend in DEFAULT_BACKENDS else 0
-        options = {"backends": [backend, *DEFAULT_BACKENDS[after:]], "threads": threads}
+        options: dict[str, Any] = {"threads": threads}
+        options |= {"runtime": backend} if backend in TITLES else {"backends": [backend, *DEFAULT_BACKENDS[after:]]}
         with self.working("Compiling and running the model"):
             if self._sizes.preprocessing:
                 pipeline = self._sizes.pipeline(sizes, **options)

@@ -19,6 +19,7 @@ from workbench.graph.graph import Value
 from workbench.machine import peak_memory
 from workbench.runtime.counters import event_names
 from workbench.runtime.feeds import Feed, arrays_of
+from workbench.runtime.others import OURS, TITLES
 from workbench.runtime.outputs import Outputs
 from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
@@ -38,7 +39,7 @@ class Benchmark:
     """
 
     model: str
-    backends: tuple[str, ...]  # those that had a step
+    backends: tuple[str, ...]  # those that had a step, or another runtime, which has no arena
     threads: int
     inputs: dict[str, str]  # the dtype and shape of each
     load_ns: int
@@ -98,13 +99,15 @@ class Benchmark:
         def times(*names: str) -> str:
             return ", ".join(f"{name} {quantity(getattr(self, f'{name}_ns'), 'ns')}" for name in names)
 
-        peak = f"; the process's peak {quantity(self.peak_bytes, 'bytes')}" if self.peak_bytes else ""
+        memory = [f"arena {quantity(self.arena_bytes, 'bytes')}"] if TITLES.keys().isdisjoint(self.backends) else []
+        if self.peak_bytes:
+            memory.append(f"the process's peak {quantity(self.peak_bytes, 'bytes')}")
         rows = [
             ("inputs", ", ".join(f"{name!r} {kind}" for name, kind in self.inputs.items())),
             ("prepare", f"{quantity(self.prepare_ns, 'ns')}: {times('load', 'compile')}"),
             ("warm-up", f"{plural(1 + self.warmup, 'run')}, the {times('first')}"),
             (plural(len(self.run_ns), "run"), times("min", "median", "p90", "max", "mean")),
-            ("memory", f"arena {quantity(self.arena_bytes, 'bytes')}{peak}"),
+            ("memory", "; ".join(memory)),
             *(("accuracy", line) for line in (repr(self.accuracy).split("\n") if self.accuracy else ())),
         ]
         backends = " and ".join(self.backends) or "no backend"
@@ -141,6 +144,10 @@ def benchmark(
     for name, count, least in (("loops", loops, 1), ("warmup", warmup, 0)):
         if not isinstance(count, int | np.integer) or count < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {count!r}")
+    if cores is not None and session.runtime != OURS:
+        raise UnsupportedError(
+            f"only our own threads can be bound to cores; start Python under taskset for {session.runtime}"
+        )
     events = event_names(counters)
     ends = session.graph.inputs
     if inputs is None:

@@ -17,7 +17,7 @@ from workbench.errors import InputError, NaNError, UnsupportedError, WorkbenchEr
 from workbench.runtime.table import Row
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
-from workbench.vision.pipeline import Pipeline
+from workbench.vision.pipeline import Pipeline, compile_options
 from workbench.vision.results import Detections, Prediction
 
 BATCH = 16  # images in one of a cluster's tasks
@@ -48,7 +48,7 @@ def prepare(pipelines: list[Pipeline], threads: int) -> list[Pipeline]:
     own = [copy.copy(pipeline) for pipeline in pipelines]
     for pipeline in own:
         share = min(threads, pipeline.threads or threads)
-        pipeline.session = pipeline.model.compile(None, pipeline.backends, share, pipeline.precision)
+        pipeline.session = pipeline.model.compile(**compile_options(pipeline) | {"threads": share})
     return own
 
 

@@ -4,10 +4,12 @@ import json
 from os import PathLike
 from pathlib import Path
 from statistics import median
-from typing import Self
+from typing import Protocol, runtime_checkable
 
 from workbench.display import Displayable
 from workbench.errors import InputError
+from workbench.graph.graph import Graph
+from workbench.graph.source import SourceGraph
 from workbench.runtime.profile import stored, tables
 from workbench.runtime.profile.explain import sentences
 from workbench.runtime.profile.timings import Timings
@@ -22,6 +24,14 @@ class Text(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+@runtime_checkable
+class Loaded(Protocol):
+    """What is needed here of a `Model`, which lies in a layer above."""
+
+    source: SourceGraph
+    graph: Graph
 
 
 class Profile(Timings, Displayable):
@@ -77,9 +87,25 @@ class Profile(Timings, Displayable):
             raise InputError(f"cannot save a profile as {file.name!r}: end the name with {endings}")
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """A profile that was saved as `.json`. It has no `plan`, and keeps the peaks of the machine that made it."""
-        return stored.read(Path(path), cls)
+    def load(cls, path: str | PathLike[str], model: Loaded | None = None) -> "Profile":
+        """A profile that was saved as `.json`, or a trace that ONNX Runtime recorded of `model`, on any device.
+
+        A saved profile keeps the peaks of the machine that made it. With `model`, it can colour that model's graph.
+        """
+        if not isinstance(model, Loaded | None):
+            raise InputError(f"model must be what wb.load gives, not a {type(model).__name__}")
+        try:
+            document = stored.read_json(Path(path).expanduser())
+            if isinstance(document, list) and model is not None:
+                from workbench.runtime.others.profiles import profile_of_trace  # which loads onnx
+
+                return profile_of_trace(document, model.source, model.graph)
+            profile = stored.profile_of(document, cls)
+            if model is not None and not profile.is_of(model.source):
+                raise InputError(f"it is of {profile.name!r}, whose nodes are not those of {model.source.name!r}")
+            return profile
+        except InputError as problem:
+            raise InputError(f"cannot load the profile {str(path)!r}: {problem}") from problem
 
     def __repr__(self) -> str:
         runs = self.run_ns

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
 from workbench.backends.base import Step
-from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, OFF_CORE, Timings
+from workbench.runtime.others import LAUNCH_ONLY, OURS, TITLES
+from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, OFF_CORE, UNPLACED, Timings
 from workbench.wording import brief, plural, quantity
 
 BUSY = 0.1  # with this part of the time off the core, the threads' rates and waits say little of the kernels
@@ -17,6 +18,7 @@ def sentences(profile: Timings) -> list[str]:
     findings = _Findings(profile)
     causes = [
         *findings.fallbacks(),
+        *findings.blind_spots(),
         *(cause for cause in findings.overheads() if cause[0] >= NOTABLE),
     ]
     if findings.off_core < BUSY or profile.threads == 1:
@@ -46,11 +48,13 @@ class _Findings:
         typical, low, high = (quantity(pick(runs), "ns") for pick in (median, min, max))
         spread = f"the median of {len(runs)} runs, from {low} to {high}" if len(runs) > 1 else "one run"
         gpu = "a GPU and " if profile.device_steps else ""
-        yield f"{profile.name} takes {typical} on {gpu}{plural(profile.threads, 'thread')} ({spread})."
+        where = f"in {TITLES[profile.runtime]} on" if profile.runtime in TITLES else "on"
+        yield f"{profile.name} takes {typical} {where} {gpu}{plural(profile.threads, 'thread')} ({spread})."
         if self.off_core >= NOTABLE:
+            charged = "counts for no node" if profile.runtime == OURS else "is taken out of the nodes by an estimate"
             yield (
                 f"The machine was busy: the runs spent {_percent(self.off_core)} of their time off the core, waiting "
-                f"for other work or for a CPU quota. That time has the row {OFF_CORE}, and counts for no node."
+                f"for other work or for a CPU quota. That time has the row {OFF_CORE}, and {charged}."
             )
         elif median(runs) > 1.25 * self.total_ns:
             yield (
@@ -59,12 +63,13 @@ class _Findings:
             )
         elif max(runs) > 1.5 * median(runs):
             yield "The runs differ widely, so something else may have been using the machine; the times are medians."
-        if not profile.steps:
+        placed = [share for share in profile.shares if share.steps and share.op_type != UNPLACED]
+        if not placed:
             return
         types = [share for share in profile.shares_by_type() if share.steps][:3]
         types = [share for share in types if share.median_ns >= types[0].median_ns / 50]
         parts = [f"{share.name} {_percent(share.median_ns / self.total_ns)}" for share in types]
-        slowest = max((share for share in profile.shares if share.steps), key=lambda share: share.median_ns)
+        slowest = max(placed, key=lambda share: share.median_ns)
         yield (
             f"By operator type: {', '.join(parts)}. The slowest node is {brief(slowest.name)!r} ({slowest.op_type}), "
             f"at {quantity(slowest.median_ns, 'ns')} or {_percent(slowest.median_ns / self.total_ns)}."
@@ -90,6 +95,16 @@ class _Findings:
                 f"{_percent(part)} is spent in the reference backend, which is NumPy written to be plain, not fast.",
             )
 
+    def blind_spots(self) -> Iterator[tuple[float, str]]:
+        """What another runtime's profiler leaves open."""
+        profile = self.profile
+        if steps := [step for step in profile.steps if profile.outline.op_type(step) == UNPLACED]:
+            cost = f"{_percent(self.part(steps))} is unplaced: {plural(len(steps), 'kernel')}"
+            yield self.part(steps), f"{cost.capitalize()} ({self.worst(steps)}) could not be traced back to a node."
+        if steps := [step for step in profile.steps if LAUNCH_ONLY in step.notes]:
+            ran = f"{plural(len(steps), 'kernel')} ran on a device, but the trace has only the host's times for them"
+            yield 1, f"{ran}. If the host does not wait for each, a node's time is only that of launching it."
+
     def overheads(self) -> Iterator[tuple[float, str]]:
         steps = self.profile.steps
         types = {share.name: share for share in self.profile.shares_by_type()}
@@ -103,7 +118,8 @@ class _Findings:
             cost = f"{_percent(self.part(conversions))} goes on converting between integers and floats"
             cause = f"; {floats} of the {len(heavy)} convolutions and matrix products run in float" if floats else ""
             yield self.part(conversions), f"{cost}, in {plural(len(conversions), 'step')}{cause}."
-        for name, what in (("(copy)", "copying inputs and outputs"), (BETWEEN_STEPS, "Python, between the steps")):
+        between = "Python" if self.profile.runtime == OURS else "the runtime and its profiler"
+        for name, what in (("(copy)", "copying inputs and outputs"), (BETWEEN_STEPS, f"{between}, between the steps")):
             if name in types:
                 part = types[name].median_ns / self.total_ns
                 yield part, f"{_percent(part)} ({quantity(types[name].median_ns, 'ns')}) is spent in {what}."
@@ -136,7 +152,7 @@ class _Findings:
     def idle_threads(self) -> Iterator[tuple[float, str]]:
         idle = self.profile.idle_ns
         threads = self.profile.threads
-        if threads == 1 or not idle:
+        if threads == 1 or not any(idle.values()):
             return
         part = sum(idle.values()) / self.total_ns
         most = max(idle, key=idle.__getitem__)

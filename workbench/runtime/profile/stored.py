@@ -1,7 +1,8 @@
 """The stored form of a profile: JSON with a version, which holds all but the weights and the means to run again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,8 @@ import numpy as np
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer, View
 from workbench.errors import InputError
-from workbench.runtime.profile.timings import Outline, Roofs, Timings
+from workbench.runtime.others import TITLES, OtherStep
+from workbench.runtime.profile.timings import UNKNOWN_ROOFS, Outline, Roofs, Timings
 from workbench.runtime.recorder import DEVICE_LANE, Event
 
 FORMAT = "nn-workbench profile"
@@ -44,25 +46,34 @@ def document_of(profile: Timings) -> dict[str, Any]:
     }
 
 
-def read(path: Path, kind: type[Kind]) -> Kind:
-    where = f"cannot load the profile {str(path)!r}"
+def read_json(path: Path) -> object:
     try:
-        document = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except OSError as problem:
-        raise InputError(f"{where}: {problem.strerror}") from problem
+        raise InputError(problem.strerror) from problem
     except (ValueError, RecursionError) as problem:
-        raise InputError(f"{where}: it is not JSON, or is cut short ({problem})") from problem
+        raise InputError(f"it is not JSON, or is cut short ({problem})") from problem
+
+
+def profile_of(document: object, kind: type[Kind]) -> Kind:
+    if isinstance(document, list):
+        raise InputError("if it is a trace of ONNX Runtime's, pass the model that it is of, as model=wb.load(...)")
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{where}: only what profile.save('name.json') writes loads again; a trace is for Perfetto")
+        raise InputError("only what profile.save('name.json') writes loads again; a trace is for Perfetto")
     if document.get("version") != VERSION:
-        raise InputError(
-            f"{where}: it is version {document.get('version')} and this is {VERSION}; upgrade nn-workbench"
-        )
-    try:
+        raise InputError(f"it is version {document.get('version')} and this is {VERSION}; upgrade nn-workbench")
+    with damage_reported("save it again"):
         return _profile(document, kind)
+
+
+@contextmanager
+def damage_reported(advice: str) -> Iterator[None]:
+    """For a block that reads JSON as if it had the right form."""
+    try:
+        yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as problem:
         cause = f"{problem} is missing" if isinstance(problem, KeyError) else problem
-        raise InputError(f"{where}: it is damaged ({cause}); save it again") from problem
+        raise InputError(f"it is damaged ({cause}); {advice}") from problem
 
 
 def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
@@ -87,7 +98,7 @@ def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
         raise ValueError("an event was off the core for longer than it lasted")
     if any(len(counts) != len(steps) for counts in counters.values()):
         raise ValueError("a counter does not have one value for each step")
-    if not all(0 < peak < np.inf for peak in roofs):
+    if roofs != UNKNOWN_ROOFS and not all(0 < peak < np.inf for peak in roofs):
         raise ValueError("its peaks are not positive numbers")
     return profile
 
@@ -102,7 +113,8 @@ def _step(record: Mapping[str, Any], index: int) -> Step:
     reads, writes = (tuple(map(_view, record[side])) for side in ("reads", "writes"))
     origin, ops, notes = (tuple(map(str, record[name])) for name in ("origin", "ops", "notes"))
     backend, kernel, precision = (str(record[name]) for name in ("backend", "kernel", "precision"))
-    return Step(backend, kernel, reads, writes, precision, origin, ops, notes, int(record["macs"]), index)
+    step_class = OtherStep if backend in TITLES else Step
+    return step_class(backend, kernel, reads, writes, precision, origin, ops, notes, int(record["macs"]), index)
 
 
 def _view_record(view: View) -> dict[str, Any]:

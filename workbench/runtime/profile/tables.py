@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from workbench.errors import InputError
+from workbench.runtime.others import OURS
 from workbench.runtime.profile.timings import Share, Timings, ranked
 from workbench.runtime.recorder import Event
 from workbench.runtime.table import Column, Row, Table
@@ -121,7 +122,7 @@ def _measures(profile: Timings, share: Share) -> Row:
         "macs": share.macs or None,
         "flops": share.flops or None,
         "bytes": share.nbytes or None,
-        "idle": waited / max(share.median_ns, 1) if share.steps else None,
+        "idle": waited / max(share.median_ns, 1) if share.steps and profile.runtime == OURS else None,
         **{name: sum(counts[step.index] for step in share.steps) or None for name, counts in profile.counters.items()},
         "nodes": share.nodes,
     }

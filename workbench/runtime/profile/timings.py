@@ -8,6 +8,8 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from workbench.backends.base import Step
+from workbench.graph.source import SourceGraph
+from workbench.runtime.others import OURS, OtherStep
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.uninterrupted import import_whole
@@ -15,6 +17,7 @@ from workbench.uninterrupted import import_whole
 LAYOUT_CHANGE = "(layout change)"
 BETWEEN_STEPS = "(between steps)"
 OFF_CORE = "(off the core)"
+UNPLACED = "(unplaced)"
 
 
 class Roofs(NamedTuple):
@@ -32,6 +35,9 @@ class Roofs(NamedTuple):
     def ridge(self) -> float:
         """The FLOP a byte below which memory, not arithmetic, sets the limit."""
         return self.flops / self.bytes_per_second
+
+
+UNKNOWN_ROOFS = Roofs(0.0, 0.0)  # of a machine that only another runtime's trace tells of
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Outline:
         """The operator, in the author's words, to which a step's time is charged: the first of those fused in it."""
         if step.is_transfer:
             return "(copy)"
+        if isinstance(step, OtherStep) and not step.origin:
+            return UNPLACED
         return LAYOUT_CHANGE if changes_layout(step) else self.op_types.get(step.name, step.kernel)
 
 
@@ -132,7 +140,7 @@ class Timings:
 
     @property
     def plan(self) -> Plan | None:
-        """None in a profile that came from a file."""
+        """None in a profile that came from a file with no model."""
         return self.subject if isinstance(self.subject, Plan) else None
 
     @cached_property
@@ -146,6 +154,17 @@ class Timings:
     @property
     def steps(self) -> tuple[Step, ...]:
         return self.outline.steps
+
+    def is_of(self, source: SourceGraph) -> bool:
+        """Whether this is a profile of that model. Without a plan, only the nodes' names and operators can tell."""
+        if self.plan is not None:
+            return self.plan.source is source
+        return self.outline.op_types.items() <= {node.name: node.op_type for node in source.nodes}.items()
+
+    @cached_property
+    def runtime(self) -> str:
+        """Whose kernels these are. Another runtime does not tell what each of its threads did."""
+        return next((step.backend for step in self.steps if isinstance(step, OtherStep)), OURS)
 
     @cached_property
     def roofs(self) -> Roofs:
@@ -206,7 +225,7 @@ class Timings:
     def idle_ns(self) -> dict[Step, float]:
         """How long the average thread waited in each step: the median of the runs."""
         idle = {step: [0.0] * len(self.runs) for step in self.steps}
-        for event in self.events:
+        for event in self.events if self.runtime == OURS else ():
             if event.step is not None and event.lane != DEVICE_LANE:
                 weight = 1 if event.kind == "kernel" else -1 / self.threads
                 idle[event.step][event.run] += weight * (event.duration_ns - event.off_core_ns)
@@ -214,7 +233,10 @@ class Timings:
 
     @cached_property
     def shares(self) -> list[Share]:
-        """In the order of the plan, then the copies. In each run they add up to its wall time exactly."""
+        """In the order of the plan, then the copies. In each run they add up to its wall time exactly.
+
+        They can add up to more, if another runtime ran kernels side by side.
+        """
         step_ns = self.step_ns()
         groups = defaultdict(list)
         for step in self.steps:
@@ -231,7 +253,7 @@ class Timings:
         if any(self.off_core_ns):
             shares.append(Share(OFF_CORE, OFF_CORE, (), (self.off_core_ns,)))
         series = [times for share in shares for times in share.series]
-        rest = [wall - sum(times[run] for times in series) for run, wall in enumerate(self.run_ns)]
+        rest = [max(wall - sum(times[run] for times in series), 0) for run, wall in enumerate(self.run_ns)]
         return [*shares, Share(BETWEEN_STEPS, BETWEEN_STEPS, (), (rest,))]
 
     def shares_by_type(self) -> list[Share]:

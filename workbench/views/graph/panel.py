@@ -18,6 +18,7 @@ from workbench.wording import brief
 LONGEST_VALUE = 240
 MOST_ROWS = 40
 _FATES = {
+    "step": "no kernel of this runtime could be traced to it",
     "folded": "computed ahead of time",
     "aliased": "needs no kernel: it only renames memory",
     "dead": "not run: no output needs it",
@@ -73,12 +74,13 @@ def box_panel(written: Written, box: Box | None, name: str | None, plan: Plan | 
     box = box or Box("node", "", "")
     if box.kind in ("input", "output"):
         return Panel(box.kind.capitalize(), box.name, sections={"Tensor": _tensors(written, [box.name])})
-    steps = [box.step] if box.step else [step for step in plan.steps if name in step.origin] if plan else []
+    known = profile.steps if profile else plan.steps if plan else ()
+    steps = [box.step] if box.step else [step for step in known if name in step.origin]
     ran = [row for step in steps for row in _step_rows(step, profile)]
     if name is None:
         return Panel(box.title, sections={"Kernel": ran})
     node = written.nodes[name]
-    if plan and not steps and plan.fates[name] in _FATES:
+    if plan and not steps:
         ran = [Row("None", _FATES[plan.fates[name]])]
     fused = dict.fromkeys(other for step in steps for other in step.origin if other != name)
     folded = [other for other in box.nodes if other != name and other not in fused]

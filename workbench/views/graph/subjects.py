@@ -57,9 +57,10 @@ class ModelSubject:
         self, model: Model, shapes: Mapping[str, Sequence[int]] | None = None, profile: Profile | None = None
     ) -> None:
         if profile is not None:
-            if not isinstance(profile, Profile) or profile.plan is None or profile.plan.source is not model.source:
+            if not isinstance(profile, Profile) or not profile.is_of(model.source):
                 raise InputError("profile= must be a profile of this model, from model.compile().profile(x)")
-            shapes = {x.name: x.type.sizes for x in profile.plan.graph.inputs if x.type.is_static}
+            if profile.plan is not None:
+                shapes = {x.name: x.type.sizes for x in profile.plan.graph.inputs if x.type.is_static}
         self.written = Written(with_shapes(model, _usual_shapes(model) if shapes is None else shapes))
         self.colours = ["type", "time", "macs", "memory", "backend"]
         self._given: dict[str, Mapping[str, object]] = {}

@@ -9,6 +9,7 @@ from workbench.backends.base import Step
 from workbench.backends.memory import View
 from workbench.graph.graph import Value
 from workbench.model import Model
+from workbench.runtime.others import TITLES
 from workbench.runtime.plan import Plan
 from workbench.views.layout.placement import Placement
 from workbench.wording import brief
@@ -28,6 +29,7 @@ class Storage:
     def __init__(self, model: Model, axes: AxisMap, plan: Plan, planned_axes: AxisMap) -> None:
         self._model = model
         self._plan = plan
+        self._runtime = next((TITLES[step.backend] for step in plan.steps if step.backend in TITLES), None)
         self._axes = axes
         self._planned_axes = planned_axes
         self._makers = {name: node.name for node in model.source.nodes for name in node.outputs}
@@ -51,6 +53,8 @@ class Storage:
 
     def of_activation(self, name: str, own: Placement) -> Stored:
         """`own` is the tensor as an array, in the author's order."""
+        if self._runtime:
+            return Stored(own, "as an array", f"{self._runtime} does not show how it stores this tensor.")
         if (view := self.view_of(name)) is not None:
             return Stored(Placement.of_view(view, own.axes))
         steps = self._steps_of(self._makers.get(name))
@@ -62,6 +66,8 @@ class Storage:
 
     def of_weight(self, name: str, own: Placement, reader: str | None) -> Stored:
         """As the step of the source node `reader` has it; by default, as that of its first reader has."""
+        if self._runtime:
+            return Stored(own, "in the file", f"{self._runtime} does not show how it stores these weights.")
         reader = reader or next((node.name for node in self._model.source.nodes if name in node.inputs), None)
         reads = [view for step in self._steps_of(reader) for view in step.reads if view.buffer.role == "constant"]
         for view in reads:

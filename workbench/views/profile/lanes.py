@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from workbench.backends.base import Step
+from workbench.runtime.others import OURS
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import OFF_CORE, changes_layout, span_name
+from workbench.runtime.profile.timings import OFF_CORE, UNPLACED, changes_layout, span_name
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
@@ -132,7 +133,7 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             if event.run == root.run:
                 children[event.parent].append(event)
         steps: list[Slice] = []
-        threads: list[list[Slice]] = [[] for _ in range(profile.threads)]
+        threads: list[list[Slice]] = [[] for _ in range(profile.threads)] if profile.runtime == OURS else []
         device: list[Slice] = []
         for event in children[root]:
             whole = Slice(event.start_ns - root.start_ns, event.duration_ns, len(items))
@@ -208,6 +209,7 @@ class _Describer:
             return Item(brief(name), event.kind, colour, (), self._side, time, _SPAN_FACTS.get(event.kind, ""), name)
         kind = " + ".join(profile.outline.op_types.get(name, name) for name in step.origin) or event.kind
         kind = "layout change" if changes_layout(step) else kind
+        kind = UNPLACED if profile.outline.op_type(step) == UNPLACED else kind
         typical = max(profile.step_medians[step], 1)
         times = self._step_ns[step]
         figures = [self._time(typical)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import Roofs, Share
+from workbench.runtime.profile.timings import UNKNOWN_ROOFS, Roofs, Share
 from workbench.views.chart import MARGIN, legend
 from workbench.views.profile.lanes import Colouring, sides
 from workbench.views.scene import Circle, Line, Mark, Rect, Scene, Text, column
@@ -39,6 +39,9 @@ def roofline_scene(
 
     It fits in `height` as far as it can, unless that is 0.
     """
+    if any(profile.stored_roofs == UNKNOWN_ROOFS for profile in profiles):
+        words = "A trace does not say what its machine can do at best, so it has no roofline."
+        return Scene(width, 48, [Text(MARGIN, 24, words, fill="muted")])
     colouring = Colouring(profiles, colour)
     alone = len(profiles) == 1
     found = [

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.runtime.others import OURS
 from workbench.vision.pipeline import Pipeline
 from workbench.vision.preprocessing import SETTINGS, Preprocessing
 
@@ -25,7 +26,7 @@ _DEEPEST = 6  # levels of objects within objects that a decode function's values
 
 
 def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, Any]:
-    """Keyed by words for a message. A file's name, the backends and the threads play no part.
+    """Keyed by words for a message. A file's name, our backends and the threads play no part; another runtime does.
 
     `scratch` names the values that the decode function changes as it runs, such as a count of its calls.
     """
@@ -39,6 +40,8 @@ def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, 
         "min_score": pipeline.min_score,
         "max_overlap": pipeline.max_overlap,
         "precision": pipeline.precision,
+        "runtime": pipeline.runtime,
+        "runtime options": _digest(pipeline.runtime_options) if pipeline.runtime_options else None,
         "inputs": _digest(pipeline.inputs) if pipeline.inputs else None,
         "decode function": decode and _digest(_text_of(decode)),
         "head": None if decode else pipeline.head,
@@ -50,13 +53,16 @@ def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, 
 def changed_settings(model: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     """In words, each difference between two identities that makes them different pipelines."""
     defaults = {f"preprocessing {name}": getattr(Preprocessing(), name) for name in SETTINGS}
+    defaults |= {"runtime": OURS, "runtime options": None}
     for key, before in (_as_read_back(defaults) | dict(old)).items():  # an old record lacks the newer settings
         if key == _VALUES or before == new.get(key):
             continue
         if key == "model":
             yield f"another model, or other weights ({model})"
-        elif key in ("inputs", "decode function"):
-            yield "other inputs" if key == "inputs" else "another decode function"
+        elif key in ("inputs", "runtime options"):
+            yield f"other {key}"
+        elif key == "decode function":
+            yield "another decode function"
         else:
             yield f"{key} {before}, not {new.get(key)}"
 

@@ -1,0 +1,287 @@
+"""Which of a network's nodes each of another runtime's kernels computes. `Placer.place` lists the stages."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.graph.source import SourceGraph, SourceNode
+from workbench.runtime.others.engine import Kernel
+
+
+def _table(rows: Mapping[str, str]) -> dict[str, frozenset[str]]:
+    return {kernel: frozenset(nodes.split()) for kernels, nodes in rows.items() for kernel in kernels.split()}
+
+
+_ELEMENTWISE = frozenset(
+    "Add Sub Mul Div Pow Sqrt Exp Erf Tanh Sigmoid Relu LeakyRelu PRelu Elu Clip HardSwish HardSigmoid Gelu Softplus"  # noqa: SIM905
+    " BatchNormalization Cast QuantizeLinear DequantizeLinear".split()
+)
+# For kernels that are not called as ONNX's operators are: the operators that can be the heart of one.
+_HEARTS = _table(
+    {
+        "FusedConv NhwcFusedConv NhwcConv QLinearConv Convolution GroupConvolution": "Conv QLinearConv ConvInteger",
+        "Deconvolution": "ConvTranspose",
+        "Gemm FusedGemm QGemm MatMul FusedMatMul QLinearMatMul MatMulNBits MatMulIntegerToFloat DynamicQuantizeMatMul"
+        " FullyConnected": "MatMul Gemm QLinearMatMul MatMulInteger Einsum",
+        "Attention MultiHeadAttention QAttention ScaledDotProductAttention": "Softmax Attention",
+        "Gelu BiasGelu FastGelu": "Gelu Erf Tanh",
+        "QuickGelu": "Sigmoid",
+        "LayerNormalization SkipLayerNormalization MVN": "LayerNormalization InstanceNormalization ReduceMean",
+        "SimplifiedLayerNormalization RMS": "RMSNormalization ReduceMean",
+        "Pooling NhwcMaxPool": "MaxPool AveragePool GlobalAveragePool GlobalMaxPool ReduceMean",
+        "Reduce": "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 GlobalAveragePool",
+        "Interpolate Upsample": "Resize Upsample",
+        "StridedSlice": "Slice",
+        "Concatenation": "Concat",
+        "FakeQuantize": "QuantizeLinear",
+        "Convert": "Cast",
+    }
+) | dict.fromkeys(("Eltwise", "Subgraph"), _ELEMENTWISE)
+# The operators in front of its heart that a kernel takes in. Any kernel may take in a DequantizeLinear.
+_PROLOGUES = _table(
+    {
+        "Conv FusedConv QLinearConv Convolution GroupConvolution MaxPool AveragePool Pooling": "Pad",
+        "FusedMatMul MatMul": "Transpose Mul Div",
+        "DynamicQuantizeMatMul": "DynamicQuantizeLinear",
+        "Gelu BiasGelu FastGelu": "Add Mul Div Pow",
+        "QuickGelu": "Mul",
+        "LayerNormalization MVN SimplifiedLayerNormalization RMS": "ReduceMean Sub Pow Cast",
+        "SkipLayerNormalization": "ReduceMean Sub Pow Cast Add",
+        "Attention MultiHeadAttention QAttention ScaledDotProductAttention": "MatMul Add Mul Div Reshape Transpose",
+    }
+)
+PRODUCTS = frozenset({"ConvTranspose", *_HEARTS["Convolution"], *_HEARTS["Gemm"]})
+VIEWS = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Dropout", "Transpose"})
+CONVERSIONS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Cast"})
+LAYOUT_KERNELS = VIEWS | {"Reorder", "ReorderInput", "ReorderOutput"}
+_HELPER_KERNELS = LAYOUT_KERNELS | CONVERSIONS | {"Convert", "FakeQuantize", "MemcpyFromHost", "MemcpyToHost", "Slice"}
+_FORMULAS = {"Eltwise", "Subgraph", "MVN", "RMS", "Gelu", "BiasGelu", "FastGelu", "QuickGelu"}  # for several nodes
+_FORMULAS |= {"LayerNormalization", "SkipLayerNormalization", "SimplifiedLayerNormalization"}
+_SPLIT = PRODUCTS | _HEARTS["MVN"]
+_FARTHEST = 8  # nodes between the one that a fused kernel is named after and its heart
+_CHANNEL_BLOCK = 16  # ONNX Runtime pads the channels of a result to a multiple of at most this
+
+
+@dataclass
+class Place:
+    """`nodes` begins with the one that does the main work.
+
+    The evidence for it is the kernel's name; or its operator, size and order; or the kernel that it moves data for.
+    """
+
+    nodes: list[SourceNode]
+    evidence: Literal["name", "order", "neighbour"]
+
+
+class Placer:
+    """`sizes` has the number of elements of the network's tensors, as far as they are known."""
+
+    def __init__(self, network: SourceGraph, sizes: Mapping[str, int], kernels: Sequence[Kernel]) -> None:
+        self._sizes = sizes
+        self._kernels = kernels
+        self._order = {kernel: at for at, kernel in enumerate(kernels)}
+        self._named = {node.name: node for node in network.nodes}
+        self._makers = {name: node for node in network.nodes for name in node.outputs if name}
+        self._nodes = _varying(network)
+        self._readers: dict[str, list[SourceNode]] = defaultdict(list)
+        for node in self._nodes:
+            for name in filter(None, node.inputs):
+                self._readers[name].append(node)
+        self._places: dict[Kernel, Place] = {}
+        self._owners: dict[SourceNode, Kernel] = {}
+        self._hearts: set[SourceNode] = set()  # the nodes whose main work some kernel is known to do
+
+    def place(self) -> dict[Kernel, Place]:
+        """A kernel that cannot be traced back is left out."""
+        # 1. A kernel's name points to a node, though often to the last of those that were fused.
+        for kernel in self._kernels:
+            self._place_by_name(kernel)
+        # 2. A kernel with a made-up name is a node that has no kernel yet, if its operator, size and order all fit.
+        self._place_by_order()
+        # 3. The nodes that are still without a kernel were fused into a neighbour's.
+        for kernel in self._places:
+            self._take_bias(kernel)
+            self._take_siblings(kernel)
+        for kernel in self._places:
+            self._take_prologue(kernel)
+        self._take_epilogues()
+        for place in self._places.values():
+            place.nodes.sort(key=_rank)
+        # 4. A kernel that the runtime added, to change a layout or a type, counts for the kernel that needs it.
+        for kernel in self._kernels:
+            self._place_by_neighbour(kernel)
+        return self._places
+
+    def misfits(self) -> tuple[list[Kernel], list[Kernel]]:
+        """Once placed: the kernels that no model could hide, and those of them that this one has no node to match."""
+        telling = [kernel for kernel in self._kernels if not PRODUCTS.isdisjoint(_hearts_of(kernel))]
+        telling = telling or [kernel for kernel in self._kernels if kernel.mentions or kernel.op_type.isalpha()]
+        places = self._places
+        return telling, [k for k in telling if k not in places or not any(self._fits(k, n) for n in places[k].nodes)]
+
+    def _place_by_name(self, kernel: Kernel) -> None:
+        mentioned = [self._named[name] for name in dict.fromkeys(kernel.mentions)]
+        if not mentioned:
+            return
+        hearts = _hearts_of(kernel)
+        found = [node for node in mentioned if node.op_type in hearts]
+        nodes = found + mentioned if found else self._path_back(mentioned, hearts) + mentioned
+        self._places[kernel] = Place([], "name")
+        self._hearts.update(node for node in nodes if node.op_type in hearts)
+        self._give(kernel, nodes)
+
+    def _path_back(self, starts: Sequence[SourceNode], hearts: Collection[str]) -> list[SourceNode]:
+        """From the nearest earlier node that could be the kernel's heart, up to one of `starts`; or empty."""
+        paths = deque([node] for node in starts)
+        while paths:
+            path = paths.popleft()
+            for node in self._feeders(path[0]):
+                if node in self._hearts:
+                    continue
+                if node.op_type in hearts:
+                    return [node, *path]
+                if len(path) < _FARTHEST and node not in self._owners and node.op_type not in PRODUCTS:
+                    paths.append([node, *path])
+        return []
+
+    def _place_by_order(self) -> None:
+        after, before = self._windows()
+        free = defaultdict(list)
+        for node in self._nodes:
+            # A node may have been split, with its name going to the lesser part, such as a normalization's scale.
+            if node not in self._owners or (node not in self._hearts and node.op_type in _SPLIT):
+                free[node.op_type].append(node)
+        position = {node: at for at, node in enumerate(self._nodes)}
+        for at, kernel in enumerate(self._kernels):
+            if kernel in self._places:
+                continue
+            nodes = [
+                node for op_type in _hearts_of(kernel) for node in free[op_type] if after[node] < at < before[node]
+            ]
+            nodes = [node for node in nodes if "Attention" in kernel.op_type or self._fits(kernel, node)]
+            if nodes:  # runtimes go depth first, so it is the one that became ready last
+                node = min(nodes, key=lambda node: (-after[node], before[node], position[node]))
+                free[node.op_type].remove(node)
+                self._places[kernel] = Place([], "order")
+                self._hearts.add(node)
+                self._give(kernel, [node])
+
+    def _windows(self) -> tuple[dict[SourceNode, int], dict[SourceNode, int]]:
+        """For each node, the last kernel that must have run before it, and the first that must run after it."""
+        order = {node: self._order[kernel] for node, kernel in self._owners.items()}
+        after: dict[SourceNode, int] = {}
+        for node in self._nodes:
+            after[node] = max((order.get(other, after[other]) for other in self._feeders(node)), default=-1)
+        before: dict[SourceNode, int] = {}
+        for node in reversed(self._nodes):
+            firsts = (order.get(other, before[other]) for other in self._followers(node))
+            before[node] = min(firsts, default=len(self._kernels))
+        return after, before
+
+    def _take_bias(self, kernel: Kernel) -> None:
+        """First, or the next kernel would take the Add for its prologue."""
+        heart = self._places[kernel].nodes[0]
+        if heart.op_type == "MatMul" and kernel.op_type in ("Gemm", "FusedGemm", "QGemm", "FullyConnected"):
+            adds = [node for node in self._followers(heart) if node.op_type == "Add" and node not in self._owners]
+            self._give(kernel, adds[:1])
+
+    def _take_siblings(self, kernel: Kernel) -> None:
+        """Several slices of one tensor become one Split."""
+        heart = self._places[kernel].nodes[0]
+        if kernel.op_type == "Split" and heart.op_type in ("Slice", "Gather"):
+            readers = self._readers[heart.inputs[0]]
+            self._give(kernel, [node for node in readers if node.op_type == heart.op_type and node not in self._owners])
+
+    def _take_prologue(self, kernel: Kernel) -> None:
+        op_types = {"DequantizeLinear", *_PROLOGUES.get(kernel.op_type, ())}
+        waiting = list(self._places[kernel].nodes)
+        while waiting:
+            makers = (self._makers.get(name) for name in waiting.pop().inputs)
+            taken = [node for node in makers if node and node.op_type in op_types and node not in self._owners]
+            self._give(kernel, taken)
+            waiting += taken
+
+    def _take_epilogues(self) -> None:
+        """A node goes to the last kernel that feeds it, unless an unplaced kernel might have computed it."""
+        after, before = self._windows()
+        doubtful = [at for k, at in self._order.items() if k not in self._places and k.op_type not in _HELPER_KERNELS]
+        holders = dict(self._owners)  # the kernel whose result a node's result is, or is a view of
+        for node in self._nodes:
+            feeding = [holders[other] for other in self._feeders(node) if other in holders]
+            if node in holders or not feeding or any(after[node] < at < before[node] for at in doubtful):
+                continue
+            kernel = max(feeding, key=self._order.__getitem__)
+            holders[node] = kernel
+            if self._could_finish_with(kernel, node):
+                self._give(kernel, [node])
+
+    def _could_finish_with(self, kernel: Kernel, node: SourceNode) -> bool:
+        if node.op_type in PRODUCTS:
+            return "Attention" in kernel.op_type
+        if node.op_type == "QuantizeLinear":
+            return True
+        heart = self._places[kernel].nodes[0]
+        is_fused = heart.op_type in PRODUCTS or (kernel.op_type != heart.op_type and kernel.op_type in _FORMULAS)
+        return is_fused and node.op_type in _ELEMENTWISE
+
+    def _place_by_neighbour(self, helper: Kernel) -> None:
+        seen = {helper}
+        waiting = deque([helper] if helper not in self._places and helper.op_type in _HELPER_KERNELS else [])
+        while waiting:
+            for kernel in waiting.popleft().neighbours:
+                if kernel in self._places:
+                    self._places[helper] = Place(self._places[kernel].nodes, "neighbour")
+                    return
+                is_transparent = (
+                    kernel.op_type in _HELPER_KERNELS or kernel not in self._order
+                )  # such as an idle Concat
+                if is_transparent and kernel not in seen:
+                    seen.add(kernel)
+                    waiting.append(kernel)
+
+    def _give(self, kernel: Kernel, nodes: Sequence[SourceNode]) -> None:
+        place = self._places[kernel]
+        place.nodes = list(dict.fromkeys([*place.nodes, *nodes]))
+        self._owners |= dict.fromkeys(nodes, kernel)
+
+    def _fits(self, kernel: Kernel, node: SourceNode) -> bool:
+        """Whether nothing that is known of their results' sizes tells the two apart."""
+        size = self._sizes.get(node.outputs[0])
+        if size is None or kernel.result is None or kernel.result.size == size:
+            return True
+        sizes = kernel.result.sizes
+        if len(sizes) != 4 or not kernel.result.size:
+            return False
+        channels, rest = divmod(size, kernel.result.size // sizes[1])
+        return "NCHWc" in kernel.title and rest == 0 and 0 < sizes[1] - channels < _CHANNEL_BLOCK
+
+    def _feeders(self, node: SourceNode) -> Iterator[SourceNode]:
+        makers = (self._makers.get(name) for name in node.inputs)
+        return (maker for maker in makers if maker is not None and maker in self._nodes)
+
+    def _followers(self, node: SourceNode) -> Iterator[SourceNode]:
+        return (reader for name in node.outputs for reader in self._readers.get(name, ()))
+
+
+def _varying(network: SourceGraph) -> dict[SourceNode, None]:
+    """In order, the nodes whose results depend on the inputs' values. The rest can be computed ahead of time."""
+    tensors = set(network.inputs)
+    nodes = {}
+    for node in network.nodes:
+        if node.op_type != "Shape" and not tensors.isdisjoint(node.inputs):
+            nodes[node] = None
+            tensors.update(filter(None, node.outputs))
+    return nodes
+
+
+def _hearts_of(kernel: Kernel) -> frozenset[str]:
+    own = {kernel.op_type, kernel.op_type.removeprefix("QLinear"), f"com.microsoft.{kernel.op_type}"}
+    return _HEARTS.get(kernel.op_type, frozenset()) | own
+
+
+def _rank(node: SourceNode) -> int:
+    """As in our own plans, a step goes by its convolution, and not by the DequantizeLinear in front of that."""
+    if node.op_type in PRODUCTS:
+        return 0
+    return 2 if node.op_type in VIEWS | CONVERSIONS | {"Pad"} else 1
