@@ -10,10 +10,10 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import llvmlite
-import numba
 import platformdirs
 
 from workbench.errors import InputError
@@ -24,12 +24,19 @@ _CHECKSUM = hashlib.sha256().digest_size
 
 def folder_for(sources: Iterable[Path], target: object) -> Path:
     """Below NUMBA_CACHE_DIR if that is set, else in the user's cache."""
-    versions = (sys.version_info[:2], numba.__version__, llvmlite.__version__)
+    versions = (sys.version_info[:2], llvmlite.__version__)
     digest = hashlib.sha256(repr((versions, target)).encode())
-    for path in sources:
+    for path in (*sources, _numba_version_file()):
         digest.update(path.read_bytes())
-    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("nn-workbench"))
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("nn-workbench"))
     return root / f"kernels-{digest.hexdigest()[:16]}"
+
+
+def _numba_version_file() -> Path:
+    """Importing Numba, or asking `importlib.metadata`, would take a good share of a warm start."""
+    spec = find_spec("numba")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).with_name("_version.py")
 
 
 def load(path: Path) -> bytes | None:

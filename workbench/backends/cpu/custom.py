@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core.errors import NumbaError
 
 from workbench.backends.base import Step, precision_of
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
@@ -16,7 +14,7 @@ from workbench.backends.movement import in_order
 from workbench.errors import InputError
 from workbench.graph.graph import Node, Op
 from workbench.tensors.types import Array
-from workbench.uninterrupted import uninterrupted
+from workbench.uninterrupted import import_whole, uninterrupted
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,7 @@ KERNELS: dict[type[Op], CustomKernel] = {}
 
 
 def register(op: type[Op], function: Any, when: Callable[..., bool] | None) -> Any:
+    numba = import_whole("numba")
     if not numba.extending.is_jitted(function):
         function = numba.njit(function, nogil=True, boundscheck=True, error_model="numpy")
     KERNELS[op] = CustomKernel(function, when)
@@ -75,10 +74,11 @@ class _Call:
 
     def compile(self) -> None:
         """Now, so that a mistake shows when the model is compiled, and a profile does not count the wait."""
+        numba = import_whole("numba")
         try:
             arguments = self._arguments(lambda view: np.empty((0,) * len(view.shape), view.dtype))
             uninterrupted(lambda: self.compiled.compile(tuple(map(numba.typeof, arguments))))
-        except (NumbaError, ValueError, RuntimeError) as problem:
+        except (numba.NumbaError, ValueError, RuntimeError) as problem:
             raise InputError(f"kernel {self.name} does not compile for {self.node.origin[0]!r}: {problem}") from problem
 
     def __call__(self, frame: Frame) -> None:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VNNI
-from workbench.backends.cpu.kernels.requantize import ITEMSIZES
 from workbench.backends.memory import View
 from workbench.tensors.layout import dense_strides
 from workbench.tensors.types import DType
@@ -23,7 +22,7 @@ class Encoding(NamedTuple):
 
     @property
     def itemsize(self) -> int:
-        return 2 if self.kind == simd.BFLOAT16_PAIRS else ITEMSIZES[self.kind]
+        return 2 if self.kind == simd.BFLOAT16_PAIRS else simd.ITEMSIZES[self.kind]
 
     @property
     def is_real(self) -> bool:

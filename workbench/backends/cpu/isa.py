@@ -3,14 +3,15 @@
 Numba's NUMBA_CPU_NAME and NUMBA_CPU_FEATURES are followed, so that one machine can test the narrower targets.
 """
 
+import os
 import platform
 from pathlib import Path
 
 from llvmlite import binding
-from numba import config
 
-CPU_NAME: str = config.CPU_NAME if config.CPU_NAME is not None else binding.get_host_cpu_name()
-FEATURES: str = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+CPU_NAME: str = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+_OWN_FEATURES = "" if CPU_NAME == "generic" else binding.get_host_cpu_features().flatten()
+FEATURES: str = os.environ.get("NUMBA_CPU_FEATURES", _OWN_FEATURES)
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 

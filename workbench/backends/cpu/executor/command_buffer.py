@@ -1,13 +1,13 @@
 """Parameter records laid out in memory, as native code reads them."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from workbench.backends.cpu.jit.helpers import compile_kernels
 from workbench.backends.cpu.jit.params import NULL, WORD, BoundKernel, Compilable, NotFiniteFlag, Params, Word
 from workbench.backends.memory import View
-from workbench.progress_bar import progress_bar
 from workbench.tensors.layout import address_of
 from workbench.tensors.types import Array
 
@@ -69,12 +69,3 @@ class CommandBuffer:
             else:
                 self.words[at] = address_of(view.buffer.array) + view.offset
         return np.array(fixups, np.int64).reshape(-1, 3)
-
-
-def compile_kernels(kernels: Iterable[Compilable]) -> None:
-    """Compile those that are neither in memory nor on disk, with a progress bar if it takes a while."""
-    missing = [kernel for kernel in dict.fromkeys(kernels) if not kernel.is_ready()]
-    if missing:
-        title = "Compiling kernels for this machine"
-        for kernel in progress_bar(missing, title, unit="kernel", leave=False, delay=1, disable=None):
-            _ = kernel.address

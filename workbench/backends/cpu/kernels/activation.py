@@ -6,7 +6,7 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.jit.compiler import inline
 from workbench.backends.cpu.jit.params import Params
 from workbench.backends.cpu.kernels.functions import hard_swish
-from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.cpu.simd.kinds import Tile
 
 
 class Activation(IntEnum):

@@ -12,7 +12,7 @@ from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_fam
 from workbench.backends.cpu.jit.params import FloatAddress, Numbers, Params
 from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.kernels.contracts import LineKernel
-from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.cpu.simd.kinds import Tile
 
 COLS = 4
 WIDTH = COLS * LANES

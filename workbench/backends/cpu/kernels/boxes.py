@@ -4,7 +4,7 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit.compiler import inline, kernel
 from workbench.backends.cpu.jit.params import FloatAddress, Int64Address, Params
-from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.cpu.simd.kinds import Tile
 
 
 class SuppressionParams(Params):

@@ -12,7 +12,7 @@ from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_fam
 from workbench.backends.cpu.jit.params import NULL, FloatAddress, Params, TableOf
 from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.kernels.contracts import ProgramKernel
-from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.cpu.simd.kinds import Tile
 from workbench.backends.opcodes import BINARY_OPCODES, DEAR_OPCODES, Opcode
 
 ROWS = REGISTERS // 4

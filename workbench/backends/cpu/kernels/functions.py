@@ -4,7 +4,7 @@ import math
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.jit.compiler import inline
-from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.cpu.simd.kinds import Tile
 
 LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
 LN2_LOW = math.log(2) - LN2_HIGH

@@ -5,10 +5,8 @@ from workbench.backends.cpu.isa import LANES, VECTOR
 from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_family
 from workbench.backends.cpu.jit.params import NULL, Address, Params
 from workbench.backends.cpu.kernels.contracts import RequantizeKernel, StageKernel
-from workbench.backends.cpu.simd import FLOAT32, INT8, INT16, INT32, UINT8
-from workbench.backends.cpu.simd.tiles import Tile
-
-ITEMSIZES = {FLOAT32: 4, INT32: 4, INT16: 2, INT8: 1, UINT8: 1}
+from workbench.backends.cpu.simd import FLOAT32, INT32, ITEMSIZES
+from workbench.backends.cpu.simd.kinds import Tile
 
 # How numbers are rescaled: not at all, by the three roundings, to real numbers, and from them in two ways.
 KEEP, FLOATING, TWICE, ONCE, TO_REAL, FROM_REAL, FROM_REAL_AWAY = range(7)

@@ -15,7 +15,7 @@ from workbench.backends.cpu.jit.params import Address
 from workbench.backends.cpu.kernels.activation import ActivationParams, activate
 from workbench.backends.cpu.kernels.gemm import CALLS_GEMM
 from workbench.backends.cpu.simd import FLOAT32, INT32
-from workbench.backends.cpu.simd.tiles import Tile
+from workbench.backends.cpu.simd.kinds import Tile
 
 
 class WinogradParams(ActivationParams):

@@ -10,18 +10,8 @@ from numba import types
 from numba.extending import lower_builtin, type_callable
 
 from workbench.backends.cpu.isa import LANES
-from workbench.backends.cpu.simd.tiles import (
-    F32,
-    FLOAT32,
-    FLOATS,
-    I32,
-    INTEGERS,
-    Cells,
-    Emitter,
-    Ir,
-    TileType,
-    primitive,
-)
+from workbench.backends.cpu.simd.kinds import FLOAT32
+from workbench.backends.cpu.simd.tiles import F32, FLOATS, I32, INTEGERS, Cells, Emitter, Ir, TileType, primitive
 
 __all__ = [
     "absolute",

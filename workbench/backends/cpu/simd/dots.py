@@ -8,7 +8,8 @@ from functools import reduce
 from llvmlite import ir
 
 from workbench.backends.cpu.isa import LANES, VNNI, X86
-from workbench.backends.cpu.simd.tiles import BFLOAT16_PAIRS, FLOATS, I8, I16, I32, INT16, INTEGERS, Emitter, Ir
+from workbench.backends.cpu.simd.kinds import BFLOAT16_PAIRS, INT16
+from workbench.backends.cpu.simd.tiles import FLOATS, I8, I16, I32, INTEGERS, Emitter, Ir
 
 _PMADDWD = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}
 

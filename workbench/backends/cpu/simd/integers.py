@@ -6,17 +6,14 @@ from llvmlite import ir
 from numba import types
 
 from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.simd.kinds import FLOAT32, INT16, INT32, UINT8
 from workbench.backends.cpu.simd.tiles import (
-    FLOAT32,
     FLOATS,
     I8,
     I16,
     I32,
     I64,
-    INT16,
-    INT32,
     INTEGERS,
-    UINT8,
     VECTORS,
     Cells,
     Emitter,

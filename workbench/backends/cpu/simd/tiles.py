@@ -11,8 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from workbench.backends.cpu.isa import LANES
+from workbench.backends.cpu.simd.kinds import FLOAT32, INT16, INT32
 
-Tile: TypeAlias = Any  # what a tile is in a kernel's annotations
 Ir: TypeAlias = Any  # an LLVM value or type
 Cells: TypeAlias = list[list[Ir]]  # a tile's vectors, by row
 
@@ -23,10 +23,6 @@ I64 = ir.IntType(64)
 F32 = ir.FloatType()
 FLOATS = ir.VectorType(F32, LANES)
 INTEGERS = ir.VectorType(I32, LANES)
-
-
-# Kinds of number. A tile holds one of the first three; the others exist only in memory.
-FLOAT32, INT32, INT16, INT8, UINT8, FLOAT16, BFLOAT16, BFLOAT16_PAIRS = range(8)
 VECTORS = {FLOAT32: FLOATS, INT32: INTEGERS, INT16: ir.VectorType(I16, 2 * LANES)}
 
 

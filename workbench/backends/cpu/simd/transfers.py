@@ -9,19 +9,15 @@ from numba import types
 
 from workbench.backends.cpu.isa import LANES, X86, has
 from workbench.backends.cpu.simd.dots import add_dot_products
+from workbench.backends.cpu.simd.kinds import BFLOAT16, BFLOAT16_PAIRS, FLOAT16, INT16, UINT8
 from workbench.backends.cpu.simd.tiles import (
-    BFLOAT16,
-    BFLOAT16_PAIRS,
     F32,
-    FLOAT16,
     FLOATS,
     I8,
     I16,
     I32,
     I64,
-    INT16,
     INTEGERS,
-    UINT8,
     Cells,
     Emitter,
     Ir,
