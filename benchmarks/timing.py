@@ -6,17 +6,17 @@ from time import perf_counter, sleep
 ROUNDS, ROUND_SECONDS = 7, 0.15
 
 
-def least_times(runs):
+def least_times(runs, rounds=ROUNDS, round_seconds=ROUND_SECONDS, pause=0.1):
     """Seconds for each function in a dict of them. Noise can only raise these."""
-    rounds = [{name: _one_round(run) for name, run in runs.items()} for _ in range(ROUNDS)]
-    return {name: min(each[name] for each in rounds) for name in runs}
+    times = [{name: _one_round(run, round_seconds, pause) for name, run in runs.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) for name in runs}
 
 
-def _one_round(run):
-    sleep(0.1)  # for the last one's threads to stop spinning
+def _one_round(run, round_seconds, pause):
+    sleep(pause)  # for the last one's threads to stop spinning
     run()
     seconds = []
-    while len(seconds) < 3 or sum(seconds) < ROUND_SECONDS:
+    while len(seconds) < 3 or sum(seconds) < round_seconds:
         started = perf_counter()
         run()
         seconds.append(perf_counter() - started)

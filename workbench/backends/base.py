@@ -120,6 +120,10 @@ class Backend:
         """Why this machine cannot run the backend at all, in words for the user; None if it can."""
         return None
 
+    def prepare(self, graph: Graph) -> Graph:
+        """The graph with this backend's own rewrites. Only the session's first backend is asked."""
+        return graph
+
     def decline(self, node: Node) -> str | None:
         """Why this backend cannot run the node, in words for the user; None if it can."""
         raise NotImplementedError

@@ -31,9 +31,20 @@ def reshaped(builder: StepBuilder, view: View, shape: Sizes, nodes: Sequence[Nod
     """The same elements in another shape, copied first if the view's strides cannot show that shape."""
     result = view.reshaped(shape)
     if result is None:
-        result = in_order(builder, view, None, nodes).reshaped(shape)
+        result = in_order(builder, view, _order_for_joining(view, shape), nodes).reshaped(shape)
     assert result is not None
     return result
+
+
+def _order_for_joining(view: View, shape: Sizes) -> Order | None:
+    """An order in which the view can take this shape, and in which its fastest axis stays the fastest if it can.
+
+    Channels-last data then stays so when patches are joined into a picture.
+    """
+    fastest = view.order[-1]
+    order = (*(axis for axis in range(len(view.shape)) if axis != fastest), fastest)
+    strides = layout.dense_strides(view.shape, view.dtype.itemsize, order)
+    return None if layout.reshaped_strides(view.shape, strides, shape) is None else order
 
 
 def copy_into(builder: StepBuilder, kernel: str, pairs: Pairs, target: View, node: Node) -> None:

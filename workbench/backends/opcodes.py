@@ -54,6 +54,10 @@ class Opcode(IntEnum):
     LOG = 1, DEAR
     SOFTPLUS = 1, DEAR
 
+    @classmethod
+    def numbered(cls, number: int) -> "Opcode":
+        return list(cls)[number - 1]
+
     @property
     def is_dear(self) -> bool:
         return self.cost > CHEAP

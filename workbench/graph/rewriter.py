@@ -63,7 +63,10 @@ class Rewriter(GraphBuilder):
 
     def is_shared(self, value: Value) -> bool:
         """Whether more than one node reads `value`, counting the graph's outputs as readers."""
-        return self._uses[value] > 1
+        return self.reader_count(value) > 1
+
+    def reader_count(self, value: Value) -> int:
+        return self._uses[value]
 
     def finish(self) -> Graph:
         old = self._old

@@ -29,9 +29,10 @@ def recognise_layer_norm(b: Rewriter, node: Node) -> Replacement:
     axes = mean_of[1]
     if axes != variance_of[1]:
         return Declined("not recognised as a layer norm: its mean and its variance are over different axes")
-    if axes != list(range(axes[0], x.rank)):
-        return Declined(f"not recognised as a layer norm: it is over axes {axes}, which are not the last ones")
-    return b.add(ops.Normalize(axes[0], epsilon), x)
+    if axes == list(range(axes[0], x.rank)):
+        return b.add(ops.Normalize(axes[0], epsilon), x)
+    to_the_end = ops.Transpose((*(axis for axis in range(x.rank) if axis not in axes), *axes))
+    return b.add(to_the_end.inverse, b.add(ops.Normalize(x.rank - len(axes), epsilon), b.add(to_the_end, x)))
 
 
 def _mean(value: Value) -> tuple[Value, list[int]] | None:

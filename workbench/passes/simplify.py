@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from workbench import ops
 from workbench.graph.graph import Graph, Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, rewrite, rule
+from workbench.ops.axes import known
 from workbench.passes.patterns import with_scalar
 from workbench.tensors.types import FLOAT32, DType
 
@@ -47,9 +48,11 @@ def _compute_in_float32(b: Rewriter, node: Node) -> Replacement:
     return [new if new.dtype == old.dtype else b.add(_Narrow(old.dtype), new) for new, old in results]
 
 
-@rule(ops.Identity, ops.Cast, ops.Reshaping, ops.Expand, ops.Tile, ops.Concat)
+@rule(ops.Identity, ops.Cast, ops.Reshaping, ops.Expand, ops.Tile, ops.Concat, ops.Pad)
 def _drop_no_op(b: Rewriter, node: Node) -> Replacement:
     x = node.inputs[0]
+    if isinstance(node.op, ops.Pad) and any(known(node.inputs[1]) or [1]):
+        return None
     sure = x.type.is_static or isinstance(node.op, ops.Identity | ops.Cast)
     return x if sure and (x.dtype, x.shape) == (node.output.dtype, node.output.shape) else None
 

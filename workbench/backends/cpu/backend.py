@@ -6,25 +6,31 @@ from itertools import groupby
 from workbench import ops
 from workbench.backends import instructions, movement
 from workbench.backends.base import Backend, Options, Segment, Step
-from workbench.backends.cpu import custom
+from workbench.backends.cpu import custom, rewrites
 from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.executor.segment import Joined, NativeSegment
 from workbench.backends.cpu.executor.thread_pool import ThreadPool
-from workbench.backends.cpu.fusion.patterns import EPILOGUE, LAYER_CHAIN, fusions, is_window
+from workbench.backends.cpu.fusion.patterns import EPILOGUE, LAYER_CHAIN, fusions
 from workbench.backends.cpu.operators import (
+    attention,
     axes,
     conv_transpose,
     convolution,
     elementwise,
+    gathers,
     integers,
     matmul,
     suppression,
+    typed,
 )
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.fusion import Fusion
 from workbench.backends.memory import Memory, View, is_placeable
 from workbench.backends.reference import PythonSegment
 from workbench.graph.graph import Graph, Node, Op, Value
+from workbench.graph.rewriter import rewrite
+from workbench.ops.fused import Attention
+from workbench.ops.integer import IntegerPair
 from workbench.tensors.types import FLOAT32
 
 # Each is given the nodes of a group that are still to do, emits steps for the first few, and says how many those were.
@@ -40,10 +46,11 @@ _ARITHMETIC: dict[type[Op], _Emit] = {
     ops.Pool: convolution.emit_layers,
     ops.ConvTranspose: conv_transpose.emit_conv_transpose,
     ops.MatMul: matmul.emit_matmul,
+    Attention: attention.emit_attention,
     **dict.fromkeys(instructions.ELEMENTWISE, _emit_elementwise),
     **axes.EMITTERS,
 }
-_EMITTERS = _ARITHMETIC | movement.EMITTERS | integers.EMITTERS
+_EMITTERS = _ARITHMETIC | movement.EMITTERS | gathers.EMITTERS | integers.EMITTERS
 
 
 class Cpu(Backend):
@@ -54,6 +61,10 @@ class Cpu(Backend):
         self._pool: ThreadPool | None = None
         self._custom = dict(custom.KERNELS)
 
+    def prepare(self, graph: Graph) -> Graph:
+        """A node for which a user has registered a kernel must stay as it is, so then nothing is rewritten."""
+        return graph if any(map(self._is_custom, graph.nodes)) else rewrite(graph, rewrites.rules())
+
     def decline(self, node: Node) -> str | None:
         op = node.op
         values = (*node.inputs, *node.outputs)
@@ -61,11 +72,11 @@ class Cpu(Backend):
             return op.reason
         if self._is_custom(node) or suppression.takes(node):
             return None
-        if _emitter(op) is None:
+        if _emitter(node) is None:
             return f"there is no kernel for {op.name}"
         if not all(map(is_placeable, values)) or any(x.constant is None for x in _settings(node)):
             return "its sizes depend on the data, or it is not numeric"
-        if isinstance(op, tuple(_ARITHMETIC)) and not integers.only_chooses(node):
+        if isinstance(op, tuple(_ARITHMETIC)) and not integers.only_chooses(node) and not typed.takes(node):
             data = (x for at, x in enumerate(node.inputs) if at not in op.shape_operands)
             if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
                 return f"{op.name} has kernels for float32, not {min(odd)}"
@@ -73,9 +84,8 @@ class Cpu(Backend):
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)
-        return (
-            integers.decline(node) or convolution.decline(node) or instructions.decline(node) or movement.decline(node)
-        )
+        reasons = (part.decline(node) for part in (integers, convolution, instructions, movement, gathers))
+        return next(filter(None, reasons), None)
 
     def claim(self, graph: Graph, free: Sequence[Node]) -> list[list[Node]]:
         """An integer product with the node that requantizes its sums, which are never stored."""
@@ -84,7 +94,7 @@ class Cpu(Backend):
         return [pair for pair in pairs if pair[0] in available and not any(map(self.decline, pair))]
 
     def fusions(self) -> Sequence[Fusion]:
-        return fusions(apart=self._is_custom)
+        return fusions(apart=lambda node: self._is_custom(node) or typed.takes(node))
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         builder = CpuStepBuilder(memory, self.threads, options)
@@ -99,11 +109,11 @@ class Cpu(Backend):
                 memory.place(first.output)
                 used = 1
             else:
-                emit = _emitter(first.op)
+                emit = _emitter(first)
                 assert emit is not None
                 used = emit(builder, group)
             if used < len(group):
-                fusion = LAYER_CHAIN if is_window(group[used].op) else EPILOGUE
+                fusion = EPILOGUE if isinstance(group[used].op, ops.Elementwise | IntegerPair) else LAYER_CHAIN
                 builder.explain_miss(fusion, group[used - 1], group[used], "there is no kernel that computes both")
             group = group[used:]
         return builder.steps
@@ -134,8 +144,10 @@ class Cpu(Backend):
         return self._pool
 
 
-def _emitter(op: Op) -> _Emit | None:
-    return next((_EMITTERS[kind] for kind in type(op).__mro__ if kind in _EMITTERS), None)
+def _emitter(node: Node) -> _Emit | None:
+    if typed.takes(node):
+        return typed.emit_typed
+    return next((_EMITTERS[kind] for kind in type(node.op).__mro__ if kind in _EMITTERS), None)
 
 
 def _settings(node: Node) -> list[Value]:

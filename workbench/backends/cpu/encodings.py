@@ -31,10 +31,16 @@ class Encoding(NamedTuple):
     @property
     def instructions(self) -> int:
         """How many it takes to multiply and add a vector of them."""
+        if self.kind == simd.UINT8_PAIRS:
+            return 3
         return 1 if self.is_real or VNNI else 2
 
+    @property
+    def stored_kind(self) -> int:
+        return simd.UINT8 if self.kind == simd.UINT8_PAIRS else self.kind
+
     def stores_like(self, other: "Encoding") -> bool:
-        return (self.kind, self.shift) == (other.kind, other.shift)
+        return (self.stored_kind, self.shift) == (other.stored_kind, other.shift)
 
 
 REAL = Encoding()

@@ -29,6 +29,7 @@ def _l2_bytes() -> int:
 LANES = 16 if has("avx512bw") else 8 if has("avx2") else 4  # float32 numbers in a vector register
 REGISTERS = 32 if LANES == 16 or not X86 else 16
 VNNI = has("avx512vnni") or (LANES < 16 and has("avxvnni"))  # four 8-bit products in a lane at once
+BYTE_PAIRS = X86 and LANES >= 8  # two 8-bit products in 16 bits, which can saturate
 BFLOAT16_DOTS = LANES == 16 and has("avx512bf16")  # two bfloat16 products in a lane at once
 FLOAT = 4  # bytes
 VECTOR = LANES * FLOAT

@@ -99,6 +99,6 @@ class Requantization:
         return requantize.RESCALING_BYTES if self.table is not None and len(self.table) > 1 else 0
 
     def bind(self, source_kind: int, target: Encoding, **strides: int) -> BoundKernel:
-        kind = simd.UINT8 if target.kind == simd.INT8 else target.kind  # storing keeps the low byte either way
+        kind = simd.UINT8 if target.kind == simd.INT8 else target.stored_kind  # storing keeps the low byte either way
         kernel = requantize.requantize(source_kind, self.rescale, self.combine, self.residual_kind, kind)
         return kernel(rescaling_step=self.step, shift=self.zero - target.shift, **self.bounds, **strides)

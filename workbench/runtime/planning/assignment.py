@@ -43,6 +43,7 @@ class Assigner:
             if not present:
                 raise UnsupportedError(f"{problem}. List another to fall back on, as in backends=[{name!r}, 'cpu']")
             warnings.warn(f"{problem}; running on {present[0].name}", stacklevel=6)
+        self.first = present[0]
 
     def assign(self, graph: Graph) -> Assignment:
         """Offer each backend in turn the nodes that are left, and group those that it takes by its fusions."""

@@ -89,7 +89,7 @@ class Planner:
         results = (y for node in sized.nodes for y in node.outputs if y.type.is_static)
         require_memory_for_input(max((y.type.nbytes for y in results), default=0), partly_held=True)
 
-        graph = narrow_weights(optimise(sized), self._precision)
+        graph = narrow_weights(self.assigner.first.prepare(optimise(sized)), self._precision)
         given = _inputs_and_weights(graph)
         require_memory_for_input(sum(x.type.nbytes for x in given), partly_held=True)
         weight_bytes = sum(x.type.nbytes for x in given if x.constant is not None)

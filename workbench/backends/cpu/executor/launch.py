@@ -12,7 +12,7 @@ from workbench.tensors.types import Array
 class Launch:
     """Call `kernel(task, scratch)` for each task, in any order and on any thread.
 
-    A kernel that checks its data sets `fault[0]`, and leaves the offending number in `fault[1]` for `complaint`.
+    A kernel that checks its data sets `fault[0]`, and leaves the numbers for `complaint` after it.
     """
 
     kernel: BoundKernel

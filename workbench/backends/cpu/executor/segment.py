@@ -51,9 +51,9 @@ class NativeSegment:
         if self._commands.not_finite[0]:
             raise NotFiniteError
         for step in self._checked:
-            failed, number = step.work.fault
+            failed, *numbers = step.work.fault
             if failed:
-                raise InputError(f"node {step.name!r} failed on this input: {step.work.complaint.format(number)}")
+                raise InputError(f"node {step.name!r} failed on this input: {step.work.complaint.format(*numbers)}")
         return self._stamps.copy() if timed else None
 
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.backends.convolutions import image_shape
 from workbench.backends.cpu.encodings import BFLOAT16_PAIRS, Strides
 from workbench.backends.cpu.isa import L2_BYTES
 from workbench.backends.cpu.kernels.strips import MAX_STAGES
 from workbench.backends.cpu.tiling.columns import ColumnTiling, choose_columns
 from workbench.backends.cpu.tiling.layers import Layer
 from workbench.backends.cpu.tiling.strips import Tiling
+from workbench.backends.memory import View
 from workbench.graph.graph import Node
 
 LONGEST_CHAIN = min(4, MAX_STAGES - 2)  # up to two stages may load the input
@@ -32,8 +32,11 @@ class Chain(NamedTuple):
     missed: str | None
 
 
-def cut_into_chains(links: Sequence[Link], source: Strides, threads: int) -> list[Chain]:
-    """Cut a path of layers so that the costs of its chains add up to the least, by dynamic programming."""
+def cut_into_chains(links: Sequence[Link], source: View, threads: int) -> list[Chain]:
+    """Cut a path of layers so that the costs of its chains add up to the least, by dynamic programming.
+
+    `source` is the first layer's input, as [images, height, width, channels].
+    """
     # For the first n layers: their least cost, and the start and the tiling of their last chain.
     cycles = {0: 0.0}
     last_chain: dict[int, tuple[int, Tiling | ColumnTiling]] = {}
@@ -42,9 +45,9 @@ def cut_into_chains(links: Sequence[Link], source: Strides, threads: int) -> lis
             layers = [link.layer for link in links[start:end]]
             if len(layers) > 1 and _obstacle(layers):
                 break
-            x = links[start].nodes[0].inputs[0]
-            strides = Strides.dense(image_shape(x), x.dtype) if start else source
-            tiling = choose_columns(layers, image_shape(x), strides, threads)
+            shape = (source.shape[0], *links[start - 1].layer.shape) if start else source.shape
+            strides = Strides.dense(shape, links[start].nodes[0].inputs[0].dtype) if start else Strides.of(source)
+            tiling = choose_columns(layers, shape, strides, threads)
             if cycles[start] + tiling.cycles < cycles.get(end, math.inf) or end not in cycles:
                 cycles[end] = cycles[start] + tiling.cycles
                 last_chain[end] = start, tiling

@@ -4,7 +4,7 @@
 |---|---|---|
 | epilogue | Conv, then Add and Relu | the result is finished in registers or in cache, and stored once |
 | elementwise chain | Mul, Add and Tanh | one pass over memory |
-| layer chain | pointwise, depthwise and pointwise Conv | only a few rows exist between the layers |
+| layer chain | pointwise, depthwise and pointwise Conv; or two MatMul | only a few rows exist between them |
 | prologue | Relu, then Conv | the Relu is applied as the Conv copies its input |
 
 A prologue is found as a layer chain. `emit_with_prologue` then decides whether it pays.
@@ -32,6 +32,14 @@ def is_window(op: Op) -> bool:
     return isinstance(op.product if isinstance(op, IntegerProduct) else op, ops.Conv | ops.Pool)
 
 
+def is_dense_layer(node: Node) -> bool:
+    """Whether the node multiplies rows by one constant matrix."""
+    if not isinstance(node.op, ops.MatMul):
+        return False
+    rows, matrix = node.inputs
+    return matrix.constant is not None and matrix.rank == 2 and rows.rank >= 2 and matrix.type.size > 0
+
+
 def fusions(apart: Callable[[Node], bool]) -> list[Fusion]:
     """The nodes for which `apart` holds, such as those with a user's kernel, fuse with nothing."""
 
@@ -44,12 +52,35 @@ def fusions(apart: Callable[[Node], bool]) -> list[Fusion]:
     def window(node: Node) -> bool:
         return is_window(node.op) and not apart(node)
 
+    def second_dense_layer(node: Node) -> bool:
+        return is_dense_layer(node) and not apart(node) and _follows_dense_layer(node)
+
+    def norm(node: Node) -> bool:
+        return isinstance(node.op, ops.Normalize) and not apart(node)
+
+    def scale_or_shift(node: Node) -> bool:
+        return isinstance(node.op, ops.Mul | ops.Add) and elementwise(node)
+
     return [
         Fusion(EPILOGUE, layer, elementwise, changes_shape),
+        Fusion(EPILOGUE, norm, scale_or_shift, changes_shape),
         Fusion(ELEMENTWISE_CHAIN, elementwise, elementwise, changes_shape),
         # An elementwise leader is the epilogue of the layer before it, or else a prologue.
         Fusion(LAYER_CHAIN, lambda node: layer(node) or elementwise(node), window, _is_not_the_image),
+        Fusion(LAYER_CHAIN, lambda node: layer(node) or elementwise(node), second_dense_layer, _is_not_the_image),
     ]
+
+
+def _follows_dense_layer(node: Node) -> bool:
+    """Through an activation, and perhaps a bias before that."""
+    for _ in range(3):
+        producers = [x.producer for x in node.inputs if x.constant is None]
+        if len(producers) != 1 or producers[0] is None:
+            return False
+        node = producers[0]
+        if not isinstance(node.op, ELEMENTWISE):
+            break
+    return is_dense_layer(node)
 
 
 def _is_not_the_image(leader: Node, window: Node) -> str | None:

@@ -17,6 +17,7 @@ from numba.core.compiler import CompilerBase
 from numba.core.compiler_machinery import PassManager
 
 from workbench.backends.cpu.jit.params import WORD, Params
+from workbench.backends.cpu.simd import primitives  # noqa: F401 - Numba must know them before it types a kernel
 
 _PASSES = (
     untyped_passes.TranslateByteCode,

@@ -1,10 +1,12 @@
 """Kernels that walk along one axis of a dense [outer, length, inner] tensor: reductions, softmax, norms, resampling.
 
 With `inner` of 1 a line lies in a row of memory, and its lanes are combined at the end. Otherwise each lane follows a
-line of its own. `LineParams` hides the difference.
+line of its own. `LineParams` hides the difference. Many short rows have quicker kernels, in `rows.py`.
 """
 
 import math
+
+import numpy as np
 
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
@@ -12,11 +14,12 @@ from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_fam
 from workbench.backends.cpu.jit.params import FloatAddress, Numbers, Params
 from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.kernels.contracts import LineKernel
-from workbench.backends.cpu.simd.kinds import Tile
+from workbench.backends.cpu.simd.kinds import FLOAT32, Tile
+from workbench.tensors.layout import CACHE_LINE
 
 COLS = 4
 WIDTH = COLS * LANES
-AHEAD, LINES = 32, WIDTH * FLOAT // 64  # tiles to ask for in advance, and the cache lines in one
+LINES = WIDTH * FLOAT // CACHE_LINE  # in a tile
 BLOCK = 256  # sums are made in blocks, which keeps the rounding error of a long line small
 
 
@@ -48,6 +51,7 @@ class LineParams(Params):
     loads: int
     stride: int
     shrink: int  # WIDTH in a row of memory, else 0
+    ahead: int  # how many bytes further on lies the tile to ask for in advance
     factor: float = 1
     epsilon: float = 0
 
@@ -69,7 +73,7 @@ def sum_of(p: LineParams, address: int, count: int, squares: bool) -> Tile:
         part = simd.fill(0.0, 1, COLS)
         for i in range(block, min(block + BLOCK, p.loads)):
             x = tile(p, address, count, i, 0.0)
-            simd.prefetch(address + (i + AHEAD) * p.stride, LINES, 2)
+            simd.prefetch(address + i * p.stride + p.ahead, LINES, 2)
             part += x * x if squares else x
         total += part
     return simd.sum_lanes(total) if p.shrink else total
@@ -84,9 +88,12 @@ def max_of(p: LineParams, address: int, count: int, sign: float) -> Tile:
     return simd.max_lanes(best) if p.shrink else best
 
 
-@kernel
-def reduce_sum(p: LineParams, source: int, target: int, count: int) -> None:
-    simd.store_first(target, sum_of(p, source, count, False) * p.factor, 1 if p.shrink else count)
+@kernel_family
+def reduce_sum(squares: bool) -> Body:
+    def run(p: LineParams, source: int, target: int, count: int) -> None:
+        simd.store_first(target, sum_of(p, source, count, squares) * p.factor, 1 if p.shrink else count)
+
+    return run
 
 
 @kernel
@@ -106,9 +113,9 @@ def softmax(logarithm: bool) -> Body:
         for block in range(0, p.loads, BLOCK):
             part = simd.fill(0.0, 1, COLS)
             for i in range(block, min(block + BLOCK, p.loads)):
-                simd.prefetch(source + (i + AHEAD) * p.stride, LINES, 2)
-                simd.prefetch(target + (i + AHEAD) * p.stride, LINES, 2)
-                y = functions.exp(tile(p, source, count, i, -math.inf) - top)
+                simd.prefetch(source + i * p.stride + p.ahead, LINES, 2)
+                simd.prefetch(target + i * p.stride + p.ahead, LINES, 2)
+                y = functions.exp_below_one(tile(p, source, count, i, -math.inf) - top)
                 put(p, target, count, i, y)
                 part += y
             total += part
@@ -162,3 +169,24 @@ def resample(p: ResampleParams, task: int, scratch: int) -> None:
                 total += x * simd.broadcast(p.weights + tap * FLOAT)
             simd.store_first(target + lane * FLOAT, total, inner - lane)
         outer, at = (outer + 1, 0) if at + 1 == p.count else (outer, at + 1)
+
+
+@kernel
+def resample_narrow(p: ResampleParams, task: int, scratch: int) -> None:
+    """The same, one number at a time, for an `inner` that would leave most of a vector idle."""
+    inner = p.inner
+    taps = p.taps
+    offsets = p.offsets
+    weights = simd.numbers_at(p.weights, FLOAT32)
+    begin = task * p.batch
+    end = min(begin + p.batch, p.total)
+    for outer in range(begin // p.count, (end - 1) // p.count + 1):
+        first = outer * p.count
+        for lane in range(inner):
+            source = p.source + (outer * p.length * inner + lane) * FLOAT
+            results = simd.numbers_at(p.target + (first * inner + lane) * FLOAT, FLOAT32)
+            for at in range(max(begin - first, 0), min(end - first, p.count)):
+                total = np.float32(0)
+                for tap in range(at * taps, (at + 1) * taps):
+                    total += simd.numbers_at(source + simd.read(offsets, tap), FLOAT32)[0] * weights[tap]
+                results[at * inner] = total

@@ -25,6 +25,7 @@ class DepthwiseParams(ActivationParams):
     residual_pixel: int
     residual_row: int
     width: int
+    far: bool  # whether the results go to memory that is likely to be out of cache
 
 
 @kernel_family
@@ -68,6 +69,8 @@ def depthwise(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
                             simd.strided_up_to(at, p.residual_pixel, width - x, pixels), 1, channels - c, 0.0
                         )
                     at = target + y * p.target_row + x * p.target_pixel + c * FLOAT
+                    if p.far:  # the processor cannot foresee this walk, so ask for the next strip's results now
+                        simd.prefetch(simd.strided(at + rows * p.target_row, p.target_pixel, pixels), 1, 2)
                     simd.store_first(
                         simd.strided_up_to(at, p.target_pixel, width - x, pixels), activate(p, sums), channels - c
                     )

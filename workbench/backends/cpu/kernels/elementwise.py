@@ -14,9 +14,11 @@ from workbench.backends.cpu.kernels import functions
 from workbench.backends.cpu.kernels.contracts import ProgramKernel
 from workbench.backends.cpu.simd.kinds import Tile
 from workbench.backends.opcodes import BINARY_OPCODES, DEAR_OPCODES, Opcode
+from workbench.tensors.layout import CACHE_LINE
 
-ROWS = REGISTERS // 4
-AHEAD = 4 * ROWS  # pixels; the processor cannot foresee a walk that goes down columns
+TILE_VECTORS = REGISTERS // 4
+WIDE = 4  # vectors in a row of a wide tile. A narrow one has one, and more rows.
+TILES_AHEAD = 6  # down the columns, which is a walk that the processor cannot foresee
 
 
 class PackedInstruction(Params):
@@ -94,16 +96,19 @@ def cheap_unary(opcode: int, x: Tile, a: float, b: float) -> Tile:
 
 @inline
 def dear_unary(opcode: int, x: Tile, a: float) -> Tile:
-    """Opcodes that need the same long function share one copy of it, which keeps the kernel small."""
-    if opcode == Opcode.SIGMOID or opcode == Opcode.SILU:
-        y = functions.sigmoid(x)
-        return y if opcode == Opcode.SIGMOID else x * y
-    if opcode == Opcode.ERF or opcode == Opcode.GELU:
-        y = functions.erf(x * (1.0 if opcode == Opcode.ERF else functions.SQRT_HALF))
-        return y if opcode == Opcode.ERF else x * (y * 0.5 + 0.5)
-    if opcode == Opcode.TANH or opcode == Opcode.GELU_TANH:
-        y = functions.tanh(x if opcode == Opcode.TANH else (x * x * 0.044715 + 1.0) * x * functions.SQRT_2_OVER_PI)
-        return y if opcode == Opcode.TANH else x * (y * 0.5 + 0.5)
+    if opcode == Opcode.SILU:
+        return functions.silu(x)
+    if opcode == Opcode.GELU:
+        return functions.gelu(x)
+    if opcode == Opcode.GELU_TANH:
+        return functions.gelu_tanh(x)
+    if opcode == Opcode.SIGMOID:
+        return functions.sigmoid(x)
+    if opcode == Opcode.ERF:
+        return functions.erf(x)
+    if opcode == Opcode.TANH:
+        return functions.tanh(x)
+    # The rest share one copy of exp and one of log, which keeps the kernel small.
     y = x
     if opcode == Opcode.EXP or opcode == Opcode.ELU or opcode == Opcode.SOFTPLUS:
         y = functions.exp(0.0 - simd.absolute(x) if opcode == Opcode.SOFTPLUS else x)
@@ -118,8 +123,12 @@ def dear_unary(opcode: int, x: Tile, a: float) -> Tile:
 
 
 @kernel_family
-def interpret(with_dear: bool) -> Body:
+def interpret(with_dear: bool, vectors: int) -> Body:
     """Without `with_dear` it lacks the dear opcodes, and compiles in a fraction of the time."""
+    rows = TILE_VECTORS // vectors
+    width = vectors * LANES
+    ahead = TILES_AHEAD * rows
+    lines = -(-width * FLOAT // CACHE_LINE)
 
     def run(
         p: ProgramParams, target: int, stride: int, image: int, first: int, pixels: int, channel: int, channels: int
@@ -131,28 +140,59 @@ def interpret(with_dear: bool) -> Body:
         start = p.instructions
         end = p.instructions + p.count * INSTRUCTION_BYTES
         fresh = simd.record_at(start, INSTRUCTION).opcode == Opcode.LOAD
+        zeros = simd.fill(-0.0, rows, vectors)
         pixel = 0
         while pixel < pixels:
-            spread = 1 if pixel + ROWS <= pixels else 0  # the last few pixels go one by one, in every row of the tile
-            for c in range(0, channels, LANES):
-                where = simd.strided(target + pixel * stride + c * FLOAT, stride * spread, ROWS)
-                simd.prefetch(simd.strided(where[0] + AHEAD * stride, stride, ROWS), 1, 2)
-                x = simd.fill(0.0, ROWS, 1) if fresh else simd.load_first(where, 1, channels - c, 0.0)
+            spread = 1 if pixel + rows <= pixels else 0  # the last few pixels go one by one, in every row of the tile
+            for c in range(0, channels, width):
+                where = simd.strided(target + pixel * stride + c * FLOAT, stride * spread, rows)
+                simd.prefetch(simd.strided(where[0] + ahead * stride, stride, rows), lines, 2)
+                x = zeros if fresh else simd.load_first(where, vectors, channels - c, 0.0)
                 for at in range(start, end, INSTRUCTION_BYTES):
                     i = simd.record_at(at, INSTRUCTION)
                     if BINARY_OPCODES >> i.opcode & 1:
                         operand = i.operand + image * i.image_stride + (first + pixel) * i.pixel_stride
-                        rows = simd.strided(operand + (channel + c) * i.channel_stride, i.pixel_stride * spread, ROWS)
+                        beside = simd.strided(operand + (channel + c) * i.channel_stride, i.pixel_stride * spread, rows)
                         if i.pixel_stride:
-                            simd.prefetch(simd.strided(rows[0] + AHEAD * i.pixel_stride, i.pixel_stride, ROWS), 1, 2)
-                        y = simd.load_first(rows, 1, channels - c, 0.0) if i.channel_stride else simd.broadcast(rows)
+                            later = beside[0] + ahead * i.pixel_stride
+                            simd.prefetch(simd.strided(later, i.pixel_stride, rows), lines, 2)
+                        if i.channel_stride:
+                            y = simd.load_first(beside, vectors, channels - c, 0.0)
+                        else:
+                            y = zeros + simd.broadcast(beside)
                         x = binary(i.opcode, x, y)
                     elif not DEAR_OPCODES >> i.opcode & 1:
                         x = cheap_unary(i.opcode, x, i.a, i.b)
                     elif with_dear:
                         x = dear_unary(i.opcode, x, i.a)
                 simd.store_first(where, x, channels - c)
-            pixel += ROWS if spread else 1
+            pixel += rows if spread else 1
+
+    return run
+
+
+# The activations that follow most layers of today's models. A program of only one of them needs no interpreter.
+ACTIVATIONS = {Opcode.SILU: functions.silu, Opcode.GELU: functions.gelu, Opcode.GELU_TANH: functions.gelu_tanh}
+
+
+@kernel_family
+def apply_activation(opcode: int) -> Body:
+    function = ACTIVATIONS[Opcode.numbered(opcode)]
+
+    def run(
+        p: ProgramParams, target: int, stride: int, image: int, first: int, pixels: int, channel: int, channels: int
+    ) -> None:
+        if stride == channels * FLOAT:  # no gaps, so it is one long pixel
+            channels *= pixels
+            pixels = 1
+        whole = channels - channels % (TILE_VECTORS * LANES)
+        for _ in range(pixels):
+            for c in range(0, whole, TILE_VECTORS * LANES):
+                simd.store(target + c * FLOAT, function(simd.load(target + c * FLOAT, TILE_VECTORS)))
+            for c in range(whole, channels, LANES):
+                x = simd.load_first(target + c * FLOAT, 1, channels - c, 0.0)
+                simd.store_first(target + c * FLOAT, function(x), channels - c)
+            target += stride
 
     return run
 
@@ -164,7 +204,7 @@ class ElementwiseParams(Params):
     pixel_stride: int
     pixels: int
     channels: int
-    leftover: int  # channels in one more pixel, where a flat tensor was cut into pixels of one vector
+    leftover: int  # channels in one more pixel, where a flat tensor was cut into pixels of a few vectors
     chunk: int  # pixels in a task
     chunks: int  # tasks in an image
 

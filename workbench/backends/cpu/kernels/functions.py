@@ -8,7 +8,9 @@ from workbench.backends.cpu.simd.kinds import Tile
 
 LN2_HIGH = 0.693359375  # few enough bits that its multiples are exact
 LN2_LOW = math.log(2) - LN2_HIGH
-LOG2_E, SQRT_2, SQRT_HALF, SQRT_2_OVER_PI = 1 / math.log(2), math.sqrt(2), math.sqrt(0.5), math.sqrt(2 / math.pi)
+LOG2_E = 1 / math.log(2)
+SQRT_2 = math.sqrt(2)
+_TANH_FACTOR = -2 * math.sqrt(2 / math.pi) * LOG2_E
 
 
 @inline
@@ -19,6 +21,21 @@ def exp(x: Tile) -> Tile:
     r = bounded - n * LN2_HIGH - n * LN2_LOW
     series = (((((r * (1 / 720) + 1 / 120) * r + 1 / 24) * r + 1 / 6) * r + 0.5) * r + 1.0) * r + 1.0
     return simd.times_power_of_two(series, n)
+
+
+@inline
+def power_of_two(x: Tile) -> Tile:
+    """For x within 250 of zero. The polynomial was fitted for the least largest relative error, which is 1e-7."""
+    n = simd.nearest(x)
+    r = x - n
+    series = ((((r * 1.32647424e-3 + 9.67151765e-3) * r + 5.55073358e-2) * r + 0.240222424) * r + 0.693147004) * r + 1.0
+    return simd.times_power_of_two(series, n)
+
+
+@inline
+def exp_below_one(x: Tile) -> Tile:
+    """A quicker `exp` for x up to zero. It has fewer right digits only where the result is far below one."""
+    return power_of_two(simd.clamp(x * LOG2_E, -160.0, math.inf))
 
 
 @inline
@@ -36,6 +53,28 @@ def log(x: Tile) -> Tile:
 @inline
 def sigmoid(x: Tile) -> Tile:
     return 1.0 / (1.0 + exp(0.0 - x))
+
+
+@inline
+def silu(x: Tile) -> Tile:
+    return x / (1.0 + power_of_two(simd.clamp(x * -LOG2_E, -160.0, 160.0)))
+
+
+@inline
+def gelu(x: Tile) -> Tile:
+    """The normal distribution's tail beyond |x| is a power of two, of a polynomial that was fitted to within 4e-8."""
+    a = simd.absolute(x)
+    high = ((a * -1.41482107e-6 + 2.32409588e-5) * a - 1.14277113e-4) * a - 2.97225253e-4
+    exponent = ((((high * a + 7.2522559e-3) * a - 5.26100177e-2) * a - 0.45917725) * a - 1.1511079) * a - 1.0
+    tail = power_of_two(simd.clamp(exponent, -160.0, math.inf))
+    return x * simd.if_negative(x, tail, 1.0 - tail)
+
+
+@inline
+def gelu_tanh(x: Tile) -> Tile:
+    """(1 + tanh(y)) / 2 is the sigmoid of 2 * y."""
+    exponent = (x * x * (0.044715 * _TANH_FACTOR) + _TANH_FACTOR) * x
+    return x / (1.0 + power_of_two(simd.clamp(exponent, -160.0, 160.0)))
 
 
 @inline

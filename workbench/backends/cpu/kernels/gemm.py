@@ -38,7 +38,7 @@ def gemm(rows: int, vectors: int, kind: int) -> Body:
 
     16-bit float weights take half the room, but their bias is still float32.
     """
-    floats = kind not in (simd.INT16, simd.UINT8)
+    floats = kind not in (simd.INT16, simd.UINT8, simd.UINT8_PAIRS)
     cache_lines = -(-vectors * VECTOR // CACHE_LINE)
     row_bytes = vectors * VECTOR // (2 if kind in (simd.FLOAT16, simd.BFLOAT16) else 1)
 

@@ -4,7 +4,7 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit.compiler import kernel
 from workbench.backends.cpu.jit.params import Params
-from workbench.backends.cpu.kernels.copy import PlaneKernel, PlaneParams
+from workbench.backends.cpu.kernels.planes import PlaneKernel, PlaneParams
 from workbench.backends.cpu.simd import INT16
 
 

@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench import ops
 from workbench.backends.axes import AxisLayout, as_stored, axes_innermost, axes_outermost, working_axes
-from workbench.backends.builder import ceil_div
+from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.jit.compiler import Kernel
 from workbench.backends.cpu.kernels import axes as kernels
+from workbench.backends.cpu.kernels import rows
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.memory import View
 from workbench.backends.movement import alone, in_order, repeat, reshaped, taken
 from workbench.graph.graph import Node, Op
+from workbench.ops.fused import ReduceSquares
+from workbench.passes.patterns import with_constant
 from workbench.tensors.types import Array
+
+_TILES_AHEAD = 32  # how far a kernel prefetches
 
 
 def _choose_layout(x: View, axes: Sequence[int]) -> AxisLayout:
@@ -31,47 +36,110 @@ def _choose_layout(x: View, axes: Sequence[int]) -> AxisLayout:
     return innermost if innermost.length >= innermost.outer else axes_outermost(x, axes)  # the longer rows
 
 
-def _along(builder: CpuStepBuilder, node: Node, x: View, kernel: Kernel, mean: bool, **numbers: Any) -> View:
-    axes = working_axes(node)
-    layout = _choose_layout(x, axes)
+class _Work(NamedTuple):
+    """What is done along an axis: by one kernel or, for many short rows, by another. `numbers` are their parameters."""
+
+    name: str
+    any_axis: Kernel
+    short_rows: Kernel
+    numbers: dict[str, Any]
+
+
+def _has_short_rows(layout: AxisLayout) -> bool:
+    return layout.inner == 1 and layout.length <= rows.LONGEST and layout.outer > 1
+
+
+def _along(builder: CpuStepBuilder, nodes: Sequence[Node], x: View, layout: AxisLayout, work: _Work) -> View:
+    node = nodes[0]
+    x = in_order(builder, x, layout.order, [node])
+    reduced = working_axes(node) if isinstance(node.op, ops.Reduce) else ()
+    shape = tuple(1 if axis in reduced else size for axis, size in enumerate(x.shape))
+    target = builder.memory.allocate(shape, x.dtype, layout.order, nodes[-1].output.name)
+    launch = _launch_rows if _has_short_rows(layout) else _launch_lines
+    builder.add(work.name, launch(builder, x, target, layout, work), target, nodes)
+    return target
+
+
+def _launch_rows(builder: CpuStepBuilder, x: View, target: View, layout: AxisLayout, work: _Work) -> Launch:
+    total = layout.outer
+    batch = round_up(builder.batch(total, 2 * max(layout.length, 2 * LANES) * FLOAT), rows.ROWS)
+    bound = rows.along_rows(
+        rows=work.short_rows(length=layout.length, **work.numbers),
+        source=x,
+        target=target,
+        source_row=x.nbytes // total,
+        target_row=target.nbytes // total,
+        batch=batch,
+        total=total,
+    )
+    return Launch(bound, ceil_div(total, batch))
+
+
+def _launch_lines(builder: CpuStepBuilder, x: View, target: View, layout: AxisLayout, work: _Work) -> Launch:
     length = layout.length
     inner = layout.inner
-    x = in_order(builder, x, layout.order, [node])
-    reduces = isinstance(node.op, ops.Reduce)
-    shape = tuple(1 if reduces and axis in axes else size for axis, size in enumerate(x.shape))
-    target = builder.memory.allocate(shape, x.dtype, layout.order, node.output.name)
     if inner == 1:
         walk = {"loads": ceil_div(length, kernels.WIDTH), "stride": kernels.WIDTH * FLOAT, "shrink": kernels.WIDTH}
     else:
         walk = {"loads": length, "stride": inner * FLOAT, "shrink": 0}
-    line = kernel(**{"factor": 1 / length if mean else 1, **walk, **numbers})
     pieces = ceil_div(inner, kernels.WIDTH)
+    # A short line is followed by its neighbour in the next piece.
+    ahead = 2 * kernels.WIDTH * FLOAT if length <= _TILES_AHEAD and pieces > 1 else _TILES_AHEAD * walk["stride"]
     total = layout.outer * pieces
     batch = builder.batch(total, 2 * x.nbytes // total)
-    sizes = {"length": length, "inner": inner, "target_length": 1 if reduces else length, "pieces": pieces}
-    bound = kernels.along_axis(source=x, target=target, line=line, batch=batch, total=total, **sizes)
-    builder.add(kernel.name.rstrip("_01"), Launch(bound, ceil_div(total, batch)), target, [node])
-    return target
+    bound = kernels.along_axis(
+        source=x,
+        target=target,
+        line=work.any_axis(ahead=ahead, **walk, **work.numbers),
+        length=length,
+        inner=inner,
+        target_length=target.size // (layout.outer * inner),
+        pieces=pieces,
+        batch=batch,
+        total=total,
+    )
+    return Launch(bound, ceil_div(total, batch))
 
 
 def _reduce(builder: CpuStepBuilder, node: Node, x: View) -> None:
     op = node.op
-    if isinstance(op, ops.ReduceSum | ops.ReduceMean):
-        result = _along(builder, node, x, kernels.reduce_sum, mean=isinstance(op, ops.ReduceMean))
-    else:
+    layout = _choose_layout(x, working_axes(node))
+    if isinstance(op, ops.ReduceMax | ops.ReduceMin):
         sign = 1 if isinstance(op, ops.ReduceMax) else -1
-        result = _along(builder, node, x, kernels.reduce_extreme, mean=False, factor=sign)
+        work = _Work("reduce_extreme", kernels.reduce_extreme, rows.reduce_extreme_rows, {"factor": sign})
+    else:
+        squares = isinstance(op, ReduceSquares)
+        is_mean = op.mean if isinstance(op, ReduceSquares) else isinstance(op, ops.ReduceMean)
+        factor = 1 / layout.length if is_mean else 1
+        work = _Work("reduce_sum", kernels.reduce_sum(squares), rows.reduce_sum_rows(squares), {"factor": factor})
+    result = _along(builder, [node], x, layout, work)
     builder.memory[node.output] = reshaped(builder, result, node.output.sizes, [node])
 
 
 def _softmax(builder: CpuStepBuilder, node: Node, x: View) -> None:
-    kernel = kernels.softmax(isinstance(node.op, ops.LogSoftmax))
-    builder.memory[node.output] = _along(builder, node, x, kernel, mean=False)
+    logarithm = isinstance(node.op, ops.LogSoftmax)
+    work = _Work("softmax", kernels.softmax(logarithm), rows.softmax_rows(logarithm), {})
+    builder.memory[node.output] = _along(builder, [node], x, _choose_layout(x, working_axes(node)), work)
 
 
-def _normalize(builder: CpuStepBuilder, node: Node, x: View) -> None:
+def _normalize(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
+    """A layer norm's scale and shift are its epilogue, if its rows are short."""
+    node = nodes[0]
     assert isinstance(node.op, ops.Normalize)
-    builder.memory[node.output] = _along(builder, node, x, kernels.normalize, mean=True, epsilon=node.op.epsilon)
+    x = builder.memory[node.inputs[0]]
+    axes = working_axes(node)
+    layout = _choose_layout(x, axes)
+    numbers: dict[str, Any] = {"factor": 1 / layout.length, "epsilon": node.op.epsilon}
+    used = 1
+    for field, kind in (("scale", ops.Mul), ("shift", ops.Add)):
+        if used < len(nodes) and isinstance(nodes[used].op, kind) and _has_short_rows(layout) and len(axes) == 1:
+            pair = with_constant(nodes[used])
+            if pair is not None and pair[1].type.size == layout.length and pair[1].sizes[-1:] == (layout.length,):
+                numbers[field] = builder.memory[pair[1]]
+                used += 1
+    work = _Work("normalize", kernels.normalize, rows.normalize_rows, numbers)
+    builder.memory[nodes[used - 1].output] = _along(builder, nodes[:used], x, layout, work)
+    return used
 
 
 def _resize(builder: CpuStepBuilder, node: Node, x: View) -> None:
@@ -103,7 +171,8 @@ def _resampled(builder: CpuStepBuilder, node: Node, x: View, axis: int, indices:
     total = target.size // inner
     batch = builder.batch(total, max(inner, LANES) * FLOAT * taps)
     sizes = {"taps": taps, "length": x.shape[axis], "count": count, "inner": inner, "batch": batch, "total": total}
-    bound = kernels.resample(
+    kernel = kernels.resample if inner > 2 else kernels.resample_narrow
+    bound = kernel(
         source=x,
         target=target,
         offsets=indices * inner * FLOAT,
@@ -115,8 +184,8 @@ def _resampled(builder: CpuStepBuilder, node: Node, x: View, axis: int, indices:
 
 
 EMITTERS: dict[type[Op], Callable[[CpuStepBuilder, Sequence[Node]], int]] = {
-    **dict.fromkeys((ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin), alone(_reduce)),
+    **dict.fromkeys((ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ReduceSquares), alone(_reduce)),
     ops.AlongAxis: alone(_softmax),
-    ops.Normalize: alone(_normalize),
+    ops.Normalize: _normalize,
     ops.Resize: alone(_resize),
 }

@@ -7,7 +7,6 @@ import numpy as np
 
 from workbench import ops
 from workbench.backends.convolutions import POINTWISE, Weights, as_image, image_shape, planar, weights_of
-from workbench.backends.cpu.encodings import Strides
 from workbench.backends.cpu.fusion.chains import Link, cut_into_chains
 from workbench.backends.cpu.fusion.epilogue import match_program
 from workbench.backends.cpu.fusion.patterns import LAYER_CHAIN, PROLOGUE, is_window
@@ -55,7 +54,7 @@ def emit_layers(builder: CpuStepBuilder, nodes: Sequence[Node], prologue: Link |
 
     source = as_image(builder.memory[nodes[0].inputs[0]])
     leader = None
-    for chain in cut_into_chains(links, Strides.of(source), builder.threads):
+    for chain in cut_into_chains(links, source, builder.threads):
         members = [node for link in chain.links for node in link.nodes]
         if leader is not None and chain.missed is not None:
             builder.missed(LAYER_CHAIN, leader, members[0], chain.missed)

@@ -8,7 +8,15 @@ from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.isa import FLOAT, LANES, VECTOR
 from workbench.backends.cpu.jit.params import BoundKernel
-from workbench.backends.cpu.kernels.elementwise import ROWS, PackedInstruction, elementwise, interpret
+from workbench.backends.cpu.kernels.elementwise import (
+    ACTIVATIONS,
+    TILE_VECTORS,
+    WIDE,
+    PackedInstruction,
+    apply_activation,
+    elementwise,
+    interpret,
+)
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.instructions import ELEMENTWISE, Instruction, instructions_of, merged
 from workbench.backends.memory import View
@@ -18,7 +26,7 @@ from workbench.graph.graph import Node
 from workbench.tensors import layout
 
 
-def bind_program(program: Sequence[Instruction]) -> BoundKernel:
+def bind_program(program: Sequence[Instruction], channels: int) -> BoundKernel:
     """The operands must be views of [images, pixels, channels], whose channels are adjacent or broadcast."""
     packed = []
     for instruction in program:
@@ -29,7 +37,11 @@ def bind_program(program: Sequence[Instruction]) -> BoundKernel:
             )
             fields |= {"operand": x, "image_stride": image, "pixel_stride": pixel, "channel_stride": channel}
         packed.append(PackedInstruction(**fields))
-    kernel = interpret(any(instruction.opcode.is_dear for instruction in program))
+    if len(program) == 1 and program[0].opcode in ACTIVATIONS:
+        kernel = apply_activation(program[0].opcode)
+    else:
+        fills_wide_tiles = channels >= 0.7 * round_up(channels, WIDE * LANES)
+        kernel = interpret(any(each.opcode.is_dear for each in program), WIDE if fills_wide_tiles else 1)
     return kernel(instructions=packed, count=len(packed))
 
 
@@ -94,20 +106,21 @@ def _launch(
     """The kernel sees the three loops as images, pixels and channels."""
     leftover = 0
     *outer, (count, *strides) = loops
-    # A register tile is several pixels by one vector. To fill it, a long innermost loop is cut into pixels of a vector.
-    long_enough = 16 * ROWS * LANES if outer else 2 * LANES
+    # Tasks are made of whole pixels, and a tile has several. So a long innermost loop is cut into pixels of one tile.
+    width = WIDE * LANES
+    long_enough = 32 * width if outer else 2 * width
     if len(outer) < 2 and count > long_enough:
-        vectors, leftover = divmod(count, LANES)
-        loops = [*outer, (vectors, *(stride * LANES for stride in strides)), (LANES, *strides)]
+        pieces, leftover = divmod(count, width)
+        loops = [*outer, (pieces, *(stride * width for stride in strides)), (width, *strides)]
     while len(loops) < 3:
         loops = [(1, *(0 for _ in strides)), *loops]
     (images, pixels, channels), target_strides, *operand_strides = zip(*loops, strict=True)
     for (at, x), steps in zip(operands.items(), operand_strides, strict=True):
         program[at] = replace(program[at], operand=x.restrided((images, pixels, channels), steps))
     effort = max(channels * FLOAT, VECTOR) * sum(instruction.opcode.cost for instruction in program)
-    chunk = min(pixels, round_up(builder.batch(images * pixels, effort), ROWS))
+    chunk = min(pixels, round_up(builder.batch(images * pixels, effort), TILE_VECTORS))
     bound = elementwise(
-        program=bind_program(program),
+        program=bind_program(program, channels),
         target=target,
         image_stride=target_strides[0],
         pixel_stride=target_strides[1],

@@ -13,11 +13,11 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.encodings import Encoding
 from workbench.backends.cpu.fusion.epilogue import AsPixels
 from workbench.backends.cpu.fusion.patterns import EPILOGUE
-from workbench.backends.cpu.isa import VNNI
+from workbench.backends.cpu.isa import BYTE_PAIRS, VNNI
 from workbench.backends.cpu.kernels.requantize import TO_REAL
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.cpu.requantization import MODES, Requantization, rescaling
-from workbench.backends.cpu.tiling.algorithm import choose_algorithm
+from workbench.backends.cpu.tiling.algorithm import choose_algorithm, quickest
 from workbench.backends.cpu.tiling.layers import Depthwise, Epilogue, GemmConv, Layer, Requantized
 from workbench.graph.graph import Node
 from workbench.ops.integer import WHOLE_REACH, IntegerPair, IntegerProduct, Requantize
@@ -41,7 +41,7 @@ def integer_product(builder: CpuStepBuilder, nodes: Sequence[Node], geometry: Ge
 
     weights = Weights((constant.key, op.weight_zeros, op.axis), load)
     inner = _summing_layer(geometry, node, weights, builder.options)
-    if inner.reads.kind == simd.UINT8:  # the zero point is still in the inputs, so its share comes off the bias
+    if inner.reads.stored_kind == simd.UINT8:  # the zero point is still in the inputs, so its share comes off the bias
         totals = load()[0].sum((1, 2, 3), np.int64)
         bias = bias - (op.zero - inner.reads.shift) * totals
     layer = replace(Requantized.around(inner, _requantization(ending, inner, bias)), epilogue=Epilogue([ending]))
@@ -78,14 +78,28 @@ def _summing_layer(geometry: GemmConv, node: Node, weights: Weights, options: Op
     # VNNI multiplies unsigned bytes by signed ones, so the weights must be centred on their type's middle.
     shift = 0 if dtype.kind == "u" else -128
     middle = 128 if weight_dtype.kind == "u" else 0
-    if VNNI and dtype.itemsize == 1 and set(op.weight_zeros) == {middle} and 0 <= op.zero - shift <= 255:
-        return replace(geometry, weights=weights, reads=Encoding(simd.UINT8, shift, (op.zero - shift) * 0x01010101))
+    takes_bytes = dtype.itemsize == 1 and set(op.weight_zeros) == {middle} and 0 <= op.zero - shift <= 255
+    zeros = (op.zero - shift) * 0x01010101
+    if VNNI and takes_bytes:
+        return replace(geometry, weights=weights, reads=Encoding(simd.UINT8, shift, zeros))
 
     direct = replace(geometry, weights=weights, reads=Encoding(simd.INT16, op.zero))
     weight_reach = max(_reach(weight_dtype, zero) for zero in set(op.weight_zeros))
     largest_sum = math.prod(direct.window.kernel) * direct.depth * reach * weight_reach
     fits_winograd = 4 * largest_sum < 2**31  # whose weights come times 4
-    return choose_algorithm(direct) if options.winograd and fits_winograd else direct
+    in_words = choose_algorithm(direct) if options.winograd and fits_winograd else direct
+    in_pairs = replace(geometry, weights=weights, reads=Encoding(simd.UINT8_PAIRS, shift, zeros))
+    if BYTE_PAIRS and takes_bytes and _pairs_cannot_saturate(in_pairs, weights.load()[0]):
+        return quickest([in_words, in_pairs])
+    return in_words
+
+
+def _pairs_cannot_saturate(layer: GemmConv, filters: Array) -> bool:
+    """`pmaddubsw` adds the products of two neighbours in 16 bits. With inputs up to 255, weights of 128 in all fit."""
+    taps_last = np.abs(filters.astype(np.int16)).transpose(0, 2, 3, 1)
+    runs = taps_last.reshape(-1, layer.adjacent_taps * filters.shape[1])
+    pairs = np.pad(runs, ((0, 0), (0, runs.shape[1] % 2))).reshape(-1, 2)
+    return bool((pairs[:, 0] + pairs[:, 1]).max(initial=0) <= 128)
 
 
 def _reach(dtype: DType, zero: int) -> int:

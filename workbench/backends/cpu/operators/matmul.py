@@ -7,13 +7,13 @@ from dataclasses import replace
 from workbench import ops
 from workbench.backends.builder import ceil_div
 from workbench.backends.convolutions import POINTWISE, matrix_weights
-from workbench.backends.cpu.encodings import Strides
+from workbench.backends.cpu.fusion.chains import Link, cut_into_chains
+from workbench.backends.cpu.fusion.patterns import LAYER_CHAIN, is_dense_layer
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
 from workbench.backends.cpu.operators.integer_layers import integer_product
 from workbench.backends.cpu.operators.layers import fuse_epilogue, with_bfloat16_dots
 from workbench.backends.cpu.operators.strips import launch_chain
-from workbench.backends.cpu.tiling.layers import GemmConv, Layer
-from workbench.backends.cpu.tiling.strips import choose_tiling
+from workbench.backends.cpu.tiling.layers import GemmConv
 from workbench.backends.matrices import constant_matrix, matmul_bias, matmul_shape
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order, reshaped
@@ -22,9 +22,23 @@ from workbench.tensors.types import FLOAT32
 
 
 def emit_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
+    """Products by constant matrices that follow one another, as in a transformer's MLP, may be one layer chain."""
+    first = nodes[0]
+    shape = matmul_shape(first)
+    links = [_link(builder, nodes)]
+    used = len(links[0].nodes)
+    while used < len(nodes) and is_dense_layer(first) and is_dense_layer(nodes[used]):
+        links.append(_link(builder, nodes[used:]))
+        used += len(links[-1].nodes)
+    left = builder.memory[first.inputs[0]].broadcast(shape.left)
+    return _emit_rows(builder, links, left, images=1 if constant_matrix(first) else shape.matrices)
+
+
+def _link(builder: CpuStepBuilder, nodes: Sequence[Node]) -> Link:
+    """The layer for the product at the start of `nodes`, with its bias and its epilogue."""
     node = nodes[0]
     assert isinstance(node.op, ops.MatMul)
-    a, b = node.inputs
+    b = node.inputs[1]
     shape = matmul_shape(node)
     length = shape.length
     filters = shape.filters
@@ -44,8 +58,7 @@ def emit_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
         right = reshaped(builder, builder.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
         panels = _pack_in_a_step(builder, right.broadcast(shape.right), layer.channel_tile, head)
         layer = replace(layer, weights=panels)
-    left = builder.memory[a].broadcast(shape.left)
-    return _emit_rows(builder, [*head, *epilogue.nodes], left, layer, images)
+    return Link(layer, [*head, *epilogue.nodes])
 
 
 def emit_integer_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
@@ -54,20 +67,28 @@ def emit_integer_matmul(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     rows = a.type.size // length
     geometry = GemmConv(length, (rows, 1, filters), POINTWISE, None)
     layer = integer_product(builder, nodes, geometry, lambda x: x.reshaped((1, rows, filters)))
-    return _emit_rows(builder, [nodes[0], *layer.epilogue.nodes], builder.memory[a], layer, 1)
+    return _emit_rows(builder, [Link(layer, [nodes[0], *layer.epilogue.nodes])], builder.memory[a], images=1)
 
 
-def _emit_rows(builder: CpuStepBuilder, nodes: Sequence[Node], left: View, layer: Layer, images: int) -> int:
-    """The step itself. The left matrix is copied first, unless each of its rows lies in a row of memory."""
+def _emit_rows(builder: CpuStepBuilder, links: Sequence[Link], left: View, images: int) -> int:
+    """The steps themselves. The left matrix is copied first, unless each of its rows lies in a row of memory."""
+    layer, nodes = links[0]
     shape = (images, layer.shape[0], 1, layer.depth)
     source = left.reshaped(shape)
     if source is None or (layer.depth > 1 and source.strides[3] != left.dtype.itemsize):
         source = reshaped(builder, in_order(builder, left, None, nodes[:1]), shape, nodes[:1])
-    target = builder.memory.place(nodes[-1].output)
-    image = reshaped(builder, target, (images, *layer.shape), nodes[:1])
-    tiling = choose_tiling([layer], shape, Strides.of(source), builder.threads)
-    builder.add("matmul", launch_chain(tiling, builder.memory, source, image), target, nodes)
-    return len(nodes)
+    leader = None
+    for chain in cut_into_chains(links, source, builder.threads):
+        members = [node for link in chain.links for node in link.nodes]
+        if leader is not None and chain.missed is not None:
+            builder.missed(LAYER_CHAIN, leader, members[0], chain.missed)
+        target = builder.memory.place(members[-1].output)
+        image = reshaped(builder, target, (images, *chain.links[-1].layer.shape), members[:1])
+        launch = launch_chain(chain.tiling, builder.memory, source, image)
+        builder.add("+".join("matmul" for _ in chain.links), launch, target, members)
+        source = image
+        leader = members[-1]
+    return sum(len(link.nodes) for link in links)
 
 
 def _pack_in_a_step(builder: CpuStepBuilder, matrices: View, width: int, nodes: Sequence[Node]) -> View:

@@ -9,12 +9,12 @@ from workbench.backends.cpu import simd
 from workbench.backends.cpu.encodings import HALF_KINDS, Strides
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, LANES, VECTOR
 from workbench.backends.cpu.jit.params import BoundKernel, NotFiniteFlag
-from workbench.backends.cpu.kernels.copy import copy_plane
 from workbench.backends.cpu.kernels.depthwise import depthwise
 from workbench.backends.cpu.kernels.gemm import gemm, gemm_stage
 from workbench.backends.cpu.kernels.input_copy import copy_input, round_to_bfloat16
 from workbench.backends.cpu.kernels.requantize import requantize_stage
 from workbench.backends.cpu.kernels.winograd import winograd
+from workbench.backends.cpu.operators.planes import Loop, plane_copy
 from workbench.backends.cpu.tiling.cost import layer_cycles
 from workbench.backends.cpu.tiling.layers import (
     Depthwise,
@@ -57,10 +57,13 @@ def bind_stage(layer: Layer, source: Strides, target: Strides, rows: int, weight
 
 
 def _input_copy(layer: InputCopy, source: Strides, target: Strides) -> BoundKernel:
-    kernel = round_to_bfloat16 if isinstance(layer, RoundToBfloat16) else copy_plane(layer.reads.itemsize)
-    plane = kernel(
-        source_row=source.pixel, source_item=source.channel, target_row=target.pixel, target_item=target.channel
-    )
+    if isinstance(layer, RoundToBfloat16):
+        plane = round_to_bfloat16(
+            source_row=source.pixel, source_item=source.channel, target_row=target.pixel, target_item=target.channel
+        )
+    else:
+        pixels = Loop(layer.shape[1], source.pixel, target.pixel)
+        plane = plane_copy(layer.reads.itemsize, pixels, Loop(layer.depth, source.channel, target.channel))
     return copy_input(plane=plane, source_row=source.row, target_row=target.row, width=layer.shape[1])
 
 
@@ -91,6 +94,7 @@ def _depthwise(layer: Depthwise, source: Strides, target: Strides) -> BoundKerne
         residual_pixel=layer.residual_pixel,
         residual_row=layer.residual_row,
         width=layer.shape[1],
+        far=target.far,
         **layer.epilogue.activation._asdict(),
     )
 

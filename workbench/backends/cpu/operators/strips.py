@@ -53,9 +53,10 @@ def _launch_strips(tiling: Tiling, memory: Memory, source: View, target: View) -
         weights = packed_weights(layer, memory)
         bound = bind_stage(layer, reads, writes, min(rows, layer.shape[0]), weights)
         workspace_bytes = max(workspace_bytes, bound.scratch_bytes)
+        program = layer.epilogue.program
         stage = Stage(
             kernel=bound.kernel,
-            epilogue=bind_program(layer.epilogue.program) if layer.epilogue.program else None,
+            epilogue=bind_program(program, part_channels or layer.shape[2]) if program else None,
             stride=layer.window.strides[0],
             pad=layer.pads[0],
             span=layer.window.spans[0],

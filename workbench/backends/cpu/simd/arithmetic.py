@@ -16,6 +16,7 @@ from workbench.backends.cpu.simd.tiles import F32, FLOATS, I32, INTEGERS, Cells,
 __all__ = [
     "absolute",
     "clamp",
+    "deinterleave",
     "even_lanes",
     "exponent_of",
     "fill",
@@ -29,6 +30,7 @@ __all__ = [
     "nearest",
     "sqrt",
     "sum_lanes",
+    "sum_rows",
     "times_power_of_two",
     "transpose",
 ]
@@ -206,6 +208,12 @@ def sum_lanes(e: Emitter, x: Cells) -> Cells:
     return _across(e, e.fadd, x)
 
 
+@primitive(lambda x: TileType(1, x.cols))
+def sum_rows(e: Emitter, x: Cells) -> Cells:
+    """One row, which is the sum of all."""
+    return [[reduce(e.fadd, column) for column in zip(*x, strict=True)]]
+
+
 @primitive(_broadcast)
 def max_lanes(e: Emitter, x: Cells) -> Cells:
     """Every lane gets the maximum of its row."""
@@ -241,3 +249,17 @@ def interleave(e: Emitter, x: Cells) -> Cells:
             cell = e.shuffle(cell, other, [LANES + at if row == r else lane for lane, (at, row) in enumerate(places)])
         result.append(cell)
     return [result]
+
+
+@primitive(lambda x: TileType(x.cols, 1))
+def deinterleave(e: Emitter, x: Cells) -> Cells:
+    """The inverse of `interleave`."""
+    (row,) = x
+    result = []
+    for first in range(len(row)):
+        cell = row[0]
+        for c, other in enumerate(row):
+            places = (divmod(first + lane * len(row), LANES) for lane in range(LANES))
+            cell = e.shuffle(cell, other, [LANES + at if col == c else lane for lane, (col, at) in enumerate(places)])
+        result.append([cell])
+    return result

@@ -1,6 +1,6 @@
 """Dot products of small numbers within each 32-bit lane; for integers, by the best instruction that is exact.
 
-x86's `pmaddubsw`, which other runtimes use where there is no VNNI, is not among them: its sums saturate at 16 bits.
+The sums of x86's `pmaddubsw` saturate at 16 bits, so it serves only for weights that cannot make them so large.
 """
 
 from functools import reduce
@@ -8,9 +8,10 @@ from functools import reduce
 from llvmlite import ir
 
 from workbench.backends.cpu.isa import LANES, VNNI, X86
-from workbench.backends.cpu.simd.kinds import BFLOAT16_PAIRS, INT16
+from workbench.backends.cpu.simd.kinds import BFLOAT16_PAIRS, INT16, UINT8_PAIRS
 from workbench.backends.cpu.simd.tiles import FLOATS, I8, I16, I32, INTEGERS, Emitter, Ir
 
+_PMADDUBSW = {16: "avx512.pmaddubs.w.512", 8: "avx2.pmadd.ub.sw"}
 _PMADDWD = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}
 
 
@@ -33,6 +34,9 @@ def add_dot_products(e: Emitter, kind: int, a: Ir, b: Ir, sums: Ir) -> Ir:
     sums = e.bitcast(sums, INTEGERS)
     if kind == INT16 and X86:  # where there is VNNI, LLVM fuses this with the addition
         sums = e.add(sums, e.function(f"llvm.x86.{_PMADDWD[LANES]}", INTEGERS, a, b))
+    elif kind == UINT8_PAIRS:
+        pairs = e.function(f"llvm.x86.{_PMADDUBSW[LANES]}", ir.VectorType(I16, 2 * LANES), a, b)
+        sums = e.add(sums, e.function(f"llvm.x86.{_PMADDWD[LANES]}", INTEGERS, pairs, e.splat(I16(1), 2 * LANES)))
     elif kind != INT16 and VNNI:
         sums = e.function(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", INTEGERS, sums, a, b)
     else:

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from workbench.backends.cpu.isa import X86
+from workbench.backends.cpu.simd.kinds import FLOAT32, INT8, INT32, INT64, UINT8
 from workbench.backends.cpu.simd.tiles import I8, I32, I64, Emitter, Ir, primitive
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "call",
     "copy_bytes",
     "invoke",
+    "numbers_at",
     "pause",
     "read",
     "record_at",
@@ -34,6 +36,15 @@ def read(e: Emitter, table: Ir, index: Ir) -> Ir:
 @primitive(types.void)
 def write(e: Emitter, table: Ir, index: Ir, value: Ir) -> None:
     e.store(value, e.pointer(table, I64, index), align=1)
+
+
+_NUMBERS = {FLOAT32: types.float32, INT32: types.int32, INT64: types.int64, INT8: types.int8, UINT8: types.uint8}
+
+
+@primitive(lambda address, kind: types.CPointer(_NUMBERS[kind]))
+def numbers_at(e: Emitter, address: Ir, KIND: int) -> Ir:
+    """The memory at `address`, to be indexed like a list of numbers of this kind."""
+    return e.pointer(address, e.context.get_value_type(_NUMBERS[KIND]))
 
 
 @primitive(types.void)

@@ -9,7 +9,7 @@ from numba import types
 
 from workbench.backends.cpu.isa import LANES, X86, has
 from workbench.backends.cpu.simd.dots import add_dot_products
-from workbench.backends.cpu.simd.kinds import BFLOAT16, BFLOAT16_PAIRS, FLOAT16, INT16, UINT8
+from workbench.backends.cpu.simd.kinds import BFLOAT16, BFLOAT16_PAIRS, FLOAT16, INT16, UINT8, UINT8_PAIRS
 from workbench.backends.cpu.simd.tiles import (
     F32,
     FLOATS,
@@ -29,6 +29,7 @@ __all__ = [
     "add_outer",
     "add_sliding",
     "broadcast",
+    "first_lanes",
     "load",
     "load_first",
     "looked_up",
@@ -38,6 +39,8 @@ __all__ = [
     "strided",
     "strided_up_to",
 ]
+
+_DOT_PRODUCTS = (INT16, UINT8, UINT8_PAIRS, BFLOAT16_PAIRS)
 
 
 def _rows(where: Any) -> list[Ir]:
@@ -154,6 +157,13 @@ def load_first(e: Emitter, where: Any, COLS: int, count: Ir, rest: Ir) -> Cells:
     return _whole_or_masked(e, count, COLS, lambda: _load(e, where, COLS), masked)
 
 
+@primitive(lambda tile, count: tile)
+def first_lanes(e: Emitter, x: Cells, count: Ir) -> Cells:
+    """The tile with zeros in all but the first `count` numbers of each row."""
+    masks = lane_masks(e, count, len(x[0]))
+    return [[e.select(mask, cell, FLOATS(None)) for mask, cell in zip(masks, row, strict=True)] for row in x]
+
+
 @primitive(_tile_at)
 def broadcast(e: Emitter, where: Any) -> Cells:
     """One vector a row, filled with the number at that row's address."""
@@ -197,13 +207,13 @@ def prefetch(e: Emitter, where: Any, LINES: int, LEVEL: int) -> None:
 def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir, KIND: int) -> Cells:
     """The heart of a matrix product: sums[r, c] + (number k of row r) * (vector c at `weights`).
 
-    With a KIND of INT16, or UINT8 against int8 weights, each four bytes hold several numbers whose products are added
-    up, and the tile holds the bits of int32 sums; BFLOAT16_PAIRS is alike, with float32 sums.
+    With a KIND of INT16, or UINT8 or UINT8_PAIRS against int8 weights, each four bytes hold several numbers whose
+    products are added up, and the tile holds the bits of int32 sums; BFLOAT16_PAIRS is alike, with float32 sums.
     With FLOAT16 or BFLOAT16 only the weights are of that kind.
     """
     right = _weights(e, weights, len(sums[0]), KIND)
     result = []
-    add = partial(add_dot_products, e, KIND) if KIND in (INT16, UINT8, BFLOAT16_PAIRS) else e.multiply_add
+    add = partial(add_dot_products, e, KIND) if KIND in _DOT_PRODUCTS else e.multiply_add
     for address, row in zip(_rows(where), sums, strict=True):
         left = e.splat(e.load(e.pointer(address, F32, k), align=1))
         result.append([add(left, weight, cell) for weight, cell in zip(right, row, strict=True)])

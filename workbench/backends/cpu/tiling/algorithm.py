@@ -1,6 +1,7 @@
 """Whether a 3x3 convolution is computed the direct way or by Winograd, and with which size of patch."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,12 @@ WINOGRAD_HANDICAP = 1.1  # it rounds more, so it must be clearly quicker
 
 def choose_algorithm(direct: GemmConv) -> Layer:
     """The direct layer, or the Winograd layer that is quicker by the cost model."""
-    return min([direct, *_winograd_forms(direct)], key=_cycles)
+    return quickest([direct, *_winograd_forms(direct)])
+
+
+def quickest(layers: Sequence[Layer]) -> Layer:
+    """Of several ways to compute the same."""
+    return min(layers, key=_cycles)
 
 
 def _winograd_forms(direct: GemmConv) -> list[WinogradConv]:

@@ -1,0 +1,129 @@
+"""Rewrites for this backend's kernels: nodes that they run better together, and nodes that they run better apart."""
+
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from workbench import ops
+from workbench.backends.cpu.isa import LANES
+from workbench.graph.graph import Node, Value
+from workbench.graph.rewriter import Replacement, Rewriter, Rule, rule
+from workbench.ops.fused import ReduceSquares
+from workbench.passes.attention import attention_rule
+from workbench.passes.patterns import made_by
+from workbench.passes.rearrangements import merge_rearrangements
+from workbench.passes.upsampling import convolve_before_enlarging
+from workbench.passes.volumes import convolve_by_slices, pool_by_slices
+from workbench.tensors.types import FLOAT32, INT64
+
+NARROW_GROUP = 2  # input channels; with more, the GEMM microkernel is quicker than one depthwise layer for each
+
+
+def rules() -> list[Rule]:
+    """For one pass over one graph."""
+    return [
+        attention_rule(),
+        merge_rearrangements,
+        convolve_before_enlarging,
+        _activate_before_reshaping,
+        _sum_squares,
+        _expand_power,
+        _widen_indices,
+        convolve_by_slices,
+        pool_by_slices,
+        _scale_channels,
+        _split_narrow_groups,
+    ]
+
+
+def _is_sized_float(x: Value) -> bool:
+    return x.dtype == FLOAT32 and x.type.is_static and x.type.size > 0
+
+
+@rule(ops.Relu, ops.Clip, ops.Gelu, ops.Silu, ops.HardSwish, ops.Sigmoid)
+def _activate_before_reshaping(b: Rewriter, node: Node) -> Replacement:
+    """The activation can then be the convolution's epilogue."""
+    reshape = made_by(node.inputs[0], ops.Reshaping)
+    if reshape is None or made_by(reshape.inputs[0], ops.Conv) is None:
+        return None
+    y, *shape = reshape.inputs
+    return None if b.is_shared(y) or b.is_shared(reshape.output) else b.add(reshape.op, b.add(node.op, y), *shape)
+
+
+@rule(ops.Conv)
+def _scale_channels(b: Rewriter, node: Node) -> Replacement:
+    """A depthwise convolution of one tap is a scale and a shift, which can be the epilogue of the layer before."""
+    op = node.op
+    assert isinstance(op, ops.Conv)
+    x, weights, *bias = node.inputs
+    if not _is_sized_float(x) or x.shape != node.output.shape or not weights.type.size == op.groups == x.sizes[1] > 1:
+        return None
+    if set(op.strides) != {1} or any(map(any, op.window(weights.sizes).pads(x.sizes[2:]))):
+        return None
+    shape = [-1] + [1] * (x.rank - 2)
+    y = b.add(ops.Mul(), x, b.add(ops.Reshape(), weights, shape))
+    return b.add(ops.Add(), y, b.add(ops.Reshape(), bias[0], shape)) if bias else y
+
+
+@rule(ops.ReduceSum, ops.ReduceMean)
+def _sum_squares(b: Rewriter, node: Node) -> Replacement:
+    """The heart of L2, RMS and response norms. The squares need not be stored."""
+    assert isinstance(node.op, ops.Reduce)
+    square = made_by(node.inputs[0], ops.Mul)
+    if square is None or square.inputs[0] is not square.inputs[1] or not _is_sized_float(square.output):
+        return None
+    op = ReduceSquares(node.op.keepdims, mean=isinstance(node.op, ops.ReduceMean))
+    return None if b.is_shared(square.output) else b.add(op, square.inputs[0], *node.inputs[1:])
+
+
+@rule(ops.Pow)
+def _expand_power(b: Rewriter, node: Node) -> Replacement:
+    """A constant power as multiplications and square roots, if it is a small number of quarters."""
+    x, exponent = node.inputs
+    if not _is_sized_float(x) or exponent.constant is None or exponent.type.size != 1 or x.shape != node.output.shape:
+        return None
+    power = float(exponent.constant.array().item())
+    if not 0 < abs(power) <= 4 or 4 * power % 1:
+        return None
+    whole, quarters = divmod(int(4 * abs(power)), 4)
+    factors = [x] * whole
+    if quarters:
+        root = b.add(ops.Sqrt(), x)
+        factors += [root] if quarters >= 2 else []
+        factors += [b.add(ops.Sqrt(), root)] if quarters % 2 else []
+    y = reduce(partial(b.add, ops.Mul()), factors)
+    return y if power > 0 else b.add(ops.Div(), 1, y)
+
+
+@rule(ops.Gather, ops.GatherElements, ops.GatherND)
+def _widen_indices(b: Rewriter, node: Node) -> Replacement:
+    x, indices = node.inputs
+    if indices.dtype != np.int32 or not indices.type.is_static or not x.type.is_static:
+        return None
+    return b.add(node.op, x, b.add(ops.Cast(INT64), indices))
+
+
+@rule(ops.Conv)
+def _split_narrow_groups(b: Rewriter, node: Node) -> Replacement:
+    """A group with few filters leaves most of a vector idle, where a depthwise layer fills it.
+
+    So each filter's first channel is gathered for one depthwise layer, its second for another, and those are added.
+    """
+    op = node.op
+    assert isinstance(op, ops.Conv)
+    x, weights, *bias = node.inputs
+    if op.groups == 1 or not _is_sized_float(x) or any(each.constant is None for each in node.inputs[1:]):
+        return None
+    filters, depth = weights.sizes[:2]
+    group_filters = filters // op.groups
+    if depth > NARROW_GROUP or depth == group_filters == 1 or group_filters > LANES // 2 or x.rank > 4:
+        return None
+    first_channels = np.arange(filters) // group_filters * depth
+    total = None
+    for channel in range(depth):
+        inputs = b.add(ops.Gather(1), x, first_channels + channel)
+        own_weights = b.add(ops.Gather(1), weights, [channel])
+        y = b.add(replace(op, groups=filters), inputs, own_weights, *(bias if channel == 0 else []))
+        total = y if total is None else b.add(ops.Add(), y, total)
+    return total
