@@ -8,7 +8,8 @@ threads, so the child would wait for them for ever.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -59,6 +60,45 @@ def uninterrupted(work: Callable[[], T]) -> T:
         wait([outcome], _WAKE_SECONDS)
     worker.join()
     return outcome.result()
+
+
+def on_threads(work: Callable[[T], object], items: Sequence[T], threads: int) -> None:
+    """Call `work` for each item, on this thread and on `threads - 1` more. None of them outlives the call.
+
+    After an exception or Ctrl-C, the items that have not been started are left.
+    """
+    waiting = deque(items)
+    problems: list[BaseException] = []
+
+    def take_items() -> None:
+        try:
+            while (item := take(waiting)) is not None:
+                work(item)
+        except BaseException as problem:
+            waiting.clear()
+            problems.append(problem)
+
+    started = []
+    try:
+        with suppress(RuntimeError):  # the system allows no more threads
+            for _ in range(threads - 1):
+                thread = threading.Thread(target=take_items, name="workbench-preparing")
+                thread.start()
+                started.append(thread)
+        take_items()
+    finally:
+        waiting.clear()
+        for thread in started:
+            thread.join()
+    if problems:
+        raise problems[0]
+
+
+def take(waiting: deque[T]) -> T | None:
+    """The first item of a queue that several threads share, or None if it is empty."""
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None
 
 
 def import_whole(name: str) -> ModuleType:

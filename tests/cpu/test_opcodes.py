@@ -7,7 +7,7 @@ import pytest
 
 from tests.graphs import assert_close
 from workbench.backends.cpu.executor.command_buffer import CommandBuffer
-from workbench.backends.cpu.kernels.elementwise import PackedInstruction, interpret
+from workbench.backends.cpu.kernels.elementwise import ACTIVATIONS, PackedInstruction, apply_activation, interpret
 from workbench.backends.opcodes import Opcode
 
 A, B = 0.25, 1.5
@@ -46,7 +46,7 @@ FORMULAS = {
 
 def interpreted(opcode, y):
     operand = {"operand": y, "channel_stride": 4} if opcode.arity == 2 else {}
-    kernel = interpret(opcode.is_dear)
+    kernel = interpret(opcode.is_dear, 1)
     instruction = PackedInstruction(opcode=opcode, a=A, b=B, **operand)
     record = CommandBuffer([kernel(instructions=[instruction], count=1).params])
     return kernel, record
@@ -60,6 +60,16 @@ def test_each_opcode_computes_its_formula(opcode, rng):
     kernel, record = interpreted(opcode, y)
     kernel.callable()(record.address, x.ctypes.data, 0, 0, 0, 1, 0, len(x))
     assert_close(x, want.astype(np.float32))
+
+
+@pytest.mark.parametrize("opcode", ACTIVATIONS, ids=lambda opcode: opcode.name)
+def test_a_lone_activation_is_right_to_the_last_digits(opcode):
+    x = np.linspace(-30, 30, 20_001, dtype=np.float32)
+    want = FORMULAS[opcode](x.astype(np.float64))
+    kernel = apply_activation(opcode)
+    record = CommandBuffer([kernel(instructions=[], count=0).params])
+    kernel.callable()(record.address, x.ctypes.data, 0, 0, 0, 1, 0, len(x))
+    np.testing.assert_allclose(x, want, rtol=4e-7, atol=1e-7)
 
 
 def test_an_opcode_with_no_branch_gives_nan_and_not_another_function():

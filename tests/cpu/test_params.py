@@ -8,22 +8,23 @@ from tests.robustness.caps import python
 from workbench import ops
 from workbench.backends.cpu.executor.launch import Launch
 from workbench.backends.cpu.jit.params import NULL, float_bits
-from workbench.backends.cpu.kernels import axes, copy, elementwise, gemm, input_copy, scheduler
+from workbench.backends.cpu.kernels import axes, elementwise, gemm, input_copy, planes, scheduler
 from workbench.backends.opcodes import Opcode
 
 FLOATS = np.zeros(8, np.float32)
 PLANE = {"source_row": 16, "source_item": 4, "target_row": 16, "target_item": 4}
-LINE = axes.reduce_sum(loads=1, stride=4, shrink=0)
+LINE = axes.reduce_extreme(loads=1, stride=4, shrink=0, ahead=0)
 MICROKERNEL = {"sources": [0], "targets": [0], "runs": [0], "run_count": 1, "run_length": 1, "pace": 0}
 AXIS = dict.fromkeys(["length", "inner", "target_length", "pieces", "batch", "total"], 1)
 AXIS |= {"source": FLOATS, "target": FLOATS, "line": LINE}
 
 
 def test_fields_become_words_in_their_order():
-    assert axes.LineParams(shrink=3, stride=np.int32(2), loads=1, epsilon=0.5).words == [
+    assert axes.LineParams(shrink=3, stride=np.int32(2), loads=1, epsilon=0.5, ahead=4).words == [
         1,
         2,
         3,
+        4,
         0x3F800000,
         0x3F000000,
     ]
@@ -32,7 +33,7 @@ def test_fields_become_words_in_their_order():
 
 def test_a_field_that_does_not_exist():
     with pytest.raises(TypeError, match="PlaneParams has no field 'source_rows'"):
-        copy.copy_plane(4)(**PLANE, source_rows=1)
+        planes.copy_items(4)(**PLANE, source_rows=1)
 
 
 @pytest.mark.parametrize("field", AXIS)
@@ -51,8 +52,8 @@ def test_a_field_that_is_missing(field):
         ("length", 1.0, "a whole number"),
         ("length", True, "a whole number"),
         ("length", FLOATS, "a whole number"),
-        ("line", axes.reduce_sum, "a bound kernel"),
-        ("line", copy.copy_plane(4)(**PLANE), r"a bound kernel that takes \(source, target, count\)"),
+        ("line", axes.reduce_extreme, "a bound kernel"),
+        ("line", planes.copy_items(4)(**PLANE), r"a bound kernel that takes \(source, target, count\)"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

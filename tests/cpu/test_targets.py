@@ -18,14 +18,17 @@ NARROW = {
     4: ("nehalem", "+sse4.2"),
 }
 SMALL_RUN = """
-import numba, numpy as np
+import sys, numpy as np
 from tests.graphs import Sketch
 from workbench import ops
-compiled, cfunc = [], numba.cfunc
-numba.cfunc = lambda *args, **options: compiled.append(1) or cfunc(*args, **options)
+from workbench.backends.cpu.jit import helpers, native
+compiled, object_code = [], native.object_code
+native.object_code = lambda *args: compiled.append(1) or object_code(*args)
+helpers.MOST_HELPERS = 0
 s = Sketch()
 y = s.add(ops.Transpose((1, 0)), s.input(3, 5))
 assert np.array_equal(s.session(y).run(s.feed)[0], s.feed["x0"].T)
+assert ("numba" in sys.modules) == bool(compiled)
 print(len(compiled))
 """
 
@@ -116,9 +119,11 @@ def test_an_edit_to_anything_that_is_compiled_in_changes_the_cache_folder(monkey
 def test_the_tile_kernel_compiles_to_vnni(cpu, features, tmp_path):
     code = """
 from workbench.backends.cpu import simd
+from workbench.backends.cpu.jit import native
 from workbench.backends.cpu.kernels.gemm import gemm
 for kind in (simd.UINT8, simd.INT16):
-    print(gemm(6, 2, kind)._compile()[1]._library.get_asm_str())
+    kernel, machine = gemm(6, 2, kind), native.target_machine()
+    print(machine.emit_assembly(native.optimised(kernel.intermediate_code(), kernel.symbol, machine)))
 """
     assembly = python("-c", code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))
     assert "vpdpbusd" in assembly and ("vpdpwssd" in assembly or "vpmaddwd" in assembly)

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import workbench as wb
 from tests.profile.drawn import marks, words
-from workbench.backends.cpu.packing import pack_filters
+from workbench.backends.cpu.packing import fill_panels
 from workbench.tensors.layout import address_of, aligned_empty
 from workbench.views.layout.placement import Placement
 from workbench.views.scene import Rect
@@ -41,7 +41,9 @@ def test_nhwc_and_blocked_layouts_match_numpys_rearrangement():
 
 def test_packed_weights_match_what_the_backend_packs():
     weights, bias = numbered(11, 3, 2, 2), -np.arange(1, 12, dtype=FLOAT)
-    memory, placement = pack_filters(weights, bias, 1, 8).ravel(), Placement.packed(weights.shape, FLOAT, "OIHW", 8)
+    panels = np.empty((-(-len(weights) // 8), 1 + weights[0].size, 8), np.float32)
+    fill_panels(panels[:, 0], panels[:, 1:], weights, bias, 1)
+    memory, placement = panels.ravel(), Placement.packed(weights.shape, FLOAT, "OIHW", 8)
     assert_describes(placement, weights, memory)
     assert [placement.bias_at(4 * int(slot)) for slot in np.flatnonzero(memory < 0)] == list(range(11))
     assert len(placement.span) == memory.nbytes

@@ -12,9 +12,12 @@ import numpy as np
 from workbench.graph.graph import Graph, Node, Value
 from workbench.tensors import layout
 from workbench.tensors.layout import Order, Sizes
+from workbench.tensors.mapping import release_mapped_pages
 from workbench.tensors.types import Array, DType, describe
+from workbench.uninterrupted import on_threads
 
 HOST = "host"
+_BYTES_A_THREAD = 1 << 23  # of packed weights; less is not worth starting a thread for
 
 
 class Slot(int):
@@ -139,6 +142,7 @@ class Memory:
         self.graph = graph
         self._store = store
         self.device = device
+        self._unfilled: dict[Hashable, tuple[Array, Callable[[Array], None]]] = {}
         self._views: dict[Value, View] = {}
         self.parts: dict[Node, dict[Value, View]] = {}  # of each Concat's result, once that has a place
 
@@ -181,8 +185,37 @@ class Memory:
             array = make()
             if key is not None:
                 self._store[key] = array
-        buffer = Buffer(array.nbytes, name, "constant", array)
-        return View(buffer, array.dtype, array.shape, layout.dense_strides(array.shape, array.itemsize))
+        return _constant_view(array, name)
+
+    def constant_later(
+        self, key: Hashable, allocate: Callable[[], Array], fill: Callable[[Array], None], name: str
+    ) -> View:
+        """`constant`, for an array that `fill_constants` fills. Until then, no other plan can see it."""
+        array = self._store.get(key)
+        if array is None:
+            if key not in self._unfilled:
+                self._unfilled[key] = allocate(), fill
+            array, _ = self._unfilled[key]
+        return _constant_view(array, name)
+
+    def fill_constants(self, threads: int) -> None:
+        """On so many threads, which NumPy lets work at the same time."""
+
+        def fill_one(key: Hashable) -> None:
+            array, fill = self._unfilled[key]
+            fill(array)
+            self._store[key] = array
+            release_mapped_pages()
+
+        large_first = sorted(self._unfilled, key=lambda key: -self._unfilled[key][0].nbytes)
+        total_bytes = sum(array.nbytes for array, _ in self._unfilled.values())
+        on_threads(fill_one, large_first, min(threads, 1 + total_bytes // _BYTES_A_THREAD))
+        self._unfilled.clear()
+
+
+def _constant_view(array: Array, name: str) -> View:
+    buffer = Buffer(array.nbytes, name, "constant", array)
+    return View(buffer, array.dtype, array.shape, layout.dense_strides(array.shape, array.itemsize))
 
 
 def is_placeable(value: Value) -> bool:

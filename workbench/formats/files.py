@@ -4,10 +4,12 @@ import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import cast
 
 from workbench.errors import ModelError, require
 from workbench.formats.impostors import explain_weights
 from workbench.limits import require_memory
+from workbench.tensors.mapping import mapped_copy
 from workbench.wording import printable
 
 
@@ -47,7 +49,7 @@ class ModelFile:
         self.asked.add(name)
         data = self.weights
         if data is None:
-            data = read_bytes(self.weights_path(name, named_by_model=named_by_model))
+            data = read_model(self.weights_path(name, named_by_model=named_by_model))
         if cause := explain_weights(data):
             raise ModelError(f"its weights file {name!r} does not hold its weights: {cause}")
         return data
@@ -84,6 +86,11 @@ class ModelFile:
             return self.locate(relative.as_posix())
         except OSError as problem:
             raise ModelError(f"cannot read {name!r}: {problem.strerror}") from problem
+
+
+def read_model(path: Path) -> bytes:
+    """For a file that may hold weights. A large one is mapped, so use only slices of it, or its buffer."""
+    return cast(bytes, mapped_copy(path)) or read_bytes(path)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -10,7 +10,7 @@ from typing import BinaryIO, Protocol, TypeAlias
 
 from workbench.errors import InputError, ModelError
 from workbench.formats import FORMATS
-from workbench.formats.files import ModelFile, read_bytes
+from workbench.formats.files import ModelFile, read_model
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
@@ -83,7 +83,7 @@ def _open(source: Source, *, main: bool) -> ModelFile:
         raise ModelError(f"the file {name!r} in {str(folder)!r} does not exist")
     within = PurePosixPath(name)
     return ModelFile(
-        read_bytes(path),
+        read_model(path),
         within.name,
         locate=lambda other: folder.find(str(within.parent / other)),
         folder_name=within.parent.name or Path(str(folder)).name,

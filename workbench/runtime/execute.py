@@ -14,6 +14,7 @@ from workbench.runtime.recorder import Recording
 from workbench.tensors.layout import aligned_empty
 from workbench.tensors.types import Array
 
+_LARGE_OUTPUT = 1 << 16  # bytes; from here on, whole cache lines save more time than aligning them takes
 _NOTHING = np.empty(0)  # fills the slot of a tensor that kernels do not see
 
 
@@ -57,7 +58,7 @@ class Execution:
     def with_new_outputs(cls, plan: Plan, arena: Array, inputs: Sequence[Array]) -> "Execution":
         """For inputs that have the right types, and any strides."""
         require_memory_for_input(plan.output_bytes)
-        outputs = [_NOTHING if view is None else np.empty(view.shape, view.dtype) for view in plan.outputs]
+        outputs = [_NOTHING if view is None else _new_output(view) for view in plan.outputs]
         staged = [at for at, view in enumerate(plan.inputs) if view is not None and not is_direct(inputs[at])]
         return cls(plan, arena, inputs, outputs, staged)
 
@@ -111,3 +112,8 @@ class Execution:
 def is_direct(array: Array) -> bool:
     flags = array.flags
     return flags.c_contiguous and flags.aligned
+
+
+def _new_output(view: View) -> Array:
+    is_large = view.buffer.nbytes >= _LARGE_OUTPUT
+    return aligned_empty(view.shape, view.dtype) if is_large else np.empty(view.shape, view.dtype)

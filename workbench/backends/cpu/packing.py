@@ -4,6 +4,10 @@ A *panel* holds the filters of one channel tile: their bias, and then a row of t
 share packed weights through `Memory.constant`, so a key must name everything that the packing depends on.
 """
 
+import math
+from collections.abc import Callable, Hashable
+from functools import partial
+
 import numpy as np
 
 from workbench.backends.builder import ceil_div
@@ -13,8 +17,8 @@ from workbench.backends.cpu.encodings import HALF_KINDS
 from workbench.backends.cpu.isa import FLOAT, LANES
 from workbench.backends.cpu.tiling.layers import Depthwise, GemmConv, Layer, Requantized, WinogradConv
 from workbench.backends.memory import Memory, View
-from workbench.tensors.layout import aligned_empty
-from workbench.tensors.types import Array, half_dtype
+from workbench.tensors.layout import Sizes, aligned_empty
+from workbench.tensors.types import FLOAT32, Array, DType, half_dtype
 
 # For each side of a patch, the matrix that turns a row of three weights into its side + 2 transformed ones.
 _WINOGRAD_TRANSFORMS = {
@@ -25,6 +29,8 @@ _WINOGRAD_TRANSFORMS = {
 
 def packed_weights(layer: Layer, memory: Memory) -> View | None:
     """The layer's panels, along the first axis; None if it has no weights."""
+    key: Hashable
+    shape: Sizes
     match layer:
         case Requantized(inner=Layer() as inner):
             return packed_weights(inner, memory)
@@ -32,44 +38,68 @@ def packed_weights(layer: Layer, memory: Memory) -> View | None:
             return packed_by_a_step
         case GemmConv(weights=Weights() as weights):
             form = (layer.groups, layer.channel_tile, layer.reads.kind, layer.adjacent_taps, layer.precision)
-            return memory.constant((weights.key, *form), lambda: _pack_gemm(layer, weights), "packed weights")
+            key = (weights.key, *form)
+            is_halved = layer.precision in HALF_KINDS
+            dtype = half_dtype(layer.precision) if is_halved else FLOAT32
+            shape = (_panel_count(layer), (2 if is_halved else 1) + layer.length, layer.channel_tile)
+            return _later(memory, key, shape, dtype, partial(_pack_gemm, layer, weights))
         case WinogradConv(weights=weights):
-            key = (weights.key, layer.name, layer.groups, layer.channel_tile)
-            return memory.constant(key, lambda: _pack_winograd(layer), "packed weights")
+            shape = (_panel_count(layer), layer.planes, 1 + layer.length, layer.channel_tile)
+            key = (weights.key, layer.name, layer.groups, layer.channel_tile, layer.reads.kind)
+            return _later(memory, key, shape, FLOAT32, partial(_pack_winograd, layer))
         case Depthwise(weights=Weights() as weights):
-            return memory.constant(
-                (weights.key, "depthwise"), lambda: pack_filters(*weights.load(), 1, LANES), "packed weights"
-            )
+            shape = (_panel_count(layer), 1 + math.prod(layer.window.kernel), LANES)
+            return _later(memory, (weights.key, "depthwise"), shape, FLOAT32, partial(_pack_depthwise, weights))
     return None
 
 
-def pack_filters(filters: Array, bias: Array, groups: int, width: int) -> Array:
-    """As [panels, 1 + taps * depth, width]: the bias, then the weights by kernel row, kernel column and channel."""
+def _panel_count(layer: Layer) -> int:
+    return layer.groups * ceil_div(layer.shape[2] // layer.groups, layer.channel_tile)
+
+
+def _later(memory: Memory, key: Hashable, shape: Sizes, dtype: DType, pack: Callable[[Array], None]) -> View:
+    """Packing waits until all steps are known, and then runs on all the session's threads."""
+    return memory.constant_later(key, lambda: aligned_empty(shape, dtype), pack, "packed weights")
+
+
+def fill_panels(biases: Array, rows: Array, filters: Array, bias: Array, groups: int) -> None:
+    """`biases` is [panels, width]. `rows` is [panels, taps * depth, width], in the order of a window's memory."""
     each = len(filters) // groups
-    (depth, height, across) = filters.shape[1:]
-    packed = aligned_empty((groups, ceil_div(each, width), 1 + depth * height * across, width), np.float32)
-    packed[:, -1] = 0
+    depth, height, across = filters.shape[1:]
+    width = rows.shape[-1]
+    biases = biases.reshape(groups, -1, width)
+    rows = rows.reshape(groups, -1, height, across, depth, width)
     filters = filters.reshape(groups, each, depth, height, across)
     bias = bias.reshape(groups, each)
-    for panel, first in enumerate(range(0, each, width)):
-        count = min(width, each - first)
-        packed[:, panel, 0, :count] = bias[:, first : first + count]
-        rows = packed[:, panel, 1:].reshape(groups, height, across, depth, width)
-        rows[..., :count] = filters[:, first : first + count].transpose(0, 3, 4, 2, 1)
-    return packed.reshape(-1, *packed.shape[2:])
+    whole, rest = divmod(each, width)
+    if whole:
+        panels = filters[:, : whole * width].reshape(groups, whole, width, depth, height, across)
+        rows[:, :whole] = panels.transpose(0, 1, 4, 5, 3, 2)
+        biases[:, :whole] = bias[:, : whole * width].reshape(groups, whole, width)
+    if rest:
+        rows[:, -1] = 0
+        biases[:, -1] = 0
+        rows[:, -1, ..., :rest] = filters[:, -rest:].transpose(0, 3, 4, 2, 1)
+        biases[:, -1, :rest] = bias[:, -rest:]
 
 
-def _pack_gemm(layer: GemmConv, weights: Weights) -> Array:
+def _pack_depthwise(weights: Weights, packed: Array) -> None:
+    fill_panels(packed[:, 0], packed[:, 1:], *weights.load(), groups=1)
+
+
+def _pack_gemm(layer: GemmConv, weights: Weights, packed: Array) -> None:
+    """With 16-bit weights, the float32 bias takes the first two rows."""
     filters, bias = weights.load()
     count, depth = filters.shape[:2]
     if layer.reads.kind != simd.FLOAT32:
         runs = filters.transpose(0, 2, 3, 1).reshape(count, -1, layer.adjacent_taps * depth)
         filters = _as_words(runs, layer.reads.kind).reshape(count, -1, 1, 1)
-    panels = pack_filters(filters, bias, layer.groups, layer.channel_tile)
-    return _halved(panels, layer.precision) if layer.precision in HALF_KINDS else panels
+    biases = packed.reshape(len(packed), -1).view(FLOAT32)
+    rows = packed[:, packed.shape[1] - layer.length :]
+    fill_panels(biases[:, : layer.channel_tile], rows, filters, bias, layer.groups)
 
 
-def _pack_winograd(layer: WinogradConv) -> Array:
+def _pack_winograd(layer: WinogradConv, packed: Array) -> None:
     """As [panels, planes, 1 + depth, width]: each plane of the transformed filters is a panel for a GEMM."""
     filters, bias = layer.weights.load()
     width = layer.channel_tile
@@ -77,7 +107,6 @@ def _pack_winograd(layer: WinogradConv) -> Array:
     both_axes = np.kron(one_axis, one_axis).astype(np.float32)
     each = len(filters) // layer.groups
     firsts = [start + at for start in range(0, len(filters), each) for at in range(0, each, width)]
-    packed = aligned_empty((len(firsts), layer.planes, 1 + layer.length, width), np.float32)
     for panel, first in enumerate(firsts):
         count = min(width, each - first % each)
         taps = filters[first : first + count].transpose(2, 3, 1, 0).reshape(9, -1)
@@ -89,7 +118,6 @@ def _pack_winograd(layer: WinogradConv) -> Array:
         packed[panel, :, 0] = 0
         # Plane (1, 1) goes into every result with a factor of one, so it carries the bias.
         packed[panel, layer.side + 3, 0, :count] = bias[first : first + count]
-    return packed
 
 
 def _as_words(weights: Array, kind: int) -> Array:
@@ -99,12 +127,3 @@ def _as_words(weights: Array, kind: int) -> Array:
     padded = np.zeros((*weights.shape[:-1], count + -count % (FLOAT // dtype.itemsize)), dtype)
     padded[..., :count] = weights
     return padded.view(np.float32)
-
-
-def _halved(panels: Array, precision: str) -> Array:
-    """Packed panels with 16-bit weights. The float32 bias takes the first two rows."""
-    count, rows, width = panels.shape
-    result = aligned_empty((count, 1 + rows, width), half_dtype(precision))
-    result[:, :2] = np.ascontiguousarray(panels[:, 0]).view(result.dtype).reshape(count, 2, width)
-    result[:, 2:] = panels[:, 1:]
-    return result

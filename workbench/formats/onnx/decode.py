@@ -74,15 +74,16 @@ class Decoder:
             proto.name, op_type, inputs, tuple(proto.output), attributes, "onnx", version, modules, folded
         )
 
-    def array(self, proto: TensorProto | SparseTensorProto) -> Array:
+    def array(self, proto: TensorProto | SparseTensorProto, raw: memoryview | None = None) -> Array:
+        """`raw` is the tensor's `raw_data`, if that was taken out of the message."""
         if isinstance(proto, SparseTensorProto):
             return self._dense(proto)
         dtype = dtype_of(proto.data_type)
         require(min(proto.dims, default=0) >= 0, f"tensor {proto.name!r} has a negative size")
         try:
-            if proto.data_location != TensorProto.EXTERNAL:
+            data = self._external_bytes(proto, dtype) if proto.data_location == TensorProto.EXTERNAL else raw
+            if data is None:
                 return numpy_helper.to_array(proto)
-            data = self._external_bytes(proto, dtype)
             if dtype.kind == "V":  # some of these pack several elements in a byte
                 return numpy_helper.to_array(
                     TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=bytes(data))

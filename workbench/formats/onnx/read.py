@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import onnx
@@ -13,6 +13,7 @@ from workbench.errors import ModelError, require
 from workbench.formats.files import ModelFile
 from workbench.formats.onnx.decode import Decoder, type_of
 from workbench.formats.onnx.functions import inline_functions
+from workbench.formats.onnx.raw_weights import without_raw_weights
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceTensor
 from workbench.limits import MAX_NESTING, MAX_NODES, at_most
@@ -33,23 +34,25 @@ def recognises(data: bytes) -> bool:
 
 
 def read(file: ModelFile) -> SourceGraph:
-    model = _parse(file.data)
+    encoding = _encoding(file.data) or "protobuf"
+    data, raw = without_raw_weights(file.data) if encoding == "protobuf" else (file.data, {})
+    model = _parse(data[:], encoding)
     require(
         model.HasField("graph") and model.opset_import, "the ONNX file is cut short or has no graph; fetch it again"
     )
     at_most(MAX_NODES, len(model.graph.node), "nodes")
     require(all(isinstance(text, str) for text in _texts(model)), "the ONNX file is damaged: a name in it is not UTF-8")
-    return source_graph(inline_functions(model), file)
+    return source_graph(inline_functions(model), file, raw)
 
 
-def source_graph(model: onnx.ModelProto, file: ModelFile) -> SourceGraph:
-    """The nodes are in the model's own order, and may have no names."""
+def source_graph(model: onnx.ModelProto, file: ModelFile, raw: Mapping[int, memoryview] | None = None) -> SourceGraph:
+    """The nodes are in the model's own order, and may have no names. `raw` is from `without_raw_weights`."""
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     graph = model.graph
     decoder = Decoder(opsets, file)
     typed = [end for end in (*graph.value_info, *graph.output) if end.type.WhichOneof("value")]
     tensors = {end.name: SourceTensor(type_of(end.type), size_names=_size_names(end)) for end in (*typed, *graph.input)}
-    weights = {tensor.name: decoder.array(tensor) for tensor in graph.initializer}
+    weights = {tensor.name: decoder.array(tensor, (raw or {}).get(at)) for at, tensor in enumerate(graph.initializer)}
     weights |= {sparse.values.name: decoder.array(sparse) for sparse in graph.sparse_initializer}
     opset = opsets.get("", opsets.get("ai.onnx"))
     nodes = tuple(map(decoder.node, graph.node))
@@ -74,8 +77,7 @@ def _encoding(data: bytes) -> str | None:
     return next((name for name, opening in _OPENINGS.items() if re.match(opening, data[:4096])), None)
 
 
-def _parse(data: bytes) -> onnx.ModelProto:
-    encoding = _encoding(data) or "protobuf"
+def _parse(data: bytes, encoding: str) -> onnx.ModelProto:
     try:
         with warnings.catch_warnings(action="ignore"):  # that the text syntax is experimental
             return onnx.load_model_from_string(data if encoding == "protobuf" else data.decode("utf-8-sig"), encoding)

@@ -9,7 +9,7 @@ import onnx_ir
 import torch
 
 from workbench.errors import ModelError
-from workbench.formats.files import ModelFile, read_bytes
+from workbench.formats.files import ModelFile, read_model
 from workbench.formats.pytorch import blame
 from workbench.formats.pytorch.described import metadata_of, record
 from workbench.formats.pytorch.export import export
@@ -36,7 +36,7 @@ def as_file(source: Any, example: Any) -> ModelFile:
         graph = Path(folder, "model.onnx")
         weights = Path(folder, "weights")  # apart, since one protobuf message holds at most 2 GB
         onnx_ir.save(model, graph, external_data=weights.name)
-        file = ModelFile(read_bytes(graph), name, read_bytes(weights) if weights.exists() else None)
+        file = ModelFile(read_model(graph), name, read_model(weights) if weights.exists() else None)
     if caveat:
         warnings.warn(f"{name}: {caveat}", stacklevel=5)
     return file

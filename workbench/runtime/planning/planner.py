@@ -57,12 +57,14 @@ class Planner:
         graph = self._optimise(request)
         # 2. Give each node to a backend, and group the nodes that may fuse.
         assignment = self.assigner.assign(graph)
-        # 3. Choose kernels and tiles, and pack the weights.
-        built = BuiltSteps(Memory(graph, self._packed), assignment, request, self.assigner.device)
+        # 3. Choose kernels and tiles.
+        memory = Memory(graph, self._packed)
+        built = BuiltSteps(memory, assignment, request, self.assigner.device)
         self._namer.put_main_node_first(built.steps)
         # 4. Give each buffer a place in the arena.
         buffers, arena_bytes, device = self._allocate(graph, built)
-        # 5. Compile the kernels, and write down their parameters.
+        # 5. Pack the weights, compile the kernels, and write down their parameters.
+        memory.fill_constants(self.assigner.first.threads)
         segments = self._link(built.steps)
         return Plan(
             source=self.source,

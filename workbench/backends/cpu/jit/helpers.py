@@ -17,6 +17,7 @@ from pathlib import Path
 from workbench.backends.cpu.jit.cache import folder
 from workbench.backends.cpu.jit.compiler import Kernel
 from workbench.machine import available_threads, memory_limit
+from workbench.uninterrupted import take
 
 MOST_HELPERS = 7
 KERNELS_A_HELPER = 4  # a helper takes as long to start as a few kernels take to compile
@@ -40,7 +41,7 @@ def compile_kernels(kernels: Iterable[Kernel]) -> None:
     title = "Compiling kernels for this machine"
     try:
         with progress_bar(total=len(missing), desc=title, unit="kernel", leave=False, delay=1, disable=None) as bar:
-            while (kernel := _next(waiting)) is not None:
+            while (kernel := take(waiting)) is not None:
                 _ = kernel.address
                 bar.update(len(missing) - len(waiting) - bar.n)
     finally:
@@ -65,13 +66,6 @@ def _cache_is_writable() -> bool:
     return os.access(folder(), os.W_OK)
 
 
-def _next(waiting: deque[Kernel]) -> Kernel | None:
-    """Several threads take from the queue."""
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None
-
-
 def _keep_busy(waiting: deque[Kernel]) -> None:
     """Start a helper, and give it one kernel after another."""
     search_path = [str(Path(__file__).parents[4]), *filter(None, sys.path)]
@@ -83,7 +77,7 @@ def _keep_busy(waiting: deque[Kernel]) -> None:
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as helper,
     ):
         assert helper.stdin is not None and helper.stdout is not None
-        while helper.stdout.readline() and (kernel := _next(waiting)) is not None:
+        while helper.stdout.readline() and (kernel := take(waiting)) is not None:
             words = [kernel.function.__module__, kernel.definition, *map(str, kernel.constants)]
             helper.stdin.write(" ".join(words).encode() + b"\n")
             helper.stdin.flush()
