@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar, Protocol
 
 from workbench.backends.fusion import Fusion
@@ -9,7 +10,7 @@ from workbench.backends.memory import HOST, Frame, Memory, View
 from workbench.graph.graph import Graph, Node, Value
 from workbench.ops.integer import IntegerProduct, Requantize
 from workbench.ops.linear import Product
-from workbench.tensors.types import Array, is_float
+from workbench.tensors.types import Array, DType, is_float
 from workbench.wording import printable
 
 TO_DEVICE, TO_HOST = "to_device", "to_host"  # the kernels of the steps that cross between the host and a device
@@ -76,8 +77,14 @@ def precision_of(nodes: Sequence[Node]) -> str:
     if narrow := {node.op.precision for node in nodes if isinstance(node.op, Product)} - {"float32"}:
         return narrow.pop()
     dtypes = [x.dtype for x in (*first.inputs[:1], *first.outputs)]
-    name = next(filter(is_float, dtypes), dtypes[0]).name
+    name = _name_of(next(filter(is_float, dtypes), dtypes[0]))
     return "int8" if name == "uint8" or isinstance(first.op, IntegerProduct | Requantize) else name
+
+
+@cache
+def _name_of(dtype: DType) -> str:
+    """NumPy works it out anew each time, slowly."""
+    return dtype.name
 
 
 @dataclass(frozen=True)

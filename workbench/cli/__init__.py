@@ -17,6 +17,7 @@ from workbench.cli.info import info
 from workbench.cli.lab import lab
 from workbench.cli.run import run
 from workbench.cli.terminal import complain, say
+from workbench.cli.warm import warm
 from workbench.errors import WorkbenchError
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(lab)
+app.command()(warm)
 app.command()(info)
 app.command()(run)
 app.command()(bench)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from workbench.cli.terminal import say
+from workbench.cli.warm import warming_in_background
 from workbench.errors import InputError
 from workbench.writing import write_file
 
@@ -66,4 +67,5 @@ def _open_tour(folder: Path, options: list[str]) -> None:
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers, where Jupyter would refuse to start
         options = ["--allow-root", *options]
     on_the_tour = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{TOUR}"]
-    LabApp.launch_instance([*on_the_tour, *options])  # type: ignore[no-untyped-call]
+    with warming_in_background():
+        LabApp.launch_instance([*on_the_tour, *options])  # type: ignore[no-untyped-call]

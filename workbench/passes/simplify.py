@@ -27,7 +27,7 @@ def simplify(graph: Graph) -> Graph:
 
 
 def _is_half(dtype: DType) -> bool:
-    return dtype.kind in "fV" and dtype.name in _HALVES
+    return dtype.itemsize == 2 and dtype.name in _HALVES
 
 
 class _Narrow(ops.Cast):

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from workbench.backends.cpu import simd
 from workbench.backends.cpu.isa import FLOAT, VNNI
 from workbench.backends.memory import View
 from workbench.tensors.layout import dense_strides
 from workbench.tensors.types import DType
 
-KINDS = {"float32": simd.FLOAT32, "int32": simd.INT32, "int8": simd.INT8, "uint8": simd.UINT8}
+KINDS: dict[DType, int] = {
+    np.dtype("float32"): simd.FLOAT32,
+    np.dtype("int32"): simd.INT32,
+    np.dtype("int8"): simd.INT8,
+    np.dtype("uint8"): simd.UINT8,
+}
 HALF_KINDS = {"float16": simd.FLOAT16, "bfloat16": simd.BFLOAT16}
 
 
@@ -59,9 +66,9 @@ class Strides(NamedTuple):
     @classmethod
     def of(cls, image: View) -> "Strides":
         _, row, pixel, channel = image.strides
-        return cls(row, pixel, channel, Encoding(KINDS[image.dtype.name]), far=True)
+        return cls(row, pixel, channel, Encoding(KINDS[image.dtype]), far=True)
 
     @classmethod
     def dense(cls, shape: Sequence[int], dtype: DType) -> "Strides":
         _, row, pixel, channel = dense_strides(tuple(shape), dtype.itemsize)
-        return cls(row, pixel, channel, Encoding(KINDS[dtype.name]))
+        return cls(row, pixel, channel, Encoding(KINDS[dtype]))

@@ -90,7 +90,7 @@ class Requantization:
             "pair_low": result.low - result.zero,
             "pair_high": result.high - result.zero,
         }
-        kind = KINDS[node.inputs[other].dtype.name]
+        kind = KINDS[node.inputs[other].dtype]
         return replace(self, zero=result.zero, combine=combine, residual_kind=kind, bounds=self.bounds | pair)
 
     @property

@@ -54,13 +54,13 @@ def compile_kernels(kernels: Iterable[Kernel]) -> None:
 
 
 def _helper_count(missing: list[Kernel]) -> int:
-    if not sys.executable or not all(kernel.is_cached for kernel in missing) or not _cache_is_writable():
+    if not sys.executable or not all(kernel.is_cached for kernel in missing) or not cache_is_writable():
         return 0
     limits = available_threads() - 1, len(missing) // KERNELS_A_HELPER, memory_limit() // MEMORY_A_HELPER - 1
     return min(*limits, MOST_HELPERS)
 
 
-def _cache_is_writable() -> bool:
+def cache_is_writable() -> bool:
     with suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
     return os.access(folder(), os.W_OK)

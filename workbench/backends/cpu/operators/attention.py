@@ -49,7 +49,7 @@ def emit_attention(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     bands = ceil_div(query_count, band_panels * PANEL_QUERIES)
 
     def block(query_count: int) -> BoundKernel:
-        kernel = kernels.attend(*_register_tile(ceil_div(query_count, LANES)))
+        kernel = kernels.attend(*register_tile(ceil_div(query_count, LANES)))
         return kernel(depth=depth, width=width, scale=op.scale, terms=terms, term_count=len(terms))
 
     # The queries are transposed on their way into a panel, and the results on their way out.
@@ -83,7 +83,7 @@ def emit_attention(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
     return 1
 
 
-def _register_tile(vectors: int) -> tuple[int, int]:
+def register_tile(vectors: int) -> tuple[int, int]:
     """Its rows divide the usual sizes of a head, if the registers allow that."""
     if vectors < PANEL_VECTORS:
         return SPARE_ROWS, vectors

@@ -83,7 +83,7 @@ def _requantize(builder: CpuStepBuilder, node: Node, x: View) -> None:
         requantization = Requantization(requantize.TO_REAL, rescaling(-op.quant.zero_point[0], op.quant.scale[0]))
     else:
         requantization = Requantization().paired(node, 0)
-    bound = requantization.bind(KINDS[x.dtype.name], Encoding(KINDS[node.output.dtype.name]))
+    bound = requantization.bind(KINDS[x.dtype], Encoding(KINDS[node.output.dtype]))
     _flat(builder, op.name.lower().replace("integer", "integer_"), node, bound, requantization.table)
 
 

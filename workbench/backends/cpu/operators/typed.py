@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from workbench import ops
 from workbench.backends.axes import as_stored, axes_outermost
 from workbench.backends.builder import ceil_div, round_up
@@ -17,20 +19,20 @@ from workbench.tensors import layout
 from workbench.tensors.types import BOOL, FLOAT32, INT64
 
 _KINDS = {
-    "bool": simd.UINT8,
-    "uint8": simd.UINT8,
-    "int8": simd.INT8,
-    "int32": simd.INT32,
-    "int64": simd.INT64,
-    "float32": simd.FLOAT32,
+    np.dtype("bool"): simd.UINT8,
+    np.dtype("uint8"): simd.UINT8,
+    np.dtype("int8"): simd.INT8,
+    np.dtype("int32"): simd.INT32,
+    np.dtype("int64"): simd.INT64,
+    np.dtype("float32"): simd.FLOAT32,
 }
 _ON_ANY_TYPE = (ops.Predicate, ops.Where, ops.And, ops.Or, ops.Xor)
 _ON_INTEGERS = (ops.Add, ops.Sub, ops.Mul, ops.Min, ops.Max, ops.Div, ops.Mod)
 
 
 def takes(node: Node) -> bool:
-    known_types = all(x.dtype.name in _KINDS for x in (*node.inputs, *node.outputs))
-    return known_types and (isinstance(node.op, ops.ArgExtreme) or _operation(node) is not None)
+    has_kernel = isinstance(node.op, ops.ArgExtreme) or _operation(node) is not None
+    return has_kernel and all(x.dtype in _KINDS for x in (*node.inputs, *node.outputs))
 
 
 def emit_typed(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
@@ -78,7 +80,7 @@ def _emit_map(builder: CpuStepBuilder, node: Node) -> None:
     loops = [(chunk, *steps), (chunks, *(chunk * step for step in steps)), *reversed(outer)]
     batch = builder.batch(lines * chunks, max(chunk * element_bytes, layout.CACHE_LINE))
 
-    kinds = (_KINDS[view.dtype.name] for view in (first, second, target))
+    kinds = (_KINDS[view.dtype] for view in (first, second, target))
     moving = sum(1 << at for at, step in enumerate(steps[1 : 1 + len(operands)]) if step)
     bound = typed.map_lines(
         line=typed.map_line(list(typed.OPERATIONS).index(operation), *kinds, moving)(),
@@ -110,7 +112,7 @@ def _emit_extreme(builder: CpuStepBuilder, node: Node) -> None:
     pieces = ceil_div(stored.inner, typed.PIECE)
     total = stored.outer * pieces
     batch = builder.batch(total, 4 * x.nbytes // total)
-    kernel = typed.find_extreme(_KINDS[x.dtype.name], isinstance(op, ops.ArgMax), op.last)
+    kernel = typed.find_extreme(_KINDS[x.dtype], isinstance(op, ops.ArgMax), op.last)
     bound = kernel(
         source=x, target=target, length=stored.length, inner=stored.inner, pieces=pieces, batch=batch, total=total
     )
