@@ -178,12 +178,16 @@ def test_spelt_out_functions_are_recognised(name, spell):
         lambda s, x: s.add(ops.Mul(), x, relu6_gate(s, x, shift=2)),
         lambda s, x: s.add(ops.Mul(), s.add(ops.Sigmoid(), x), s.input(3, 40)),
         lambda s, x: s.add(ops.Mul(), x, s.add(ops.HardSigmoid(0.2), x)),
-        lambda s, x: layer_norm(s, x, axis=0),
     ],
 )
 def test_lookalikes_are_left_alone(spell):
     s = Sketch()
     assert not {"Silu", "HardSwish", "Normalize"} & set(names(s, spell(s, s.input(3, 40))))
+
+
+def test_a_layer_norm_over_the_channels_is_recognised_between_transposes():
+    s = Sketch()
+    assert names(s, layer_norm(s, s.input(2, 7, 3, 5), axis=1)) == ["Transpose", "Normalize", "Transpose"]
 
 
 @pytest.mark.parametrize(("kernel", "name"), [((4, 5), "ReduceMean"), ((4, 4), "AveragePool")])

@@ -93,7 +93,6 @@ def layer_norm(x, axis, variance_axis):
         (lambda x: 0.5 * x * (2 + erf(x / math.sqrt(2))), "as GELU: it has the number 1 in the place of 0.5"),
         (lambda x: x * (x * 1.702)(ops.Sigmoid()), "as SiLU: it has the number 1.702 in the place of 1"),
         (shared_gate, "as SiLU: a part of it is needed elsewhere"),
-        (lambda x: layer_norm(x, 1, 1), "as a layer norm: it is over axes [1], which are not the last ones"),
         (lambda x: layer_norm(x, 2, 1), "as a layer norm: its mean and its variance are over different axes"),
     ],
 )
