@@ -12,8 +12,6 @@ Reshapes that keep the last two axes may stand anywhere between.
 import math
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from workbench import ops
 from workbench.graph.graph import Node, Value
 from workbench.graph.rewriter import Declined, Replacement, Rewriter, Rule
@@ -163,8 +161,9 @@ def _term(b: Rewriter, change: _Change, repeats: Repeats) -> tuple[ScoreTerm, Va
     kind: Literal["add", "multiply", "mask"]
     if isinstance(node.op, ops.Where):
         kind = "mask"
-        fill = np.float32(_number(node.inputs[3 - scores_at]))
-        choices = (np.float32(0), fill) if scores_at == 1 else (fill, np.float32(0))
+        fill = b.constant(_number(node.inputs[3 - scores_at]) or 0, FLOAT32)
+        keep = b.constant(0, FLOAT32)
+        choices = (keep, fill) if scores_at == 1 else (fill, keep)
         x = b.add(ops.Where(), repeats.removed(b, node.inputs[0]), *choices)
     else:
         kind = "add" if isinstance(node.op, ops.Add | ops.Sub) else "multiply"

@@ -34,7 +34,7 @@ def convolve_before_enlarging(b: Rewriter, node: Node) -> Replacement:
         return None
 
     channels = np.split(np.arange(x.sizes[1]), np.cumsum([part.sizes[1] for part in parts[:-1]]))
-    terms = []
+    terms: list[Value] = []
     fine = [at for at, resize in enumerate(enlarged) if resize is None]
     for own, resize in zip(channels, enlarged, strict=True):
         if resize is not None:

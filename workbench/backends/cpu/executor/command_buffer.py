@@ -2,11 +2,13 @@
 
 from array import array
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
+from workbench.backends.cpu.jit.compiler import Kernel
 from workbench.backends.cpu.jit.helpers import compile_kernels
-from workbench.backends.cpu.jit.params import NULL, WORD, BoundKernel, Compilable, NotFiniteFlag, Params, Word
+from workbench.backends.cpu.jit.params import NULL, WORD, BoundKernel, NotFiniteFlag, Params, Word
 from workbench.backends.memory import View
 from workbench.tensors.layout import address_of
 from workbench.tensors.types import Array
@@ -20,11 +22,11 @@ class CommandBuffer:
     the word that a `NotFiniteFlag` stands for.
     """
 
-    def __init__(self, records: Sequence[Params], also_compile: Sequence[Compilable] = ()) -> None:
+    def __init__(self, records: Sequence[Params], also_compile: Sequence[Kernel] = ()) -> None:
         self.not_finite = array("q", [0])
         self._numbers: list[int] = []
         # Each of these is by the position of the word that will hold the address.
-        self._kernels: dict[int, Compilable] = {}
+        self._kernels: dict[int, Kernel] = {}
         self._tables: dict[int, int] = {}  # to the position of the table's first word
         self._views: dict[int, View] = {}
         self._arrays: dict[int, Array] = {}
@@ -49,7 +51,7 @@ class CommandBuffer:
                 self._numbers[at] = self.not_finite.buffer_info()[0]
             elif isinstance(word, BoundKernel):
                 self._tables[at] = self._append([NULL, *word.params.words])
-                self._kernels[self._tables[at]] = word.kernel
+                self._kernels[self._tables[at]] = cast(Kernel, word.kernel)
             else:
                 self._tables[at] = self._append(word)
         return start

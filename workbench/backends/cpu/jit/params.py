@@ -50,11 +50,6 @@ class Compilable(Protocol):
     params: type["Params"]
     arguments: tuple[str, ...]
 
-    @property
-    def address(self) -> int: ...
-
-    def is_ready(self) -> bool: ...
-
 
 @dataclass(frozen=True, eq=False)
 class BoundKernel:

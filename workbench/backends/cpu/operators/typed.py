@@ -80,10 +80,10 @@ def _emit_map(builder: CpuStepBuilder, node: Node) -> None:
     loops = [(chunk, *steps), (chunks, *(chunk * step for step in steps)), *reversed(outer)]
     batch = builder.batch(lines * chunks, max(chunk * element_bytes, layout.CACHE_LINE))
 
-    kinds = (_KINDS[view.dtype] for view in (first, second, target))
+    first_kind, other_kind, result_kind = (_KINDS[view.dtype] for view in (first, second, target))
     moving = sum(1 << at for at, step in enumerate(steps[1 : 1 + len(operands)]) if step)
     bound = typed.map_lines(
-        line=typed.map_line(list(typed.OPERATIONS).index(operation), *kinds, moving)(),
+        line=typed.map_line(list(typed.OPERATIONS).index(operation), first_kind, other_kind, result_kind, moving)(),
         target=target,
         first=first,
         second=second,

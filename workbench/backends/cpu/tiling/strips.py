@@ -51,7 +51,7 @@ def choose_tiling(layers: Sequence[Layer], source_shape: Sequence[int], source: 
     return replace(known, layers=layers)
 
 
-def _geometry(layer: Layer) -> Hashable:
+def _geometry(layer: Layer) -> tuple[object, ...]:
     """All that a tiling depends on."""
     own = type(layer), layer.depth, layer.shape, layer.window, layer.groups, layer.reads, layer.row_tile
     if not isinstance(layer, Requantized):
