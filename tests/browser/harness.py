@@ -29,6 +29,33 @@ SETTINGS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false"
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 SLOW_START = "Failed to initialize model"  # anywidget logs this on a busy machine, and our widgets then recover
 
+# A widget holds a change back until the kernel has finished with its last one, so a later request can overtake it.
+# `window.unanswered` has the widgets' messages that the kernel has yet to finish with.
+FOLLOW_MESSAGES = f"""() => {{
+    const {{ kernel }} = {NOTEBOOK}.sessionContext.session;
+    window.unanswered = new Set();
+    kernel.anyMessage.connect((_, {{ msg, direction }}) => {{
+        if (direction === "send" && msg.header.msg_type === "comm_msg") window.unanswered.add(msg.header.msg_id);
+    }});
+    kernel.iopubMessage.connect((_, {{ content, parent_header }}) => {{
+        if (content.execution_state === "idle") window.unanswered.delete(parent_header.msg_id);
+    }});
+}}"""
+# Asked at every frame. A new size is noticed only in the frame after the change, so one quiet frame is not enough.
+IS_AT_REST = """([root, quiet]) => {
+    const isBusy = window.unanswered.size > 0 || root.querySelector("[aria-busy=true], [data-resizing]");
+    quiet.frames = isBusy ? 0 : quiet.frames + 1;
+    return quiet.frames > 3;
+}"""
+HOLD_MESSAGES = """() => {
+    const { send } = WebSocket.prototype, held = [];
+    WebSocket.prototype.send = function (data) { held.push(() => send.call(this, data)); };
+    window.releaseMessages = () => {
+        WebSocket.prototype.send = send;
+        for (const each of held) each();
+    };
+}"""
+
 expect.set_options(timeout=30_000)
 
 
@@ -135,6 +162,7 @@ class Lab(Tab):
         ready = f"window.jupyterapp && {NOTEBOOK}?.sessionContext?.session?.kernel?.connectionStatus === 'connected'"
         self.page.wait_for_function(ready)
         self.page.evaluate("window.jupyterapp.restored.then(() => {})")
+        self.page.evaluate(FOLLOW_MESSAGES)
         self.execute("import sys, numpy as np, workbench as wb")
 
     def scroll_to(self, index):
@@ -143,10 +171,11 @@ class Lab(Tab):
         return self.page.locator(f'.jp-Cell[data-windowed-list-index="{index}"]')
 
     def show(self, code, *later_cells):
-        """Run `code` as the first cell, and give the locator of the first widget that it displays."""
+        """Run `code` as the first cell, and give the locator of the first widget that it displays, once at rest."""
         self.run(code, *later_cells)
         widget = self.page.locator(".jp-OutputArea .wb").first
         expect(widget).to_be_visible()
+        self.wait_for_parts(widget)
         return widget
 
     def run(self, code, *later_cells):
@@ -155,17 +184,24 @@ class Lab(Tab):
         for output in self.outputs():
             assert output["output_type"] != "error", "\n".join(output["traceback"])
 
+    def wait_for_answers(self):
+        """Wait until Python has answered all that the widgets have told it."""
+        self.page.wait_for_function("window.unanswered.size === 0")
+
+    @contextmanager
+    def answers_held(self):
+        """Python hears nothing until the block ends, as over a slow network. Its answers have come after that."""
+        self.wait_for_answers()
+        self.page.evaluate(HOLD_MESSAGES)
+        try:
+            yield
+        finally:
+            self.page.evaluate("window.releaseMessages()")
+        self.wait_for_answers()
+
     def wait_for_parts(self, widget):
-        """Wait until a widget and the widgets within it have stopped changing."""
-        script = """root => new Promise((done) => {
-            let timer = setTimeout(done, 400);
-            new MutationObserver(() => {
-                clearTimeout(timer);
-                timer = setTimeout(done, 400);
-            }).observe(root, { childList: true, subtree: true });
-        })"""
-        self.value("None")
-        widget.evaluate(script)
+        """Wait until a widget and those within it are on the page, and Python has laid them out for their sizes."""
+        self.page.wait_for_function(IS_AT_REST, arg=[widget.element_handle(), {"frames": 0}])
 
     def set_cells(self, *sources):
         """Replace the notebook's cells, and go to the first."""
@@ -221,6 +257,7 @@ class Lab(Tab):
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
     def _request(self, content):
+        self.wait_for_answers()
         script = f"async c => (await {NOTEBOOK}.sessionContext.session.kernel.requestExecute(c).done).content"
         reply = self.page.evaluate(script, content | {"store_history": False})
         assert reply["status"] == "ok", "\n".join(reply["traceback"])

@@ -17,6 +17,7 @@ def test_the_parts_are_linked_and_a_double_click_keeps_a_layer_in_float(lab):
     assert lab.value("view.advice.error < view.comparison.error / 3")
     widget.get_by_role("button", name="Reset").click()
     expect(widget.locator(".wb-advice")).to_be_hidden()
+    lab.wait_for_parts(widget)
 
     widget.locator('.wb-target[data-key="head"]').first.click()
     expect(widget.locator('.wb-box.wb-selected[data-tip="head"]')).to_be_visible()
@@ -32,6 +33,7 @@ def test_advice_is_asked_for_and_saved_with_keys_and_shows_in_the_window(any_lab
     widget.get_by_label("Error budget").click(click_count=3, position={"x": 8, "y": 12})
     keyboard.type("0\n")
     expect(error).to_contain_text("in percent")
+    lab.wait_for_answers()  # Enter does nothing while Python is at work
     keyboard.press("ArrowUp")
     keyboard.press("Enter")
     expect(advice).to_contain_text("The culprit is 'project'")

@@ -15,7 +15,6 @@ def test_the_gallery_turns_its_pages_and_a_mistake_opens_in_the_window(any_lab):
     widget = lab.show("report = wb.show(paged); report")
     mistakes = lab.value("[(each.image, each.found) for each in paged.mistakes(100)]")
     cells, heading = lab.cells(), widget.locator(".wb-paging")
-    lab.wait_until("report._width != 900")
     widget.get_by_label("Page", exact=True).click(click_count=3, position={"x": 8, "y": 12})
     keyboard.type("99\n")
     expect(heading).to_contain_text(f"to {len(mistakes)} of {len(mistakes)}")
@@ -27,6 +26,7 @@ def test_the_gallery_turns_its_pages_and_a_mistake_opens_in_the_window(any_lab):
         expect(widget.locator(".wb-verdict")).to_be_in_viewport()
         lab.wait_until(f"np.array_equal(report.explorer.inference.prepared.image, wb.read_image('paged/{image}'))")
         widget.get_by_label("Previous picture").click()
+    lab.wait_for_parts(widget)
     widget.get_by_role("button", name="Report").click()
     expect(heading).to_be_in_viewport()
 
@@ -34,6 +34,7 @@ def test_the_gallery_turns_its_pages_and_a_mistake_opens_in_the_window(any_lab):
     keyboard.press("ArrowDown")
     keyboard.press("ArrowDown")
     expect(widget).to_contain_text("Only 1")
+    lab.wait_for_parts(widget)
     widget.locator('[data-key="class:3"]').first.click()
     lab.wait_until("report.focus == 3")
     assert lab.cells() == cells

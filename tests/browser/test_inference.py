@@ -58,6 +58,7 @@ def test_each_kind_of_prediction_renders_and_its_controls_reach_python(lab):
     assert lab.value("len(shown.prediction.boxes)") == 2
 
     lab.execute("shown.set_prediction(vision.Picture.of(raw, np.zeros((64, 64, 3))))")
+    lab.wait_for_parts(widget)
     drag(lab, widget.locator(".wb-wipe"), (0.5, 0.5), (0.2, 0.7))
     lab.wait_until("shown.focus[0] != 0.5")
     assert lab.value("shown.focus") == pytest.approx([0.2, 0.7], abs=0.01)

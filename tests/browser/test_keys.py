@@ -42,6 +42,62 @@ def test_escape_gives_the_keys_back_to_the_notebook(lab):
     expect(lab.page.locator(".jp-Cell")).to_have_count(2)
 
 
+def choose_tensors_ahead_of_python(lab, *keys):
+    """From a convolution's result, Down goes to its input, which has one channel and so no box "Scale each".
+
+    The box gets the focus before Python's answers come. Gives the explorer.
+    """
+    shown = lab.show("e = wb.explore(wb.samples.digit_classifier()); e.selected = 'block1/conv'; e", "'second'")
+    expect(shown.get_by_label("Scale each")).to_be_visible()
+    with lab.answers_held():
+        shown.get_by_label("Tensor", exact=True).focus()
+        for key in keys:
+            lab.page.keyboard.press(key)
+        shown.get_by_label("Scale each").focus()
+    return shown
+
+
+def assert_keys_leave_the_cells_alone(lab, shown):
+    cells = lab.cells()
+    assert shown.evaluate("root => root.contains(document.activeElement)")
+    for key in TYPED:
+        lab.page.keyboard.press(key)
+    assert lab.cells() == cells
+
+
+def test_a_control_that_one_late_answer_takes_away_and_the_next_brings_back_keeps_the_focus(lab):
+    shown = choose_tensors_ahead_of_python(lab, "ArrowDown", "ArrowUp")
+    expect(shown.get_by_label("Scale each")).to_be_focused()
+    lab.page.keyboard.press("Space")
+    lab.wait_until("e.tensors.scale_each")
+
+
+def test_keys_stay_in_the_widget_when_a_late_answer_removes_or_hides_their_control(lab):
+    shown = choose_tensors_ahead_of_python(lab, "ArrowDown")
+    expect(shown.get_by_label("Scale each")).to_have_count(0)
+    assert_keys_leave_the_cells_alone(lab, shown)
+
+    shown.get_by_label("Axes").focus()
+    lab.execute("e.tab = 'details'")
+    expect(shown.get_by_label("Axes")).to_be_hidden()
+    assert_keys_leave_the_cells_alone(lab, shown)
+
+    lab.scroll_to(1).locator(".cm-content").click()  # the user has gone elsewhere, and is not brought back
+    lab.execute("e.tab = 'values'")
+    expect(shown.get_by_label("Axes")).to_be_visible()
+    expect(lab.scroll_to(1).locator(".cm-content")).to_be_focused()
+
+
+def test_a_control_has_the_focus_again_in_the_widget_that_replaces_its_own(lab):
+    shown = lab.show("wb.lessons.play(lambda size: np.ones((1, size, 8, 8)), size=[4, 5])")
+    expect(shown.get_by_label("Scale each")).to_be_visible()
+    with lab.answers_held():
+        shown.get_by_label("size").press("ArrowRight")
+        shown.get_by_label("Scale each").focus()
+    expect(shown).to_contain_text("float64[1,5,8,8]")
+    expect(shown.get_by_label("Scale each")).to_be_focused()
+
+
 # Go through the visible controls of a widget that match a selector. Gives the next that has not been tried, or null.
 NEXT_CONTROL = """(root) => {
     root.tried ??= new Set();
@@ -78,6 +134,8 @@ def try_every_control(lab, widget):
         if name.startswith(("INPUT", "SELECT")):  # whose keys the browser itself acts on; a search box uses Up and Down
             cancelled = {key for key, is_cancelled in heard if is_cancelled}
             assert cancelled <= ({"ArrowUp", "ArrowDown"} if "search" in name else set()), name
+        lab.wait_for_parts(widget)  # the answers to these keys decide which controls there are to try next
+        assert widget.evaluate("root => root.contains(document.activeElement)"), name
         assert lab.cells() == cells, name
     return names
 
@@ -88,7 +146,6 @@ def test_every_control_of_every_widget_takes_keys_and_leaves_the_cells_alone(any
     names = []
     for kind, code in KINDS.items():
         widget = lab.show(code, "'a second cell, for the arrows to move to'")
-        lab.wait_for_parts(widget)
         names += try_every_control(lab, widget)
         for label in OPEN_MORE.get(kind, ()):
             widget.get_by_role("button", name=label).last.click()

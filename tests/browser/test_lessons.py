@@ -10,7 +10,6 @@ def press(lab, pad, down, across):
 
 def test_the_window_follows_the_hand_and_a_weight_can_be_typed(lab):
     shown = lab.show("w = wb.lessons.convolution(np.arange(100, dtype=np.uint8).reshape(10, 10), 'copy'); w")
-    lab.wait_until("w._width != 900")
     press(lab, shown.locator('[data-key="picture"]'), 0.25, 0.75)
     expect(shown).to_contain_text("row 1, column 6")
     lab.page.keyboard.press("ArrowDown")
@@ -27,7 +26,6 @@ def test_the_window_follows_the_hand_and_a_weight_can_be_typed(lab):
 
 def test_a_field_is_followed_from_the_chosen_layer(lab):
     shown = lab.show("w = wb.lessons.receptive_field(wb.samples.digit_classifier(), wb.samples.digits().images[3]); w")
-    lab.wait_until("w._width != 900")
     shown.get_by_label("Depth").fill("0")
     expect(shown).to_contain_text("depends on 9 pixels")
     press(lab, shown.locator('[data-key="result"]'), 0.01, 0.01)

@@ -49,9 +49,11 @@ def test_an_index_is_typed_box_by_box_and_its_address_shows_in_the_window(any_la
     shown = lab.show("w = wb.show(np.zeros((1, 224, 224, 3), np.float32), axes='NHWC', layout='NHWC'); w")
     cells, readout = lab.cells(), shown.locator(".wb-readout")
     shown.get_by_label("H", exact=True).select_text()
-    for keys in ("10", "20", "2"):
-        keyboard.type(keys, delay=60)  # slowly enough for Python's answer to the last box to come meanwhile
-        keyboard.press("Tab")
+    with lab.answers_held():  # so that the answer to one box comes while the next is half typed
+        for key in ("1", "0", "Tab", "2"):
+            keyboard.press(key)
+    for key in ("0", "Tab", "2", "Tab"):
+        keyboard.press(key)
     expect(readout).to_contain_text("H=10 W=20 C=2 holds 0.0 and is at byte 27,128")
     expect(readout).to_be_in_viewport(ratio=1)
     shown.get_by_label("Layout").focus()

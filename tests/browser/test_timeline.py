@@ -1,9 +1,7 @@
-from contextlib import contextmanager
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import NOTEBOOK, box_of
+from tests.browser.harness import box_of
 from tests.profile.example import ODD_NAME, example
 
 
@@ -11,18 +9,6 @@ from tests.profile.example import ODD_NAME, example
 def shown(lab):
     example().save(lab.folder / "example.json")
     return lab.show("w = wb.show(wb.Profile.load('example.json'), run=0); w")
-
-
-@contextmanager
-def kernel_busy(lab):
-    """Python answers nothing until the block ends."""
-    flag = lab.folder / "go on"
-    code = f"import os, time\nwhile not os.path.exists({str(flag)!r}): time.sleep(0.02)\nos.remove({str(flag)!r})"
-    lab.page.evaluate(f"code => void {NOTEBOOK}.sessionContext.session.kernel.requestExecute({{ code }})", code)
-    try:
-        yield
-    finally:
-        flag.touch()
 
 
 def place(canvas, time_ns, y):
@@ -94,7 +80,7 @@ def test_the_search_takes_keys_counts_its_matches_and_needs_no_python(any_lab):
     shown = lab.show("w = wb.show(example(), run=0); w")
     cells, count = lab.cells(), shown.locator(".wb-matches")
     shown.get_by_label("Find").click()
-    with kernel_busy(lab):
+    with lab.answers_held():
         keyboard.type("xdd")
         expect(count).to_have_text("No matches")
         keyboard.press("Escape")
@@ -120,7 +106,7 @@ def test_a_table_takes_keys_and_copies_the_whole_of_a_short_name(any_lab):
     shown = lab.show("w = wb.show(p.by_node(), order='name'); w")
     cells, chosen = lab.cells(), shown.locator('[aria-selected="true"] .wb-name bdi')
     shown.get_by_label("Find").click()
-    with kernel_busy(lab):
+    with lab.answers_held():
         keyboard.type("block2\n")
         expect(shown.locator(".wb-toolbar").get_by_role("status")).to_have_text("1 of 11")
         keyboard.press("Tab")

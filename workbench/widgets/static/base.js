@@ -1,6 +1,7 @@
 // What every widget's script starts with. Text from a model reaches the page only through `h`, which never reads it
 // as markup, or as SVG that Python has escaped.
 
+import { keepFocus } from "./focus.js";
 import { onKernelEnd, standInForPicture, survivesSlowStart } from "./kernel.js";
 import { keepKeys } from "./keys.js";
 import { keepInSight } from "./sight.js";
@@ -94,6 +95,7 @@ export class View {
     this.listen("change", () => this.root.dispatchEvent(new Event("wb-change", { bubbles: true })));
     if (!this.isPart) {
       keepKeys(this.root, signal);
+      keepFocus(this.root, signal);
       standInForPicture(this);
     }
     this.root.addEventListener("pointermove", (event) => {
@@ -244,10 +246,12 @@ export class View {
       shown?.abort();
       shown = new AbortController();
       const signal = AbortSignal.any([this.signal, shown.signal]);
+      slot.ariaBusy = "true";
       const child = reference && (await this.part(reference, signal));
       if (signal.aborted) return;
       fill(slot, child && h(".wb-part"));
       await child?.render({ el: slot.firstChild, signal });
+      if (!signal.aborted) slot.ariaBusy = "false";
     };
     return { slot, show };
   }

@@ -19,7 +19,11 @@ export function onResized(view, element, callback) {
   let timer;
   view.onRepaint(element, () => {
     clearTimeout(timer);
-    timer = setTimeout(() => view.signal.aborted || !element.clientWidth || callback(), 60);
+    element.toggleAttribute("data-resizing", true);
+    timer = setTimeout(() => {
+      element.toggleAttribute("data-resizing", false);
+      if (!view.signal.aborted && element.clientWidth) callback();
+    }, 60);
   });
 }
 
