@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import PIL.Image
 
-from workbench.analysis.inspect.axes import Stretch
 from workbench.analysis.inspect.run import Run
 from workbench.formats.filters import filter_axes
 from workbench.graph.source import SourceNode
@@ -16,6 +15,7 @@ from workbench.tensors.types import Array, Quant
 from workbench.views.layout.placement import Placement
 from workbench.views.layout.storage import Storage, Stored
 from workbench.views.tensor.planes import plain_axes, plane_axes
+from workbench.vision.tokens import Stretch
 
 
 @dataclass(frozen=True)

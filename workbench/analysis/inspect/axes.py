@@ -12,26 +12,9 @@ from typing import NamedTuple, TypeAlias
 from workbench import ops
 from workbench.graph.graph import Graph, Node, Value
 from workbench.ops.axes import axes_of, integers
-from workbench.ops.integer import IntegerPair, IntegerProduct, Lookup, Requantize
 from workbench.tensors.layout import Sizes
-
-_ELEMENTWISE = (ops.Elementwise, IntegerPair)
-_KEEPS_SHAPE = (
-    *(ops.Identity, ops.Quantize, ops.Dequantize, Requantize, Lookup),
-    *(ops.AlongAxis, ops.Normalize, ops.BatchNorm, ops.CumSum, ops.Scatter),
-)
-
-
-class Stretch(NamedTuple):
-    """The part of the picture's height or width that an axis covers, in fractions. Padding lies outside 0 to 1."""
-
-    start: float
-    end: float
-
-    def part(self, start: float, end: float) -> "Stretch":
-        """Between these fractions of it."""
-        length = self.end - self.start
-        return Stretch(self.start + start * length, self.start + end * length)
+from workbench.vision.tokens import Stretch
+from workbench.vision.tokens.places import ELEMENTWISE, IN_PLACE, plain_op
 
 
 @dataclass(frozen=True)
@@ -97,14 +80,14 @@ class AxisMap:
 
     def _results(self, node: Node) -> Sequence[Axes]:
         """For each of the node's results; none if the operator is not understood."""
-        op = node.op.product if isinstance(node.op, IntegerProduct) else node.op
+        op = plain_op(node)
         if not node.inputs or isinstance(op, ops.Foreign) or not all(x.type.is_static for x in node.inputs):
             return []
         x = self._of(node.inputs[0])
         sizes = node.output.sizes
-        if isinstance(op, _KEEPS_SHAPE):
+        if isinstance(op, (*IN_PLACE, ops.Scatter)):
             return [x]
-        if isinstance(op, _ELEMENTWISE):
+        if isinstance(op, ELEMENTWISE):
             return [_broadcast([self._of(each) for each in node.inputs], sizes)]
         if isinstance(op, ops.Expand | ops.Tile):
             return [_broadcast([x], sizes)]

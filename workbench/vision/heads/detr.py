@@ -110,6 +110,7 @@ def _read(boxes: int, logits: int, masks: int | None, with_softmax: bool, raw: P
         corners.reshape(-1, 4),
         probabilities[queries, classes],
         classes,
+        queries=queries,
         masks=None if masks is None else Masks(raw.values[masks][0], queries),
         max_overlap=ALREADY_SUPPRESSED,
     )

@@ -33,9 +33,11 @@ class Box(_Found):
         corners: left, top, right and bottom, in pixels of the image. For a turned box, they are those before turning.
         angle: how far the box is turned about its centre, clockwise and in radians; or None.
         points: [K, 2], x and y in pixels of the image; or None. `point_scores` is [K], or None.
+        query: which of a DETR's queries found it; or None.
     """
 
     angle: float | None = None
+    query: int | None = None
     points: Array | None = None
     point_scores: Array | None = None
     _masks: Masks | None = None
@@ -74,6 +76,7 @@ class Detections(Prediction):
     scores: Array
     classes: Array
     angles: Array | None = None
+    queries: Array | None = None
     points: Array | None = None  # [candidates, K, 2], or with a score after each x and y
     masks: Masks | None = None
     edges: tuple[tuple[int, int], ...] = ()
@@ -95,6 +98,7 @@ class Detections(Prediction):
         classes: ArrayLike = 0,
         *,
         angles: ArrayLike | None = None,
+        queries: ArrayLike | None = None,
         points: ArrayLike | None = None,
         masks: Masks | None = None,
         edges: Iterable[tuple[int, int]] = (),
@@ -127,6 +131,7 @@ class Detections(Prediction):
             scores=scores[order],
             classes=np.broadcast_to(classes, scores.shape)[order],
             angles=angles,
+            queries=None if queries is None else np.asarray(queries)[order],
             points=points,
             masks=masks and masks.of_candidates(order),
             edges=tuple(edges),
@@ -168,6 +173,8 @@ class Detections(Prediction):
         box = Box(index, label_of(self.labels, index), float(self.scores[candidate]), corners)
         if self.angles is not None:
             box.angle = float(self.angles[candidate])
+        if self.queries is not None:
+            box.query = int(self.queries[candidate])
         if self.points is not None:
             box.points = self.points[candidate, :, :2]
             box.point_scores = self.points[candidate, :, 2] if self.points.shape[2] > 2 else None
