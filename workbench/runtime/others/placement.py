@@ -32,7 +32,7 @@ _HEARTS = _table(
         "Pooling NhwcMaxPool": "MaxPool AveragePool GlobalAveragePool GlobalMaxPool ReduceMean",
         "Reduce": "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 GlobalAveragePool",
         "Interpolate Upsample": "Resize Upsample",
-        "StridedSlice": "Slice",
+        "StridedSlice Split": "Slice",
         "Concatenation": "Concat",
         "FakeQuantize": "QuantizeLinear",
         "Convert": "Cast",
@@ -44,13 +44,17 @@ _PROLOGUES = _table(
         "Conv FusedConv QLinearConv Convolution GroupConvolution MaxPool AveragePool Pooling": "Pad",
         "FusedMatMul MatMul": "Transpose Mul Div",
         "DynamicQuantizeMatMul": "DynamicQuantizeLinear",
-        "Gelu BiasGelu FastGelu": "Add Mul Div Pow",
+        "Gelu": "Mul Div",
+        "BiasGelu FastGelu": "Add Mul Div Pow",
         "QuickGelu": "Mul",
         "LayerNormalization MVN SimplifiedLayerNormalization RMS": "ReduceMean Sub Pow Cast",
         "SkipLayerNormalization": "ReduceMean Sub Pow Cast Add",
         "Attention MultiHeadAttention QAttention ScaledDotProductAttention": "MatMul Add Mul Div Reshape Transpose",
     }
 )
+# What follows a matrix product, in order, inside such a kernel.
+_BIASES = {kernel: ["Add"] for kernel in ("Gemm", "FusedGemm", "QGemm", "FullyConnected")}
+_BIASES |= {kernel: ["Cast", "Mul", "Add"] for kernel in ("DynamicQuantizeMatMul", "MatMulIntegerToFloat")}
 PRODUCTS = frozenset({"ConvTranspose", *_HEARTS["Convolution"], *_HEARTS["Gemm"]})
 VIEWS = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Dropout", "Transpose"})
 CONVERSIONS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Cast"})
@@ -58,7 +62,10 @@ LAYOUT_KERNELS = VIEWS | {"Reorder", "ReorderInput", "ReorderOutput"}
 _HELPER_KERNELS = LAYOUT_KERNELS | CONVERSIONS | {"Convert", "FakeQuantize", "MemcpyFromHost", "MemcpyToHost", "Slice"}
 _FORMULAS = {"Eltwise", "Subgraph", "MVN", "RMS", "Gelu", "BiasGelu", "FastGelu", "QuickGelu"}  # for several nodes
 _FORMULAS |= {"LayerNormalization", "SkipLayerNormalization", "SimplifiedLayerNormalization"}
-_SPLIT = PRODUCTS | _HEARTS["MVN"]
+# Operators that a runtime may spell out, and the kernels that it then has for them.
+_COMPOSITES = {"HardSwish", "Mish", "Swish", "Gelu", "Softmax", "LogSoftmax", "AveragePool", "DynamicQuantizeLinear"}
+_COMPOSITES |= {f"{kind}Normalization" for kind in ("Layer", "Group", "Instance", "RMS", "Lp", "MeanVariance")}
+_PIECES = _ELEMENTWISE | {"Eltwise", "Subgraph", "Math", "MVN", "RMS", "Reduce", "ReduceMean", "Pooling", "QuickGelu"}
 _FARTHEST = 8  # nodes between the one that a fused kernel is named after and its heart
 _CHANNEL_BLOCK = 16  # ONNX Runtime pads the channels of a result to a multiple of at most this
 
@@ -98,7 +105,9 @@ class Placer:
         for kernel in self._kernels:
             self._place_by_name(kernel)
         # 2. A kernel with a made-up name is a node that has no kernel yet, if its operator, size and order all fit.
+        #    Or it is a piece of a node that the runtime spelt out.
         self._place_by_order()
+        self._place_pieces()
         # 3. The nodes that are still without a kernel were fused into a neighbour's.
         for kernel in self._places:
             self._take_bias(kernel)
@@ -149,8 +158,8 @@ class Placer:
         after, before = self._windows()
         free = defaultdict(list)
         for node in self._nodes:
-            # A node may have been split, with its name going to the lesser part, such as a normalization's scale.
-            if node not in self._owners or (node not in self._hearts and node.op_type in _SPLIT):
+            # A product's name may have gone to a lesser kernel, such as that of its bias.
+            if node not in self._owners or (node not in self._hearts and node.op_type in PRODUCTS):
                 free[node.op_type].append(node)
         position = {node: at for at, node in enumerate(self._nodes)}
         for at, kernel in enumerate(self._kernels):
@@ -167,6 +176,17 @@ class Placer:
                 self._hearts.add(node)
                 self._give(kernel, [node])
 
+    def _place_pieces(self) -> None:
+        """At most one piece has the node's name."""
+        after, before = self._windows()
+        composites = [node for node in self._nodes if node.op_type in _COMPOSITES]
+        for at, kernel in enumerate(self._kernels):
+            if kernel in self._places or kernel.op_type not in _PIECES:
+                continue
+            if nodes := [node for node in composites if after[node] < at < before[node]]:
+                self._places[kernel] = Place([], "order")
+                self._give(kernel, [max(nodes, key=after.__getitem__)])
+
     def _windows(self) -> tuple[dict[SourceNode, int], dict[SourceNode, int]]:
         """For each node, the last kernel that must have run before it, and the first that must run after it."""
         order = {node: self._order[kernel] for node, kernel in self._owners.items()}
@@ -180,11 +200,14 @@ class Placer:
         return after, before
 
     def _take_bias(self, kernel: Kernel) -> None:
-        """First, or the next kernel would take the Add for its prologue."""
-        heart = self._places[kernel].nodes[0]
-        if heart.op_type == "MatMul" and kernel.op_type in ("Gemm", "FusedGemm", "QGemm", "FullyConnected"):
-            adds = [node for node in self._followers(heart) if node.op_type == "Add" and node not in self._owners]
-            self._give(kernel, adds[:1])
+        """First, or the next kernel would take these nodes for its prologue."""
+        last = self._places[kernel].nodes[0]
+        for op_type in _BIASES.get(kernel.op_type, ()) if last.op_type in ("MatMul", "MatMulInteger") else ():
+            found = [n for n in self._followers(last) if n.op_type == op_type and self._owners.get(n, kernel) is kernel]
+            if not found:
+                return
+            last = found[0]
+            self._give(kernel, [last])
 
     def _take_siblings(self, kernel: Kernel) -> None:
         """Several slices of one tensor become one Split."""
@@ -205,7 +228,7 @@ class Placer:
     def _take_epilogues(self) -> None:
         """A node goes to the last kernel that feeds it, unless an unplaced kernel might have computed it."""
         after, before = self._windows()
-        doubtful = [at for k, at in self._order.items() if k not in self._places and k.op_type not in _HELPER_KERNELS]
+        doubtful = [at for kernel, at in self._order.items() if kernel not in self._places and _may_compute(kernel)]
         holders = dict(self._owners)  # the kernel whose result a node's result is, or is a view of
         for node in self._nodes:
             feeding = [holders[other] for other in self._feeders(node) if other in holders]
@@ -223,7 +246,7 @@ class Placer:
             return True
         heart = self._places[kernel].nodes[0]
         is_fused = heart.op_type in PRODUCTS or (kernel.op_type != heart.op_type and kernel.op_type in _FORMULAS)
-        return is_fused and node.op_type in _ELEMENTWISE
+        return is_fused and (node.op_type in _ELEMENTWISE or node.op_type == heart.op_type == "ReduceMean")
 
     def _place_by_neighbour(self, helper: Kernel) -> None:
         seen = {helper}
@@ -247,7 +270,8 @@ class Placer:
 
     def _fits(self, kernel: Kernel, node: SourceNode) -> bool:
         """Whether nothing that is known of their results' sizes tells the two apart."""
-        size = self._sizes.get(node.outputs[0])
+        is_norm = node.op_type == "ReduceMean" and kernel.op_type in _FORMULAS  # whose result is as large as its input
+        size = self._sizes.get(node.inputs[0] if is_norm else node.outputs[0])
         if size is None or kernel.result is None or kernel.result.size == size:
             return True
         sizes = kernel.result.sizes
@@ -278,6 +302,11 @@ def _varying(network: SourceGraph) -> dict[SourceNode, None]:
 def _hearts_of(kernel: Kernel) -> frozenset[str]:
     own = {kernel.op_type, kernel.op_type.removeprefix("QLinear"), f"com.microsoft.{kernel.op_type}"}
     return _HEARTS.get(kernel.op_type, frozenset()) | own
+
+
+def _may_compute(kernel: Kernel) -> bool:
+    """Whether it does more than move data, or work out a shape."""
+    return kernel.op_type not in _HELPER_KERNELS and (kernel.result is None or kernel.result.dtype != "int64")
 
 
 def _rank(node: SourceNode) -> int:

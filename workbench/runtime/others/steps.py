@@ -19,7 +19,7 @@ from workbench.tensors.types import TensorType
 _OUR_OPS = dict.fromkeys(VIEWS, "Reshape") | {"QuantizeLinear": "Quantize", "DequantizeLinear": "Dequantize"}
 _EVIDENCE = {
     "name": (),
-    "order": ("traced back by its operator, its size and its place in the run, since its name is made up",),
+    "order": ("traced back by its operator and its place in the run, since its name is made up",),
     "neighbour": ("the runtime added it, to move or convert data for this node",),
 }
 
