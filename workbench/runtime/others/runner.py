@@ -84,8 +84,12 @@ class WholeGraph:
 
 
 class OtherPlanner(Planner):
+    """Stands in for our planner, and has none of its stages."""
+
     def __init__(self, source: SourceGraph, lowered: Graph, engine: Engine) -> None:
-        super().__init__(source, lowered, [], "float32")
+        self.source = source
+        self.lowered = lowered
+        self.backends = []
         self.engine = engine
         self._compiled: WeakValueDictionary[Hashable, CompiledGraph] = WeakValueDictionary()  # while a plan has them
 
