@@ -43,6 +43,11 @@ class Module(NamedTuple):
     type: str = ""
 
 
+def is_pytorch_stack(modules: Sequence[Module]) -> bool:
+    """Whether a node's modules are PyTorch's, which start from the network itself, and not just scopes in its name."""
+    return len(modules) > 1 and not modules[0].path
+
+
 @dataclass(frozen=True, eq=False)
 class SourceNode:
     """One operator of the file. Inputs and outputs are tensor names, and "" is one that is absent.

@@ -25,7 +25,10 @@ class Column:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Displayable):
-    """Each row maps column keys to plain values or None, and "nodes" to the source nodes behind it."""
+    """Each row maps column keys to plain values or None, and "nodes" to the source nodes behind it.
+
+    A row that stands for modules too has "selects": the names that choose it, of which a click selects the first.
+    """
 
     title: str
     columns: Sequence[Column]
@@ -80,6 +83,12 @@ class Table(Displayable):
         pads = [str.ljust if column.unit == "text" else str.rjust for column in self.columns]
         padded = ((pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)) for line in lines)
         return "\n".join([printable(self.title), *("  ".join(cells).rstrip() for cells in padded)])
+
+
+def selecting(row: Row) -> Sequence[str]:
+    """The names of the nodes and modules whose selection marks a row."""
+    names: Sequence[str] = row.get("selects", row.get("nodes", ()))
+    return names
 
 
 def _narrowed(cell: str) -> str:

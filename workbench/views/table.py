@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from workbench.errors import InputError
-from workbench.runtime.table import Row, Table
+from workbench.runtime.table import Row, Table, selecting
 from workbench.views.chart import MARGIN
 from workbench.views.scene import Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width
@@ -43,7 +43,7 @@ def table_scene(table: Table, width: float, order: str = "", selected: str | Non
     ys = [ROW_HEIGHT * (at + 1.5 + (hidden > 0 and at >= most)) for at in range(len(shown))]
     marks: list[Mark] = [Rect(0, 0, width, ROW_HEIGHT, fill="panel")]
     for row, y in zip(shown, ys, strict=True):
-        if selected in row.get("nodes", ()):
+        if selected in selecting(row):
             marks.append(Rect(0, y - ROW_HEIGHT / 2, width, ROW_HEIGHT, fill="accent-soft"))
         marks.append(Rect(0, y - ROW_HEIGHT / 2, width, 1, fill="grid"))
     if hidden:

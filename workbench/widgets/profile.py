@@ -8,7 +8,7 @@ import traitlets
 from workbench.errors import InputError
 from workbench.graph.names import whole_name
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.tables import side_by_side
+from workbench.runtime.profile.tables import module_tree, module_trees, side_by_side
 from workbench.runtime.table import Table
 from workbench.views.chart import legend
 from workbench.views.profile.lanes import COLOUR_BY, GEOMETRY, lanes_scene, run_shown, sides, timeline_of
@@ -30,7 +30,7 @@ class ProfileWidget(RedrawnWidget):
         run: the run to show; by default, that with the median time.
         window: the stretch of the run to show, as (start, end) in nanoseconds; by default, all of it.
         colour: "kernel", "type" or "backend".
-        tab: what is under the timeline: "summary", "nodes", "types", "roofline" or None.
+        tab: what is under the timeline: "summary", "nodes", "types", "modules", "roofline" or None.
         timeline: False leaves only the tab.
     """
 
@@ -41,7 +41,7 @@ class ProfileWidget(RedrawnWidget):
     run = traitlets.Int(None, allow_none=True).tag(sync=True)
     window = traitlets.Any(None).tag(sync=True)
     colour = Choice(list(COLOUR_BY), "kernel").tag(sync=True)
-    tab = Choice(["summary", "nodes", "types", "roofline", None], "summary", allow_none=True).tag(sync=True)
+    tab = Choice(["summary", "nodes", "types", "modules", "roofline", None], "summary", allow_none=True).tag(sync=True)
     timeline = traitlets.Bool(True).tag(sync=True)
     order = traitlets.Unicode().tag(sync=True)
     _lanes = traitlets.Dict().tag(sync=True)
@@ -81,7 +81,7 @@ class ProfileWidget(RedrawnWidget):
         if not isinstance(against, Profile | None):
             raise InputError(f"against must be a second profile, not a {type(against).__name__}")
         self.profiles = [profile] if against is None else [profile, against]
-        self._nodes = {name for each in self.profiles for name in each.outline.op_types}
+        self._nodes = {name for each in self.profiles for name in (*each.outline.op_types, *each.outline.module_types)}
         self._lanes_for: object = None
         self._tab_for: object = None
 
@@ -126,7 +126,7 @@ class ProfileWidget(RedrawnWidget):
         if self._tab_for != self.tab:
             self._tab_for = self.tab
             self.order = ""
-            self._table = table_state(self._tab_table()) if self.tab in ("nodes", "types") else {}
+            self._table = table_state(self._tab_table()) if self.tab in ("nodes", "types", "modules") else {}
             self._summary = [p.explain().splitlines() for p in self.profiles] if self.tab == "summary" else []
 
     def scene(self) -> Scene:
@@ -144,12 +144,14 @@ class ProfileWidget(RedrawnWidget):
                 return column([explanation_scene(profile, self._width) for profile in self.profiles])
             case "roofline":
                 return roofline_scene(self.profiles, self._width, self.selected, self.colour)
-            case "nodes" | "types":
+            case "nodes" | "types" | "modules":
                 return table_scene(self._tab_table(), self._width, self.order, self.selected)
         return Scene(self._width, 0, [])
 
     def _tab_table(self) -> Table:
         first, *others = self.profiles
+        if self.tab == "modules":
+            return module_trees(first, others[0]) if others else module_tree(first)
         if others:
             return side_by_side(first, others[0], types=self.tab == "types")
         return first.by_type() if self.tab == "types" else first.by_node()

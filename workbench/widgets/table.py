@@ -7,7 +7,7 @@ from typing import Any
 import traitlets
 
 from workbench.graph.names import whole_name
-from workbench.runtime.table import Column, Row, Table
+from workbench.runtime.table import Column, Row, Table, selecting
 from workbench.views.scene import Scene
 from workbench.views.table import column_widths, sorted_rows, table_scene
 from workbench.widgets.base import Widget
@@ -24,7 +24,7 @@ def table_state(table: Table) -> dict[str, Any]:
             for column, width in zip(table.columns, widths, strict=True)
         ],
         "rows": [
-            [texts, [_value(row, column) for column in table.columns], row.get("nodes", ())]
+            [texts, [_value(row, column) for column in table.columns], selecting(row)]
             for row, texts in zip(table, cells, strict=True)
         ],
         "total": total,
@@ -55,7 +55,7 @@ class TableWidget(Widget):
 
     @traitlets.validate("selected")
     def _name_in_full(self, proposal: Any) -> Any:
-        return proposal.value and whole_name(proposal.value, {n for row in self.table for n in row.get("nodes", ())})
+        return proposal.value and whole_name(proposal.value, {n for row in self.table for n in selecting(row)})
 
     def scene(self) -> Scene:
         return self._scene(len(self.table))

@@ -4,7 +4,7 @@ import json
 from os import PathLike
 from pathlib import Path
 from statistics import median
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from workbench.display import Displayable
 from workbench.errors import InputError
@@ -47,6 +47,13 @@ class Profile(Timings, Displayable):
     def by_type(self) -> Table:
         """The same time by operator type, in the model's own words."""
         return tables.by_type(self)
+
+    def by_module(self, depth: int | Literal["type"] | None = None) -> Table:
+        """The same time by the innermost module, or by those at a `depth` (1 is the outermost), or by class ("type").
+
+        A step that does the work of several modules counts for the one that does the main work.
+        """
+        return tables.by_module(self, depth)
 
     def sequence(self, run: int | None = None) -> Table:
         """The events of one run in order; by default, of the run with the median time."""

@@ -1,7 +1,7 @@
 """The stored form of a profile: JSON with a version, which holds all but the weights and the means to run again."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ import numpy as np
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer, View
 from workbench.errors import InputError
+from workbench.graph.source import Module
 from workbench.runtime.others import TITLES, OtherStep
 from workbench.runtime.profile.timings import UNKNOWN_ROOFS, Outline, Roofs, Timings
 from workbench.runtime.recorder import DEVICE_LANE, Event
@@ -35,6 +36,8 @@ def document_of(profile: Timings) -> dict[str, Any]:
         "compile_ns": profile.outline.compile_ns,
         "peaks": profile.roofs._asdict(),
         "op_types": dict(profile.outline.op_types),
+        "modules": dict(profile.outline.modules),
+        "folded": dict(profile.outline.folded),
         "steps": [_step_record(step) for step in profile.steps],
         "counters": {name: list(map(float, counts)) for name, counts in profile.counters.items()},
         "off_core_ns": [[place, e.off_core_ns] for place, e in enumerate(profile.events) if e.off_core_ns],
@@ -85,7 +88,9 @@ def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
         times = int(start_ns), int(duration_ns), int(off_core_ns.get(len(events), 0))
         events.append(Event(str(name), str(what), int(run), int(lane), *links, *times))
     op_types = {name: str(op_type) for name, op_type in document["op_types"].items()}
-    outline = Outline(str(document["model"]), steps, op_types, int(document["compile_ns"]))
+    modules = {name: tuple(map(_module, stack)) for name, stack in document.get("modules", {}).items()}
+    folded = {name: _module(record) for name, record in document.get("folded", {}).items()}
+    outline = Outline(str(document["model"]), steps, op_types, int(document["compile_ns"]), modules, folded)
     counters = {name: tuple(map(float, counts)) for name, counts in document.get("counters", {}).items()}
     roofs = Roofs(*(float(document["peaks"][name]) for name in Roofs._fields))
     profile = kind(outline, tuple(events), int(document["threads"]), int(document["load_ns"]), counters, roofs)
@@ -101,6 +106,11 @@ def _profile(document: Mapping[str, Any], kind: type[Kind]) -> Kind:
     if roofs != UNKNOWN_ROOFS and not all(0 < peak < np.inf for peak in roofs):
         raise ValueError("its peaks are not positive numbers")
     return profile
+
+
+def _module(record: Sequence[Any]) -> Module:
+    path, kind = record
+    return Module(str(path), str(kind))
 
 
 def _step_record(step: Step) -> dict[str, Any]:

@@ -2,10 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from workbench.errors import InputError
+from workbench.graph.source import is_pytorch_stack
 from workbench.runtime.others import OURS
-from workbench.runtime.profile.timings import Share, Timings, ranked
+from workbench.runtime.profile.modules import nested_shares, shares_by_class, shares_by_module
+from workbench.runtime.profile.timings import OFF_CORE, Share, Timings, ranked
 from workbench.runtime.recorder import Event
 from workbench.runtime.table import Column, Row, Table
 
@@ -17,10 +21,20 @@ _WORK = (
     Column("bytes", "Traffic", "bytes", adds_up=True),
     Column("idle", "Idle", "fraction"),
 )
+_CHANGE = (
+    Column("a_ns", "A", "ns", adds_up=True),
+    Column("b_ns", "B", "ns", adds_up=True),
+    Column("change_ns", "B - A", "ns", adds_up=True),
+    Column("ratio", "B / A", "count"),
+)
 
 
 def by_node(profile: Timings) -> Table:
-    columns = (Column("name", "Node"), Column("type", "Type"), *_TIME, *_SPREAD, *_WORK, *_counters(profile))
+    outline = profile.outline
+    names = [Column("name", "Node"), Column("type", "Type")]
+    if any(map(is_pytorch_stack, outline.modules.values())):  # a scope shows in the node's name already
+        names.append(Column("module", "Module"))
+    columns = (*names, *_TIME, *_SPREAD, *_WORK, *_counters(profile))
     words = (
         Column("backend", "Backend"),
         Column("kernel", "Kernel"),
@@ -30,7 +44,9 @@ def by_node(profile: Timings) -> Table:
     rows = [
         {
             "name": share.name,
+            "module": "".join(module.path for step in share.steps[:1] for module in outline.stack(step)[-1:]),
             **_measures(profile, share),
+            "selects": (*share.nodes, *outline.paths(share.nodes)),
             "backend": _joined(step.backend for step in share.steps),
             "kernel": _joined(step.kernel for step in share.steps),
             "fused": ", ".join(share.nodes[1:]),
@@ -45,6 +61,35 @@ def by_type(profile: Timings) -> Table:
     columns = (Column("type", "Type"), Column("steps", "Steps", "integer", adds_up=True), *_TIME, *_SPREAD, *_WORK)
     rows = [{"steps": len(share.steps) or None, **_measures(profile, share)} for share in profile.shares_by_type()]
     return Table("Time by operator type", (*columns, *_counters(profile)), rows)
+
+
+def by_module(profile: Timings, depth: int | Literal["type"] | None) -> Table:
+    figures = (Column("steps", "Steps", "integer", adds_up=True), *_TIME, *_SPREAD, *_WORK, *_counters(profile))
+    if depth == "type":
+        rows = [{"name": share.name, **_module_row(profile, share)} for share in ranked(shares_by_class(profile))]
+        return Table("Time by module class", (Column("type", "Class"), *figures), rows)
+    shares = sorted(shares_by_module(profile, depth), key=lambda share: (share.name == OFF_CORE, -share.median_ns))
+    rows = [{"name": share.name, **_module_row(profile, share)} for share in shares]
+    return Table("Time by module", (Column("name", "Module"), Column("type", "Class"), *figures), rows)
+
+
+def module_tree(profile: Timings) -> Table:
+    """Every module with all that runs inside it, in the order of the run. So the rows do not add up."""
+    figures = (Column("steps", "Steps", "integer"), *_TIME, *_SPREAD, *_WORK)
+    columns = (Column("name", "Module"), Column("type", "Class"), *(replace(c, adds_up=False) for c in figures))
+    rows = [{"name": share.name, **_module_row(profile, share)} for share in nested_shares(profile)]
+    return Table("Time by module, with submodules", columns, rows)
+
+
+def module_trees(a: Timings, b: Timings) -> Table:
+    """`module_tree` for two profiles."""
+    first, second = ({share.name: share for share in nested_shares(profile)} for profile in (a, b))
+    rows = []
+    for name, share in (first | second).items():
+        before, after = (side[name].median_ns if name in side else 0 for side in (first, second))
+        rows.append({"name": name, "type": share.op_type, **_change(before, after), **_links(share, a, b)})
+    columns = (Column("name", "Module"), Column("type", "Class"), *(replace(c, adds_up=False) for c in _CHANGE))
+    return Table(f"{a.name} (A) and {b.name} (B)", columns, rows)
 
 
 def sequence(profile: Timings, run: int) -> Table:
@@ -78,17 +123,8 @@ def side_by_side(a: Timings, b: Timings, *, types: bool) -> Table:
         members = [shares[at] for at in group]
         before, after = (sum(share.median_ns for side, share in members if side == which) for which in (0, 1))
         nodes = tuple(dict.fromkeys(name for _, share in members for name in share.nodes))
-        times = {"a_ns": before or None, "b_ns": after or None, "change_ns": after - before}
-        ratio = after / before if before and after else None
-        rows.append({"name": members[0][1].name, "count": len(nodes) or None, **times, "ratio": ratio, "nodes": nodes})
-    columns = (
-        Column("name", "Type" if types else "First node"),
-        Column("count", "Nodes", "integer"),
-        Column("a_ns", "A", "ns", adds_up=True),
-        Column("b_ns", "B", "ns", adds_up=True),
-        Column("change_ns", "B - A", "ns", adds_up=True),
-        Column("ratio", "B / A", "count"),
-    )
+        rows.append({"name": members[0][1].name, "count": len(nodes) or None, **_change(before, after), "nodes": nodes})
+    columns = (Column("name", "Type" if types else "First node"), Column("count", "Nodes", "integer"), *_CHANGE)
     return Table(f"{a.name} (A) and {b.name} (B)", columns, sorted(rows, key=lambda row: -abs(row["change_ns"])))
 
 
@@ -108,6 +144,21 @@ def _linked(names: Sequence[Sequence[str]]) -> Iterator[list[int]]:
                     waiting += names[at]
         if group:
             yield sorted(group)
+
+
+def _change(before: float, after: float) -> Row:
+    ratio = after / before if before and after else None
+    return {"a_ns": before or None, "b_ns": after or None, "change_ns": after - before, "ratio": ratio}
+
+
+def _module_row(profile: Timings, share: Share) -> Row:
+    return {"steps": len(share.steps) or None, **_measures(profile, share), **_links(share, profile)}
+
+
+def _links(share: Share, *profiles: Timings) -> Row:
+    """A click on a module's row selects the module."""
+    is_module = any(share.name in profile.outline.module_types for profile in profiles)
+    return {"nodes": share.nodes, "selects": (share.name,) if is_module else share.nodes}
 
 
 def _measures(profile: Timings, share: Share) -> Row:

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from workbench.backends.base import Step
-from workbench.graph.source import SourceGraph
+from workbench.graph.source import Module, SourceGraph, is_pytorch_stack
 from workbench.runtime.others import OURS, OtherStep
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import DEVICE_LANE, Event
@@ -42,17 +42,42 @@ UNKNOWN_ROOFS = Roofs(0.0, 0.0)  # of a machine that only another runtime's trac
 
 @dataclass(frozen=True)
 class Outline:
-    """As much of a plan as a profile needs, and as a file keeps. `op_types` is by source node."""
+    """As much of a plan as a profile needs, and as a file keeps. The mappings are by source node."""
 
     name: str
     steps: tuple[Step, ...]
     op_types: Mapping[str, str]
     compile_ns: int
+    modules: Mapping[str, tuple[Module, ...]] = field(default_factory=dict)
+    folded: Mapping[str, Module] = field(default_factory=dict)
 
     @classmethod
     def of(cls, plan: Plan) -> "Outline":
-        op_types = {node.name: node.op_type for node in plan.source.nodes if plan.fates[node.name] == "step"}
-        return cls(plan.source.name, plan.steps, op_types, plan.compile_ns)
+        nodes = [node for node in plan.source.nodes if plan.fates[node.name] == "step"]
+        op_types = {node.name: node.op_type for node in nodes}
+        modules = {node.name: node.modules for node in nodes if node.modules}
+        folded = {node.name: node.folded for node in nodes if node.folded}
+        return cls(plan.source.name, plan.steps, op_types, plan.compile_ns, modules, folded)
+
+    @cached_property
+    def module_types(self) -> dict[str, str]:
+        """The class of each module that has work in a step, by path."""
+        every = [*(module for stack in self.modules.values() for module in stack), *self.folded.values()]
+        return {path: kind for path, kind in sorted(every) if path}
+
+    def stack(self, step: Step) -> tuple[Module, ...]:
+        """The modules to which a step's time is charged, outermost first: those of the node that names it."""
+        return tuple(module for module in self.modules.get(step.name, ()) if module.path)
+
+    def paths(self, nodes: Iterable[str]) -> tuple[str, ...]:
+        """Of every module in which these nodes do work."""
+        stacks = ((*self.modules.get(name, ()), self.folded.get(name, Module(""))) for name in nodes)
+        return tuple(dict.fromkeys(module.path for stack in stacks for module in stack if module.path))
+
+    def label(self, step: Step) -> str:
+        """What the author would call a step: its PyTorch module, if it has one, and otherwise its node."""
+        modules = self.modules.get(step.name, ())
+        return modules[-1].path if is_pytorch_stack(modules) else step.name
 
     def op_type(self, step: Step) -> str:
         """The operator, in the author's words, to which a step's time is charged: the first of those fused in it."""

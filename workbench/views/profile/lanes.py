@@ -1,19 +1,21 @@
-"""The timeline of one run: a lane for the steps and one for each thread, as data and as a picture."""
+"""The timeline of one run: lanes for the modules, the steps and each thread, as data and as a picture."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from workbench.backends.base import Step
 from workbench.runtime.others import OURS
 from workbench.runtime.profile import Profile
-from workbench.runtime.profile.timings import OFF_CORE, UNPLACED, changes_layout, span_name
+from workbench.runtime.profile.modules import nested_shares
+from workbench.runtime.profile.timings import OFF_CORE, UNPLACED, Share, changes_layout, span_name
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import format_shape, shorten
-from workbench.wording import brief, quantity
+from workbench.wording import brief, plural, quantity
 
 COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
     "kernel": lambda _, step: step.kernel,
@@ -23,6 +25,7 @@ COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
 _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
 _MOVING = "copy, sync or layout change"
 _OTHER = "other"
+_LARGEST_MODULE = 0.25  # of the time
 
 
 class Geometry(NamedTuple):
@@ -51,7 +54,8 @@ GEOMETRY = Geometry()
 class Item(NamedTuple):
     """What a slice belongs to: a step, a copy or a sync. `side` is "A" or "B" if there are two profiles.
 
-    `figures` are those of the tables, and a search looks in `words`.
+    `figures` are those of the tables, and a search looks in `words`. A step has the paths of the `modules` whose work
+    it does. A module is an item too, whose `nodes` is just its path.
     """
 
     label: str
@@ -62,6 +66,8 @@ class Item(NamedTuple):
     figures: str
     facts: str
     words: str
+    modules: tuple[str, ...] = ()
+    is_module: bool = False
 
 
 class Slice(NamedTuple):
@@ -83,6 +89,7 @@ class Lane(NamedTuple):
     labelled: bool
     slices: list[Slice]
     run_ns: int
+    of_modules: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ class Timeline:
 
     @property
     def height(self) -> int:
-        return self.lanes[-1].top + self.lanes[-1].height + 6
+        return max(lane.top + lane.height for lane in self.lanes) + 6
 
 
 class Colouring:
@@ -147,6 +154,12 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             if event.off_core_ns:
                 steps.append(Slice(on_core.start_ns + on_core.duration_ns, event.off_core_ns, len(items), waiting=True))
                 items.append(describe.off_core(event))
+        modules = {share.name: share for share in nested_shares(profile) if share.name in profile.outline.module_types}
+        places = {path: len(items) + at for at, path in enumerate(modules)}
+        items += map(describe.module, modules.values())
+        spans = _module_slices(profile, modules, places, children[root], root.start_ns)
+        above = Lane(f"{side} modules" if side else "Modules", top, 16, False, spans, root.duration_ns, of_modules=True)
+        top += 19 if spans else 0
         lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps, root.duration_ns))
         top = top + 40
         height = 18 if profile.threads <= 8 else 11
@@ -156,6 +169,8 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
         if device:
             lanes.append(Lane("GPU", top, height, False, device, root.duration_ns))
             top += height + 3
+        if spans:
+            lanes.append(above)
         top = top + 12
         end_ns = max(end_ns, root.duration_ns)
     return Timeline(lanes, items, colouring.legend | {"waiting": "border"}, end_ns)
@@ -169,6 +184,25 @@ def sides(profiles: Sequence[Profile]) -> Sequence[str]:
 def run_shown(profile: Profile, run: int | None) -> int:
     """Of two profiles, one may have fewer runs."""
     return run if run is not None and run < len(profile.runs) else profile.typical_run
+
+
+def _module_slices(
+    profile: Profile, shares: Mapping[str, Share], places: Mapping[str, int], events: Sequence[Event], zero_ns: int
+) -> list[Slice]:
+    """The stretches of a run by module. One that takes much of the time gives way to its submodules."""
+
+    def item_of(event: Event) -> int | None:
+        paths = [module.path for module in profile.outline.stack(event.step)] if event.step else []
+        small = [path for path in paths if profile.part(shares[path].median_ns) <= _LARGEST_MODULE]
+        return places[small[0] if small else paths[-1]] if paths else None
+
+    slices = []
+    for item, group in groupby(events, item_of):
+        run = list(group)
+        if item is not None:
+            duration_ns = run[-1].start_ns + run[-1].duration_ns - run[0].start_ns
+            slices.append(Slice(run[0].start_ns - zero_ns, duration_ns, item))
+    return slices
 
 
 def _thread_slices(whole: Slice, work: Sequence[Event], zero_ns: int) -> Iterator[Slice]:
@@ -223,10 +257,19 @@ class _Describer:
             f"writes {', '.join(format_shape(view.shape) for view in step.writes)} {step.precision} {step.layout}",
             *step.notes,
         ]
-        words = "\n".join([brief(step.name), kind, kernel, *step.notes])
-        return Item(
-            brief(step.name), kind, colour, step.origin, self._side, " · ".join(figures), "\n".join(facts), words
-        )
+        label = brief(profile.outline.label(step))
+        words = "\n".join([brief(step.name), label, kind, kernel, *step.notes])
+        modules = profile.outline.paths(step.origin)
+        return Item(label, kind, colour, step.origin, self._side, " · ".join(figures), "\n".join(facts), words, modules)
+
+    def module(self, share: Share) -> Item:
+        figures = [self._time(share.median_ns)]
+        if share.macs:
+            figures.append(f"{quantity(share.flops, 'count')}FLOP/s")
+        facts = plural(len(share.steps), "step")
+        words = f"{share.name}\n{share.op_type}"
+        kind = share.op_type or "module"
+        return Item(share.name, kind, "grey", (share.name,), self._side, " · ".join(figures), facts, words, (), True)
 
     def off_core(self, event: Event) -> Item:
         """For the time that a step lost to other work. It is known how much that was, but not when in the step."""
@@ -267,7 +310,7 @@ def lanes_scene(
             left = max(left, 0)
             right = min(right, room)
             span = max(right - left - (right - left > g.least_gapped), g.least_bar)
-            if selected in item.nodes and lane.labelled:
+            if (selected in item.nodes or selected in item.modules) and (lane.labelled or lane.of_modules):
                 outline = Rect(left - 1, lane.top - 1, span + 2, lane.height + 2, 3, stroke="ink", stroke_width=2)
                 outlines.append(outline)
             if waiting and right - left > g.least_wait:
@@ -278,6 +321,9 @@ def lanes_scene(
                 drawn = left + span
                 if lane.labelled and span > g.least_labelled:
                     marks += _bar_words(item, left, lane.top, span)
+                elif lane.of_modules and span > g.least_labelled:
+                    path = shorten(item.label, span - 2 * g.padding, g.font, keep_end=True)
+                    marks.append(Text(left + g.padding, lane.top + lane.height / 2, path, size=g.font, fill="on-grey"))
     titles = [
         Text(g.margin, lane.top + lane.height / 2, lane.title, size=g.font, bold=lane.labelled, fill="muted")
         for lane in timeline.lanes

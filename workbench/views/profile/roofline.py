@@ -60,7 +60,7 @@ def roofline_scene(
     for profile, share, hue in found:
         radius = max(3, 15 * math.sqrt(share.median_ns / max(found[0][1].median_ns, 1)))
         dots.append(Dot(share.intensity, share.flops, radius, hue, share.name, _tip(profile, share)))
-        chosen += dots[-1:] * (selected in share.nodes)
+        chosen += dots[-1:] * (selected in (*share.nodes, *profile.outline.paths(share.nodes)))
     names = (f"{side}: {profile.name}" for side, profile in zip(sides(profiles), profiles, strict=True))
     entries = colouring.legend if alone else dict(zip(names, SERIES, strict=False))
     colours = {name: hue for name, hue in entries.items() if any(hue == dot.colour for dot in dots)}

@@ -9,6 +9,7 @@ const PROFILE_TABS = [
   ["summary", "Summary"],
   ["nodes", "By node"],
   ["types", "By type"],
+  ["modules", "By module"],
   ["roofline", "Roofline"],
 ];
 
@@ -88,7 +89,7 @@ export default widget((view) => {
   // One box searches both. Enter goes through the table's rows while one is open, and else through the steps.
   const searched = () => (table.element.hidden ? timeline : table);
   const search = searchBox(
-    "Find a node or kernel",
+    "Find a node, module or kernel",
     (query) => [timeline, table].map((part) => part.search(query)),
     (direction) => searched().step(direction),
   );

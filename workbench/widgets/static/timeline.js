@@ -18,6 +18,11 @@ function timeUnit(ns) {
   );
 }
 
+/** Whether an item does work of the node or the module with this name. */
+function serves(item, name) {
+  return item.nodes.includes(name) || item.modules.includes(name);
+}
+
 /** The lanes of views/profile/lanes.py on a canvas. Zooming and hovering never wait for Python. */
 export class Timeline {
   constructor(view) {
@@ -66,11 +71,13 @@ export class Timeline {
   }
 
   get selection() {
-    return this.steps.filter(({ item }) => item.nodes.includes(this.view.get("selected")));
+    return this.steps.filter(({ item }) => serves(item, this.view.get("selected")));
   }
 
-  /** The items to describe: the one that was clicked, or else the selection's longest in each profile. */
+  /** The items to describe: a selected module, the one that was clicked, or else the longest in each profile. */
   get described() {
+    const modules = this.data.items.filter((item) => item.is_module && serves(item, this.view.get("selected")));
+    if (modules.length) return modules;
     const chosen = this.selection.toSorted((a, b) => b.end - b.start - (a.end - a.start)).map(({ item }) => item);
     const { picked } = this;
     const isCurrent = picked && (chosen.includes(picked) || (!picked.nodes.length && !chosen.length));
@@ -141,7 +148,7 @@ export class Timeline {
   reveal() {
     const items = this.described;
     const wanted = items.includes(this.picked) ? [this.picked] : items;
-    const chosen = this.steps.filter(({ item }) => wanted.includes(item));
+    const chosen = items[0]?.is_module ? this.selection : this.steps.filter(({ item }) => wanted.includes(item));
     if (chosen.length && !chosen.some(({ start, end }) => end > this.low && start < this.high)) {
       this.pan((chosen[0].start + chosen[0].end - this.low - this.high) / 2 / (this.high - this.low));
     }
@@ -157,8 +164,10 @@ export class Timeline {
   search(query) {
     const holds = (text) => text.toLowerCase().includes(query);
     this.query = query;
-    this.matches = this.data.items.filter(({ words, nodes }) => holds(words) || nodes.some(holds));
-    this.matching = new Set(this.matches);
+    const found = this.data.items.filter(({ words, nodes, modules }) => [words, ...nodes, ...modules].some(holds));
+    const named = found.filter((item) => item.is_module && item.label.toLowerCase() === query);
+    this.matches = [...named, ...found.filter((item) => !item.is_module)];
+    this.matching = new Set(found);
     this.repaint();
     this.onChange();
   }
@@ -221,7 +230,7 @@ export class Timeline {
     this.pointerTime = event && this.timeAt(event);
     this.canvas.style.cursor = slice ? "pointer" : event?.offsetY < this.data.axis ? "col-resize" : "grab";
     if (slice) {
-      const doing = lane.labelled ? "" : `${lane.title} ${slice.waiting ? "waited" : "worked"} for `;
+      const doing = lane.labelled || lane.of_modules ? "" : `${lane.title} ${slice.waiting ? "waited" : "worked"} for `;
       const share = `${((100 * (slice.end - slice.start)) / lane.run_ns).toFixed(1)}% of this run`;
       const { label, kind, side, figures, facts } = slice.item;
       const title = side ? `${side}: ${label}` : label;
@@ -289,7 +298,7 @@ export class Timeline {
     pen.fillRect((low / data.end) * room, 1, Math.max(((high - low) / data.end) * room, 3), 4);
   }
 
-  paintLane(pen, { slices, top, height, labelled }, x, colour) {
+  paintLane(pen, { slices, top, height, labelled, of_modules }, x, colour) {
     const [selected, outlined] = [this.view.get("selected"), []];
     const g = this.data;
     let drawn = -1;
@@ -298,8 +307,8 @@ export class Timeline {
       const { item } = slice;
       const [left, right] = [x(slice.start), x(slice.end)];
       const span = Math.max(right - left - Number(right - left > g.least_gapped), g.least_bar);
-      if (labelled && (item.nodes.includes(selected) || (item === this.picked && !item.nodes.length && !selected)))
-        outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
+      const isChosen = serves(item, selected) || (item === this.picked && !item.nodes.length && !selected);
+      if ((labelled || of_modules) && isChosen) outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
       if (slice.waiting ? right - left < g.least_wait : right <= drawn) continue; // many slices may share a pixel
       pen.globalAlpha = this.query && !this.matching.has(item) ? 0.18 : item === this.hovered ? 0.75 : 1;
       pen.fillStyle = colour(slice.waiting ? "border" : item.colour);
@@ -313,12 +322,14 @@ export class Timeline {
       drawn = left + span;
       pen.fillStyle = colour(`on-${item.colour}`);
       const [start, room] = [left + g.padding, span - 2 * g.padding];
+      const shortName = () => this.shorten(pen, item.label, room, (keep) => `…${item.label.slice(-keep)}`);
       if (labelled && span > g.least_labelled) {
         const kind = this.shorten(pen, item.kind, room, (keep) => `${item.kind.slice(0, keep)}…`);
-        const name = this.shorten(pen, item.label, room, (keep) => `…${item.label.slice(-keep)}`);
         pen.fillText(kind, start, top + g.lines[0]);
         pen.globalAlpha *= 0.8;
-        pen.fillText(name, start, top + g.lines[1]);
+        pen.fillText(shortName(), start, top + g.lines[1]);
+      } else if (of_modules) {
+        if (span > g.least_labelled) pen.fillText(shortName(), start, top + height / 2);
       } else if (span > g.tick_label && height > g.font + 1) {
         pen.fillText(duration(slice.end - slice.start), start, top + height / 2);
       }
