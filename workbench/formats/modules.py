@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
 from typing import TypeAlias
 
-from workbench.graph.source import Module, SourceGraph, SourceNode
+from workbench.graph.source import Module, SourceGraph, SourceNode, common_modules
 
 Stack: TypeAlias = tuple[Module, ...]  # the modules that a node runs in, outermost first
 
@@ -16,11 +17,13 @@ MAX_DEPTH = 32  # modules within modules; deeper ones count as part of the last
 
 def with_modules(source: SourceGraph) -> SourceGraph:
     """The graph with the modules that its nodes' names show, unless its reader has found some."""
-    if any(node.modules for node in source.nodes):
-        return source
-    traced = _of_traced_pytorch(source)
-    nodes = [traced.get(node) or _placed(node, _of_name(node)) for node in source.nodes]
-    return replace(source, nodes=tuple(nodes)) if any(node.modules for node in nodes) else source
+    nodes = list(source.nodes)
+    if not any(node.modules for node in nodes):
+        traced = _of_traced_pytorch(source)
+        nodes = [traced.get(node) or _placed(node, _of_name(node)) for node in nodes]
+    if any(node.modules for node in nodes) and not all(node.modules for node in nodes):
+        nodes = _with_strays_placed(nodes)
+    return source if nodes == list(source.nodes) else replace(source, nodes=tuple(nodes))
 
 
 def nested(called: Iterable[Module]) -> Stack:
@@ -53,6 +56,25 @@ def _parts(path: str) -> list[str]:
 
 def _placed(node: SourceNode, modules: Stack) -> SourceNode:
     return replace(node, modules=modules) if modules else node
+
+
+def _with_strays_placed(nodes: Sequence[SourceNode]) -> list[SourceNode]:
+    """A node that a converter or an optimizer put in joins the modules that hold both its sources and its readers."""
+    before: dict[SourceNode, list[Stack]] = {}
+    made: dict[str, Stack] = {}
+    for node in nodes:
+        before[node] = [made[name] for name in node.inputs if name in made]
+        if known := [node.modules] if node.modules else before[node]:
+            made.update(dict.fromkeys(filter(None, node.outputs), reduce(common_modules, known)))
+    read = defaultdict[str, list[Stack]](list)
+    placed = []
+    for node in reversed(nodes):
+        after = [stack for name in filter(None, node.outputs) for stack in read[name]]
+        modules = node.modules or (reduce(common_modules, before[node] + after) if before[node] and after else ())
+        placed.append(node if node.modules else _placed(node, modules))
+        for name in node.inputs:
+            read[name].append(modules)
+    return placed[::-1]
 
 
 def _of_name(node: SourceNode) -> Stack:

@@ -93,7 +93,7 @@ class Modules:
             for name in node.outputs
             if name in self._source.outputs or not self._readers.get(name, set()) <= inside
         ]
-        return [(node, name) for node, name in leaving if name in self._activations] or leaving
+        return [(node, name) for node, name in leaving if name in self.activations] or leaving
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -114,7 +114,7 @@ class Modules:
         return {**measurers, **readers}
 
     @cached_property
-    def _activations(self) -> set[str]:
+    def activations(self) -> set[str]:
         """The tensors that depend on the values of an input."""
         found = set(self._source.inputs)
         for node in self._source.nodes:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 from workbench.errors import ModelError, require
@@ -41,6 +41,13 @@ class Module(NamedTuple):
 
     path: str
     type: str = ""
+
+
+def common_modules(a: tuple[Module, ...], b: tuple[Module, ...]) -> tuple[Module, ...]:
+    """The modules that two nodes both run in."""
+    if a == b:
+        return a
+    return tuple(x for x, _ in takewhile(lambda pair: pair[0].path == pair[1].path, zip(a, b, strict=False)))
 
 
 def is_pytorch_stack(modules: Sequence[Module]) -> bool:

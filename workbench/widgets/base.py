@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Widget(Connected):
-    """A live view. `selected` is the name of a source node, or None; read it, set it, or `observe` it."""
+    """A live view. `selected` is a source node's name, a module's path, or None; read it, set it, or `observe` it."""
 
     _css = style()
 

@@ -175,7 +175,9 @@ class Explorer(Widget):
             raise InputError(f"no model is open, so there is no {proposal.value!r}")
         if proposal.trait.name == "selected":
             return self.graph.subject.check_node(proposal.value)
-        return known_name(proposal.value, self.graph.subject.written.values, "tensor")
+        written = self.graph.subject.written
+        name = known_name(proposal.value, written.values, "tensor", written.modules)
+        return written.modules.tensors([name or ""], written.values)[0]
 
     def _open_chosen(self, *given: Any, **options: Any) -> None:
         self.set_model(*given, **options)
@@ -250,7 +252,7 @@ class Explorer(Widget):
         """Offer the selected node's tensors, or else the model's ends, and show the first unless one is to be kept."""
         written = self.graph.subject.written
         source = self.model.source
-        node = written.nodes.get(self.selected)
+        node = written.node_of(self.selected)
         inputs, outputs = (node.inputs, node.outputs) if node else (source.inputs, source.outputs)
         names = [*outputs, *inputs] if node else [*inputs, *outputs]
         known = [name for name in dict.fromkeys(names) if name in (written.values if self._run else written.constants)]
@@ -295,7 +297,7 @@ class Explorer(Widget):
         is_at_hand = self._run is not None and self._run.holds(self.tensor)
         try:
             with nullcontext() if is_at_hand else self.working("Computing the tensor"):
-                node = written.nodes.get(self.selected)
+                node = written.node_of(self.selected)
                 found = inspect(written.model, self._run, self.tensor, node) if self.tensor else None
         except WorkbenchError as problem:  # no backend can make it
             return None, str(problem)

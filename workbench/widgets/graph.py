@@ -40,10 +40,10 @@ def show_model(
     Args:
         shapes: input shapes by name, where the model leaves sizes open.
         form: "written", as the file has it, or "executed", a box for each step of the plan.
-        blocks: what folds: by "names", by "structure", "auto" for both, or "none".
-        colour: "type", "time", "macs", "memory", "backend", or a number or word by node or tensor name.
+        blocks: what folds: by "names" (the modules), by "structure", "auto" for both, or "none".
+        colour: "type", "time", "macs", "memory", "backend", or a number or word by node, tensor or module.
         profile: the source of times and of the plan. Without one, the model is run on an input of ones when needed.
-        selected: the name of a source node.
+        selected: the name of a source node, or a module's path.
         height: in pixels.
     """
     subject = ModelSubject(model, shapes, profile)
@@ -81,7 +81,7 @@ class GraphWidget(Widget):
     _choices = traitlets.Dict().tag(sync=True)
     _document = traitlets.Bytes().tag(sync=True)
     _unfolded = traitlets.List(traitlets.Int()).tag(sync=True)  # the keys of blocks
-    # The key of the box in focus. An input, an output or a copying step is no source node, so `selected` cannot say.
+    # The key of the item in focus. An input, an output or a copying step is no source node, so `selected` cannot say.
     _box = traitlets.Int(None, allow_none=True).tag(sync=True)
 
     def __init__(
@@ -130,7 +130,7 @@ class GraphWidget(Widget):
         self._unfolded = []
 
     def colour_by(self, values: Mapping[str, object], title: str = "value") -> None:
-        """Colour by a number (such as an error) or a word for each node, given by its name or its result's."""
+        """Colour by a number (such as an error) or a word for each node, by its name, its result's or its module's."""
         if not isinstance(self.subject, ModelSubject):
             raise InputError("only a model's graph can be coloured by values")
         self.subject.add_colour(title, values)
@@ -138,13 +138,24 @@ class GraphWidget(Widget):
             self._publish(self._view, self._focus())
         self.colour = title
 
+    def drop_colour(self, title: str) -> None:
+        """Take away a colouring that `colour_by` added."""
+        if isinstance(self.subject, ModelSubject):
+            self.subject.drop_colour(title)
+        if self.colour in self.subject.colours:
+            self._choices = self._choices | {"colour": [*self.subject.colours]}
+        else:
+            self.colour = self.subject.colours[0]
+
     def set_subject(self, subject: Subject) -> None:
         """Show the same model with other sizes or times, keeping what the user has chosen and unfolded."""
+        if isinstance(subject, ModelSubject) and isinstance(self.subject, ModelSubject):
+            subject.take_colours(self.subject)
         view = GraphView(subject, self.form, self.blocks)
         if len(view.items) == len(self._view.items):
             view.unfolded = _blocks(view, self._unfolded)
         self.subject, self._views = subject, {(self.form, self.blocks): view}
-        self._publish(view, view.box_of.get(self.selected or ""))
+        self._publish(view, view.find(self.selected))
 
     def on_row(self, node: str | None, tensor: str | None) -> None:
         """Follow a link in the side panel."""
@@ -156,7 +167,7 @@ class GraphWidget(Widget):
         super().set_state(sync_data)
         if "_box" in sync_data:  # after `selected`, whose observers may choose a tensor too
             box = self._focus()
-            self.tensor = box.name if box and box.kind in ("input", "output") else None
+            self.tensor = box.name if isinstance(box, Box) and box.kind in ("input", "output") else None
 
     def notify_change(self, change: Any) -> None:
         if change["name"] == "selected":
@@ -172,9 +183,9 @@ class GraphWidget(Widget):
 
     def _find_selected(self) -> None:
         box = self._focus()
-        nodes = box.nodes if box else []
-        if self.selected not in nodes and (nodes or self.selected is not None):
-            box = self._view.box_of.get(self.selected or "")
+        names = box.nodes if isinstance(box, Box) else box.modules if box else ()
+        if self.selected not in names and (names or self.selected is not None):
+            box = self._view.find(self.selected)
         if box and self._view.reveal(box):
             self._unfolded = self._unfolded_keys()
         self._box = self._view.keys[box] if box else None
@@ -188,7 +199,7 @@ class GraphWidget(Widget):
                 choice = self.form, self.blocks
                 view = self._views[choice] = self._views.get(choice) or GraphView(self.subject, *choice)
                 box = self._focus()
-                if view is not self._view and (box := view.box_of.get(self.selected or "")):
+                if view is not self._view and (box := view.find(self.selected)):
                     view.reveal(box)
                 self._publish(view, box)
         except Exception:
@@ -198,7 +209,7 @@ class GraphWidget(Widget):
             raise
 
     @collector_paused()
-    def _publish(self, view: GraphView, box: Box | None) -> None:
+    def _publish(self, view: GraphView, box: Item | None) -> None:
         """Send the browser a whole graph, with `box` in focus."""
         data = document(view, self.colour)
         self._view = view
@@ -211,15 +222,15 @@ class GraphWidget(Widget):
             self._describe()
 
     def _describe(self, _: object = None) -> None:
-        self.panel = asdict(self.subject.panel(self._focus(), self.selected))
+        item = self._focus()
+        self.panel = asdict(self.subject.panel(item if isinstance(item, Box) else None, self.selected))
 
     def _unfolded_keys(self) -> list[int]:
         return sorted(self._view.keys[block] for block in self._view.unfolded)
 
-    def _focus(self) -> Box | None:
+    def _focus(self) -> Item | None:
         items = self._view.items
-        item = items[self._box] if self._box is not None and self._box < len(items) else None
-        return item if isinstance(item, Box) else None
+        return items[self._box] if self._box is not None and self._box < len(items) else None
 
     def _shown(self) -> Item | None:
         box = self._focus()

@@ -4,6 +4,7 @@ from typing import Any
 
 import traitlets
 
+from workbench.graph.modules import Modules
 from workbench.graph.names import whole_name
 from workbench.runtime.plan import Plan
 from workbench.views.plan import arena_scene, buffers_used, steps_table
@@ -38,7 +39,9 @@ class PlanWidget(RedrawnWidget):
 
     @traitlets.validate("selected")
     def _name_in_full(self, proposal: Any) -> Any:
-        return proposal.value and whole_name(proposal.value, self.plan.fates)
+        name = proposal.value and whole_name(proposal.value, self.plan.fates)
+        modules = Modules(self.plan.source)
+        return modules.last_node(name).name if name and name not in self.plan.fates and name in modules else name
 
     def redraw(self) -> None:
         self._arena = to_svg(arena_scene(self.plan, self._width), None)  # the script marks the selection

@@ -1,4 +1,4 @@
-"""Gathering boxes into blocks, by the scopes in their names or by the graph's structure.
+"""Gathering boxes into blocks, by their modules or by the graph's structure.
 
 A block is always an unbroken run of an order in which the boxes can be computed, so folding one never makes a cycle.
 """
@@ -6,33 +6,42 @@ A block is always an unbroken run of an order in which the boxes can be computed
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import accumulate, groupby, pairwise, takewhile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby, pairwise
+from typing import TypeAlias
 
-from workbench.graph.source import SourceNode
-from workbench.views.graph.diagram import Block, Box, Item
+from workbench.graph.source import Module, common_modules, is_pytorch_stack
+from workbench.views.graph.diagram import CONTAINERS, Block, Box, Item
+from workbench.views.graph.repeats import with_repeats_folded
 
 GROUPINGS = ("auto", "names", "structure", "none")
 SMALL_GRAPH = 30  # boxes, which need no blocks
 LONG_RUN = 16  # items, more of which in one block are gathered further
+LONG_MODULE = 60  # boxes in a row that are in no submodule, more of which are gathered by structure
 MAX_DEPTH = 12
 
-
-def scope_of(node: SourceNode) -> tuple[str, ...]:
-    """The paths of the modules that hold a node."""
-    return tuple(module.path for module in node.modules if module.path)[:MAX_DEPTH]
+Scopes: TypeAlias = Mapping[Box, tuple[Module, ...]]
 
 
 def gather(boxes: Sequence[Box], grouping: str = "auto", title: str = "") -> Block:
-    """The tree of a graph's boxes. `"auto"` goes by names, and by structure wherever they leave a long run."""
+    """The tree of a graph's boxes. `"auto"` goes by modules, and by structure wherever they leave a long run.
+
+    PyTorch's modules are followed exactly. Scopes in names are often a converter's, so `"auto"` leaves out those that
+    only add clutter.
+    """
     inner = [box for box in boxes if box.kind in ("node", "step")]
     items: Sequence[Item] = inner
-    if grouping == "names" or (grouping == "auto" and len(inner) > SMALL_GRAPH):
+    is_pytorch = any(is_pytorch_stack(box.scope) for box in inner)
+    if grouping == "names" or (grouping == "auto" and (is_pytorch or len(inner) > SMALL_GRAPH)):
         inner = _ordered(inner)
-        items = _by_names(inner, _scopes(inner), 0, structure=grouping == "auto")
+        if grouping == "auto" and not is_pytorch:
+            items = _by_scopes(inner, _scopes(inner), 0)
+        else:
+            items = _by_modules(inner, _scopes(inner), 0, is_tidied=grouping == "auto")
     elif grouping == "structure":
         items = _by_structure(inner)
-    while len(items) == 1 and isinstance(items[0], Block):  # a scope around everything says nothing
+    while len(items) == 1 and isinstance(items[0], Block) and items[0].count == 1:  # a frame around all says nothing
         items = items[0].children
     inputs, outputs = ([box for box in boxes if box.kind == kind] for kind in ("input", "output"))
     root = Block(title, [*inputs, *items, *outputs])
@@ -66,7 +75,7 @@ def _ordered(boxes: Sequence[Box]) -> list[Box]:
         if len(ready) > 1:
             scope = order[-1].scope if order else ()
             newest = range(max(0, len(ready) - 32), len(ready))
-            best = max(newest, key=lambda at: (len(_common(scope, ready[at].scope)), -place[ready[at]]))
+            best = max(newest, key=lambda at: (len(common_modules(scope, ready[at].scope)), -place[ready[at]]))
         order.append(ready.pop(best))
         for reader in readers[order[-1]]:
             waiting[reader] -= 1
@@ -75,42 +84,66 @@ def _ordered(boxes: Sequence[Box]) -> list[Box]:
     return order
 
 
-def _scopes(boxes: Sequence[Box]) -> dict[Box, tuple[str, ...]]:
-    """A box with no scope, such as one that a converter put in, joins the scope that surrounds it."""
+def _scopes(boxes: Sequence[Box]) -> Scopes:
+    """A box with no scope, such as a step that only copies, joins the scope that surrounds it."""
     scopes = [box.scope for box in boxes]
     before = _filled(scopes)
     after = _filled(scopes[::-1])
-    return {box: _common(a, b) for box, a, b in zip(boxes, before, reversed(after), strict=True)}
+    found = (common_modules(a, b) for a, b in zip(before, reversed(after), strict=True))
+    return {box: tuple(m for m in scope if m.path)[:MAX_DEPTH] for box, scope in zip(boxes, found, strict=True)}
 
 
-def _filled(scopes: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+def _filled(scopes: Sequence[tuple[Module, ...]]) -> list[tuple[Module, ...]]:
     """Each scope, or where there is none, the last one before it."""
-    last: tuple[str, ...] = ()
+    last: tuple[Module, ...] = ()
     return [last := scope or last for scope in scopes]
 
 
-def _common(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
-    if a == b:
-        return a
-    return tuple(x for x, _ in takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
-
-
-def _by_names(boxes: Sequence[Box], scopes: dict[Box, tuple[str, ...]], depth: int, structure: bool) -> Sequence[Item]:
-    items: list[Item] = []
-    for part, group in groupby(boxes, lambda box: scopes[box][depth : depth + 1]):
+def _runs(boxes: Sequence[Box], scopes: Scopes, depth: int) -> Iterator[tuple[Module | None, list[Box]]]:
+    """The stretches that are in one module at this depth, or in none."""
+    for path, group in groupby(boxes, lambda box: [module.path for module in scopes[box][depth : depth + 1]]):
         run = list(group)
-        if not part or len(run) == 1:
+        yield scopes[run[0]][depth] if path else None, run
+
+
+def _by_modules(boxes: Sequence[Box], scopes: Scopes, depth: int, is_tidied: bool) -> Sequence[Item]:
+    """A block for each module of several boxes. `is_tidied`, a long stretch that is in none is gathered too."""
+    items: list[Item] = []
+    for module, run in _runs(boxes, scopes, depth):
+        if module is not None and len(run) > 1:
+            items.append(_block_of(module, _by_modules(run, scopes, depth + 1, is_tidied)))
+        else:
+            items += _by_structure(run) if is_tidied and len(run) > LONG_MODULE else run
+    return with_repeats_folded(items)
+
+
+def _by_scopes(boxes: Sequence[Box], scopes: Scopes, depth: int) -> Sequence[Item]:
+    items: list[Item] = []
+    for module, run in _runs(boxes, scopes, depth):
+        if module is None or len(run) == 1:
             items += run
             continue
-        children = run if structure and len(run) <= LONG_RUN else _by_names(run, scopes, depth + 1, structure)
-        if structure and 0.9 * len(boxes) < len(run) < len(boxes):  # a frame around nearly everything is only clutter
+        children = run if len(run) <= LONG_RUN else _by_scopes(run, scopes, depth + 1)
+        if 0.9 * len(boxes) < len(run) < len(boxes):  # a frame around nearly everything is only clutter
             items += children
-        elif len(children) == 1 and isinstance(children[0], Block):
-            items.append(Block(f"{part[0]}/{children[0].title}", children[0].children))
         else:
-            items.append(Block(part[0], children))
+            items.append(_block_of(module, children))
     loose = sum(isinstance(item, Box) for item in items)
-    return _by_structure(items) if structure and loose > SMALL_GRAPH else _staged(items) if structure else items
+    return _by_structure(items) if loose > SMALL_GRAPH else _staged(items)
+
+
+def _block_of(module: Module, children: Sequence[Item]) -> Block:
+    """One frame serves for a module and its only submodule, under the name that tells more."""
+    only = children[0]
+    if len(children) > 1 or not isinstance(only, Block):
+        return Block(module.path, children, modules=(module.path,), kind=module.type)
+    modules = (module.path, *only.modules)
+    if only.modules and (module.type in CONTAINERS or only.is_leaf):
+        return replace(only, modules=modules)
+    if module.type in CONTAINERS and only.count > 1:
+        return replace(only, title=module.path, modules=modules)
+    inside = children if only.count > 1 else only.children
+    return Block(module.path, inside, modules=modules, kind=module.type)
 
 
 def _by_structure(items: Sequence[Item], depth: int = 0) -> Sequence[Item]:
@@ -151,6 +184,7 @@ def _narrows(items: Sequence[Item]) -> list[int]:
 
 def _staged(items: Sequence[Item]) -> Sequence[Item]:
     """A long run gathered into stages, in each of which the results keep much the same shape."""
+    items = with_repeats_folded(items)
     if len(items) <= LONG_RUN:
         return items
     # A picture's sizes are its third axis and one next to it, whether the channels come first or last.

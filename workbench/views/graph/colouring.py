@@ -21,12 +21,13 @@ class Paint:
 
     fill: str | None = None
     note: str = ""
+    by_family: bool = False  # the item keeps its families' colours
 
 
 @dataclass(frozen=True)
 class Painting:
     paints: Mapping[Item, Paint]
-    legend: Scene
+    legend: Scene | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,18 @@ class Quantity:
         marks += [Rect(x + 13 * level, 8, 13, 10, fill=f"heat{level}") for level in range(HEAT_LEVELS)]
         x = _word(marks, x + 13 * HEAT_LEVELS + 6, self.words(high))
         return Painting(paints, Scene(x + 10, LEGEND_HEIGHT, marks))
+
+
+@dataclass(frozen=True)
+class Families:
+    """The colours of the operators' families, with a number beside each title."""
+
+    notes: Quantity
+
+    def paint(self, items: Iterable[Item]) -> Painting:
+        shown = list(items)
+        words = {item: self.notes.words(total) for item, total in self.notes.totals(shown).items()}
+        return Painting({item: Paint(note=words.get(item, ""), by_family=True) for item in shown}, None)
 
 
 @dataclass(frozen=True)

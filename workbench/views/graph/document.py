@@ -14,6 +14,7 @@ from workbench.views.graph.colouring import Paint, Quantity
 from workbench.views.graph.diagram import Block, Box, Item
 from workbench.views.graph.drawing import (
     Face,
+    class_of,
     draw_face,
     draw_frame,
     face_of,
@@ -41,7 +42,7 @@ def document(view: GraphView, colour: str) -> bytes:
     elif colouring is not None:
         painting = colouring.paint(view.items)
         paints = dict(painting.paints)
-        legend = to_svg(painting.legend, None)
+        legend = painting.legend and to_svg(painting.legend, None)
 
     faces = _Faces(paints)
     items = []
@@ -55,11 +56,17 @@ def document(view: GraphView, colour: str) -> bytes:
         if isinstance(item, Block):
             record["title"] = face.title
             record["name"] = item.title
+            record["modules"] = item.modules
+            record["kind"] = class_of(item)
             record["frameTitle"] = frame_title(item)
             record["frameWidth"] = frame_width(record["frameTitle"])
         else:
             record["nodes"] = item.nodes
             record["from"] = [view.keys[source] for source in item.sources]
+            if face.label:
+                record["label"] = face.label
+            if path := "".join(module.path for module in item.scope[-1:]):
+                record["module"] = path
             _add_unusual(record, item, view.subject.words(item))
         items.append(record)
 
@@ -90,7 +97,7 @@ def _add_unusual(record: dict[str, Any], box: Box, words: Sequence[str]) -> None
 
 
 class _Faces:
-    """The different looks of a graph's items, each drawn without its note, and a block's without its title."""
+    """The different looks of a graph's items, each drawn without its note or label, and a block's without its title."""
 
     def __init__(self, paints: Mapping[Item, Paint] | None) -> None:
         self.paints = paints
@@ -104,13 +111,15 @@ class _Faces:
         if isinstance(item, Box):
             paint = self.paints.get(item) if self.paints else None
             likeness = item.title, item.kind, item.family, item.shape, item.problem, paint, *item.lines, *item.tags
+            likeness = likeness, item.label
         if likeness not in self._found:
             self._found[likeness] = self._add(face_of(item, self.paints), "" if isinstance(item, Block) else item.title)
         return self._found[likeness]
 
     def _add(self, face: Face, whole_title: str) -> tuple[int, Face]:
         size = size_of(face)
-        common = face._replace(title="" if face.is_block else face.title, note="?" if face.note else "")
+        title = "" if face.is_block else face.title
+        common = face._replace(title=title, note=face.note and "?", label=face.label and "?")
         index = self._indices.setdefault((common, size, whole_title), len(self.records))
         if index == len(self.records):
             svg = _svg(draw_face(common, Place(0, 0, size.width, size.height)))

@@ -1,17 +1,18 @@
 """How boxes, blocks and wires look."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from workbench.views.graph.colouring import Paint
 from workbench.views.graph.diagram import Block, Item
 from workbench.views.graph.layout import Route
 from workbench.views.graph.nesting import Arrangement, Place, Size
 from workbench.views.scene import Group, Line, Mark, Rect, Text
-from workbench.views.text import shorten, text_width
+from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import FAMILIES
 from workbench.wording import printable
 
@@ -24,6 +25,7 @@ SMALL_SIZE = 10
 WIDEST_TEXT = 190
 MOST_TAGS = 5
 _UNPAINTED = Paint()
+_BY_FAMILY = Paint(by_family=True)
 
 
 class Face(NamedTuple):
@@ -39,6 +41,7 @@ class Face(NamedTuple):
     is_end: bool = False  # an input or an output of the model
     is_broken: bool = False
     contents: tuple[tuple[str, float], ...] = ()  # each family's share of a block
+    label: str = ""  # the path of a box's module
 
 
 class Drawing:
@@ -71,29 +74,40 @@ class Drawing:
 
 
 def face_of(item: Item, paints: Mapping[Item, Paint] | None) -> Face:
-    paint = _UNPAINTED if paints is None else paints.get(item, _UNPAINTED)
-    title = _fitted(item.title, TITLE_SIZE, bold=True, keep_end="/" in item.title)
+    paint = _BY_FAMILY if paints is None else paints.get(item, _UNPAINTED)
+    is_path = isinstance(item, Block) and bool(item.modules or item.count > 1)
+    title = (
+        _fitted_path(item.title, TITLE_SIZE, bold=True)
+        if is_path
+        else _fitted(item.title, TITLE_SIZE, bold=True, keep_end="/" in item.title)
+    )
     is_broken = any(box.problem for box in item.boxes)
     warning = ("cannot run",) if is_broken else ()
     if isinstance(item, Block):
-        contents = _contents(item) if paints is None else ()
-        lines = (_summary(item), *warning)
+        contents = _contents(item) if paint.by_family else ()
+        lines = (*filter(None, [_fitted(class_of(item))]), _summary(item), *warning)
         return Face(title, paint.note, lines, (), item.shape, paint.fill, True, False, is_broken, contents)
     is_end = item.kind in ("input", "output")
-    fill = item.family if paints is None and not is_end else paint.fill
+    fill = item.family if paint.by_family and not is_end else paint.fill
     lines = (*map(_fitted, item.lines), *warning)
     tags = list(item.tags)
     if len(tags) > MOST_TAGS:
         tags[MOST_TAGS - 1 :] = [(f"{len(tags) - MOST_TAGS + 1} more", "shape")]
-    coloured = tuple((_fitted(words), family if paints is None else "wire") for words, family in tags)
-    return Face(title, paint.note, lines, coloured, item.shape, fill, False, is_end, is_broken)
+    coloured = tuple((_fitted(words), family if paint.by_family else "wire") for words, family in tags)
+    label = _fitted_path(item.label, SMALL_SIZE)
+    return Face(title, paint.note, lines, coloured, item.shape, fill, False, is_end, is_broken, (), label)
+
+
+def class_of(block: Block) -> str:
+    """As in "BasicBlock", with the count in front if it is repeated."""
+    return f"{block.count} {TIMES} {block.kind or 'the same block'}" if block.count > 1 else block.kind
 
 
 @lru_cache(maxsize=1024)
 def size_of(face: Face) -> Size:
     head = text_width(face.title, TITLE_SIZE, bold=True) + (14 if face.is_block else 0)
     head += 12 + text_width(face.note, SMALL_SIZE) if face.note else 0
-    widths = [text_width(line, SMALL_SIZE) for line in face.lines]
+    widths = [text_width(line, SMALL_SIZE) for line in (*filter(None, [face.label]), *face.lines)]
     widths += [11 + text_width(title, SMALL_SIZE) for title, _ in face.tags]
     height = HEAD + (LINE * len(widths) + 4 if widths else 0) + (5 if face.is_block else 0)
     width = max(head, *widths, 100 if face.is_block else 36) + 2 * INSET
@@ -101,11 +115,11 @@ def size_of(face: Face) -> Size:
 
 
 def draw_face(face: Face, at: Place, key: str | None = None) -> Group:
-    """static/marks.js finds the title and the note by their roles."""
+    """static/marks.js finds the title, the note and the label by their roles."""
     fill = face.fill
     width = at.width
     height = at.height
-    has_body = bool(face.lines or face.tags)
+    has_body = bool(face.label or face.lines or face.tags)
     radius = HEAD / 2 if face.is_end else RADIUS
     ink = f"on-{fill}" if fill else "ink"
     marks: list[Mark] = []
@@ -153,7 +167,9 @@ def draw_frame(title: str, at: Place) -> Group:
 
 
 def frame_title(block: Item) -> str:
-    return shorten(block.title, 130, SMALL_SIZE, bold=True, keep_end=True)
+    path = _fitted_path(block.title, SMALL_SIZE, bold=True, width=150)
+    kind = class_of(block) if isinstance(block, Block) else ""
+    return f"{path} · {shorten(kind, 130, SMALL_SIZE, bold=True)}" if kind else path
 
 
 def frame_width(title: str) -> float:
@@ -165,14 +181,19 @@ def _draw_body(face: Face, width: float, height: float) -> list[Mark]:
     """The tags, the lines, and a bar of the families that are in a block."""
     marks: list[Mark] = []
     y = HEAD + 2 + LINE / 2 - (3 if face.is_block and not face.fill else 0)
+    centred = not (face.is_block or face.note or face.tags)
+    x = width / 2 if centred else INSET
+    anchor: Literal["middle", "start"] = "middle" if centred else "start"
+    if face.label:
+        marks.append(Text(x, y, face.label, size=SMALL_SIZE, anchor=anchor, role="wb-label"))
+        y += LINE
     for words, colour in face.tags:
         marks += [Rect(INSET, y - 3.5, 7, 7, 2, fill=colour), Text(INSET + 11, y, words, size=SMALL_SIZE)]
         y += LINE
-    centred = not (face.is_block or face.note or face.tags)
     for number, line in enumerate(face.lines, 1):
-        colour = "danger" if face.is_broken and number == len(face.lines) else "muted"
-        x = width / 2 if centred else INSET
-        marks.append(Text(x, y, line, size=SMALL_SIZE, fill=colour, anchor="middle" if centred else "start"))
+        is_class = face.is_block and number < len(face.lines) - face.is_broken
+        colour = "danger" if face.is_broken and number == len(face.lines) else "ink" if is_class else "muted"
+        marks.append(Text(x, y, line, size=SMALL_SIZE, fill=colour, anchor=anchor))
         y += LINE
     x = INSET
     for family, share in face.contents:
@@ -193,6 +214,12 @@ def _draw_wire(route: Route[Item], key: str) -> Mark:
 @lru_cache(maxsize=1024)
 def _fitted(text: str, size: float = SMALL_SIZE, bold: bool = False, keep_end: bool = False) -> str:
     return printable(shorten(text, WIDEST_TEXT, size, bold=bold, keep_end=keep_end))
+
+
+def _fitted_path(path: str, size: float, bold: bool = False, width: float = WIDEST_TEXT) -> str:
+    """With as many of its last parts as fit, whole."""
+    cut = shorten(path, width, size, bold=bold, keep_end=True)
+    return printable(cut if cut == path else re.sub(r"^…[^./]*[./](?=.*[^\d.])", "…", cut))
 
 
 def _contents(block: Block) -> tuple[tuple[str, float], ...]:

@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import as_strided
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer, View, is_placeable
 from workbench.graph.graph import Node, Value
+from workbench.graph.source import is_pytorch_stack
 from workbench.runtime.plan import Plan
 from workbench.tensors.types import Array
-from workbench.views.graph.blocks import scope_of
 from workbench.views.graph.diagram import Box
 from workbench.views.graph.written import Written
 from workbench.views.text import format_shape
@@ -60,7 +60,8 @@ def _box(written: Written, step: Step) -> Box:
     if not step.origin:
         return box
     name = step.name
-    box.scope = scope_of(written.nodes[name])
+    box.scope = written.nodes[name].modules
+    box.label = written.nodes[name].module if is_pytorch_stack(box.scope) else ""
     box.nodes = list(step.origin)
     if step.ops:  # otherwise it only moves data about for its node
         box.title, box.family = written.nodes[name].op_type, written.family(name)

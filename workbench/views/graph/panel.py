@@ -1,14 +1,17 @@
-"""What the side panel says of a model, a node or a step."""
+"""What the side panel says of a model, a module, a node or a step."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
 from workbench.backends.base import Step
+from workbench.graph.source import Module
 from workbench.runtime.plan import Plan
 from workbench.runtime.profile import Profile
+from workbench.runtime.profile.modules import nested_shares
 from workbench.tensors.types import describe
 from workbench.views.graph.diagram import Box
 from workbench.views.graph.written import Written
@@ -27,7 +30,7 @@ _FATES = {
 
 @dataclass(frozen=True)
 class Row:
-    """A click on the row selects the source node `node`, or shows the source tensor `tensor`."""
+    """A click on the row selects the source node or module `node`, or shows the source tensor `tensor`."""
 
     label: str
     value: str = ""
@@ -37,7 +40,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Panel:
-    """`node` is the whole name of the source node that it describes, if it does."""
+    """`node` is the whole name of the source node or module that it describes, if it does."""
 
     title: str
     subtitle: str = ""
@@ -85,6 +88,7 @@ def box_panel(written: Written, box: Box | None, name: str | None, plan: Plan | 
     fused = dict.fromkeys(other for step in steps for other in step.origin if other != name)
     folded = [other for other in box.nodes if other != name and other not in fused]
     sections = {
+        "Module": _module_rows([*node.modules[-2:], *filter(None, [node.folded])]),
         "Kernel": ran,
         "Fused with": [Row(written.nodes[other].op_type, brief(other), node=other) for other in fused],
         "Attributes": [Row(key, _words(value)) for key, value in node.attributes.items()],
@@ -95,6 +99,40 @@ def box_panel(written: Written, box: Box | None, name: str | None, plan: Plan | 
     return Panel(node.op_type, brief(name), written.problem(name), tidy(sections), name)
 
 
+def module_panel(written: Written, path: str, profile: Profile | None) -> Panel:
+    modules = written.modules
+    nodes = modules.nodes(path)
+    read = dict.fromkeys(name for node in nodes for name in node.inputs)
+    tensors = written.model.source.tensors
+    weights = [name for name in read if name in tensors and tensors[name].data is not None]
+    times = {share.name: share.median_ns for share in nested_shares(profile)} if profile else {}
+
+    def time(of: str) -> str:
+        return f"{format_ns(times[of])} · {profile.part(times[of]):.1%}" if profile and of in times else ""
+
+    macs = sum(written.macs(node.name) for node in nodes)
+    totals = [
+        Row("Median time", time(path)),
+        Row("Nodes", f"{len(nodes):,}"),
+        Row("Parameters", format_count(sum(tensors[name].type.size for name in weights) or None)),
+        Row("MACs", format_count(macs or None)),
+    ]
+    pairs = dict.fromkeys((outer, inner) for node in nodes for outer, inner in pairwise(node.modules))
+    children = dict.fromkeys(inner for outer, inner in pairs if outer.path == path)
+    own = [node for node in nodes if node.module == path or (node.folded and node.folded.path == path)]
+    sections = {
+        "Size": [row for row in totals if row.value],
+        "Results": _tensors(written, modules.results(path)),
+        "Submodules": [
+            Row(f"{inner.path.removeprefix(path).lstrip('./')}  {inner.type}", time(inner.path), node=inner.path)
+            for inner in children
+        ],
+        "Its own nodes": [Row(node.op_type, brief(node.name), node=node.name) for node in own],
+        "Part of": _module_rows(dict.fromkeys(outer for outer, inner in pairs if inner.path == path)),
+    }
+    return Panel(modules.types[path] or "Module", path, sections=tidy(sections), node=path)
+
+
 def tidy(sections: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
     """With the empty sections left out and the long ones cut."""
     return {
@@ -102,6 +140,10 @@ def tidy(sections: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
         for heading, rows in sections.items()
         if rows
     }
+
+
+def _module_rows(modules: Iterable[Module]) -> list[Row]:
+    return [Row(kind or "Module", path, node=path) for path, kind in modules if path]
 
 
 def _step_rows(step: Step, profile: Profile | None) -> list[Row]:

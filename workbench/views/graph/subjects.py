@@ -9,20 +9,21 @@ from workbench.analysis.inspect.footprint import with_shapes
 from workbench.analysis.inspect.trial import Trial
 from workbench.authoring.diff import Diff, Difference
 from workbench.errors import InputError
+from workbench.graph.modules import Modules
 from workbench.graph.names import whole_name
 from workbench.model import Model
 from workbench.runtime.feeds import check_names
 from workbench.runtime.plan import Plan
 from workbench.runtime.profile import Profile
 from workbench.views.graph.blocks import gather
-from workbench.views.graph.colouring import Categories, Quantity, from_mapping
+from workbench.views.graph.colouring import Categories, Families, Quantity, from_mapping
 from workbench.views.graph.diagram import Block, Box
 from workbench.views.graph.executed import executed
-from workbench.views.graph.panel import Panel, Row, box_panel, model_panel, tidy
+from workbench.views.graph.panel import Panel, Row, box_panel, model_panel, module_panel, tidy
 from workbench.views.graph.written import Written
 from workbench.views.text import format_bytes, format_count, format_ns
 
-Colouring: TypeAlias = Quantity | Categories | None  # None is by family
+Colouring: TypeAlias = Quantity | Categories | Families | None  # None is by family
 BACKEND_COLOURS = {"cpu": "blue", "cuda": "green", "reference": "orange", "onnx": "red", "no kernel": None}
 
 
@@ -39,7 +40,10 @@ class Subject(Protocol):
     def panel(self, box: Box | None, node: str | None) -> Panel: ...
 
     def check_node(self, name: str | None) -> str | None:
-        """The whole name of the source node that shows as `name`. Raise `InputError` if there is none."""
+        """The whole name of the source node or module that shows as `name`. Raise `InputError` if there is none."""
+
+    def nodes_in(self, path: str) -> list[str]:
+        """The names of a module's source nodes, in order."""
 
     def notable(self, box: Box) -> bool:
         """Whether the box should show from the start, not hidden in a block."""
@@ -64,17 +68,32 @@ class ModelSubject:
         self.written = Written(with_shapes(model, _usual_shapes(model) if shapes is None else shapes))
         self.colours = ["type", "time", "macs", "memory", "backend"]
         self._given: dict[str, Mapping[str, object]] = {}
+        self._is_timed = profile is not None
         self._trial = Trial(self.written.model, profile)
 
     def add_colour(self, title: str, values: Mapping[str, object]) -> None:
-        """Offer a colouring by the user's numbers or words, given by the name of a source node or of its result."""
+        """Offer a colouring by the user's numbers or words, by the name of a source node, its result or a module."""
         written = self.written
-        check_names(values, {**written.nodes, **written.values}, "node or tensor")
-        named = {name: written.makers[name].name for name in values if name in written.makers}
-        by_node = {name if name in written.nodes else named.get(name, name): value for name, value in values.items()}
+        known = {**written.nodes, **written.values}
+        paths = [written.modules.checked(name, known, "node or tensor") for name in values if name not in known]
+        by_node = {node: values[path] for path in sorted(paths, key=len) for node in self.nodes_in(path)}
+        for name in filter(known.__contains__, values):
+            maker = written.nodes.get(name) or written.makers.get(name)
+            by_node[maker.name if maker else name] = values[name]
         from_mapping(title, by_node, [])
         self._given[title] = by_node
         self.colours += [title] * (title not in self.colours)
+
+    def drop_colour(self, title: str) -> None:
+        if self._given.pop(title, None) is not None:
+            self.colours.remove(title)
+
+    def take_colours(self, other: "ModelSubject") -> None:
+        """Offer the colourings that were added to another subject of the same model."""
+        for title, values in other._given.items():
+            if title not in self.colours:
+                self._given[title] = values
+                self.colours.append(title)
 
     def tree(self, form: str, grouping: str) -> Block:
         return gather(self.written.boxes if form == "written" else executed(self.written, self.plan()), grouping)
@@ -93,17 +112,22 @@ class ModelSubject:
         if colour == "memory":
             self._trial.check_sizes("measure memory")
             return Quantity("Results and weights", {box: self._bytes(box) for box in boxes}, format_bytes)
-        return None
+        return Families(Quantity("Time", self._time(boxes), format_ns)) if self._is_timed else None
 
     def panel(self, box: Box | None, node: str | None) -> Panel:
         if box is None and node is None:
             return model_panel(
                 self.written, None if self._trial.open_inputs else sum(map(self._macs, self.written.boxes))
             )
+        if node is not None and node not in self.written.nodes:
+            return module_panel(self.written, node, self._trial.known_profile)
         return box_panel(self.written, box, node, self._trial.known_plan, self._trial.known_profile)
 
     def check_node(self, name: str | None) -> str | None:
-        return known_name(name, self.written.nodes)
+        return known_name(name, self.written.nodes, modules=self.written.modules)
+
+    def nodes_in(self, path: str) -> list[str]:
+        return [node.name for node in self.written.modules.nodes(path)]
 
     def notable(self, box: Box) -> bool:
         return bool(box.problem)
@@ -170,6 +194,9 @@ class DiffSubject:
         return Categories(title, words, {"removed": "red", "added": "blue", "changed": "yellow"})
 
     def panel(self, box: Box | None, node: str | None) -> Panel:
+        for side in self.sides[::-1]:
+            if node is not None and node in side.modules and node not in side.nodes:
+                return module_panel(side, node, None)
         if box is None:
             kinds = Counter(each.kind for each in self.diff.differences)
             summary = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or self.diff.message
@@ -178,7 +205,10 @@ class DiffSubject:
         return replace(panel, sections=tidy({"Differences": _rows(self._found.get(box, ()))}) | panel.sections)
 
     def check_node(self, name: str | None) -> str | None:
-        return known_name(name, self.sides[0].nodes | self.sides[1].nodes)
+        return known_name(name, {name for side in self.sides for name in (*side.nodes, *side.modules.types)})
+
+    def nodes_in(self, path: str) -> list[str]:
+        return [node.name for side in self.sides for node in side.modules.nodes(path)]
 
     def notable(self, box: Box) -> bool:
         return box in self._found
@@ -194,15 +224,21 @@ def _rows(differences: Sequence[Difference]) -> list[Row]:
 def _words(written: Written, box: Box) -> list[str]:
     nodes = [written.nodes[name] for name in box.nodes]
     tensors = [name for node in nodes for name in (*node.outputs, *filter(written.constants.__contains__, node.inputs))]
-    return [box.name, box.title, *box.nodes, *(title for title, _ in box.tags), *tensors]
+    modules = (module for node in nodes[:1] if box.label for module in (node.modules[-1], node.folded) if module)
+    words = filter(None, (word for module in modules for word in module))
+    return [box.name, box.title, *box.nodes, *(title for title, _ in box.tags), *tensors, *words]
 
 
-def known_name(name: str | None, names: Collection[str], kind: str = "node") -> str | None:
-    """The one of `names` that `name` is, or is short for. Any other is an `InputError`."""
-    if name is not None:
-        name = whole_name(name, names)
+def known_name(
+    name: str | None, names: Collection[str], kind: str = "node", modules: Modules | None = None
+) -> str | None:
+    """The one of `names`, or the module's path, that `name` is or is short for. Any other is an `InputError`."""
+    if name is None or name in names:
+        return name
+    name = whole_name(name, {*names, *(modules.types if modules else ())})
+    if modules is None:
         check_names([name], names, kind)
-    return name
+    return name if modules is None or name in names else modules.checked(name, names, kind)
 
 
 def _usual_shapes(model: Model) -> dict[str, tuple[int, ...]]:

@@ -1,17 +1,16 @@
 """A graph as the user has set it up: its form, its blocks, its colours and the box in focus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workbench.errors import check_choice
 from workbench.views.graph.blocks import GROUPINGS
 from workbench.views.graph.diagram import Block, Item
 from workbench.views.graph.drawing import Drawing
+from workbench.views.graph.first_sight import first_unfolded
 from workbench.views.graph.nesting import Arrangement, arrange, showing
 from workbench.views.graph.subjects import Colouring, Subject
 from workbench.views.scene import Group, Mark, Rect, Scene
-
-FIRST_SIGHT = 36  # the most items that show before the user unfolds anything, unless some must
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,18 @@ class GraphView:
         # A node that several steps serve is found at the one that does its arithmetic.
         ranked = sorted(self.root.boxes, key=lambda box: not box.only_moves)
         self.box_of = {name: box for box in ranked for name in box.nodes}
+        self._block_of = {path: item for item in self.items if isinstance(item, Block) for path in item.modules}
         self.unfolded: set[Block] = set()
         self._unfold_at_first()
+
+    def find(self, name: str | None) -> Item | None:
+        """The box of a source node, or the block of a module. A module with no block is found at its last box."""
+        if not name:
+            return None
+        if found := self.box_of.get(name) or self._block_of.get(name):
+            return found
+        boxes = (self.box_of.get(node) for node in reversed(self.subject.nodes_in(name)))
+        return next(filter(None, boxes), None)
 
     def colouring(self, colour: str) -> Colouring:
         check_choice("colour", colour, self.subject.colours)
@@ -96,13 +105,7 @@ class GraphView:
         self.unfolded = {item for item in self.parents if isinstance(item, Block) and unfolded}
 
     def _unfold_at_first(self) -> None:
-        """Level by level while all that shows is easily taken in; then whatever hides the first notable boxes."""
-        items: Sequence[Item] = self.root.children
-        while blocks := [item for item in items if isinstance(item, Block)]:
-            opened = [each for item in items for each in (item.children if isinstance(item, Block) else [item])]
-            if len(opened) > FIRST_SIGHT and len(blocks) < len(items):  # with only blocks in sight, nothing is
-                break
-            self.unfolded.update(blocks)
-            items = opened
+        """As much as is easily taken in; then whatever hides the first notable boxes."""
+        self.unfolded.update(first_unfolded(self.root))
         for box in list(filter(self.subject.notable, self.root.boxes))[:8]:
             self.reveal(box)

@@ -1,4 +1,4 @@
-"""The graph as its author wrote it, with constants and quantize/dequantize pairs folded into their nodes."""
+"""The graph as its author wrote it, with constants, sizes and quantize/dequantize pairs folded into their nodes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from itertools import groupby
 from workbench import ops
 from workbench.backends import backend_named
 from workbench.graph.graph import Node, Op, Value
-from workbench.graph.source import SourceNode
+from workbench.graph.modules import Modules
+from workbench.graph.source import SourceNode, is_pytorch_stack
 from workbench.model import Model
 from workbench.tensors.types import is_float
-from workbench.views.graph.blocks import scope_of
 from workbench.views.graph.diagram import Box
 from workbench.views.graph.families import family_of
 from workbench.views.text import TIMES, format_shape
@@ -25,6 +25,7 @@ class Written:
         self.model = model
         self.values = model.graph.tensors
         self.nodes = {node.name: node for node in model.source.nodes}
+        self.modules = Modules(model.source)
         self.makers = {name: node for node in model.source.nodes for name in node.outputs if name}
         self.lowered: dict[str, list[Node]] = {name: [] for name in self.nodes}
         for each in model.graph.nodes:
@@ -38,6 +39,13 @@ class Written:
             if self._is_constant(node):
                 self.constants.update(filter(None, node.outputs))
         self.boxes = self._boxes()
+        _label_leaves(self.boxes)
+
+    def node_of(self, name: str | None) -> SourceNode | None:
+        """The node of this name; or for a module's path, the one that makes its result."""
+        if name in self.modules and name not in self.nodes:
+            return self.modules.last_node(str(name))
+        return self.nodes.get(name or "")
 
     def family(self, name: str) -> str:
         return family_of(node.op for node in self.lowered[name])
@@ -75,15 +83,20 @@ class Written:
         known = all(name in self.constants for name in node.inputs if name)
         return known and not any(isinstance(each.op, ops.Foreign) for each in self.lowered[node.name])
 
+    def _reads_only_sizes(self, node: SourceNode) -> bool:
+        """Whether it works out a shape, or a table for one, which is the same for every picture."""
+        is_known = not any(isinstance(each.op, ops.Foreign) for each in self.lowered[node.name])
+        return is_known and self.modules.activations.isdisjoint(node.outputs)
+
     def _boxes(self) -> list[Box]:
         source = self.model.source
         boxes = [self.end(name) for name in source.inputs]
         made_by = dict(zip(source.inputs, boxes, strict=True))
-        waiting: dict[str, SourceNode] = {}  # nodes that make constants, until the first reader takes them in
+        waiting: dict[str, SourceNode] = {}  # nodes that make constants or sizes, until the first reader takes them in
         for node in source.nodes:
             outputs = [name for name in node.outputs if name]
             is_read = any(name in self.readers for name in outputs) and set(outputs).isdisjoint(source.outputs)
-            if is_read and outputs[0] in self.constants:
+            if is_read and (outputs[0] in self.constants or self._reads_only_sizes(node)):
                 waiting[node.name] = node
                 continue
             sources = list(dict.fromkeys(made_by[name] for name in node.inputs if name in made_by))
@@ -105,13 +118,16 @@ class Written:
     def _box(self, node: SourceNode, sources: list[Box]) -> Box:
         family = self.family(node.name)
         box = Box("node", node.name, node.op_type, family, [node.name], sources, self.shape(node.outputs))
-        box.scope, box.problem = scope_of(node), self.problem(node.name)
+        box.scope = node.modules
+        box.problem = self.problem(node.name)
         weights = self.weights(node)
         box.lines = constant_lines(weights, family) if weights else []
         named = [value for key, value in node.attributes.items() if "activation" in key and isinstance(value, str)]
         if named and family != "activation":  # some formats make it an attribute
             activates = any(family_of([each.op]) == "activation" for each in self.lowered[node.name])
             box.tags = [(named[0], "activation")] if activates else []
+        if node.folded is not None:
+            box.tags.append((node.folded.type, "normalisation"))
         return box
 
     def _joins_its_source(self, node: SourceNode) -> bool:
@@ -132,6 +148,19 @@ class Written:
 
     def _kinds(self, node: SourceNode) -> list[type]:
         return [type(each.op) for each in self.lowered[node.name]]
+
+
+def _label_leaves(boxes: Sequence[Box]) -> None:
+    """A PyTorch module that is one box gets no block, so the box shows its path."""
+    parents = {module.path for box in boxes for module in box.scope[:-1]}
+    shared = set()
+    for box in boxes:
+        for source in box.sources:
+            if source.scope == box.scope:
+                shared.update((box, source))
+    for box in boxes:
+        if is_pytorch_stack(box.scope) and box not in shared and box.scope[-1].path not in parents:
+            box.label = box.scope[-1].path
 
 
 def constant_lines(constants: Sequence[Value], family: str) -> list[str]:

@@ -7,6 +7,8 @@ class Item {
     this.title = record.title ?? face.title;
     this.name = record.name ?? record.nodes[0];
     this.nodes = record.nodes;
+    this.names = record.nodes ?? record.modules; // what `selected` is while it is in focus
+    this.path = record.modules?.at(-1) ?? record.module ?? "";
     this.record = record; // for what is seldom needed
     this.parent = undefined;
     this.sources = null;
@@ -14,10 +16,16 @@ class Item {
     this.boxes = this.isBlock ? [] : [this];
   }
 
-  /** What a search finds a box by. */
+  /** What a search finds it by, besides the path of the module that it is in. */
   get text() {
-    this.record.text ??= [this.name, this.title, ...this.nodes, ...(this.record.words ?? [])].join("\n").toLowerCase();
+    const { kind, words = [] } = this.record;
+    this.record.text ??= [this.name, this.title, kind, ...this.names, ...words].join("\n").toLowerCase();
     return this.record.text;
+  }
+
+  /** Whether all of it is in the module with this path. */
+  isIn(path) {
+    return [".", "/"].some((mark) => `${this.path}${mark}`.startsWith(`${path}${mark}`));
   }
 }
 
@@ -59,19 +67,34 @@ export class Diagram {
     return this.blocksAround(item).findLast((block) => !unfolded.has(block.key)) ?? item;
   }
 
-  /** The box of a source node. One that several steps serve is found at the step that does its arithmetic. */
-  boxOf(name) {
+  /**
+   * The box of a source node, or the block of a module, as `GraphView.find` in view.py. A node that several steps
+   * serve is found at the step that does its arithmetic.
+   */
+  find(name) {
     const boxes = this.boxes.filter((box) => box.nodes.includes(name));
-    return boxes.findLast((box) => !box.record.onlyMoves) ?? boxes.at(-1);
+    const box = boxes.findLast((each) => !each.record.onlyMoves) ?? boxes.at(-1);
+    const block = this.blocks.findLast((each) => each.names.includes(name));
+    return box ?? block ?? this.boxes.findLast((each) => name && each.isIn(name));
   }
 
-  /** The boxes that have every word of `text` in their names, operators or tensors; exact matches first. */
+  /**
+   * The modules and boxes that have every word of `text` in their names, classes, operators or tensors; exact matches
+   * first. A module that is found stands for what is in it.
+   */
   search(text) {
     const wanted = text.toLowerCase().split(/\s+/).filter(Boolean);
     if (!wanted.length) return [];
-    const found = this.boxes.filter((box) => wanted.every((word) => box.text.includes(word)));
-    const isExact = (box) => [box.name, box.title].some((word) => word.toLowerCase() === wanted.join(" "));
-    return [...found.filter(isExact), ...found.filter((box) => !isExact(box))];
+    const has = (words) => wanted.every((word) => words.includes(word));
+    const matching = new Set(
+      this.items.filter((item) => (!item.isBlock || item.path) && has(`${item.text}\n${item.path.toLowerCase()}`)),
+    );
+    const names = (item) => [item.name, item.title, ...(item.isBlock || item.record.label ? [item.path] : [])];
+    const isExact = (item) => names(item).some((word) => word.toLowerCase() === wanted.join(" "));
+    const isCovered = (item) =>
+      this.blocksAround(item).some((block) => matching.has(block) && has(block.path.toLowerCase()));
+    const found = [...matching];
+    return [...found.filter(isExact), ...found.filter((item) => !isExact(item) && !isCovered(item))];
   }
 
   /** The box "up" or "down" a wire, or to the "left" or "right" among those with the same source. */

@@ -9,7 +9,7 @@ const LABELS = {
   executed: "As executed",
   macs: "MACs",
   auto: "Blocks",
-  names: "Scopes",
+  names: "Modules",
   structure: "Structure",
   none: "Flat",
 };
@@ -52,7 +52,7 @@ export default widget((view) => {
     Escape: () => navigator.choose(null),
     Backspace: () => navigator.foldAroundSelection(),
   };
-  stage.canvas.onclick = (event) => navigator.click(closest(event, "[data-key]")?.dataset.key);
+  stage.canvas.onclick = (event) => navigator.click(closest(event, "[data-key]")?.dataset.key, event.shiftKey);
   stage.canvas.onkeydown = (event) => {
     const arrow = ARROWS[event.key];
     const { camera } = stage;

@@ -10,7 +10,7 @@ const MOST_ROWS = 50;
  */
 export function graphSearch(navigator) {
   const input = searchBox(
-    "Search nodes  /",
+    "Search nodes and modules  /",
     search,
     (direction) => found.length && visit(neighbour(at, direction, found.length)),
   );
@@ -29,7 +29,8 @@ export function graphSearch(navigator) {
         navigator.stage.canvas.focus();
       };
       const kind = first + offset === at ? ".wb-match.wb-selected" : ".wb-match";
-      return h(kind, { onclick }, h("b", {}, box.title), path(box.name));
+      const title = box.isBlock ? box.record.kind || "Module" : box.title;
+      return h(kind, { onclick }, h("b", {}, title), path(box.isBlock || box.record.label ? box.path : box.name));
     });
     const rest = found.length - first - rows.length;
     const more = rest > 0 && h(".wb-muted", { onclick: () => visit(first + MOST_ROWS) }, `Next of ${rest} more…`);

@@ -17,10 +17,18 @@ function copyOf(owner, { x, y }) {
   return group;
 }
 
+function blockTip({ name, path, record }, verb) {
+  return [name, record.kind, `Click to ${verb}${path && ", or with Shift to select"}`].filter(Boolean).join("\n");
+}
+
 function itemMark(item, place, heat) {
   const group = copyOf(item.face, place);
   group.dataset.key = item.key;
-  group.dataset.tip = [item.name, item.isBlock ? "Click to unfold" : item.record.about].filter(Boolean).join("\n");
+  const { label, about } = item.record;
+  group.dataset.tip = item.isBlock
+    ? blockTip(item, "unfold")
+    : [item.name, label && item.path, about].filter(Boolean).join("\n");
+  if (label) group.querySelector(".wb-label").textContent = label;
   if (item.isBlock) group.querySelector(".wb-caption").textContent = item.title;
   if (item.record.note) group.querySelector(".wb-figure").textContent = item.record.note;
   // A face with a number is drawn in the coolest colour, since the scale depends on what else shows.
@@ -36,7 +44,7 @@ function frameMark(frame, block, place) {
   }
   const handle = group.querySelector(".wb-handle");
   handle.dataset.key = block.key;
-  handle.dataset.tip = `${block.name}\nClick to fold`;
+  handle.dataset.tip = blockTip(block, "fold");
   handle.querySelector("rect").setAttribute("width", block.record.frameWidth);
   handle.querySelector("text").textContent = block.record.frameTitle;
   return group;

@@ -2,7 +2,7 @@ import { Diagram } from "./diagram.js";
 
 /**
  * The selection and the folding of a graph. They change here at once, and Python hears of them through the traits
- * `selected`, `_box` (the key of the box in focus, which need not be a node) and `_unfolded`. Python may set them too.
+ * `selected`, `_box` (the key of the item in focus, which need not be a node) and `_unfolded`. Python may set them too.
  */
 export class Navigator {
   /**
@@ -35,25 +35,25 @@ export class Navigator {
     if (this.box?.key !== before?.key) stage.bringIntoView();
   }
 
-  /** Find the box of a node that something else on the page has selected. */
+  /** Find the node or the module that something else on the page has selected. */
   followSelection() {
     const name = this.view.get("selected");
-    const nodes = this.diagram.items[this.view.get("_box")]?.nodes ?? [];
-    if (this.view.isLive || (name === null ? !nodes.length : nodes.includes(name))) return; // live, Python has done it
-    this.choose(this.diagram.boxOf(name), name);
+    const names = this.diagram.items[this.view.get("_box")]?.names ?? [];
+    if (this.view.isLive || (name === null ? !names.length : names.includes(name))) return; // live, Python has done it
+    this.choose(this.diagram.find(name), name);
   }
 
-  /** Select a box, unfolding whatever hides it; with none, select nothing. */
-  choose(box, selected = box?.nodes[0] ?? null) {
+  /** Select a box or a module's block, unfolding whatever hides it; with none, select nothing. */
+  choose(box, selected = (box?.isBlock ? box.path : box?.nodes[0]) ?? null) {
     const around = box ? this.diagram.blocksAround(box).map(({ key }) => key) : [];
     this.view.update({ _unfolded: sorted([...this.unfolded, ...around]), _box: box?.key ?? null, selected });
     this.stage.bringIntoView();
   }
 
-  /** Fold or unfold a block, or select a box. */
-  click(key) {
+  /** Fold or unfold a block, or select a box. With `selects`, select a module's block too. */
+  click(key, selects = false) {
     const item = this.diagram.items[key];
-    if (!item?.isBlock) return this.choose(item);
+    if (!item?.isBlock || (selects && item.path)) return this.choose(item);
     const others = [...this.unfolded].filter((each) => each !== item.key);
     this.setUnfolded(this.unfolded.has(item.key) ? others : [...others, item.key], { anchor: item });
   }
@@ -73,7 +73,8 @@ export class Navigator {
   }
 
   move(direction) {
-    this.choose(this.box ? this.diagram.neighbour(this.box, direction) : this.diagram.boxes[0]);
+    const from = this.box?.boxes.at(direction === "up" ? 0 : -1);
+    this.choose(from ? this.diagram.neighbour(from, direction) : this.diagram.boxes[0]);
   }
 
   setUnfolded(keys, camera) {

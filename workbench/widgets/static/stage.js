@@ -6,6 +6,11 @@ import { PanZoom } from "./panzoom.js";
 
 const MANY = 1200; // boxes and wires
 
+/** The height of as much of an item as has to be in view. An unfolded block may be taller than the window. */
+function head(place) {
+  return Math.min(place.height, 160);
+}
+
 /** A diagram on the page, and the camera over it. */
 export class Stage {
   /** @param {import("./base.js").View} view */
@@ -67,7 +72,7 @@ export class Stage {
     const chosen = places.get(this.focus);
     const place = chosen ?? [...places.values()].reduce((a, b) => (b.y < a.y ? b : a));
     const middle = width * scale < clientWidth ? width / 2 : place.x + place.width / 2;
-    this.camera.centre(middle, Math.max(chosen ? place.y + place.height / 2 : 0, clientHeight / 2 / scale), scale);
+    this.camera.centre(middle, Math.max(chosen ? place.y + head(place) / 2 : 0, clientHeight / 2 / scale), scale);
   }
 
   fit() {
@@ -91,7 +96,7 @@ export class Stage {
     const { x, y, scale } = this.camera;
     const within = (start, size, room, margin) => start > margin && start + size < room - margin;
     const across = within(place.x * scale + x, place.width * scale, this.size[0], 40);
-    return scale >= 0.4 && across && within(place.y * scale + y, place.height * scale, this.size[1], 12);
+    return scale >= 0.4 && across && within(place.y * scale + y, head(place) * scale, this.size[1], 12);
   }
 
   /** Move to the selection, unless it can be read where it is. */
@@ -101,7 +106,7 @@ export class Stage {
     if (!place || !this.size || this.isInView(place)) return;
     const scale = this.camera.scale < 0.4 ? 1 : this.camera.scale;
     const middle = width * scale < this.size[0] ? width / 2 : place.x + place.width / 2;
-    this.camera.centre(middle, place.y + place.height / 2, scale);
+    this.camera.centre(middle, place.y + head(place) / 2, scale);
   }
 
   /** Some of the graph always stays in sight. */
