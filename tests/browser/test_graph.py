@@ -34,9 +34,9 @@ def test_blocks_fold_and_the_selection_goes_both_ways(lab):
     box(widget, "/blocks.0/conv1").click()
     expect(widget.locator(".wb-panel")).to_contain_text("[1, 1, 1, 1]")
     lab.wait_until("graph.selected == '/blocks.0/conv1'")
-    widget.locator(".wb-handle").click()
+    widget.locator(".wb-handle", has_text="blocks.0").click()
     expect(widget.locator(".wb-block")).to_have_count(12)
-    lab.wait_until("not graph._view.unfolded")
+    lab.wait_until("[block.title for block in graph._view.unfolded] == ['blocks']")
 
     lab.execute("graph.selected = '/blocks.11/add'")
     expect(box(widget, "/blocks.11/add")).to_have_class(re.compile("wb-selected"))

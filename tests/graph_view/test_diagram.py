@@ -50,7 +50,9 @@ def test_only_the_node_that_cannot_run_is_marked():
 @pytest.mark.parametrize("scoped", [True, False])
 def test_blocks_are_found_by_name_or_else_by_structure(scoped):
     root = gather(Written(models.residual(8, scoped)).boxes)
-    blocks = [item for item in root.children if isinstance(item, Block)]
+    (repeated,) = (item for item in root.children if isinstance(item, Block))
+    blocks = repeated.children
+    assert repeated.count == 8
     assert [block.title for block in blocks] == [f"blocks.{n}" if scoped else "Residual block" for n in range(8)]
     for block in blocks:
         assert [box.title for box in block.boxes] == ["Conv", "BatchNormalization", "Relu", "Conv", "Add", "Relu"]

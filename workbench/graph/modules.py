@@ -82,7 +82,7 @@ class Modules:
             return path
         known = [*others, *self.types]
         hint = suggestion(known) if len(known) <= 8 else did_you_mean(path, known, most=3)
-        raise InputError(f"the model has no {what} {path!r}{', and no such module' if self.types else ''}.{hint}")
+        raise InputError(f"the model has no {what} {path!r}.{hint}")
 
     def _leaving(self, path: str) -> list[tuple[SourceNode, str]]:
         """What others read of a module, each with its maker. Sizes and constants count only if that is all."""

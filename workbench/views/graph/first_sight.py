@@ -1,6 +1,6 @@
-"""Which blocks are unfolded when a graph opens. A repeated block never is: its count says what is in it."""
+"""Which blocks are unfolded when a graph opens."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from workbench.graph.source import is_pytorch_stack
 from workbench.views.graph.blocks import SMALL_GRAPH
@@ -13,10 +13,10 @@ LARGE_PART = 0.3  # of the layers; a PyTorch module with more would hide too muc
 def first_unfolded(root: Block) -> set[Block]:
     """Level by level, while all that shows is easily taken in."""
     is_pytorch = any(is_pytorch_stack(box.scope) for box in root.boxes)
-    choose: Callable[[Block, list[Block]], list[Block]] = _large_modules if is_pytorch else lambda _, blocks: blocks
+    choose = _large_modules if is_pytorch else _unrepeated
     unfolded = set[Block]()
     items: Sequence[Item] = root.children
-    while blocks := set(choose(root, [item for item in items if isinstance(item, Block) and item.count == 1])):
+    while blocks := set(choose(root, [item for item in items if isinstance(item, Block)])):
         opened = [
             each for item in items for each in (item.children if isinstance(item, Block) and item in blocks else [item])
         ]
@@ -27,9 +27,15 @@ def first_unfolded(root: Block) -> set[Block]:
     return unfolded
 
 
+def _unrepeated(root: Block, blocks: list[Block]) -> list[Block]:
+    """A repeated block stays one, unless it is the whole graph."""
+    nodes = sum(box.kind in ("node", "step") for box in root.boxes)
+    return [block for block in blocks if block.count == 1 or len(block.boxes) == nodes]
+
+
 def _large_modules(root: Block, blocks: list[Block]) -> list[Block]:
     """As a paper draws a network: the large parts and their like are open, and so are plain lists of blocks."""
-    blocks = [block for block in blocks if not block.is_leaf]
+    blocks = [block for block in blocks if block.count == 1 and not block.is_leaf]
     if len(root.boxes) <= SMALL_GRAPH:
         return blocks
     most = LARGE_PART * _layers(root)

@@ -1,5 +1,6 @@
 """Folding a run of like blocks, such as a transformer's layers, into one with a count."""
 
+import math
 import re
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
@@ -7,6 +8,7 @@ from itertools import pairwise
 from workbench.views.graph.diagram import Block, Item
 
 LEAST_UNLISTED = 3  # `conv1` and `conv2` are two layers; `blocks.0` and `blocks.1` are one, repeated
+MOST_AT_ONCE = 32
 
 
 def with_repeats_folded(items: Sequence[Item]) -> list[Item]:
@@ -47,8 +49,11 @@ def _feeds(first: Item, second: Item) -> bool:
 
 
 def _repeat(run: Sequence[Block]) -> Block:
-    """Titled as in `blocks.0 to 11`."""
+    """Titled as in `blocks.0 to 11`. A very long run unfolds into shorter ones."""
+    size = 10 ** math.ceil(math.log10(len(run) / MOST_AT_ONCE)) if len(run) > MOST_AT_ONCE else 1
+    parts = [run[at : at + size] for at in range(0, len(run), size)]
+    children = [_repeat(part) if len(part) > 1 else part[0] for part in parts]
     first = run[0]
     number = re.search(r"\d+$", run[-1].title)
     title = f"{first.title} to {number[0]}" if number and first.title != run[-1].title else first.title
-    return Block(title, run, kind=first.kind, count=len(run))
+    return Block(title, children, kind=first.kind, count=len(run))
