@@ -6,7 +6,8 @@ from dataclasses import replace
 from workbench.errors import InputError, ModelError
 from workbench.formats.onnx.write_emitter import OPSET, element_type
 from workbench.graph.metadata import Metadata
-from workbench.graph.source import SourceGraph, SourceNode, SourceTensor, arrange, unique_names
+from workbench.graph.modules import Modules
+from workbench.graph.source import Module, SourceGraph, SourceNode, SourceTensor, arrange, unique_names
 from workbench.model import Model
 from workbench.tensors.types import TensorInfo, TensorType
 
@@ -18,7 +19,8 @@ def connect(
 
     `links` maps names of the head's outputs to names of the tail's inputs; as a list of pairs it can use an output
     twice. Without it they are joined in order. Inputs and outputs that are not joined stay, the head's first. A name
-    that both models use gets the tail's name in front of it in the tail.
+    that both models use gets the tail's name in front of it in the tail. If they share a module's path, all
+    the tail's modules do.
     """
     for model in (head, tail):
         if not isinstance(model, Model):
@@ -41,7 +43,10 @@ def connect(
     node_names = _apart({node.name for node in b.nodes}, taken, b.name, taken)
 
     nodes = [_rewired(node, first) for node in a.nodes]
-    nodes += [replace(_rewired(node, second), name=node_names[node.name]) for node in b.nodes]
+    tail_nodes = b.nodes
+    if not Modules(a).types.keys().isdisjoint(Modules(b).types):
+        tail_nodes = tuple(_within(b.name, node) for node in b.nodes)
+    nodes += [replace(_rewired(node, second), name=node_names[node.name]) for node in tail_nodes]
     tensors = {second[each]: tensor for each, tensor in b.tensors.items() if each not in feeds}
     source = SourceGraph(
         name=name or f"{a.name} + {b.name}",
@@ -114,6 +119,18 @@ def _relabelled(source: SourceGraph, name: str, wanted: TensorType) -> tuple[Sou
     there = SourceNode(real, "DequantizeLinear", (name, scale, zero), (real,), axis, version=OPSET)
     back = SourceNode(joined, "QuantizeLinear", (real, scale, zero), (joined,), axis, version=OPSET)
     return replace(source, nodes=(*source.nodes, there, back), tensors={**source.tensors, **weights}), joined
+
+
+def _within(name: str, node: SourceNode) -> SourceNode:
+    """The node with its model as one more module around it."""
+
+    def moved(module: Module) -> Module:
+        return Module(f"{name}.{module.path}", module.type) if module.path else module
+
+    root = [module for module in node.modules[:1] if not module.path]
+    outer = Module(name, root[0].type if root else "")
+    modules = (*(Module("") for _ in root), outer, *map(moved, node.modules[len(root) :]))
+    return replace(node, modules=modules, folded=node.folded and moved(node.folded))
 
 
 def _tensor_names(source: SourceGraph) -> set[str]:

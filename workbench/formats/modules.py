@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
@@ -20,7 +20,8 @@ def with_modules(source: SourceGraph) -> SourceGraph:
     nodes = list(source.nodes)
     if not any(node.modules for node in nodes):
         traced = _of_traced_pytorch(source)
-        nodes = [traced.get(node) or _placed(node, _of_name(node)) for node in nodes]
+        scopes = {node.name.rpartition("/")[0] for node in nodes}
+        nodes = [traced.get(node) or _placed(node, _of_name(node, scopes)) for node in nodes]
     if any(node.modules for node in nodes) and not all(node.modules for node in nodes):
         nodes = _with_strays_placed(nodes)
     return source if nodes == list(source.nodes) else replace(source, nodes=tuple(nodes))
@@ -77,12 +78,17 @@ def _with_strays_placed(nodes: Sequence[SourceNode]) -> list[SourceNode]:
     return placed[::-1]
 
 
-def _of_name(node: SourceNode) -> Stack:
+def _of_name(node: SourceNode, scopes: Collection[str]) -> Stack:
+    """`scopes` are those that directly hold a node."""
     name = node.name.partition(";")[0]  # TFLite joins the names of the nodes that it fused
     if name.startswith("__module."):  # OpenVINO, from PyTorch: __module.layer1.0.conv1/aten::_convolution/Add
-        return nested([Module(name.removeprefix("__module.").partition("/")[0])])
+        return nested([Module(""), Module(name.removeprefix("__module.").partition("/")[0])])
     if re.match(r"Default/.*-op\d+", name):  # MindSpore: Default/network-Net/conv1-Conv2d/Conv2D-op1
         return _joined([part.partition("-")[::2] for part in _parts(name)[1:-1]])
+    if re.match(r"\d+(/|$)|\w+::", name):  # a converter's parts of a tensor that had a number, or of an operator
+        return ()
+    if name in scopes:  # OpenVINO splits a layer into `conv1/WithoutBiases` and `conv1`
+        return of_scopes(name)
     if "/" in name:
         return of_scopes(name.rpartition("/")[0])
     path, _, last = name.rpartition(".")

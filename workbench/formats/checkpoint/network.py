@@ -1,13 +1,15 @@
 """Writes a source graph in ONNX's operators, naming each node after the PyTorch module whose work it does."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from workbench.errors import UnsupportedError, require
 from workbench.graph.metadata import Metadata
-from workbench.graph.source import SourceGraph, SourceNode, SourceTensor
+from workbench.graph.source import Module, SourceGraph, SourceNode, SourceTensor
 from workbench.tensors.types import FLOAT32, Array, Shape, TensorType
 from workbench.wording import some
 
@@ -22,11 +24,16 @@ MISFIT = "so they do not fit its config; they seem to be another model's, so fet
 
 
 class Network:
-    """Its methods take and return the names of tensors. A node's result has the node's name."""
+    """Its methods take and return the names of tensors. A node's result has the node's name.
+
+    `classes` has the class of each module by its path. A node is in the innermost of them that its name begins with.
+    """
 
     def __init__(self, weights: Mapping[str, Array]) -> None:
         self._weights = weights
+        self.classes: dict[str, str] = {}
         self._nodes: list[SourceNode] = []
+        self._homes: dict[str, str] = {}
         self._tensors: dict[str, SourceTensor] = {}
 
     def has(self, module: str, parameter: str = "weight") -> bool:
@@ -60,6 +67,17 @@ class Network:
         self._nodes.append(SourceNode(name, op_type, inputs, (output or name,), attributes, "onnx", _OPSET))
         return output or name
 
+    def layer(self, kind: str, op_type: str, module: str, *inputs: str, **attributes: Any) -> str:
+        """A node that is the whole of a module of the class `kind`."""
+        self.classes[module] = kind
+        return self.add(op_type, module, *inputs, **attributes)
+
+    def place(self, node: str, module: str, kind: str = "") -> str:
+        """Put the last node in a module that its name does not tell. `kind` is the class of a new one."""
+        self._homes[self._nodes[-1].name] = module
+        self.classes.setdefault(module, kind)
+        return node
+
     def reshape(self, name: str, x: str, shape: Sequence[int]) -> str:
         return self.add("Reshape", name, x, self.constant(f"{name}.shape", shape))
 
@@ -68,7 +86,7 @@ class Network:
         return [self.weight(module), *([self.weight(module, "bias")] if self.has(module, "bias") else [])]
 
     def classify(self, module: str, features: str) -> None:
-        self.add("Gemm", module, features, *self.parameters(module), transB=1, output=OUTPUT)
+        self.layer("Linear", "Gemm", module, features, *self.parameters(module), transB=1, output=OUTPUT)
 
     def graph(self, title: str, library: str, input_shape: Shape, metadata: Metadata) -> SourceGraph:
         """A weight that nothing took means that the checkpoint has a part which the graph lacks."""
@@ -76,4 +94,9 @@ class Network:
             listed = some(spare)
             raise UnsupportedError(f"the weights {listed} have no place in {title}")
         tensors = {INPUT: SourceTensor(TensorType(FLOAT32, input_shape)), **self._tensors}
-        return SourceGraph(title, f"{library} checkpoint", tuple(self._nodes), tensors, (INPUT,), (OUTPUT,), metadata)
+        nodes = tuple(replace(node, modules=self._modules_of(node)) for node in self._nodes)
+        return SourceGraph(title, f"{library} checkpoint", nodes, tensors, (INPUT,), (OUTPUT,), metadata)
+
+    def _modules_of(self, node: SourceNode) -> tuple[Module, ...]:
+        paths = accumulate(self._homes.get(node.name, node.name).split("."), "{}.{}".format)
+        return tuple(Module(path, self.classes[path]) for path in ("", *paths) if path in self.classes)

@@ -25,6 +25,7 @@ class Block:
 
     path: str
     units: list[Unit]
+    relu: str  # the module after the sum
     stride: int
     strided: int
     shortcut: Unit
@@ -37,33 +38,48 @@ class ResNet:
     stem_pool: str
     stages: list[list[Block]]
     pool: str
+    flatten: str
     head: str
 
     def write(self, net: Network) -> None:
         x = INPUT
         for index, unit in enumerate(self.stem):
-            x = net.add("Relu", unit.relu, _conv_norm(net, x, unit, 1 if index else 2))
-        x = net.add("MaxPool", self.stem_pool, x, kernel_shape=(3, 3), strides=(2, 2), pads=(1, 1, 1, 1))
+            x = net.layer("ReLU", "Relu", unit.relu, _conv_norm(net, x, unit, 1 if index else 2))
+        x = net.layer("MaxPool2d", "MaxPool", self.stem_pool, x, kernel_shape=(3, 3), strides=(2, 2), pads=(1, 1, 1, 1))
         for stage in self.stages:
             for block in stage:
                 x = _residual(net, x, block)
         x = net.add("GlobalAveragePool", self.pool, x)
-        net.classify(self.head, net.add("Flatten", "flatten", x, axis=1))
+        x = net.place(net.add("Flatten", "flatten", x, axis=1), self.flatten, "Flatten")
+        net.classify(self.head, x)
 
 
 def of_transformers(net: Network, *, stride_first_stage: bool, stride_first_unit: bool) -> ResNet:
     def unit(path: str) -> Unit:
+        net.classes[path] = "ResNetShortCut" if path.endswith("shortcut") else "ResNetConvLayer"
         return Unit(f"{path}.convolution", f"{path}.normalization", f"{path}.activation")
 
     def block(stage: int, index: int) -> Block:
         path = f"resnet.encoder.stages.{stage}.layers.{index}"
         units = [part for at in range(3) if net.has((part := unit(f"{path}.layer.{at}")).conv)]
         stride = 2 if index == 0 and (stage or stride_first_stage) else 1
-        return Block(path, units, stride, 0 if stride_first_unit else len(units) - 2, unit(f"{path}.shortcut"))
+        net.classes[f"resnet.encoder.stages.{stage}"] = "ResNetStage"
+        net.classes[f"resnet.encoder.stages.{stage}.layers"] = net.classes[f"{path}.layer"] = "Sequential"
+        net.classes[path] = "ResNetBottleNeckLayer" if len(units) == 3 else "ResNetBasicLayer"
+        strided = 0 if stride_first_unit else len(units) - 2
+        return Block(path, units, f"{path}.activation", stride, strided, unit(f"{path}.shortcut"))
 
-    return ResNet(
-        [unit("resnet.embedder.embedder")], "resnet.embedder.pooler", _stages(block), "resnet.pooler", "classifier.1"
-    )
+    net.classes |= {
+        "": "ResNetForImageClassification",
+        "resnet": "ResNetModel",
+        "resnet.embedder": "ResNetEmbeddings",
+        "resnet.encoder": "ResNetEncoder",
+        "resnet.encoder.stages": "ModuleList",
+        "resnet.pooler": "AdaptiveAvgPool2d",
+        "classifier": "Sequential",
+    }
+    stem = [unit("resnet.embedder.embedder")]
+    return ResNet(stem, "resnet.embedder.pooler", _stages(block), "resnet.pooler", "classifier.0", "classifier.1")
 
 
 def of_timm(net: Network) -> ResNet:
@@ -74,14 +90,17 @@ def of_timm(net: Network) -> ResNet:
         stride = 2 if stage and index == 0 else 1
         first, second, third = (f"{path}.downsample.{at}" for at in range(3))
         shortcut = (Unit(second, third), first) if net.has(third) else (Unit(first, second), "")
-        return Block(path, units, stride, len(units) - 2, *shortcut)
+        net.classes[f"layer{stage + 1}"] = net.classes[f"{path}.downsample"] = "Sequential"
+        net.classes[path] = "Bottleneck" if len(units) == 3 else "BasicBlock"
+        return Block(path, units, f"{path}.act{len(units)}", stride, len(units) - 2, *shortcut)
 
+    net.classes |= {"": "ResNet", "conv1": "Sequential", "global_pool": "SelectAdaptivePool2d"}
     stem = [Unit("conv1", "bn1", "act1")]
     if net.has("conv1.0"):  # three 3x3 convolutions for the one of 7x7
         stem = [Unit(*(f"conv1.{first + at}" for at in range(3))) for first in (0, 3)] + [
             Unit("conv1.6", "bn1", "act1")
         ]
-    return ResNet(stem, "maxpool", _stages(block), "global_pool", "fc")
+    return ResNet(stem, "maxpool", _stages(block), "global_pool", "global_pool.flatten", "fc")
 
 
 def _stages(block: Callable[[int, int], Block]) -> list[list[Block]]:
@@ -99,34 +118,40 @@ def _residual(net: Network, x: str, block: Block) -> str:
     y = x
     for index, unit in enumerate(block.units):
         before = block.units[index - 1] if index else None
-        y = net.add("Relu", before.relu, y) if before else y
+        y = net.layer("ReLU", "Relu", before.relu, y) if before else y
         groups = net.filters(before.conv)[0] // net.filters(unit.conv)[1] if before else 1
         y = _conv_norm(net, y, unit, block.stride if index == block.strided else 1, groups)
     if net.has(f"{block.path}.se.fc1"):
         y = _squeeze_excite(net, y, f"{block.path}.se")
     stride = block.stride
     if block.shortcut_pool and stride > 1:
-        x = net.add("AveragePool", block.shortcut_pool, x, kernel_shape=(2, 2), strides=(2, 2), ceil_mode=1)
+        x = net.layer(
+            "AvgPool2d", "AveragePool", block.shortcut_pool, x, kernel_shape=(2, 2), strides=(2, 2), ceil_mode=1
+        )
         stride = 1
     if net.has(block.shortcut.conv):
         x = _conv_norm(net, x, block.shortcut, stride)
-    return net.add("Relu", f"{block.path}.relu", net.add("Add", f"{block.path}.add", y, x))
+    y = net.add("Add", f"{block.path}.add", y, x)
+    return net.place(net.add("Relu", f"{block.path}.relu", y), block.relu, "ReLU")
 
 
 def _squeeze_excite(net: Network, x: str, path: str) -> str:
-    y = net.add("Relu", f"{path}.act", _conv(net, net.add("GlobalAveragePool", f"{path}.pool", x), f"{path}.fc1"))
-    return net.add("Mul", f"{path}.scale", x, net.add("Sigmoid", f"{path}.gate", _conv(net, y, f"{path}.fc2")))
+    net.classes[path] = "SEModule"
+    y = _conv(net, net.add("GlobalAveragePool", f"{path}.pool", x), f"{path}.fc1")
+    y = _conv(net, net.layer("ReLU", "Relu", f"{path}.act", y), f"{path}.fc2")
+    return net.add("Mul", f"{path}.scale", x, net.layer("Sigmoid", "Sigmoid", f"{path}.gate", y))
 
 
 def _conv_norm(net: Network, x: str, unit: Unit, stride: int, groups: int = 1) -> str:
     statistics = (net.weight(unit.norm, name) for name in ("weight", "bias", "running_mean", "running_var"))
-    return net.add(
-        "BatchNormalization", unit.norm, _conv(net, x, unit.conv, stride, groups), *statistics, epsilon=_EPSILON
-    )
+    y = _conv(net, x, unit.conv, stride, groups)
+    return net.layer("BatchNorm2d", "BatchNormalization", unit.norm, y, *statistics, epsilon=_EPSILON)
 
 
 def _conv(net: Network, x: str, module: str, stride: int = 1, groups: int = 1) -> str:
     kernel = net.filters(module)[2:]
     inputs = (x, *net.parameters(module))
     pads = tuple(size // 2 for size in kernel) * 2
-    return net.add("Conv", module, *inputs, kernel_shape=kernel, strides=(stride, stride), pads=pads, group=groups)
+    return net.layer(
+        "Conv2d", "Conv", module, *inputs, kernel_shape=kernel, strides=(stride, stride), pads=pads, group=groups
+    )

@@ -13,35 +13,37 @@ LARGE_PART = 0.3  # of the layers; a PyTorch module with more would hide too muc
 def first_unfolded(root: Block) -> set[Block]:
     """Level by level, while all that shows is easily taken in."""
     is_pytorch = any(is_pytorch_stack(box.scope) for box in root.boxes)
-    choose = _large_modules if is_pytorch else _unrepeated
     unfolded = set[Block]()
     items: Sequence[Item] = root.children
-    while blocks := set(choose(root, [item for item in items if isinstance(item, Block)])):
+    while True:
+        blocks = [item for item in items if isinstance(item, Block) and not _stays_one(root, item)]
+        chosen = set(_large_modules(root, blocks) if is_pytorch else blocks)
         opened = [
-            each for item in items for each in (item.children if isinstance(item, Block) and item in blocks else [item])
+            each for item in items for each in (item.children if isinstance(item, Block) and item in chosen else [item])
         ]
-        if len(opened) > FIRST_SIGHT and len(blocks) < len(items):  # with only blocks in sight, nothing is
-            break
-        unfolded.update(blocks)
+        # With only blocks in sight, nothing is.
+        if not chosen or (len(opened) > FIRST_SIGHT and len(chosen) < len(items)):
+            return unfolded
+        unfolded.update(chosen)
         items = opened
-    return unfolded
 
 
-def _unrepeated(root: Block, blocks: list[Block]) -> list[Block]:
-    """A repeated block stays one, unless it is the whole graph."""
-    nodes = sum(box.kind in ("node", "step") for box in root.boxes)
-    return [block for block in blocks if block.count == 1 or len(block.boxes) == nodes]
+def _stays_one(root: Block, block: Block) -> bool:
+    """A repeated block does, unless it is the whole graph and has no class to tell what it is."""
+    if block.count == 1:
+        return False
+    return bool(block.kind) or len(block.boxes) < sum(box.kind in ("node", "step") for box in root.boxes)
 
 
 def _large_modules(root: Block, blocks: list[Block]) -> list[Block]:
     """As a paper draws a network: the large parts and their like are open, and so are plain lists of blocks."""
-    blocks = [block for block in blocks if block.count == 1 and not block.is_leaf]
+    blocks = [block for block in blocks if not block.is_leaf]
     if len(root.boxes) <= SMALL_GRAPH:
         return blocks
     most = LARGE_PART * _layers(root)
     large = [block for block in blocks if _layers(block) > most]
     kinds = {block.kind for block in large}.difference(CONTAINERS)
-    return [block for block in blocks if block in large or block.kind in kinds or _is_list(block)]
+    return [block for block in blocks if block in large or block.count > 1 or block.kind in kinds or _is_list(block)]
 
 
 def _layers(block: Block) -> int:
