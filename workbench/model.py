@@ -16,7 +16,7 @@ from workbench.formats.lowering import lower
 from workbench.formats.modules import with_modules
 from workbench.graph.collector import collector_paused
 from workbench.graph.graph import Value
-from workbench.graph.metadata import Metadata
+from workbench.graph.metadata import QUANTIZATION_KEY, Metadata
 from workbench.graph.source import SourceGraph
 from workbench.limits import reports_memory
 from workbench.machine import available_threads
@@ -111,7 +111,9 @@ class Model(Displayable):
         ends = [
             f"  {side} {info}" for side, infos in (("input ", self.inputs), ("output", self.outputs)) for info in infos
         ]
-        return "\n".join([f"Model {self.name!r} ({self.source.format}, {len(self.source.nodes)} nodes)", *ends])
+        notes = [f"  {note}"] if (note := self.metadata.properties.get(QUANTIZATION_KEY)) else []
+        title = f"Model {self.name!r} ({self.source.format}, {len(self.source.nodes)} nodes)"
+        return "\n".join([title, *ends, *notes])
 
     def _info(self, name: str, value: Value) -> TensorInfo:
         """What was inferred, filled in from what the file declares."""

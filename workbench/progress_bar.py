@@ -11,12 +11,24 @@ from typing import Any
 from tqdm import tqdm
 
 
+def say_after_bars(text: str) -> None:
+    """Print a job's result where its bars were shown: in a notebook or a terminal, but not in a log."""
+    if _in_notebook():
+        print(text)
+    elif sys.stderr is not None and sys.stderr.isatty():
+        print(text, file=sys.stderr)
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
 class progress_bar(tqdm):  # type: ignore[type-arg]
     """Takes tqdm's arguments. In a notebook it is a line of HTML that is updated in place."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        ipython = sys.modules.get("IPython")
-        self._in_notebook = hasattr(ipython and ipython.get_ipython(), "kernel")
+        self._in_notebook = _in_notebook()
         self._output: Any = None
         if self._in_notebook:
             options |= {"file": StringIO(), "disable": bool(options.get("disable"))}

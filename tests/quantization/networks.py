@@ -53,3 +53,22 @@ def spoilt_comparison():
 
 def error(actual, expected):
     return np.linalg.norm(np.float64(actual) - expected) / np.linalg.norm(np.float64(expected))
+
+
+def transformer(outlier=1, length=40):
+    """Two blocks of a layer norm and two Linear layers. One channel of each norm is `outlier` times the others."""
+    rng, b = np.random.default_rng(2), wb.Builder("tokens")
+    scale = np.ones(32, "f4")
+    scale[5] = outlier
+    x = b.input("x", [1, length, 32])
+    for block in ("block0", "block1"):
+        up, down = rng.normal(0, 0.2, (32, 64)) / scale[:, None], rng.normal(0, 0.2, (64, 32))
+        bias = rng.normal(size=64).astype("f4")
+        y = b.op("LayerNormalization", x, scale, np.zeros(32, "f4") + 0.1, name=f"{block}.norm")
+        y = b.op("Gelu", b.op("Add", b.dense(y, up, name=f"{block}.up"), bias, name=f"{block}.up/bias"))
+        x = x + b.dense(y, down, name=f"{block}.down")
+    return b.build(x)
+
+
+def tokens(count, seed=0):
+    return list(np.random.default_rng(seed).standard_normal((count, 1, 40, 32), np.float32))

@@ -35,7 +35,6 @@ def in_onnx_runtime(model, x, folder):
     model.save(path := folder / "int8.onnx")
     onnx.checker.check_model(path, full_check=True)
     options = ort.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or its sums saturate without VNNI
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(folder / "ran.onnx")
     outputs = ort.InferenceSession(path, options).run(None, {model.inputs[0].name: x})
@@ -83,8 +82,11 @@ def test_scales_are_those_of_a_hand_calculation():
     int8 = wb.quantize(one_layer(weights), x, method="minmax")
     quant = int8.graph.tensors["x/quantized"].type.quant
     assert (quant.scale[0], quant.zero_point[0]) == (pytest.approx(0.02), 50)
-    assert weights_of(int8)[0].ravel().tolist() == [127, -50, 10, 127]
-    shared = wb.quantize(one_layer(weights), x, per_channel=False, weight_bits=7)
+    # Each filter's two magnitudes sum to 128: 128 * 1.27 / 1.77 is 91.8, and 128 * 0.02 / 0.274 is 9.3.
+    assert weights_of(int8)[0].ravel().tolist() == [92, -36, 9, 119]
+    full = wb.quantize(one_layer(weights), x, method="minmax", weight_bits=8)
+    assert weights_of(full)[0].ravel().tolist() == [127, -50, 10, 127]
+    shared = wb.quantize(one_layer(weights), x, method="minmax", per_channel=False, weight_bits=7)
     assert weights_of(shared)[0].ravel().tolist() == [63, -25, 1, 13]
 
 

@@ -1,15 +1,15 @@
 """Run a float model on typical inputs, and note the values of the tensors that will be rounded."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from hashlib import sha256
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from workbench import ops
 from workbench.analysis.evaluation.data import find_data
 from workbench.analysis.histogram import Histogram
 from workbench.analysis.parallel.spread import spread
@@ -25,44 +25,88 @@ from workbench.tensors.types import Array
 from workbench.vision.pipeline import Pipeline
 from workbench.wording import plural
 
+MOST_SAMPLES = 8
+SAMPLE_BYTES = 4 << 20  # a larger batch is cut down to this, for a sample
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An input that is kept, with what was seen on it alone."""
+
+    digest: bytes
+    arrays: Sequence[Array]
+    seen: "Calibration"
+
 
 @dataclass(frozen=True, repr=False)
 class Calibration:
     """What was seen over `count` inputs, by tensor name. Calibrations of one model add up, and pickle.
 
-    `levels` has, for each tensor that a convolution reads, the sum over the inputs of each channel's mean.
+    For each tensor that a product reads, `levels` has the sum over the inputs of each channel's mean, and `extremes`
+    each channel's least and greatest value. `samples` are the few inputs with the lowest digests, so their choice does
+    not depend on the order of adding. `rest` is what was seen on all the others.
     """
 
     histograms: Mapping[str, Histogram]
     levels: Mapping[str, Array | float]
     count: int
+    extremes: Mapping[str, tuple[Array, Array]] | None = None
+    samples: tuple[Sample, ...] = ()
+    rest: "Calibration | None" = None
 
     def __add__(self, other: "Calibration") -> "Calibration":
-        if self.histograms.keys() != other.histograms.keys():
-            raise InputError("these calibrations are of different models, so they cannot be added")
-        merged = {name: histogram + other.histograms[name] for name, histogram in self.histograms.items()}
-        levels = {name: level + other.levels[name] for name, level in self.levels.items()}
-        return Calibration(merged, levels, self.count + other.count)
+        samples = sorted([*self.samples, *other.samples], key=lambda sample: sample.digest)
+        rests = [each.rest if each.samples else each for each in (self, other)]
+        rest = _merged([*filter(None, rests), *(sample.seen for sample in samples[MOST_SAMPLES:])])
+        total = _merged([self, other])
+        assert total is not None
+        return replace(total, samples=tuple(samples[:MOST_SAMPLES]), rest=rest)
+
+    def without(self, count: int) -> "Calibration":
+        """As if the first few samples had not been among the inputs."""
+        samples = self.samples[count:]
+        total = _merged([*filter(None, [self.rest]), *(sample.seen for sample in samples)]) if count else self
+        assert total is not None
+        return replace(total, samples=samples, rest=self.rest)
 
     def __repr__(self) -> str:
         return f"<Calibration of {len(self.histograms)} tensors on {plural(self.count, 'input')}>"
 
 
+def _merged(parts: Sequence[Calibration]) -> Calibration | None:
+    """The statistics alone, for the tensors that all the parts have."""
+    if not parts:
+        return None
+    fewest = min((part.histograms.keys() for part in parts), key=len)
+    if not all(fewest <= part.histograms.keys() for part in parts):
+        raise InputError("these calibrations are of different models, so they cannot be added")
+    histograms = {name: reduce(operator.add, (part.histograms[name] for part in parts)) for name in fewest}
+    shared = set.intersection(*({*part.levels} for part in parts))
+    levels = {name: sum(part.levels[name] for part in parts) for name in shared}
+    extremes: dict[str, tuple[Array, Array]] = {}
+    for part in parts:
+        for name, (lows, highs) in (part.extremes or {}).items():
+            least, greatest = extremes.get(name, (lows, highs))
+            extremes[name] = np.minimum(least, lows), np.maximum(greatest, highs)
+    is_whole = all(part.extremes is not None for part in parts)
+    return Calibration(histograms, levels, sum(part.count for part in parts), extremes if is_whole else None)
+
+
 def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progress: Progress = True) -> Calibration:
     """The first half of `wb.quantize`, with the same arguments: statistics that it takes in place of the inputs.
 
-    They add up with `+` and pickle, so they can be gathered in pieces. One input and its tensors are held at a time.
+    They add up with `+` and pickle, so they can be gathered in pieces. They hold up to eight of the inputs.
     """
     network = model_in(model)
-    graph, convolved = _watched(network)
-    total = Calibration(dict.fromkeys(graph.output_names, Histogram()), dict.fromkeys(convolved, 0.0), 0)
+    graph, axes = _watched(network)
+    total = Calibration(dict.fromkeys(graph.output_names, Histogram()), dict.fromkeys(axes, 0.0), 0, {})
     if client is not None:
         # A task is sent a little later, by when a generator may have reused its buffer.
         copies = ([array.copy() for array in arrays] for arrays in _arrays(model, inputs, progress))
         with spread(partial(_worker_observer, network), client) as workers:
             return sum(workers.map(operator.call, copies), total)
     with network.compile(threads=model.session.threads if isinstance(model, Pipeline) else None) as session:
-        return sum(map(_observer(session, graph, convolved), _arrays(model, inputs, progress)), total)
+        return sum(map(_observer(session, graph, axes), _arrays(model, inputs, progress)), total)
 
 
 def model_in(given: Model | Pipeline) -> Model:
@@ -71,33 +115,52 @@ def model_in(given: Model | Pipeline) -> Model:
     return given.model if isinstance(given, Pipeline) else given
 
 
-def _watched(network: Model) -> tuple[Graph, set[str]]:
-    """The graph whose outputs are the tensors that will be rounded, and those of them that a convolution reads."""
+def _watched(network: Model) -> tuple[Graph, dict[str, int]]:
+    """The graph whose outputs are the tensors that will be rounded, and the channel axis of each product's input."""
     graph = prepared(network)
-    tensors = tuple(choose_rounding(graph).ranges)
+    rounding = choose_rounding(graph)
+    tensors = tuple(rounding.ranges)
     if not tensors:
         raise InputError(f"{network.name!r} has no float convolution or matrix product with weights to quantize")
     names = tuple(x.name for x in tensors)
-    convolved = {node.inputs[0].name for node in graph.nodes if isinstance(node.op, ops.Conv)} & {*names}
-    return replace(graph, nodes=needed(graph.nodes, tensors), outputs=tensors, output_names=names), convolved
+    axes = {x.name: axis for x, axis in rounding.channel_axes.items()}
+    return replace(graph, nodes=needed(graph.nodes, tensors), outputs=tensors, output_names=names), axes
 
 
-def _observer(session: Session, graph: Graph, convolved: set[str]) -> Callable[[list[Array]], Calibration]:
+def _observer(session: Session, graph: Graph, axes: Mapping[str, int]) -> Callable[[list[Array]], Calibration]:
     run = Part(session, graph)
-    return lambda arrays: _observed(dict(zip(graph.output_names, run(arrays), strict=True)), convolved)
+
+    def observe(arrays: list[Array]) -> Calibration:
+        seen = _observed(dict(zip(graph.output_names, run(arrays), strict=True)), axes)
+        kept = _sample_of(graph, arrays)
+        digest = sha256(b"".join(x.tobytes() for x in kept if not x.dtype.hasobject)).digest()
+        return replace(seen, samples=(Sample(digest, kept, seen),))
+
+    return observe
 
 
 def _worker_observer(network: Model, threads: int) -> Callable[[list[Array]], Calibration]:
     return _observer(network.compile(threads=threads), *_watched(network))
 
 
-def _observed(tensors: Mapping[str, Array], convolved: Iterable[str]) -> Calibration:
-    def means(x: Array) -> Array | float:
-        with np.errstate(invalid="ignore"):  # the histogram reports infinities
-            return x.mean((0, *range(2, x.ndim)), np.float64) if x.size else 0.0
+def _observed(tensors: Mapping[str, Array], axes: Mapping[str, int]) -> Calibration:
+    levels: dict[str, Array | float] = dict.fromkeys(axes, 0.0)
+    extremes = {}
+    for name, axis in axes.items():
+        if (x := tensors[name]).size:
+            others = tuple(other for other in range(x.ndim) if other != axis % x.ndim)
+            with np.errstate(invalid="ignore"):  # the histogram reports infinities
+                levels[name] = x.mean(others, np.float64)
+            extremes[name] = x.min(others), x.max(others)
+    return Calibration({name: Histogram.of(x) for name, x in tensors.items()}, levels, 1, extremes)
 
-    histograms = {name: Histogram.of(x) for name, x in tensors.items()}
-    return Calibration(histograms, {name: means(tensors[name]) for name in convolved}, 1)
+
+def _sample_of(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+    """A copy, which for a large batch of pictures has only the first few."""
+    is_batch = len(arrays) == 1 and arrays[0].ndim == 4 and (graph.inputs[0].shape or (None,))[0] is None
+    if is_batch and arrays[0].nbytes > SAMPLE_BYTES:
+        return [arrays[0][: max(SAMPLE_BYTES // arrays[0][0].nbytes, 1)].copy()]
+    return [x.copy() for x in arrays]
 
 
 def _arrays(model: Model | Pipeline, inputs: Any, progress: Progress) -> Iterator[list[Array]]:

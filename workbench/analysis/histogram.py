@@ -68,7 +68,13 @@ class Histogram:
         first, last = (side.cumsum().searchsorted(spare, "right") for side in (counts, counts[::-1]))
         return min(float(starts[first]), 0), max(float(ends[-1 - last]), 0)
 
-    def least_squares(self) -> tuple[float, float]:
+    def clipped(self, low: float, high: float) -> float:
+        """The sum of the squared errors of clipping to this range."""
+        starts, ends, counts = self._spans()
+        values = (starts + ends) / 2
+        return float((values - values.clip(low, high)) ** 2 @ counts)
+
+    def least_squares(self, clipping_weight: float = 1) -> tuple[float, float]:
         """The range for which clipping and rounding together give the least squared error."""
         starts, ends, counts = self._spans()
         values = (starts + ends) / 2
@@ -76,7 +82,7 @@ class Histogram:
 
         def best(lows: Array | float, highs: Array | float) -> tuple[float, float]:
             low, high = (side[:, None] for side in np.broadcast_arrays(lows, highs))
-            clipping = (values - np.clip(values, low, high)) ** 2
+            clipping = clipping_weight * (values - np.clip(values, low, high)) ** 2
             rounding = np.minimum(((high - low) / STEPS) ** 2 / 12, values**2)  # what is near zero becomes zero
             at = ((clipping + rounding) * counts).sum(1).argmin()
             return float(low[at, 0]), float(high[at, 0])

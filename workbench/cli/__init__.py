@@ -15,6 +15,7 @@ from workbench.cli.convert import convert
 from workbench.cli.evaluate import evaluate
 from workbench.cli.info import info
 from workbench.cli.lab import lab
+from workbench.cli.quantize import quantize
 from workbench.cli.run import run
 from workbench.cli.terminal import complain, say
 from workbench.cli.warm import warm
@@ -32,6 +33,7 @@ app.command()(info)
 app.command()(run)
 app.command()(bench)
 app.command()(convert)
+app.command()(quantize)
 app.command()(evaluate)
 
 

@@ -10,6 +10,8 @@ from workbench.errors import ModelError
 METADATA_KEY = "workbench.metadata"  # in an ONNX file's metadata_props
 # Version 1 has the labels and the first seven hints. Version 2 adds entries and changes none, so one reader takes both.
 METADATA_VERSION = 2
+QUANTIZATION_KEY = "quantization"  # among the properties: what `wb.quantize` did and measured, in words
+KEPT_FLOAT_KEY = "quantization.float"  # the nodes that it left in float, one a line
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from workbench.graph.rewriter import Replacement, Rewriter, rewrite, rule
 from workbench.graph.source import unique_names
 from workbench.model import Model
 from workbench.passes.fold import fold_into_weights
-from workbench.passes.patterns import made_by
+from workbench.passes.patterns import made_by, with_constant
 from workbench.passes.recognise import recognise_functions
 from workbench.passes.simplify import simplify, widen_floats
 from workbench.passes.specialise import specialise
@@ -27,12 +27,20 @@ _SELECTIONS = ops.Reshaping | ops.Transpose | ops.BlockShuffle | ops.Slice | ops
 class Rounding:
     """`integer` nodes read rounded tensors. `ranges` maps each rounded tensor to the one whose range sets its scale.
 
-    `inside` are the tensors that integer work makes. If one is rounded, no unrounded form of it exists.
+    `inside` are the tensors that integer work makes. If one is rounded, no unrounded form of it exists. `results` has
+    those that an integer node writes itself, and that node. `channel_axes` is for the tensors that a product reads.
     """
 
     integer: set[Node] = field(default_factory=set)
     ranges: dict[Value, Value] = field(default_factory=dict)
     inside: set[Value] = field(default_factory=set)
+    results: dict[Value, Node] = field(default_factory=dict)
+    channel_axes: dict[Value, int] = field(default_factory=dict)
+
+    @property
+    def sources(self) -> list[Value]:
+        """The tensors that have a range of their own."""
+        return list(dict.fromkeys(self.ranges.values()))
 
 
 def prepared(model: Model) -> Graph:
@@ -74,13 +82,13 @@ def _one_clamp(b: Rewriter, node: Node) -> Replacement:
     return b.add(ops.Clip(low, high), first.inputs[0])
 
 
-def choose_rounding(graph: Graph, keep_float: Set[str] = frozenset()) -> Rounding:
+def choose_rounding(graph: Graph, keep_float: Set[Node] = frozenset()) -> Rounding:
     """Every product with constant weights computes in integers, and so does what lies between two of them.
 
     What comes before the first or after the last, such as the decoding of boxes, loses nothing by staying in float.
     """
     layers = {node: [node, *_finish(graph, node)] for node in graph.nodes}
-    kept = {node for nodes in layers.values() if any(keep_float & {*each.origin} for each in nodes) for node in nodes}
+    kept = {node for nodes in layers.values() if not keep_float.isdisjoint(nodes) for node in nodes}
     roles = {node: None if node in kept else _role(node) for node in graph.nodes}
     wanted: set[Value] = set()  # by a later product, with no float node on the way
     for node in reversed(graph.nodes):
@@ -92,6 +100,13 @@ def choose_rounding(graph: Graph, keep_float: Set[str] = frozenset()) -> Roundin
         between = role and plan.inside.issuperset(_operands(node)) and not wanted.isdisjoint(node.outputs)
         if role != "product" and not between:
             continue
+        if role == "product":
+            x = node.inputs[0]
+            plan.channel_axes[x] = 1 if isinstance(node.op, ops.Conv) else plan.channel_axes.get(x, -1)
+        if role == "product" and _has_float_result(node):
+            plan.integer.add(node)
+            plan.ranges.setdefault(node.inputs[0], node.inputs[0])
+            continue
         plan.inside.update(y for each in layers[node] for y in each.outputs)
         if role == "function":  # a chain of these is one table, with nothing rounded on the way
             continue
@@ -101,7 +116,13 @@ def choose_rounding(graph: Graph, keep_float: Set[str] = frozenset()) -> Roundin
             # A convolution with a float result is not an integer operator to other runtimes. A matrix product is.
             if y in wanted or isinstance(node.op, ops.Conv):
                 plan.ranges[y] = sources[0] if role == "selection" else y
+                plan.results[y] = node
     return plan
+
+
+def _has_float_result(product: Node) -> bool:
+    """A transformer's matrix products are followed by float work, so rounding their results would gain no time."""
+    return isinstance(product.op, ops.MatMul) and (product.output.shape is None or product.output.rank > 2)
 
 
 def is_product(node: Node) -> bool:
@@ -148,14 +169,14 @@ def _finish(graph: Graph, node: Node) -> list[Node]:
     """The bias and the clamps after a node, which its integer kernel applies before it rounds."""
     nodes = [node]
     while _role(node) in ("product", "mixture") and (reader := graph.sole_reader(nodes[-1].output)):
-        is_bias = isinstance(nodes[-1].op, ops.MatMul) and isinstance(reader.op, ops.Add) and _is_row(reader, node)
-        if not is_bias and not isinstance(reader.op, ops.Relu | ops.Clip):
+        if reader is not bias_after(graph, nodes[-1]) and not isinstance(reader.op, ops.Relu | ops.Clip):
             break
         nodes.append(reader)
     return nodes[1:]
 
 
-def _is_row(add: Node, product: Node) -> bool:
-    """Whether `add` adds one constant to each column of a matrix product."""
-    columns = product.inputs[1].sizes[1]
-    return any(x.constant is not None and x.sizes[-1:] == (columns,) == (x.type.size,) for x in add.inputs)
+def bias_after(graph: Graph, product: Node) -> Node | None:
+    """The node that adds one constant to each column of a matrix product."""
+    add = graph.sole_reader(product.output) if isinstance(product.op, ops.MatMul) else None
+    pair = with_constant(add) if add is not None and isinstance(add.op, ops.Add) else None
+    return add if pair and pair[1].sizes[-1:] == product.inputs[1].sizes[1:] == (pair[1].type.size,) else None

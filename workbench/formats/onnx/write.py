@@ -18,6 +18,7 @@ from workbench.formats.onnx import write_elementwise, write_resize, write_tensor
 from workbench.formats.onnx.modules import write_modules
 from workbench.formats.onnx.write_emitter import FORMS, Emitted, Emitter
 from workbench.formats.onnx.write_foreign import least_opsets, restored
+from workbench.formats.onnx.write_layer_norm import join_layer_norms
 from workbench.formats.onnx.write_names import node_names, tensor_names
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.metadata import Metadata
@@ -63,6 +64,7 @@ def translate(lowered: Graph, name: str, like: SourceGraph | None) -> tuple[Mode
     declared = like.tensors if like else {}
     originals = {node.name: node for node in like.nodes} if like else {}
     graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
+    graph = join_layer_norms(graph)
     e = Emitter()
     refusals = []
     for node in graph.nodes:

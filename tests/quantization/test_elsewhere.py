@@ -1,0 +1,82 @@
+"""The saved file in ONNX Runtime and OpenVINO, and from a shell."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import workbench as wb
+from tests.quantization.networks import error, network, pictures, tokens, transformer
+from tests.quantization.test_quantize import in_onnx_runtime, weights_of
+from workbench.cli import main
+
+
+@pytest.mark.parametrize("length", [40, None])
+def test_onnx_runtime_multiplies_linear_layers_in_integers(length, tmp_path):
+    int8, (x,) = wb.quantize(transformer(60, length), tokens(4)), tokens(1, seed=1)
+    (theirs,), ran = in_onnx_runtime(int8, x, tmp_path)
+    assert ran["QGemm"] + ran["MatMulIntegerToFloat"] == 4 and not {"Gemm", "MatMul", "FusedMatMul"} & {*ran}
+    assert ran["Mul"] <= 4  # the norms' scales are inside the norms
+    assert error(theirs, int8.compile().run(x)[0]) < 0.005
+
+
+@pytest.mark.parametrize(("model", "inputs", "count"), [(transformer(60), tokens(4), 4), (network(), pictures(4), 5)])
+def test_openvino_multiplies_in_integers(model, inputs, count):
+    int8 = wb.quantize(model, inputs)
+    products = {node.name for node in int8.source.nodes if node.op_type in ("Conv", "MatMul")}
+    session = int8.compile(shapes={model.inputs[0].name: inputs[0].shape}, runtime="openvino", threads=1)
+    steps = session.profile(inputs[0], runs=1).steps
+    assert len(products & {name for step in steps if step.precision == "int8" for name in step.origin}) == count
+    assert error(session.run(inputs[0])[0], int8.compile().run(inputs[0])[0]) < 0.01
+
+
+@pytest.mark.parametrize("method", ["auto", "minmax"])
+@pytest.mark.parametrize(("depth", "groups"), [(32, 1), (3, 1), (6, 2), (1, 4)])
+def test_no_two_products_that_x86_adds_in_16_bits_can_saturate(depth, groups, method, rng):
+    """Whether a runtime pairs the channels of each tap, or runs through all the taps' channels in one row."""
+    b = wb.Builder()
+    filters = rng.uniform(0.5, 1, (8, depth, 3, 3)) * rng.choice([-1, 1], (8, 1, 1, 1))
+    model = b.build(b.conv(b.input("x", [1, depth * groups, 8, 8]), filters, groups=groups))
+    inputs = [rng.random((1, depth * groups, 8, 8), np.float32)]
+
+    def largest_sum(**options):
+        (weights,) = weights_of(wb.quantize(model, inputs, method=method, **options))
+        sizes = np.abs(weights.astype(int)).transpose(0, 2, 3, 1)
+        rows = [sizes, sizes.reshape(8, -1)]
+        return max(255 * np.add.reduceat(row, range(0, row.shape[-1], 2), -1).max() for row in rows)
+
+    assert 0.95 * 2**15 < largest_sum() < 2**15 < largest_sum(weight_bits=8)
+
+
+def test_nor_can_those_of_a_matrix():
+    tensors = wb.quantize(transformer(60), tokens(4)).source.tensors.values()
+    matrices = [np.abs(x.data.astype(int)) for x in tensors if x.data is not None and x.data.ndim == 2]
+    assert [(sizes[::2] + sizes[1::2]).max() for sizes in matrices] == [128] * 4
+
+
+def command(*words):
+    with pytest.raises(SystemExit) as stop:
+        main(["quantize", *map(str, words)])
+    return stop.value.code
+
+
+def test_the_command_takes_pictures_and_a_pipelines_options(tmp_path, capsys):
+    images, labels = wb.samples.digits()
+    for at, image in enumerate(images[:8]):
+        Image.fromarray(image).save(tmp_path / f"{at}.png")
+    options = ["--range", "0,0.9", "--keep-float", "block3/*"]
+    assert command("sample:digit_classifier", tmp_path, tmp_path / "int8.onnx", *options) == 0
+    said = capsys.readouterr().out
+    assert "in float: 'block3/conv'" in said and "2 inputs that did not calibrate it" in said
+    pipeline = wb.Pipeline(wb.load(tmp_path / "int8.onnx"))
+    assert pipeline.preprocessing.range == pytest.approx((0, 0.9))
+    assert pipeline(images[20]).best.label == str(labels[20])
+
+
+def test_the_command_takes_arrays_and_keeps_the_float_file(tmp_path, capsys):
+    transformer().save(source := tmp_path / "float.onnx")
+    for at, x in enumerate(tokens(3)):
+        np.save(tmp_path / f"{at}.npy", x)
+    assert command(source, tmp_path, tmp_path / "int8.onnx") == 0
+    assert "4 of 4 layers" in capsys.readouterr().out
+    assert command(source, tmp_path, source) == command(source, tmp_path, tmp_path / "int8.tflite") == 1
+    assert "the float model itself" in capsys.readouterr().err
