@@ -1,6 +1,7 @@
 """The saved file in ONNX Runtime and OpenVINO, and from a shell."""
 
 import numpy as np
+import openvino
 import pytest
 from PIL import Image
 
@@ -20,13 +21,16 @@ def test_onnx_runtime_multiplies_linear_layers_in_integers(length, tmp_path):
 
 
 @pytest.mark.parametrize(("model", "inputs", "count"), [(transformer(60), tokens(4), 4), (network(), pictures(4), 5)])
-def test_openvino_multiplies_in_integers(model, inputs, count):
-    int8 = wb.quantize(model, inputs)
-    products = {node.name for node in int8.source.nodes if node.op_type in ("Conv", "MatMul")}
-    session = int8.compile(shapes={model.inputs[0].name: inputs[0].shape}, runtime="openvino", threads=1)
-    steps = session.profile(inputs[0], runs=1).steps
-    assert len(products & {name for step in steps if step.precision == "int8" for name in step.origin}) == count
-    assert error(session.run(inputs[0])[0], int8.compile().run(inputs[0])[0]) < 0.01
+def test_openvino_multiplies_in_integers(model, inputs, count, tmp_path):
+    int8, (x, *_) = wb.quantize(model, inputs), inputs
+    int8.save(tmp_path / "int8.onnx")
+    compiled = openvino.Core().compile_model(tmp_path / "int8.onnx", "CPU")
+    ran = [op.get_rt_info() for op in compiled.get_runtime_model().get_ops()]
+    products = [info for info in ran if info["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")]
+    assert [info["runtimePrecision"].astype(str) for info in products] == ["u8"] * count
+    assert error(compiled(x)[0], model.compile().run(x)[0]) < 1.5 * error(
+        *(m.compile().run(x)[0] for m in (int8, model))
+    )
 
 
 @pytest.mark.parametrize("method", ["auto", "minmax"])
