@@ -39,21 +39,20 @@ def peers(path, feed, threads):
     return {"ONNX Runtime": lambda: session.run(None, feed), "OpenVINO": lambda: request.infer(feed, share_inputs=True)}
 
 
-def race(model, threads):
-    """An open batch is 1, and any other open size 224."""
+def race(path, threads):
+    """The faster peer's time over ours, for an ONNX file. An open batch is 1, and any other open size 224."""
+    model = wb.load(path)
     shapes = {x.name: [size or (224 if axis else 1) for axis, size in enumerate(x.shape)] for x in model.inputs}
     feed = {name: np.random.default_rng(0).random(shape, np.float32) for name, shape in shapes.items()}
-    session = model.compile(threads=threads)
-    with TemporaryDirectory() as folder:
-        model.save(Path(folder, "model.onnx"))
-        runs = peers(Path(folder, "model.onnx"), feed, threads) | {"ours": lambda: session.run(feed)}
-    want = runs["ONNX Runtime"]()[0]
-    np.testing.assert_allclose(runs["ours"]()[0], want, rtol=0, atol=1e-3 * np.abs(want).max())
-    times = least_times(runs)
+    with model.compile(threads=threads) as session:
+        runs = peers(path, feed, threads) | {"ours": lambda: session.run(feed)}
+        want = runs["ONNX Runtime"]()[0]
+        np.testing.assert_allclose(runs["ours"]()[0], want, rtol=0, atol=1e-3 * np.abs(want).max())
+        times = least_times(runs)
+    ratio = min(times["ONNX Runtime"], times["OpenVINO"]) / times["ours"]
     row = "  ".join(f"{name} {1e3 * seconds:.2f} ms" for name, seconds in times.items())
-    print(
-        f"{model.name:20} {row}  {min(times['ONNX Runtime'], times['OpenVINO']) / times['ours']:.2f}x the faster peer"
-    )
+    print(f"{model.name:30} {row}  {ratio:.2f}x the faster peer", flush=True)
+    return ratio
 
 
 if __name__ == "__main__":
@@ -62,4 +61,7 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="*")
     arguments = parser.parse_args()
     for name in arguments.models or ["hf://microsoft/resnet-50", "hf://timm/resnet18.a1_in1k", VIT, None]:
-        race(wb.load(name) if name else mobilenet_v2(), arguments.threads)
+        model = wb.load(name) if name else mobilenet_v2()
+        with TemporaryDirectory() as folder:
+            model.save(path := Path(folder, f"{Path(model.name).name}.onnx"))
+            race(path, arguments.threads)

@@ -141,3 +141,19 @@ def test_an_mlp_whose_middle_outgrows_the_cache_is_one_step():
     y = s.add(ops.Gelu(), s.add(ops.Add(), s.add(ops.MatMul(), x, s.random(16, 128, scale=0.25)), s.random(128)))
     y = s.add(ops.Add(), s.add(ops.MatMul(), y, s.random(128, 16, scale=0.1)), x)
     assert check(s, y) == ["matmul+matmul"]
+
+
+def test_a_batch_norm_of_flattened_tokens_is_an_epilogue():
+    s = Sketch()
+    y = s.add(ops.Reshape(), s.add(ops.MatMul(), s.input(2, 5, 8), s.random(8, 20)), [10, 20])
+    y = s.add(ops.BatchNorm(1e-5), y, s.random(20), s.random(20), s.random(20), np.abs(s.random(20)))
+    assert check(s, s.add(ops.HardSwish(), s.add(ops.Reshape(), y, [2, 5, 20]))) == ["matmul"]
+
+
+def test_a_dense_block_copies_no_map_twice():
+    s = Sketch()
+    maps = [s.add(POINTWISE, s.input(1, 3, 5, 5), *filters(s, 8, 3, 1, 1))]
+    for _ in range(4):
+        joined = s.add(ops.Concat(1), *maps)
+        maps.append(s.add(POINTWISE, s.add(ops.Relu(), joined), *filters(s, 8, joined.sizes[1], 1, 1)))
+    assert "concat" not in check(s, s.add(ops.Concat(1), *maps))

@@ -13,7 +13,7 @@ from workbench.tensors.types import Array
 
 Pairs: TypeAlias = Sequence[tuple[View, View]]  # each a source, and a target of its shape
 
-_NESTED_CONCATS = 32  # how far `place` follows a Concat into a Concat; deeper ones copy their inputs
+_NESTED_CONCATS = 64  # how far `place` follows a Concat into a Concat; deeper ones copy their inputs
 
 
 class StepBuilder:

@@ -1,14 +1,14 @@
 """The one way to change a graph: copy it node by node, letting rules replace each node as it comes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from workbench.errors import ModelError
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Node, Op, Value, needed
-from workbench.tensors.types import fits
+from workbench.tensors.types import INT64, fits
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Rewriter(GraphBuilder):
         self._rules_by_op: dict[type[Op], list[Rule]] = {}
         self._old_uses = Counter([*(value for node in graph.nodes for value in node.inputs), *graph.outputs])
         self._uses: Counter[Value] = Counter()
+        self._sizes: dict[Hashable, Sequence[Value]] = {}
         self._new: dict[Value, Value] = {}
         for value in graph.inputs:
             self._map(value, inputs.get(value, value))
@@ -110,10 +111,20 @@ class Rewriter(GraphBuilder):
             node.outputs = tuple([Value(value.type, node) for value in old.outputs])  # nothing new to infer or fold
             self._append(node)
             return node.outputs
+        if all(map(_is_list_of_sizes, node.inputs)) and node.op.foldable:
+            return self._fold_sizes(node)
         results = self.add_many(node.op, *node.inputs)
         if results[0].producer is not None:
             results[0].producer.notes = node.notes
         return results
+
+    def _fold_sizes(self, node: Node) -> Sequence[Value]:
+        """Each block of a model does the same arithmetic on its sizes, so that is worked out once."""
+        key = (node.op, *(x.constant and x.constant.key for x in node.inputs))
+        if key not in self._sizes:
+            self._sizes[key] = self.add_many(node.op, *node.inputs)
+        self.folded.update(node.origin)
+        return self._sizes[key]
 
     def _append(self, node: Node) -> None:
         self.nodes.append(node)
@@ -141,6 +152,10 @@ class Rewriter(GraphBuilder):
 
 def _is_alike(a: Value, b: Value) -> bool:
     return a.constant is b.constant and (a.type is b.type or a.type == b.type)
+
+
+def _is_list_of_sizes(x: Value) -> bool:
+    return x.constant is not None and x.dtype == INT64 and x.rank <= 1
 
 
 def _keeps_type(old: Value, new: Value) -> bool:

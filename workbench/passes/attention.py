@@ -21,6 +21,7 @@ from workbench.passes.repeats import Repeats
 from workbench.tensors.types import FLOAT32
 
 FEWEST_QUERIES = 8  # the kernel gives each query a lane, so fewer would leave most lanes idle
+_LONGEST_QUERY = 8  # times the number of keys; past this, copying the queries costs more than the scores would
 _MOST_CHANGES = 8  # nodes between the product and the softmax
 
 
@@ -67,6 +68,9 @@ def _attention(b: Rewriter, node: Node, repeats: Repeats) -> Replacement:
         return Declined("not recognised as attention: the same weights serve several sets of values")
     if weights.sizes[-2] < FEWEST_QUERIES:
         return Declined(f"not recognised as attention: with under {FEWEST_QUERIES} queries, two products are quicker")
+
+    if product.inputs[0].sizes[-1] > _LONGEST_QUERY * weights.sizes[-1]:
+        return Declined("not recognised as attention: its scores are much smaller than its queries")
 
     (queries, query_scale), (keys, key_scale) = (_unscaled(b, x) for x in product.inputs)
     scale = query_scale * key_scale

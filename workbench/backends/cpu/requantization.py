@@ -43,9 +43,16 @@ def rescaling(
         addends = 1 << (30 + right)  # a half of the last place that is kept
         if rectified:  # the half that the first rounding would add
             addends += (exponent < 0).astype(np.int64) << 30
+        if is_short(bias, factors):
+            addends += bias.astype(np.int64) * table[:, 1]
         even, odd = (addends[:, lane::2].copy().view(np.int32) for lane in (0, 1))
         table[:, 2:] = np.stack([exponent + right + left, even, odd, right - 1], 1)
     return table
+
+
+def is_short(bias: ArrayLike, factors: ArrayLike) -> bool:
+    """Whether the table for rounding once is that of `requantize.SHORT`."""
+    return bool(np.max(factors) < 0.499 and np.abs(bias).max() < 2**30)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import numpy as np
 
 from workbench import ops
 from workbench.backends.cpu.isa import LANES
-from workbench.graph.graph import Node, Value
+from workbench.backends.instructions import ELEMENTWISE
+from workbench.graph.graph import Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, Rule, rule
 from workbench.ops.fused import ReduceSquares
 from workbench.passes.attention import attention_rule
-from workbench.passes.patterns import made_by
+from workbench.passes.patterns import made_by, with_constant
 from workbench.passes.rearrangements import merge_rearrangements
 from workbench.passes.upsampling import convolve_before_enlarging
 from workbench.passes.volumes import convolve_by_slices, pool_by_slices
@@ -26,7 +27,8 @@ def rules() -> list[Rule]:
         attention_rule(),
         merge_rearrangements,
         convolve_before_enlarging,
-        _activate_before_reshaping,
+        _finish_before_reshaping,
+        _growing_concat_rule(),
         _sum_squares,
         _expand_power,
         _widen_indices,
@@ -41,14 +43,36 @@ def _is_sized_float(x: Value) -> bool:
     return x.dtype == FLOAT32 and x.type.is_static and x.type.size > 0
 
 
-@rule(ops.Relu, ops.Clip, ops.Gelu, ops.Silu, ops.HardSwish, ops.Sigmoid)
-def _activate_before_reshaping(b: Rewriter, node: Node) -> Replacement:
-    """The activation can then be the convolution's epilogue."""
-    reshape = made_by(node.inputs[0], ops.Reshaping)
-    if reshape is None or made_by(reshape.inputs[0], ops.Conv) is None:
+@rule(*ELEMENTWISE)
+def _finish_before_reshaping(b: Rewriter, node: Node) -> Replacement:
+    """An activation, a scale or a shift can then be the epilogue of the layer before the reshape."""
+    x, *row = with_constant(node) or node.inputs
+    reshape = made_by(x, ops.Reshaping)
+    if reshape is None or x is not node.inputs[0] or not _is_sized_float(x) or b.is_shared(x):
         return None
     y, *shape = reshape.inputs
-    return None if b.is_shared(y) or b.is_shared(reshape.output) else b.add(reshape.op, b.add(node.op, y), *shape)
+    if b.is_shared(y) or not _is_sized_float(y) or made_by(y, ops.Conv, ops.MatMul, *ELEMENTWISE) is None:
+        return None
+    if row:
+        (numbers,) = row
+        is_one_row = numbers.constant is not None and numbers.type.size in (1, *numbers.sizes[-1:])
+        if not is_one_row or not y.rank or y.sizes[-1:] != x.sizes[-1:]:
+            return None
+        row = [b.add(ops.Reshape(), numbers, [-1])]
+    return b.add(reshape.op, b.add(node.op, y, *row), *shape)
+
+
+def _growing_concat_rule() -> Rule:
+    """DenseNet joins all its maps again at each layer. Each join can extend the last, and then nothing is copied."""
+    joined: dict[tuple[Op, tuple[Value, ...]], Value] = {}
+
+    def extend_concat(b: Rewriter, node: Node) -> Replacement:
+        earlier = joined.get((node.op, node.inputs[:-1]))
+        inputs = node.inputs if earlier is None else (earlier, node.inputs[-1])
+        joined[node.op, node.inputs] = b.add(node.op, *inputs)
+        return joined[node.op, node.inputs]
+
+    return Rule((ops.Concat,), extend_concat)
 
 
 @rule(ops.Conv)
@@ -119,10 +143,12 @@ def _split_narrow_groups(b: Rewriter, node: Node) -> Replacement:
     group_filters = filters // op.groups
     if depth > NARROW_GROUP or depth == group_filters == 1 or group_filters > LANES // 2 or x.rank > 4:
         return None
-    first_channels = np.arange(filters) // group_filters * depth
+    repeat_channels = ops.Resize("nearest", "asymmetric", "floor", axes=(1,))
     total = None
     for channel in range(depth):
-        inputs = b.add(ops.Gather(1), x, first_channels + channel)
+        inputs = b.add(ops.Slice(), x, [channel], [x.sizes[1]], [1], [depth])
+        if group_filters > 1:
+            inputs = b.add(repeat_channels, inputs, [filters])
         own_weights = b.add(ops.Gather(1), weights, [channel])
         y = b.add(replace(op, groups=filters), inputs, own_weights, *(bias if channel == 0 else []))
         total = y if total is None else b.add(ops.Add(), y, total)

@@ -44,7 +44,8 @@ class Planner:
         self._shrunk: WeakKeyDictionary[Graph, Graph | None] = WeakKeyDictionary()
 
     def plan(self, request: Request) -> Plan:
-        with forks_delayed(), collector_paused(len(request.graph.nodes) > _LARGE_GRAPH):
+        is_large = len(request.graph.nodes) > _LARGE_GRAPH
+        with forks_delayed(), collector_paused(is_large or self._shrunk.get(request.graph) is not None):
             return self._plan(request)
 
     def one_by_one(self, plan: Plan) -> list[Segment]:

@@ -9,7 +9,8 @@ from workbench.backends.cpu.simd import FLOAT32, INT32, ITEMSIZES
 from workbench.backends.cpu.simd.kinds import Tile
 
 # How numbers are rescaled: not at all, by the three roundings, to real numbers, and from them in two ways.
-KEEP, FLOATING, TWICE, ONCE, TO_REAL, FROM_REAL, FROM_REAL_AWAY = range(7)
+# SHORT is ONCE for factors under a half, which need no left shift and so can have their bias in the addends.
+KEEP, FLOATING, TWICE, ONCE, TO_REAL, FROM_REAL, FROM_REAL_AWAY, SHORT = range(8)
 # How they are then combined with a second tensor.
 ALONE, ADD_FLOATING, ADD_FIXED, MULTIPLY = range(4)
 # The vectors that describe a rescaling of LANES channels. FACTOR is a float or a fixed-point multiplier. For ONCE,
@@ -134,6 +135,8 @@ def requantize(source_kind: int, rescale: int, combine: int, residual_kind: int,
                     x = simd.clamp(twice(x, by), low, high)
                 elif rescale == ONCE:
                     x = simd.clamp(once(x, by), low, high)
+                elif rescale == SHORT:
+                    x = simd.clamp(simd.high_product(x, by[1], by[3], by[4]) >> by[5], low, high)
                 if combine != ALONE:
                     y = simd.load_integers(residual, residual_kind, count)
                     if combine == ADD_FLOATING:

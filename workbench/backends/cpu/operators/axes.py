@@ -1,7 +1,7 @@
 """Steps that work along axes: reductions, softmax, normalisation and resampling."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from workbench.backends.movement import alone, in_order, repeat, reshaped, taken
 from workbench.graph.graph import Node, Op
 from workbench.ops.fused import ReduceSquares
 from workbench.passes.patterns import with_constant
+from workbench.tensors.layout import channels_last
 from workbench.tensors.types import Array
 
 _TILES_AHEAD = 32  # how far a kernel prefetches
@@ -152,6 +153,7 @@ def _resize(builder: CpuStepBuilder, node: Node, x: View) -> None:
     if op.mode == "nearest" and all(repeats):
         repeat(builder, node, x, counts, each=True)
         return
+    x = _with_channels_fastest(builder, node, x, taps.keys())
     # The fastest axis in memory is the dearest to resample, so it goes while the tensor is at its smallest.
     for axis in sorted(taps, key=lambda axis: abs(x.strides[axis]), reverse=node.output.type.size < x.size):
         indices, weights = taps[axis]
@@ -161,6 +163,14 @@ def _resize(builder: CpuStepBuilder, node: Node, x: View) -> None:
             else _resampled(builder, node, x, axis, indices, weights)
         )
     builder.memory[node.output] = x
+
+
+def _with_channels_fastest(builder: CpuStepBuilder, node: Node, x: View, resized: Collection[int]) -> View:
+    """Vectors run along an axis that is not resized. But an output would have to be turned back at its full size."""
+    if len(x.shape) < 3 or x.order[-1] not in resized or 1 in resized or x.shape[1] < LANES // 2:
+        return x
+    is_enlarged_output = node.output in builder.memory.graph.output_set and node.output.type.size > 8 * x.size
+    return x if is_enlarged_output else in_order(builder, x, channels_last(len(x.shape)), [node])
 
 
 def _resampled(builder: CpuStepBuilder, node: Node, x: View, axis: int, indices: Array, weights: Array) -> View:

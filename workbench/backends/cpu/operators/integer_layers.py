@@ -14,9 +14,9 @@ from workbench.backends.cpu.encodings import Encoding
 from workbench.backends.cpu.fusion.epilogue import AsPixels
 from workbench.backends.cpu.fusion.patterns import EPILOGUE
 from workbench.backends.cpu.isa import BYTE_PAIRS, VNNI
-from workbench.backends.cpu.kernels.requantize import TO_REAL
+from workbench.backends.cpu.kernels.requantize import ONCE, SHORT, TO_REAL
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
-from workbench.backends.cpu.requantization import MODES, Requantization, rescaling
+from workbench.backends.cpu.requantization import MODES, Requantization, is_short, rescaling
 from workbench.backends.cpu.tiling.algorithm import choose_algorithm, quickest
 from workbench.backends.cpu.tiling.layers import Depthwise, Epilogue, GemmConv, Layer, Requantized
 from workbench.graph.graph import Node
@@ -124,4 +124,7 @@ def _requantization(ending: Node, inner: Layer, bias: Array) -> Requantization:
     rectified = op.rounding == "twice" and op.result.low >= op.result.zero
     rectified &= bool(max(op.factors) < 0.499 or largest * 4 * max(op.factors) < 2**31)
     table = rescaling(by_tile(bias), by_tile(op.factors), op.rounding, rectified=rectified)
-    return Requantization.to(op.result, MODES["once" if rectified else op.rounding], table)
+    mode = MODES["once" if rectified else op.rounding]
+    if mode == ONCE and is_short(bias, op.factors):
+        mode = SHORT
+    return Requantization.to(op.result, mode, table)

@@ -21,7 +21,7 @@ TAP_CYCLES = 0.6  # one tap of a depthwise window: half a cycle for the FMA, and
 STORE_CYCLES = 3  # the bias, the activation and the store
 INPUT_TRANSFORM_CYCLES = 4  # of Winograd, in each plane
 OUTPUT_TRANSFORM_CYCLES = 3.5
-RESCALE_CYCLES = {requantize.KEEP: 0, requantize.FLOATING: 3}
+RESCALE_CYCLES = {requantize.KEEP: 0, requantize.FLOATING: 3, requantize.SHORT: 5}
 OTHER_RESCALE_CYCLES = 6
 COMBINE_CYCLES = {requantize.ALONE: 0, requantize.ADD_FLOATING: 7, requantize.ADD_FIXED: 22, requantize.MULTIPLY: 7}
 
