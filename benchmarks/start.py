@@ -16,7 +16,7 @@ import workbench as wb
 
 PROGRAM = """
 import sys, numpy as np
-x = np.ones((1, 3, 224, 224), np.float32)
+x = np.ones({}, np.float32)
 {}
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
@@ -24,11 +24,11 @@ OURS = "import workbench as wb; wb.load(sys.argv[1]).compile().run(x)"
 PEER = "import onnxruntime; s = onnxruntime.InferenceSession(sys.argv[1]); s.run(None, {s.get_inputs()[0].name: x})"
 
 
-def process(line, path, cache):
+def process(line, path, shape=(1, 3, 224, 224), cache=None):
     """Seconds, and peak megabytes."""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "ORT_DISABLE_TELEMETRY": "1"}
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
     started = perf_counter()
-    kilobytes = subprocess.check_output([sys.executable, "-c", PROGRAM.format(line), path], env=environment)
+    kilobytes = subprocess.check_output([sys.executable, "-c", PROGRAM.format(shape, line), path], env=environment)
     return perf_counter() - started, int(kilobytes) / 1e3
 
 
@@ -36,8 +36,8 @@ def main(name="hf://microsoft/resnet-50"):
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         wb.load(name).save(path)
-        runs = {"empty kernel cache": [process(OURS, path, Path(folder, cache)) for cache in "ab"]}
-        turns = [[process(line, path, Path(folder, "a")) for line in (OURS, PEER)] for _ in range(5)]
+        runs = {"empty kernel cache": [process(OURS, path, cache=Path(folder, cache)) for cache in "ab"]}
+        turns = [[process(line, path, cache=Path(folder, "a")) for line in (OURS, PEER)] for _ in range(5)]
         runs["warm kernel cache"], runs["ONNX Runtime"] = zip(*turns, strict=True)
     least = {label: [min(column) for column in zip(*each, strict=True)] for label, each in runs.items()}
     peer_seconds, peer_megabytes = least["ONNX Runtime"]

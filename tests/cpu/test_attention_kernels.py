@@ -3,10 +3,13 @@
 import math
 
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import helper
 
+import workbench as wb
 from tests.cpu.guarded import check
 from tests.graphs import Sketch, assert_close, meaning
 from workbench import ops
@@ -86,6 +89,32 @@ def test_a_query_with_every_key_masked_or_a_nan(guard):
     y = attention(s, lambda scores: s.add(ops.Add(), scores, s.given(bias)), keys=200, guard=guard)
     assert np.isnan(meaning(s.graph(y), s.feed)[0][0, 0, 3]).all() != guard
     assert "attention" in check(s, y)
+
+
+@pytest.mark.parametrize("opset", [23, 24])
+@pytest.mark.parametrize("form", ["plain", "causal", "masked", "shared keys"])
+def test_onnxs_own_operator_agrees_with_onnx_runtime(opset, form, rng):
+    feed = {
+        name: rng.standard_normal((2, 2 if form == "shared keys" and name != "q" else 4, 30, 8), "f") for name in "qkv"
+    }
+    if form == "masked":
+        feed["mask"] = rng.random((30, 30)) > 0.3
+    node = helper.make_node("Attention", list(feed), ["y"], is_causal=form == "causal")
+    inputs = [
+        helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feed.items()
+    ]
+    graph = helper.make_graph([node], "g", inputs, [helper.make_tensor_value_info("y", 1, None)])
+    data = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=11).SerializeToString()
+    session = wb.load(data).compile(backends=["cpu"])
+    assert "attention" in [step.kernel for step in session.plan.steps]
+    assert_close(session.run(feed)[0], onnxruntime.InferenceSession(data).run(None, feed)[0])
+
+
+def test_a_guard_for_whole_rows():
+    s = Sketch()
+    weights = s.add(ops.Softmax(-1), s.add(ops.MatMul(), s.input(2, 9, 4), s.input(2, 4, 11)))
+    weights = s.add(ops.Where(), s.given(s.random(9, 1) > 0), np.float32(0), weights)
+    assert check(s, s.add(ops.MatMul(), weights, s.input(2, 11, 5))) == ["attention", "where"]
 
 
 def test_values_times_the_transposed_weights():

@@ -11,6 +11,7 @@ from tests.cpu.guarded import check
 from tests.cpu.test_kernels import added, channels, paddings, pairs, sides, sliced
 from tests.graphs import Sketch, meaning
 from workbench import ops
+from workbench.backends.cpu.isa import BYTE_PAIRS
 from workbench.backends.cpu.tiling.layers import WinogradConv
 from workbench.backends.cpu.tiling.registers import RegisterTile
 from workbench.passes import optimise
@@ -129,6 +130,38 @@ def test_the_byte_layout_that_vnni_uses(seed, dtype, depth, count, side, kernel,
         patch("workbench.backends.cpu.tiling.layers.choose_register_tile", lambda *_: RegisterTile(6, 2)),
     ):
         exactly(s, stored(s, y, dtype, "onnx"), operator="IntegerConv")
+
+
+@pytest.mark.skipif(not BYTE_PAIRS, reason="this processor has no pmaddubsw")
+@pytest.mark.hardware
+@settings(max_examples=30)
+@given(seeds, dtypes, channels, channels, sides, pairs(1, 3), pairs(1, 2), paddings, st.integers(1, 2))
+def test_byte_pairs_serve_only_weights_that_cannot_saturate(
+    seed, dtype, depth, count, side, kernel, dilations, padding, groups
+):
+    assume(depth * count > 1)
+    s = Sketch(seed)
+    numbers = s.rng.choice(np.int8([-64, 64, 63, 1]), (count * groups, depth, *kernel))
+    is_safe = seed % 2 == 0 or depth == 1
+    if not is_safe:
+        numbers[-1, :2, 0, 0] = 64, 65
+    x = s.add(ops.Dequantize(Quant.of(0.02, 3)), s.given(integers(s, dtype, 1, depth * groups, side, side)))
+    weights = s.add(ops.Dequantize(Quant.of(0.02 * numbers[0].size ** -0.5)), numbers)
+    y = added(s, ops.Conv((1, 1), dilations, padding, groups), x, weights)
+    with (
+        patch("workbench.backends.cpu.operators.integer_layers.VNNI", False),
+        patch("workbench.backends.cpu.operators.integer_layers.quickest", side_effect=lambda ways: ways[-1]) as offered,
+        patch("workbench.backends.cpu.tiling.layers.choose_register_tile", lambda *_: RegisterTile(6, 2)),
+    ):
+        exactly(s, stored(s, y, dtype, "onnx"), operator="IntegerConv")
+    assert offered.called == is_safe
+
+
+def test_a_quantized_silu_is_one_table():
+    s, int8 = Sketch(), np.dtype("int8")
+    x = real_input(s, int8, 3, 100)
+    gate = real(s, s.add(ops.Quantize(Quant.of(1 / 256, -128), int8, "tflite"), s.add(ops.Sigmoid(), x)))
+    assert exactly(s, stored(s, s.add(ops.Mul(), x, gate), int8, "tflite"), operator="Lookup") == ["look_up"]
 
 
 @pytest.mark.parametrize("relu", [False, True])

@@ -68,6 +68,39 @@ def test_the_cache_is_used_and_survives_damage(tmp_path):
     assert kernels_compiled(tmp_path) == 0
 
 
+SIDE_BY_SIDE = """
+from workbench.backends.cpu.jit import helpers, native
+from workbench.backends.cpu.kernels import planes, scheduler
+here, object_code = [], native.object_code
+native.object_code = lambda *args: here.append(1) or object_code(*args)
+helpers.available_threads = lambda: 2
+{}
+kernels = [scheduler.run_main, *map(planes.copy_items, (1, 2, 4, 8)), *map(planes.interleave, (2, 3, 4))]
+helpers.compile_kernels(kernels)
+assert all(kernel.is_ready() for kernel in kernels)
+print(len(kernels) - len(here))
+"""
+
+
+@pytest.mark.slow
+def test_a_helper_process_compiles_its_share(tmp_path):
+    let_it_start = """
+import threading, time
+def take_after_the_helper(queue, take=helpers.take):
+    while len(queue) == 8 and threading.current_thread() is threading.main_thread() and threading.active_count() > 1:
+        time.sleep(0.01)
+    return take(queue)
+helpers.take = take_after_the_helper
+"""
+    assert int(python("-c", SIDE_BY_SIDE.format(let_it_start), NUMBA_CACHE_DIR=str(tmp_path))) > 0
+
+
+@pytest.mark.slow
+def test_what_a_helper_cannot_do_is_done_without_it(tmp_path):
+    no_python = "import sys; sys.executable = 'no such program'"
+    assert int(python("-c", SIDE_BY_SIDE.format(no_python), NUMBA_CACHE_DIR=str(tmp_path))) == 0
+
+
 @pytest.mark.slow
 def test_a_cache_that_cannot_be_written(tmp_path):
     (tmp_path / "file").write_text("")  # permissions would not stop root, but a file in the way does

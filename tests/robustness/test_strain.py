@@ -1,6 +1,7 @@
 """Long use and bad luck. Ctrl-C, eight threads, a plain fork and a damaged cache are tested beside their modules."""
 
 import ctypes
+import functools
 import gc
 import io
 import multiprocessing
@@ -108,7 +109,8 @@ def test_a_system_that_gives_no_more_threads(rng, monkeypatch):
 
 def test_a_long_first_compile_shows_progress(monkeypatch):
     class Slow:
-        is_ready, address = staticmethod(lambda: False), property(lambda _: time.sleep(0.6))
+        function, is_cached = small_model, False
+        is_ready, address = staticmethod(lambda: False), functools.cached_property(lambda _: time.sleep(0.6))
 
     class Terminal(io.StringIO):
         isatty = staticmethod(lambda: True)

@@ -10,12 +10,13 @@ from typing import BinaryIO, Protocol, TypeAlias
 
 from workbench.errors import InputError, ModelError
 from workbench.formats import FORMATS
-from workbench.formats.files import ModelFile, read_model
+from workbench.formats.files import ModelFile, read_bytes, read_model
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
 _MODEL_ENDINGS = {".bin": (".xml",), ".pdiparams": (".json", ".pdmodel")}  # for each ending of a weights file
 _EVERYDAY_ENDINGS = (".json", ".xml")  # most such files are not models
+_LARGE_ENDINGS = (".onnx", ".tflite", ".safetensors")  # whose readers use the weights where they lie
 _MOST_LISTED = 12
 _CHECKPOINT_PART = re.compile(r"model-\d+-of-\d+\.safetensors|model\.safetensors\.index\.json")
 _CHECKPOINT_PICKLE = re.compile(r"pytorch_model.*\.bin")
@@ -83,7 +84,7 @@ def _open(source: Source, *, main: bool) -> ModelFile:
         raise ModelError(f"the file {name!r} in {str(folder)!r} does not exist")
     within = PurePosixPath(name)
     return ModelFile(
-        read_model(path),
+        (read_model if not main or within.suffix.lower() in _LARGE_ENDINGS else read_bytes)(path),
         within.name,
         locate=lambda other: folder.find(str(within.parent / other)),
         folder_name=within.parent.name or Path(str(folder)).name,

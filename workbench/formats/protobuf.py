@@ -39,7 +39,7 @@ class Schema:
         """The message in `data`. `what` names it for the user."""
         message = self.new(name)
         try:
-            message.ParseFromString(data)
+            message.ParseFromString(memoryview(data))
         except DecodeError as problem:
             raise ModelError(f"{what} is cut short or damaged; download or export it again") from problem
         return message

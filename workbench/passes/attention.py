@@ -3,7 +3,7 @@
 The search goes backwards from the product with the values:
 
     weights @ values            or its transpose
-    weights = softmax(scores)   perhaps with PyTorch's guard, `where(isnan(weights), 0, weights)`
+    weights = softmax(scores)   perhaps guarded, as by PyTorch's `where(isnan(weights), 0, weights)`
     scores  = queries @ keys    and then any scales, biases and masks
 
 Reshapes that keep the last two axes may stand anywhere between.
@@ -59,9 +59,11 @@ def _attention(b: Rewriter, node: Node, repeats: Repeats) -> Replacement:
     assert product is not None
 
     read_once = [*rearranged, product.output, *(change.node.output for change in changes)]
-    read_once += [guard.inputs[0], guard.output] if guard else []
+    zeros_for_nan = _tests_for_nan(guard)
+    read_once += [guard.output] if guard else []
+    read_once += [guard.inputs[0]] if guard and zeros_for_nan else []
     read_once += [node.inputs[1]] if is_transposed else []
-    if any(map(b.is_shared, read_once)) or b.reader_count(softmax.output) > (2 if guard else 1):
+    if any(map(b.is_shared, read_once)) or b.reader_count(softmax.output) > (2 if zeros_for_nan else 1):
         return Declined("not recognised as attention: its scores or its weights are needed elsewhere")
     batch = node.output.sizes[:-2]
     if math.prod(batch) != math.prod(weights.sizes[:-2]):
@@ -80,10 +82,12 @@ def _attention(b: Rewriter, node: Node, repeats: Repeats) -> Replacement:
             scale *= pair[1]
         elif (term := _term(b, change, repeats)) is not None:
             terms.append(term)
-    op = Attention(batch, scale, tuple(term for term, _ in terms), zeros_for_nan=guard is not None)
+    op = Attention(batch, scale, tuple(term for term, _ in terms), zeros_for_nan)
     if is_transposed:
         values = b.add(_swapping(values), values)
     result = b.add(op, queries, keys, values, *(x for _, x in terms))
+    if guard is not None and not zeros_for_nan and _number(guard.inputs[0]) != 0:
+        result = b.add(ops.Where(), guard.inputs[0], b.constant(0, FLOAT32), result)
     return b.add(_swapping(result), result) if is_transposed else result
 
 
@@ -107,13 +111,20 @@ def _softmax_before(weights: Value) -> tuple[Node, Node | None, list[Value]] | N
     guard = made_by(weights, ops.Where)
     if guard is not None:
         condition, zero, weights = guard.inputs
-        test = made_by(condition, ops.IsNaN)
-        if test is None or test.inputs[0] is not weights or weights.shape != guard.output.shape or _number(zero) != 0:
+        if weights.shape != guard.output.shape or _number(zero) != 0:
+            return None
+        is_for_whole_rows = condition.type.is_static and condition.sizes[-1:] in ((), (1,)) and not rearranged
+        if not is_for_whole_rows and not _tests_for_nan(guard):
             return None
     softmax = made_by(weights, ops.Softmax)
     if softmax is None or softmax.op not in (ops.Softmax(-1), ops.Softmax(weights.rank - 1)):
         return None
     return softmax, guard, rearranged
+
+
+def _tests_for_nan(guard: Node | None) -> bool:
+    test = guard and made_by(guard.inputs[0], ops.IsNaN)
+    return guard is not None and test is not None and test.inputs[0] is guard.inputs[2]
 
 
 def _changes_before(scores: Value, most: int = _MOST_CHANGES) -> list[_Change] | None:

@@ -113,6 +113,7 @@ class Plan(Displayable):
         names = [*(x.name for x in self.graph.inputs), *self.graph.output_names]
         return self.device.memory if self.device and names.index(name) in self.device.crossing else None
 
+    @cached_property
     def constant_bytes(self) -> dict[int, int]:
         """The size of each constant array that the steps read, by its `id`."""
         buffers = (view.buffer for step in self.steps for view in step.reads)

@@ -34,10 +34,10 @@ class RecentPlans:
         if key in self._dropped:
             self._recurring.add(key)
         self._plans[key] = plan
-        held = plan.constant_bytes()
+        held = dict(plan.constant_bytes)
         spare = SPARE_BYTES
         for age, older in enumerate(reversed([*self._plans])):
-            own = {array: nbytes for array, nbytes in self._plans[older].constant_bytes().items() if array not in held}
+            own = {array: nbytes for array, nbytes in self._plans[older].constant_bytes.items() if array not in held}
             cost = 0 if older in self._recurring else sum(own.values())
             if age < self._most and cost <= spare:
                 held.update(own)

@@ -3,6 +3,7 @@
 | Part | Job |
 |---|---|
 | `backend.py` | which nodes it takes |
+| `rewrites.py` | nodes that its kernels run better together, or apart |
 | `fusion/` | which nodes share a step, and why others do not |
 | `operators/` | the steps for each kind of node |
 | `tiling/` | how a layer's work is cut up, and the cost model |

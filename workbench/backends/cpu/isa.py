@@ -30,6 +30,7 @@ LANES = 16 if has("avx512bw") else 8 if has("avx2") else 4  # float32 numbers in
 REGISTERS = 32 if LANES == 16 or not X86 else 16
 VNNI = has("avx512vnni") or (LANES < 16 and has("avxvnni"))  # four 8-bit products in a lane at once
 BYTE_PAIRS = X86 and LANES >= 8  # two 8-bit products in 16 bits, which can saturate
+BYTE_TABLES = LANES == 16 and has("avx512vbmi")  # 64 look-ups in a table of 128 bytes at once
 BFLOAT16_DOTS = LANES == 16 and has("avx512bf16")  # two bfloat16 products in a lane at once
 FLOAT = 4  # bytes
 VECTOR = LANES * FLOAT

@@ -11,6 +11,7 @@ from workbench.backends.instructions import ELEMENTWISE
 from workbench.graph.graph import Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, Rule, rule
 from workbench.ops.fused import ReduceSquares
+from workbench.ops.integer import IntegerPair, Lookup
 from workbench.passes.attention import attention_rule
 from workbench.passes.patterns import made_by, with_constant
 from workbench.passes.rearrangements import merge_rearrangements
@@ -30,6 +31,7 @@ def rules() -> list[Rule]:
         _finish_before_reshaping,
         _growing_concat_rule(),
         _sum_squares,
+        _gate_by_table,
         _expand_power,
         _widen_indices,
         convolve_by_slices,
@@ -99,6 +101,21 @@ def _sum_squares(b: Rewriter, node: Node) -> Replacement:
         return None
     op = ReduceSquares(node.op.keepdims, mean=isinstance(node.op, ops.ReduceMean))
     return None if b.is_shared(square.output) else b.add(op, square.inputs[0], *node.inputs[1:])
+
+
+@rule(IntegerPair)
+def _gate_by_table(b: Rewriter, node: Node) -> Replacement:
+    """A quantized SiLU is x times a table of x, and so is itself a table of x."""
+    for gate_at in (0, 1):
+        gate = made_by(node.inputs[gate_at], Lookup)
+        x = node.inputs[1 - gate_at]
+        if gate is not None and gate.inputs[0] is x and not b.is_shared(gate.output):
+            every_byte = np.arange(256, dtype=np.uint8).view(x.dtype)
+            operands = [every_byte, every_byte]
+            (operands[gate_at],) = gate.op.apply([every_byte], [gate.output.dtype])
+            (table,) = node.op.apply(operands, [node.output.dtype])
+            return b.add(Lookup(table.tobytes(), node.output.dtype, node.output.type.quant), x)
+    return None
 
 
 @rule(ops.Pow)

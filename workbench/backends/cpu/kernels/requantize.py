@@ -1,7 +1,7 @@
 """Requantization: between sums, 8-bit tensors and real numbers, exactly as `ops/integer.py` defines it."""
 
 from workbench.backends.cpu import simd
-from workbench.backends.cpu.isa import LANES, VECTOR
+from workbench.backends.cpu.isa import BYTE_TABLES, LANES, VECTOR
 from workbench.backends.cpu.jit.compiler import Body, inline, kernel, kernel_family
 from workbench.backends.cpu.jit.params import NULL, Address, Params
 from workbench.backends.cpu.kernels.contracts import RequantizeKernel, StageKernel
@@ -171,6 +171,9 @@ def requantize(source_kind: int, rescale: int, combine: int, residual_kind: int,
     return run
 
 
+LOOK_UPS = VECTOR if BYTE_TABLES else 1  # at once
+
+
 class LookUpParams(Params):
     pass
 
@@ -180,8 +183,11 @@ def look_up(
     p: LookUpParams, source: int, target: int, residual: int, rescaling: int, pixels: int, channels: int
 ) -> None:
     """Called as `requantize` is, on one pixel, with a table of 256 bytes as its `rescaling`."""
-    for at in range(channels):
-        simd.look_up_byte(target + at, rescaling, source + at)
+    whole = channels - channels % LOOK_UPS
+    for at in range(0, whole, LOOK_UPS):
+        simd.look_up_bytes(target + at, rescaling, source + at, LOOK_UPS)
+    for at in range(whole, channels):
+        simd.look_up_bytes(target + at, rescaling, source + at, 1)
 
 
 class FlatParams(Params):

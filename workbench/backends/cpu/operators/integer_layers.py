@@ -95,11 +95,11 @@ def _summing_layer(geometry: GemmConv, node: Node, weights: Weights, options: Op
 
 
 def _pairs_cannot_saturate(layer: GemmConv, filters: Array) -> bool:
-    """`pmaddubsw` adds the products of two neighbours in 16 bits. With inputs up to 255, weights of 128 in all fit."""
-    taps_last = np.abs(filters.astype(np.int16)).transpose(0, 2, 3, 1)
+    """`pmaddubsw` adds the products of two neighbours in 16 bits. Inputs reach 255, so the two may sum to 128."""
+    taps_last = filters.astype(np.int16).transpose(0, 2, 3, 1)
     runs = taps_last.reshape(-1, layer.adjacent_taps * filters.shape[1])
     pairs = np.pad(runs, ((0, 0), (0, runs.shape[1] % 2))).reshape(-1, 2)
-    return bool((pairs[:, 0] + pairs[:, 1]).max(initial=0) <= 128)
+    return bool(np.abs(pairs[:, 0] + pairs[:, 1]).max(initial=0) <= 128)
 
 
 def _reach(dtype: DType, zero: int) -> int:

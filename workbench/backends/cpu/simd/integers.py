@@ -29,7 +29,7 @@ __all__ = [
     "bits_like",
     "high_product",
     "load_integers",
-    "look_up_byte",
+    "look_up_bytes",
     "rounded_high_product",
     "scaled",
     "store_integers",
@@ -141,6 +141,15 @@ def store_integers(e: Emitter, address: Ir, tile: Cells, KIND: int, count: Ir) -
 
 
 @primitive(types.void)
-def look_up_byte(e: Emitter, target: Ir, table: Ir, source: Ir) -> None:
-    index = e.zext(e.load(e.pointer(source, I8)), I64)
-    e.store(e.load(e.pointer(table, I8, index)), e.pointer(target, I8))
+def look_up_bytes(e: Emitter, target: Ir, table: Ir, source: Ir, COUNT: int) -> None:
+    """In a table of 256 bytes. COUNT is 1, or 64 if the processor has `BYTE_TABLES`."""
+    if COUNT == 1:
+        index = e.zext(e.load(e.pointer(source, I8)), I64)
+        e.store(e.load(e.pointer(table, I8, index)), e.pointer(target, I8))
+        return
+    vector = ir.VectorType(I8, COUNT)
+    indices = e.load(e.pointer(source, vector), align=1)
+    quarters = [e.load(e.pointer(table, vector, quarter), align=1) for quarter in range(4)]
+    name = "llvm.x86.avx512.vpermi2var.qi.512"
+    low, high = (e.function(name, vector, quarters[first], indices, quarters[first + 1]) for first in (0, 2))
+    e.store(e.select(e.icmp_signed("<", indices, vector(None)), high, low), e.pointer(target, vector), align=1)
