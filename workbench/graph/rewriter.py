@@ -83,8 +83,11 @@ class Rewriter(GraphBuilder):
         node = Node(old.op, tuple([self._new.get(x, x) for x in old.inputs]), old.outputs, old.origin, old.notes)
         self.origin, first = node.origin, len(self.nodes)
         results = self._replace(node)
+        if results is None and all(map(_is_alike, node.inputs, old.inputs)):
+            self._keep_as_it_is(node, old)
+            return
         replaced = results is not None
-        results = results or self._keep(node, old)
+        results = results or self._infer_anew(node)
         for before, after in zip(old.outputs, results, strict=True):
             self._map(before, after)
         absorbed = self._release(node.inputs)
@@ -106,11 +109,15 @@ class Rewriter(GraphBuilder):
                 return results
         return None
 
-    def _keep(self, node: Node, old: Node) -> Sequence[Value]:
-        if all(map(_is_alike, node.inputs, old.inputs)):
-            node.outputs = tuple([Value(value.type, node) for value in old.outputs])  # nothing new to infer or fold
-            self._append(node)
-            return node.outputs
+    def _keep_as_it_is(self, node: Node, old: Node) -> None:
+        """There is nothing new to infer or fold, and each input keeps its number of readers."""
+        node.outputs = tuple([Value(value.type, node, name=value.name) for value in old.outputs])
+        self.nodes.append(node)
+        for before, after in zip(old.outputs, node.outputs, strict=True):
+            self._new[before] = after
+            self._uses[after] = self._old_uses[before]
+
+    def _infer_anew(self, node: Node) -> Sequence[Value]:
         if all(map(_is_list_of_sizes, node.inputs)) and node.op.foldable:
             return self._fold_sizes(node)
         results = self.add_many(node.op, *node.inputs)
