@@ -45,7 +45,7 @@ them to the onnx package's Python evaluator, which is slow, and declines those t
 BY_BACKEND = """\
 ## By backend
 
-Each backend was asked about the examples in `tests/formats/export/forms.py`, after the shared passes: "yes" if it takes
+Each backend was asked about the examples in `tests/formats/export/forms.py`, after the passes: "yes" if it takes
 all of an operator's examples, "some" if it takes a part, and "no" if none. What one declines goes to the next in
 `compile(backends=...)`, and the plan gives the reason. All of these can be saved as ONNX.
 """
@@ -69,9 +69,9 @@ def backends():
     asked = [backend_named(name, threads=1) for name in sorted(BACKENDS) if name != "onnx"]
     answers = defaultdict(lambda: [set() for _ in asked])
     for op, *operands in EXAMPLES:
-        nodes = optimise(graph_of(op, operands)[0]).nodes
+        graph = optimise(graph_of(op, operands)[0])
         for backend, seen in zip(asked, answers[op.name], strict=True):
-            seen.add(all(backend.decline(node) is None for node in nodes))
+            seen.add(all(backend.decline(node) is None for node in backend.prepare(graph).nodes))
     for backend in asked:
         backend.close()
     yield "| Operator | " + " | ".join(f"`{backend.name}`" for backend in asked) + " |"
