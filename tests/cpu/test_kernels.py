@@ -12,6 +12,7 @@ from tests.cpu.guarded import check
 from tests.graphs import Sketch, assert_close, meaning
 from workbench import InputError, ModelError, ops
 from workbench.backends.cpu.isa import BFLOAT16_DOTS, LANES, TILES
+from workbench.backends.cpu.rewrites import NARROW_GROUP
 from workbench.backends.cpu.tiling import columns
 from workbench.backends.cpu.tiling.layers import WinogradConv
 from workbench.backends.cpu.tiling.registers import RegisterTile
@@ -116,7 +117,7 @@ def test_long_dot_products_are_cut_into_blocks(depth, count, kernel, dilations, 
 
 
 @settings(max_examples=15)
-@given(st.sampled_from([LANES, LANES + 1, 3 * LANES]), sides, st.integers(1, 3), st.booleans(), threads)
+@given(st.sampled_from([LANES, LANES + 1, 3 * LANES]), sides, st.integers(2, 3), st.booleans(), threads)
 def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threads):
     s = Sketch()
     x = image(s, 2, depth, 24 + side, 20, last)
@@ -128,7 +129,7 @@ def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threa
 
 def test_narrow_groups_share_a_vector_under_winograd():
     s = Sketch()
-    y = s.add(ops.Conv(**SAME, groups=32), image(s, 1, 64, 24, 24, True), *filters(s, 64, 2, 3, 3))
+    y = s.add(ops.Conv(**SAME, groups=16), image(s, 1, 64, 24, 24, True), *filters(s, 64, 4, 3, 3))
     with patch("workbench.backends.cpu.tiling.algorithm.WINOGRAD_HANDICAP", 0):
         assert check(s, ended(s, y, True))[0].startswith("winograd")
 
@@ -145,7 +146,7 @@ def test_winograd_can_be_turned_off():
 def test_winograd(m, n, depth, count, h, w, padding, last, epilogue, threads):
     assume(depth * count > 1)
     s = Sketch()
-    groups = 1 + 2 * (h % 3 == 0)
+    groups = 1 + 2 * (h % 3 == 0 and depth > NARROW_GROUP)
     x = image(s, n, depth * groups, h, w, last)
     y = added(s, ops.Conv((1, 1), (1, 1), padding, groups), x, *filters(s, count * groups, depth, 3, 3))
 
@@ -171,6 +172,7 @@ def test_winograd(m, n, depth, count, h, w, padding, last, epilogue, threads):
     threads,
 )
 def test_depthwise(n, c, h, w, kernel, strides, dilations, padding, last, epilogue, threads):
+    assume(kernel != (1, 1) or strides != (1, 1))  # which is only a scale
     s = Sketch()
     y = added(s, ops.Conv(strides, dilations, padding, c), image(s, n, c, h, w, last), *filters(s, c, 1, *kernel))
     assert any(

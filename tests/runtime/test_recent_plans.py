@@ -4,8 +4,16 @@ import tracemalloc
 import numpy as np
 
 import workbench as wb
-from tests.robustness.oversized import causal_attention
 from tests.runtime.test_session import small_model
+
+
+def masked_scores():
+    """Its plans each hold a constant of the length squared."""
+    b = wb.Builder()
+    x = b.input("x", (1, 1, None, 16))
+    scores = b.op("MatMul", x, b.op("Transpose", x, perm=[0, 1, 3, 2]))
+    mask = b.op("Trilu", b.op("Expand", np.float32(-1e9), b.op("Shape", scores)))
+    return b.build(b.op("ReduceMax", b.op("Add", scores, mask)))
 
 
 def run(session, length):
@@ -14,7 +22,7 @@ def run(session, length):
 
 
 def test_masks_for_many_lengths_do_not_pile_up():
-    session = wb.load(causal_attention(1, 16)).compile(threads=1)
+    session = masked_scores().compile(threads=1)
     run(session, 1500)
     tracemalloc.start()
     try:
@@ -28,7 +36,7 @@ def test_masks_for_many_lengths_do_not_pile_up():
 
 
 def test_sizes_that_alternate_keep_their_plans_though_each_has_a_mask():
-    session = wb.load(causal_attention(1, 16)).compile(threads=1)
+    session = masked_scores().compile(threads=1)
     plans = [run(session, length) for length in (1200, 1300) * 3]
     assert plans[0] is not plans[2] and plans[2:4] == plans[4:]
 

@@ -197,7 +197,10 @@ b = wb.Builder()
 model, x = b.build(b.softmax(b.input("x", [None, 40]))), np.ones((4, 40), "float32")
 traps = {"numba.core.decorators"}
 sys.addaudithook(on_import)
-assert interrupted(model.compile)
+assert interrupted(lambda: model.compile(threads=1).run(x))
+for thread in threading.enumerate():
+    if thread.name == "workbench-preparing":
+        thread.join()
 session = model.compile(threads=1)
 
 from numba.core import event

@@ -49,11 +49,12 @@ def _is_sized_float(x: Value) -> bool:
 def _finish_before_reshaping(b: Rewriter, node: Node) -> Replacement:
     """An activation, a scale or a shift can then be the epilogue of the layer before the reshape."""
     x, *row = with_constant(node) or node.inputs
-    reshape = made_by(x, ops.Reshaping)
-    if reshape is None or x is not node.inputs[0] or not _is_sized_float(x) or b.is_shared(x):
+    y = x
+    while (reshape := made_by(y, ops.Reshaping)) is not None and not b.is_shared(y):
+        y = reshape.inputs[0]
+    if y is x or x is not node.inputs[0] or not _is_sized_float(x) or not _is_sized_float(y):
         return None
-    y, *shape = reshape.inputs
-    if b.is_shared(y) or not _is_sized_float(y) or made_by(y, ops.Conv, ops.MatMul, *ELEMENTWISE) is None:
+    if b.is_shared(y) or made_by(y, ops.Conv, ops.MatMul, *ELEMENTWISE) is None:
         return None
     if row:
         (numbers,) = row
@@ -61,7 +62,7 @@ def _finish_before_reshaping(b: Rewriter, node: Node) -> Replacement:
         if not is_one_row or not y.rank or y.sizes[-1:] != x.sizes[-1:]:
             return None
         row = [b.add(ops.Reshape(), numbers, [-1])]
-    return b.add(reshape.op, b.add(node.op, y, *row), *shape)
+    return b.add(ops.Reshape(), b.add(node.op, y, *row), x.sizes)
 
 
 def _growing_concat_rule() -> Rule:

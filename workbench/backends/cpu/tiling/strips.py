@@ -5,8 +5,8 @@ time, taking each strip through all the layers while it is in L2. `choose_tiling
 one that the cost model finds quickest.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.convolutions import POINTWISE
@@ -34,32 +34,10 @@ class Tiling:
     crowding: float  # what a short strip works on, as a share of its room in L2; above 1, column tiles may pay
 
 
-# A model repeats its blocks, so most chains have been seen before. These have no layers, and so hold no weights.
-_RECENT: dict[Hashable, Tiling] = {}
-_MOST_RECENT = 2048
-
-
 def choose_tiling(layers: Sequence[Layer], source_shape: Sequence[int], source: Strides, threads: int) -> Tiling:
     """For a chain whose input has this shape, as [images, height, width, channels], and these strides."""
     layers = [*_input_layers(layers[0], source_shape, source), *layers]
-    key = (tuple(map(_geometry, layers)), source_shape[0], threads, L2_BYTES)
-    known = _RECENT.get(key)
-    if known is None:
-        if len(_RECENT) >= _MOST_RECENT:
-            _RECENT.clear()
-        known = _RECENT[key] = replace(_quickest_tiling(layers, source_shape[0], threads), layers=())
-    return replace(known, layers=layers)
-
-
-def _geometry(layer: Layer) -> tuple[object, ...]:
-    """All that a tiling depends on."""
-    own = type(layer), layer.depth, layer.shape, layer.window, layer.groups, layer.reads, layer.row_tile
-    if not isinstance(layer, Requantized):
-        return own, layer.channel_tile, layer.weight_bytes
-    return own, layer.requantization.rescale, layer.requantization.combine, layer.inner and _geometry(layer.inner)
-
-
-def _quickest_tiling(layers: Sequence[Layer], images: int, threads: int) -> Tiling:
+    images = source_shape[0]
     candidates = [
         _divide(layers, images, part_channels, used)
         for part_channels in _channel_splits(layers, threads)
