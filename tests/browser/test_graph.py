@@ -188,3 +188,19 @@ def test_the_browser_lays_a_graph_out_as_python_does(browser, corpus):
             unfolded = [view.keys[block] for block in view.unfolded]
             found = page.evaluate(ARRANGE, [source, document(view, "type").decode(), unfolded])
             assert found == pytest.approx(expected, abs=1e-6), (model.name, grouping)
+
+
+def test_a_module_is_searched_selected_and_timed(lab):
+    widget = lab.show(
+        "from tests.modules import recorded\nexplorer = wb.explore(recorded.network(3), {'x': recorded.X}); explorer"
+    )
+    expect(widget.locator(".wb-block")).to_contain_text("3 \xd7 Block")
+    widget.get_by_label("Search").click()
+    lab.page.keyboard.type("blocks.1\n")
+    expect(widget.locator(".wb-block.wb-selected")).to_contain_text("blocks.1")
+    expect(widget.locator(".wb-below .wb-detail")).to_contain_text(re.compile(r"blocks\.1.*median.*Block"))
+    lab.wait_until("(explorer.selected, explorer.tensor) == ('blocks.1', 'relu_1')")
+    widget.get_by_role("button", name="By module").click()
+    widget.locator(".wb-below").get_by_label("Find").click()
+    lab.page.keyboard.type("blocks.2.conv\n")
+    expect(widget.locator(".wb-box.wb-selected")).to_contain_text("blocks.2.conv")

@@ -18,6 +18,7 @@ FOLDED_KEY = "workbench.folded"
 _PATHS_KEY = "pkg.torch.onnx.name_scopes"
 _CLASSES_KEY = "pkg.torch.onnx.class_hierarchy"
 _RULES_KEY = "pkg.onnxscript.rewriter.rule_name"
+_NO_STACK = "_empty_nn_module_stack_from_metadata_hook"  # the path of a node that one of its own passes added
 _UNREADABLE = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 
@@ -30,7 +31,7 @@ def read_modules(proto: NodeProto) -> tuple[tuple[Module, ...], Module | None]:
         if MODULES_KEY in entries:
             folded = Module(*map(str, json.loads(entries[FOLDED_KEY]))) if FOLDED_KEY in entries else None
             return _ours(entries[MODULES_KEY]), folded
-        if _PATHS_KEY in entries:
+        if _PATHS_KEY in entries and _NO_STACK not in entries[_PATHS_KEY]:
             modules = _pytorchs(entries[_PATHS_KEY], entries.get(_CLASSES_KEY, "[]"))
             return _unfolded(proto, modules) if "FuseBatchNorm" in entries.get(_RULES_KEY, "") else (modules, None)
     except _UNREADABLE:
