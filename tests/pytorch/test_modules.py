@@ -54,6 +54,7 @@ def check(network, model, x, must_have):
         assert kind in ("", type(network.get_submodule(path)).__name__), path
     paths = [path for path in modules.types if len(modules.results(path)) == 1 and path in seen]
     paths = [path for path in paths if torch.is_tensor(seen[path][-1])]
+    paths = [path for path in paths if path != "global_pool"]  # a tensor has this name, and is not yet flattened
     assert set(must_have) <= set(paths)
     for path, array in model.compile(backends=["reference"]).trace(x.numpy(), paths).items():
         np.testing.assert_allclose(array, seen[path][-1], rtol=1e-3, atol=1e-4, err_msg=path)
@@ -79,9 +80,7 @@ def test_a_timm_checkpoint(name, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"architecture": name, "num_classes": 3}))
     model = wb.load(tmp_path)
     assert model.source.format == "timm checkpoint"
-    check(
-        network, model, torch.randn(1, 3, 32, 32), ["conv1", "layer3.0.act1", "layer2.1.act2", "layer4", "global_pool"]
-    )
+    check(network, model, torch.randn(1, 3, 32, 32), ["conv1", "layer3.0.act1", "layer2.1.act2", "layer4", "fc"])
 
 
 def test_a_transformers_checkpoint(tmp_path):

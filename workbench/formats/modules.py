@@ -155,17 +155,23 @@ def _traced_paths(scopes: dict[SourceNode, tuple[str, ...]]) -> dict[tuple[str, 
     A scope names a module from the last part of its path that is not a number, so it leaves out a parent that is not
     called itself, such as a `ModuleDict`. The names of parameters have the whole path, and put that back.
     """
-    known: dict[tuple[str, ...], str] = {}
+    parents: dict[tuple[str, ...], str] = {}
     for node, scope in scopes.items():
         for name in node.inputs:
             if name.endswith((".weight", ".bias")):
-                _learn(known, scope, name.rpartition(".")[0])
+                parents.update(_parents(scope, name.rpartition(".")[0]))
     paths: dict[tuple[str, ...], str] = {(): ""}
     for scope in scopes.values():
         for end in range(1, len(scope) + 1):
             if (inner := scope[:end]) not in paths:
-                paths[inner] = known.get(inner) or f"{paths[inner[:-1]]}.{_own_name(inner)}".removeprefix(".")
+                parent = parents.get(_attribute(inner)) or paths[inner[:-1]]
+                paths[inner] = f"{parent}.{_own_name(inner)}".removeprefix(".")
     return paths
+
+
+def _attribute(scope: tuple[str, ...]) -> tuple[str, ...]:
+    """The same for all the modules of one list."""
+    return (*scope[:-1], _own_name(scope).partition(".")[0])
 
 
 def _own_name(scope: tuple[str, ...]) -> str:
@@ -173,16 +179,15 @@ def _own_name(scope: tuple[str, ...]) -> str:
     return scope[-1].removeprefix(f"{scope[-2]}.") if len(scope) > 1 else scope[-1]
 
 
-def _learn(known: dict[tuple[str, ...], str], scope: tuple[str, ...], path: str) -> None:
-    """Note the path of `scope` and of those around it, if a parameter's owner at `path` fits all of them."""
-    found = {}
+def _parents(scope: tuple[str, ...], path: str) -> dict[tuple[str, ...], str]:
+    """The path of what holds `scope`, and each scope around it, by `_attribute`. `path` is a parameter's owner."""
+    found: dict[tuple[str, ...], str] = {}
     while scope:
         own = _own_name(scope)
         at = f".{path}.".rfind(f".{own}.")
         if at < 0 or (not found and at + len(own) != len(path)):
-            return  # a parameter that is shared with another module
-        found[scope] = path[: at + len(own)]
+            return {}  # a parameter that is shared with another module
         path = path[: max(at - 1, 0)]
+        found[_attribute(scope)] = path
         scope = scope[:-1]
-    for each, whole in found.items():
-        known.setdefault(each, whole)
+    return found
