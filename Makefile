@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 \
 	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help lab test browser torch quick fuzz lint notebooks
+.PHONY: help lab test browser torch torch-tests quick fuzz lint notebooks
 
 help:
 	@echo "make lab        open the tour in JupyterLab"
@@ -34,7 +34,11 @@ test: $(VENV)/installed-test
 browser: $(VENV)/installed-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest tests/browser $(ARGS)
 
-torch: $(VENV)/installed-torch
+# In an environment of its own: PyTorch is 6 GB, and it fixes other versions of NVIDIA's libraries than `test` has.
+torch:
+	$(MAKE) --no-print-directory VENV=$(VENV)/torch torch-tests
+
+torch-tests: $(VENV)/installed-torch
 	$(PYTEST) tests/pytorch $(ARGS)
 
 quick: $(VENV)/installed-test
@@ -65,8 +69,8 @@ $(VENV)/installed-test: pyproject.toml | $(BIN)/pip
 	$(INSTALL) ".[test,lint]"
 	@touch $@ $(VENV)/installed
 
-$(VENV)/installed-torch: $(VENV)/installed-test
-	$(INSTALL) ".[test,torch]"
+$(VENV)/installed-torch: pyproject.toml | $(BIN)/pip
+	$(INSTALL) ".[torch,torch-test]"
 	@touch $@
 
 node_modules/installed: package.json

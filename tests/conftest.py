@@ -105,6 +105,13 @@ def hub():
         missing(f"huggingface.co cannot be reached: {problem}")
 
 
+@pytest.fixture(autouse=True)
+def without_the_torch_extra(request, monkeypatch):
+    """Only tests/pytorch may use it, so the other tests do the same whether or not it is installed."""
+    if request.path.parent.name != "pytorch":
+        monkeypatch.setitem(sys.modules, "onnxscript", None)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

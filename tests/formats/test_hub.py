@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import pytest
 from huggingface_hub import constants
@@ -31,7 +32,7 @@ class Handler(BaseHTTPRequestHandler):
             return None
         if files is None:
             return self.answer(401, code="RepoNotFound")
-        if revision not in ("main", COMMIT):
+        if unquote(revision) not in ("main", COMMIT, "refs/pr/1", "team/next"):
             return self.answer(404, code="RevisionNotFound")
         if listing:
             entries = [{"type": "file", "path": key, "size": len(data), "oid": COMMIT} for key, data in files.items()]
@@ -79,6 +80,34 @@ def test_a_repository_a_folder_or_a_file_names_the_model(server, name):
     file = locate(f"hf://{name}")
     assert (file.name, file.data, file.from_hub) == ("m.xml", b"graph", True)
     assert (file.neighbour("m.bin"), file.neighbour("absent.yml")) == (b"weights" * 100, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"),
+    [
+        ("hf://models/us/many", "main"),
+        ("hf://us/many@refs/pr/1/a.onnx", "refs/pr/1"),
+        ("hf://us/many@team%2Fnext", "team/next"),
+        ("hf-hub:us/many", "main"),
+        ("https://huggingface.co/us/many", "main"),
+        ("huggingface.co/us/many/tree/main", "main"),
+        ("https://huggingface.co/us/many/blob/refs%2Fpr%2F1/a.onnx", "refs/pr/1"),
+        ("https://hf.co/us/many/resolve/main/a.onnx?download=true", "main"),
+    ],
+)
+def test_the_hubs_own_forms_of_name(server, name, revision):
+    assert locate(name).data == b"first"
+    assert f"/us/many/resolve/{revision}/a.onnx" in map(unquote, server.requests)
+
+
+@pytest.mark.parametrize("kind", [RuntimeError, ValueError, OSError, TimeoutError])
+def test_any_failure_of_the_client_is_a_model_error(monkeypatch, kind):
+    def xet_get(*_, **__):
+        raise kind("CAS service error")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", xet_get)
+    with pytest.raises(ModelError, match=r"CAS service error.*HF_HUB_DISABLE_XET=1"):
+        locate("hf://us/many/a.onnx")
 
 
 def test_only_what_is_asked_for_is_fetched(server):

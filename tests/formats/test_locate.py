@@ -2,9 +2,11 @@
 
 import io
 
+import numpy as np
+import onnx
 import pytest
 
-from workbench import InputError, ModelError
+from workbench import InputError, ModelError, load
 from workbench.formats.locate import locate
 
 
@@ -88,6 +90,17 @@ def test_contents_may_be_given_directly(wrap):
 def test_a_path_that_leads_nowhere_says_so(name, words):
     with pytest.raises(ModelError, match=words):
         locate(name)
+
+
+def test_a_model_proto_loads_and_takes_no_example():
+    proto = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 20]> net (float[2] x) => (float[2] y) {y = Neg(x)}'
+    )
+    model = load(proto)
+    assert model.name == "net"
+    assert model.compile(backends=["reference"]).run(np.float32([1, -2]))[0].tolist() == [-1, 2]
+    with pytest.raises(InputError, match=r"example= is for a torch\.nn\.Module"):
+        load(proto, example=np.zeros(2))
 
 
 def test_other_mistakes_are_named(tmp_path):

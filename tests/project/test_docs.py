@@ -44,9 +44,18 @@ def provide(names, corpus, folder):
                 shutil.copyfile(part, folder / part.name)
 
 
+WITH_CODE = [name for name, text in TEXTS.items() if "\n" in script_of(text)]
+# tests/pytorch runs these.
+WITH_PYTORCH = [name for name in WITH_CODE if re.search(r"^import (torch|timm)", script_of(TEXTS[name]), re.MULTILINE)]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if "\n" in script_of(text)])
+@pytest.mark.parametrize("name", [name for name in WITH_CODE if name not in WITH_PYTORCH])
 def test_the_code_runs(name, corpus, tmp_path, request, monkeypatch):
+    run_page(name, corpus, tmp_path, request, monkeypatch)
+
+
+def run_page(name, corpus, tmp_path, request, monkeypatch):
     script = script_of(TEXTS[name])
     if "hf://" in script:
         request.getfixturevalue("hub")

@@ -1,5 +1,6 @@
 """Small valid models of every format: those with which each format's own tests check its lowerings."""
 
+import sys
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -124,6 +125,7 @@ def checkpoint():
     from tests.formats.checkpoint.test_checkpoint import RESNET, TIMM, X
     from tests.formats.checkpoint.twins import Twin, relu
 
+    sys.modules["onnxscript"] = None  # a damaged config would go on to PyTorch, which does not fit under our caps
     vit = {"model_type": "vit", "image_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "hidden_act": "relu"}
     pretrained = {"input_size": [3, 19, 27], "crop_pct": 0.9, "mean": [0.5], "std": [0.2]}
     processor = {"size": {"shortest_edge": 19}, "image_mean": [0.4] * 3, "rescale_factor": 0.004, "resample": 3}

@@ -4,7 +4,8 @@ import re
 
 _IMAGE = "it is an image, not a model; give the model first and the image second"
 _TORCH = (
-    "it is a PyTorch checkpoint or another pickle, which would run code if opened; export it with torch.onnx.export"
+    "it is a PyTorch checkpoint or another pickle, which would run code if opened; build its module and pass that "
+    "to wb.load(module, example=x), or export it with torch.onnx.export"
 )
 _PROLOGUE = rb"(?is)(\xef\xbb\xbf)?\s*(?><!--.*?-->\s*|<\?xml.*?>\s*)*+"
 # What a download may leave in place of any file.

@@ -125,7 +125,8 @@ def _split(text: str) -> tuple[Folder, str]:
     # Links are not followed: in a download cache, only the link has the file's name and its neighbours.
     path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path's own raises on '~nobody')
     if not text or not path.exists():
-        raise ModelError(f"{text!r} does not exist; give a model's file or folder, or hf://owner/name for the hub")
+        name = text if re.fullmatch(r"[\w-]+/[\w.-]+", text) else "owner/name"
+        raise ModelError(f"{text!r} does not exist; give a model's file or folder, or hf://{name} for the hub")
     return (LocalFolder(path), "") if path.is_dir() else (LocalFolder(path.parent), path.name)
 
 

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
 import workbench as wb
 from tests.formats.checkpoint.twins import Twin, relu
@@ -107,6 +108,34 @@ def test_transformers_preprocessing(tmp_path, settings, hints):
     assert wb.load(small_resnet(tmp_path, preprocessor=settings)).metadata.image == hints
 
 
+def test_the_keys_that_trainers_add_are_harmless(tmp_path):
+    twin = Twin()
+    want = twin.transformers_resnet(X, (3, 3), 0, 1)
+    added = {"use_cache": False, "pad_token_id": 0, "gradient_checkpointing": True, "pruned_heads": {}, "top_k": 50}
+    assert_computes(wb.load(twin.save(tmp_path, RESNET | added)), X, want)
+
+
+def test_sharded_weights(tmp_path):
+    twin = Twin()
+    want = twin.transformers_resnet(X, (3, 3), 0, 1)
+    (twin.save(tmp_path, RESNET) / "model.safetensors").unlink()
+    shards = {name: f"model-0000{1 + index % 2}-of-00002.safetensors" for index, name in enumerate(twin.weights)}
+    for shard in set(shards.values()):
+        save_file({name: twin.weights[name] for name in shards if shards[name] == shard}, tmp_path / shard)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    for path in (tmp_path, *tmp_path.iterdir()):
+        assert_computes(wb.load(path), X, want)
+    (tmp_path / "model-00002-of-00002.safetensors").unlink()
+    with pytest.raises(wb.ModelError, match=r"'model-00002-of-00002\.safetensors' is missing"):
+        wb.load(tmp_path)
+
+
+def test_pickled_weights_are_named_and_not_opened(tmp_path):
+    (small_resnet(tmp_path, preprocessor={}) / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(wb.ModelError, match=r"pytorch_model\.bin is never opened.*example=x"):
+        wb.load(tmp_path)
+
+
 def test_either_file_names_the_model(tmp_path):
     config, weights = small_resnet(tmp_path) / "config.json", tmp_path / "model.safetensors"
     config.write_text(json.dumps(RESNET, indent=1), "utf-8-sig", newline="\r\n")
@@ -133,7 +162,7 @@ def test_either_file_names_the_model(tmp_path):
 )
 def test_an_option_that_is_not_honoured_is_refused_before_the_weights_are_read(tmp_path, config, preprocessor, words):
     (small_resnet(tmp_path, config, preprocessor) / "model.safetensors").write_bytes(b"")
-    with pytest.raises(wb.UnsupportedError, match=words):
+    with pytest.raises(wb.UnsupportedError, match=rf"{words}.*pip install .nn-workbench\[torch\]"):
         wb.load(tmp_path)
 
 

@@ -34,6 +34,10 @@ _LIBRARIES = ("torch", "onnxscript", "timm", "transformers")
 _MODEL = "model.onnx"
 
 
+def cache_folder() -> Path:
+    return Path(platformdirs.user_cache_dir("nn-workbench"), "exports")
+
+
 def read_exported(file: ModelFile, config: Mapping[str, Any], refusal: UnsupportedError) -> SourceGraph:
     """`refusal` says why our own builders did not take the checkpoint."""
     config_path = file.path("config.json")
@@ -79,7 +83,7 @@ def _home(file: ModelFile, config_path: Path) -> Path:
     if file.from_hub:  # the repository, the commit and any folder, wherever the download cache is
         place = place[max(index for index, part in enumerate(place) if part.startswith("models--")) :]
     weights = file.name if file.name.endswith(".safetensors") else "model.safetensors"
-    return Path(platformdirs.user_cache_dir("nn-workbench"), "exports", _hash([*place, weights]))
+    return cache_folder() / _hash([*place, weights])
 
 
 def _content(file: ModelFile, config: Mapping[str, Any], preprocessing: object, *, needs_weights: bool) -> str:

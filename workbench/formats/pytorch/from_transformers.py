@@ -48,7 +48,10 @@ def build(
         dtype=torch.float32,
         attn_implementation="eager",
         output_loading_info=True,
+        ignore_mismatched_sizes=True,  # so that we can name them
     )
+    misshapen = sorted(name for name, *_ in loading["mismatched_keys"])
+    require(not misshapen, f"its weights {some(misshapen)} have other shapes, {MISFIT}")
     missing = sorted(loading["missing_keys"])
     lacking = [name for name in missing if not _NEVER_RUN.search(name)]
     require(not lacking, f"its weights lack {some(lacking)}, {MISFIT}")

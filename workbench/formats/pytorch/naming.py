@@ -34,6 +34,8 @@ def name_nodes(model: Any, classes: Mapping[str, str]) -> None:
         write_modules(record, stack)
         node.metadata_props.clear()
         node.metadata_props.update({entry.key: entry.value for entry in record.metadata_props})
+    for node in model.graph.all_nodes():  # also those in branches
+        node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # which is full of local paths
     NameFixPass()(model)
 
 

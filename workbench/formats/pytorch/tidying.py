@@ -26,6 +26,7 @@ _ROUNDS = 2  # a rule can make new constants to fold
 
 def tidy(model: Any) -> None:
     """Change an `onnx_ir.Model` in place."""
+    input_names = [value.name for value in model.graph.inputs]
     passes.InlinePass()(model)
     for _ in range(_ROUNDS):
         optimizer.fold_constants(model, onnx_shape_inference=True)
@@ -33,6 +34,6 @@ def tidy(model: Any) -> None:
         rewriter.rewrite(model, _RULES)  # which also removes unused nodes
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     passes.OutputFixPass()(model)
+    for value, name in zip(model.graph.inputs, input_names, strict=True):
+        value.name = name  # an input that is also an output has lost it to its copy
     passes.NameFixPass()(model)
-    for node in model.graph.all_nodes():
-        node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # most of the file, and full of local paths

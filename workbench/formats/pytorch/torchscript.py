@@ -14,6 +14,7 @@ import torch
 from workbench.formats.pytorch import open_sizes
 from workbench.formats.pytorch.calls import Call
 from workbench.formats.pytorch.tidying import tidy
+from workbench.ops.onnx_node import all_nodes
 
 _TRIAL_BATCHES = 3  # the first few, and each is a whole export
 
@@ -32,10 +33,11 @@ def export(module: Any, call: Call) -> Any:
     batches = open_sizes.with_other_batches(call)[:_TRIAL_BATCHES]
     axes = dict(zip(names, open_sizes.varying_axes(call, batches), strict=True))
     model = _record(module, call, axes)
-    if any(_nodes(module, other, axes) not in (None, model.graph.node) for other in _other_values(call)):
+    outline = _outline(model)
+    if any(_outline_for(module, other, axes) not in (None, outline) for other in _other_values(call)):
         raise PathError("it would record one path through the code, and other inputs take another")
     others = (call.resized(shapes) for shapes in batches if shapes != call.shapes)
-    if any(_nodes(module, other, axes) != model.graph.node for other in others):
+    if any(_outline_for(module, other, axes) != outline for other in others):
         model = _record(module, call, {name: [] for name in names})
     tidied = onnx_ir.from_proto(model)
     tidy(tidied)
@@ -66,12 +68,27 @@ def _other_values(call: Call) -> list[Call]:
     ]
 
 
-def _nodes(module: Any, call: Call, open_axes: dict[str, list[int]]) -> Any:
-    """Those of the recorded graph, or None if the module does not take this input."""
+def _outline_for(module: Any, call: Call, open_axes: dict[str, list[int]]) -> Any:
+    """None if the module does not take this input."""
     try:
-        return _record(module, call, open_axes).graph.node
+        return _outline(_record(module, call, open_axes))
     except Exception:
         return None
+
+
+def _outline(model: onnx.ModelProto) -> list[Any]:
+    """Its operators, their attributes and their wiring. The names of results differ from one export to the next."""
+    nodes = list(all_nodes(model.graph.node))
+    makers = {name: (at, port) for at, node in enumerate(nodes) for port, name in enumerate(node.output)}
+    given = {end.name for end in (*model.graph.input, *model.graph.initializer)}
+    return [
+        (
+            node.op_type,
+            [name if name in given else makers.get(name) for name in node.input],
+            [attribute for attribute in node.attribute if not attribute.HasField("g")],
+        )
+        for node in nodes
+    ]
 
 
 def _record(module: Any, call: Call, open_axes: dict[str, list[int]]) -> onnx.ModelProto:
