@@ -6,7 +6,7 @@
 | `engine`, `onnx_runtime`, `open_vino` | compiling, running and timing that ONNX; one module for each runtime |
 | `runner` | the inside of a session, which plans with an engine in place of our backends |
 | `trace` | the kernels and times in ONNX Runtime's trace file |
-| `placement` | which of the network's nodes each kernel computes |
+| `kinds`, `placement` | which of the network's nodes each kernel computes |
 | `steps`, `profiles` | those kernels as the steps of a plan, and their times as a profile |
 """
 

@@ -55,8 +55,10 @@ class OpenVino(Engine):
         for _ in range(runs):
             seen.append(watched(partial(request, feeds)))
             readings.append(request.mean_times_us())
-        kernels = [kernel for kernel in _kernels(compiled, network) if any(each.get(kernel.name) for each in readings)]
-        means = np.array([[each.get(kernel.name, 0) for kernel in kernels] for each in readings], np.int64)
+        operations = _kernels(compiled, network)
+        names = [name for name in operations if any(each.get(name) for each in readings)]
+        kernels = [operations[name] for name in names]
+        means = np.array([[each.get(name, 0) for name in names] for each in readings], np.int64)
         durations = 1000 * (times_from_means(means) if self._device == "CPU" else means)
         timed = []
         for run, times in zip(seen, durations, strict=True):
@@ -114,8 +116,8 @@ def times_from_means(means: Array) -> Array:
     return times
 
 
-def _kernels(compiled: Any, network: Network) -> list[Kernel]:
-    """All the operations of the graph that OpenVINO runs, in its order."""
+def _kernels(compiled: Any, network: Network) -> dict[str, Kernel]:
+    """All the operations of the graph that OpenVINO runs, by its names and in its order."""
     operations = sorted(compiled.get_runtime_model().get_ordered_ops(), key=lambda op: int(_fact(op, "execOrder") or 0))
     nodes = network.graph.nodes
     makers = {name: node.name for node in nodes for name in node.outputs if name in network.graph.outputs}
@@ -131,14 +133,20 @@ def _kernels(compiled: Any, network: Network) -> list[Kernel]:
         precision = _fact(op, "runtimePrecision")
         notes = (f"OpenVINO runs it as {_fact(op, 'primitiveType')}",)
         kernels[name] = Kernel(
-            name, op_type, op_type, mentions, _result(op), _PRECISIONS.get(precision, precision), notes
+            _unmarked(name, network),
+            op_type,
+            op_type,
+            mentions,
+            _result(op),
+            _PRECISIONS.get(precision, precision),
+            notes,
         )
     for op in operations:
         readers = [port.get_node() for output in op.outputs() for port in output.get_target_inputs()]
         writers = [value.get_node() for value in op.input_values()]
         names = [*sorted(each.friendly_name for each in readers), *(each.friendly_name for each in writers)]
         kernels[op.friendly_name].neighbours = [kernels[name] for name in names if name in kernels]
-    return list(kernels.values())
+    return kernels
 
 
 def _result(op: Any) -> TensorType | None:

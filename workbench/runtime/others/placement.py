@@ -6,66 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench.graph.source import SourceGraph, SourceNode
+from workbench.runtime.others import kinds
 from workbench.runtime.others.engine import Kernel
 
-
-def _table(rows: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    return {kernel: frozenset(nodes.split()) for kernels, nodes in rows.items() for kernel in kernels.split()}
-
-
-_ELEMENTWISE = frozenset(
-    "Add Sub Mul Div Pow Sqrt Exp Erf Tanh Sigmoid Relu LeakyRelu PRelu Elu Clip HardSwish HardSigmoid Gelu Softplus"  # noqa: SIM905
-    " BatchNormalization Cast QuantizeLinear DequantizeLinear".split()
-)
-# For kernels that are not called as ONNX's operators are: the operators that can be the heart of one.
-_HEARTS = _table(
-    {
-        "FusedConv NhwcFusedConv NhwcConv QLinearConv Convolution GroupConvolution": "Conv QLinearConv ConvInteger",
-        "Deconvolution": "ConvTranspose",
-        "Gemm FusedGemm QGemm MatMul FusedMatMul QLinearMatMul MatMulNBits MatMulIntegerToFloat DynamicQuantizeMatMul"
-        " FullyConnected": "MatMul Gemm QLinearMatMul MatMulInteger Einsum",
-        "Attention MultiHeadAttention QAttention ScaledDotProductAttention": "Softmax Attention",
-        "Gelu BiasGelu FastGelu": "Gelu Erf Tanh",
-        "QuickGelu": "Sigmoid",
-        "LayerNormalization SkipLayerNormalization MVN": "LayerNormalization InstanceNormalization ReduceMean",
-        "SimplifiedLayerNormalization RMS": "RMSNormalization ReduceMean",
-        "Pooling NhwcMaxPool": "MaxPool AveragePool GlobalAveragePool GlobalMaxPool ReduceMean",
-        "Reduce": "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 GlobalAveragePool",
-        "Interpolate Upsample": "Resize Upsample",
-        "StridedSlice Split": "Slice",
-        "Concatenation": "Concat",
-        "FakeQuantize": "QuantizeLinear",
-        "Convert": "Cast",
-    }
-) | dict.fromkeys(("Eltwise", "Subgraph"), _ELEMENTWISE)
-# The operators in front of its heart that a kernel takes in. Any kernel may take in a DequantizeLinear.
-_PROLOGUES = _table(
-    {
-        "Conv FusedConv QLinearConv Convolution GroupConvolution MaxPool AveragePool Pooling": "Pad",
-        "FusedMatMul MatMul": "Transpose Mul Div",
-        "DynamicQuantizeMatMul": "DynamicQuantizeLinear",
-        "Gelu": "Mul Div",
-        "BiasGelu FastGelu": "Add Mul Div Pow",
-        "QuickGelu": "Mul",
-        "LayerNormalization MVN SimplifiedLayerNormalization RMS": "ReduceMean Sub Pow Cast",
-        "SkipLayerNormalization": "ReduceMean Sub Pow Cast Add",
-        "Attention MultiHeadAttention QAttention ScaledDotProductAttention": "MatMul Add Mul Div Reshape Transpose",
-    }
-)
-# What follows a matrix product, in order, inside such a kernel.
-_BIASES = {kernel: ["Add"] for kernel in ("Gemm", "FusedGemm", "QGemm", "FullyConnected")}
-_BIASES |= {kernel: ["Cast", "Mul", "Add"] for kernel in ("DynamicQuantizeMatMul", "MatMulIntegerToFloat")}
-PRODUCTS = frozenset({"ConvTranspose", *_HEARTS["Convolution"], *_HEARTS["Gemm"]})
-VIEWS = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Dropout", "Transpose"})
-CONVERSIONS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Cast"})
-LAYOUT_KERNELS = VIEWS | {"Reorder", "ReorderInput", "ReorderOutput"}
-_HELPER_KERNELS = LAYOUT_KERNELS | CONVERSIONS | {"Convert", "FakeQuantize", "MemcpyFromHost", "MemcpyToHost", "Slice"}
-_FORMULAS = {"Eltwise", "Subgraph", "MVN", "RMS", "Gelu", "BiasGelu", "FastGelu", "QuickGelu"}  # for several nodes
-_FORMULAS |= {"LayerNormalization", "SkipLayerNormalization", "SimplifiedLayerNormalization"}
-# Operators that a runtime may spell out, and the kernels that it then has for them.
-_COMPOSITES = {"HardSwish", "Mish", "Swish", "Gelu", "Softmax", "LogSoftmax", "AveragePool", "DynamicQuantizeLinear"}
-_COMPOSITES |= {f"{kind}Normalization" for kind in ("Layer", "Group", "Instance", "RMS", "Lp", "MeanVariance")}
-_PIECES = _ELEMENTWISE | {"Eltwise", "Subgraph", "Math", "MVN", "RMS", "Reduce", "ReduceMean", "Pooling", "QuickGelu"}
 _FARTHEST = 8  # nodes between the one that a fused kernel is named after and its heart
 _CHANNEL_BLOCK = 16  # ONNX Runtime pads the channels of a result to a multiple of at most this
 
@@ -123,8 +66,11 @@ class Placer:
         return self._places
 
     def misfits(self) -> tuple[list[Kernel], list[Kernel]]:
-        """Once placed: the kernels that no model could hide, and those of them that this one has no node to match."""
-        telling = [kernel for kernel in self._kernels if not PRODUCTS.isdisjoint(_hearts_of(kernel))]
+        """Once placed: the main kernels, and those of them that match no node in operator and size.
+
+        The main ones are the convolutions and matrix products, if there are any.
+        """
+        telling = [kernel for kernel in self._kernels if not kinds.PRODUCTS.isdisjoint(kinds.hearts_of(kernel.op_type))]
         telling = telling or [kernel for kernel in self._kernels if kernel.mentions or kernel.op_type.isalpha()]
         places = self._places
         return telling, [k for k in telling if k not in places or not any(self._fits(k, n) for n in places[k].nodes)]
@@ -133,7 +79,7 @@ class Placer:
         mentioned = [self._named[name] for name in dict.fromkeys(kernel.mentions)]
         if not mentioned:
             return
-        hearts = _hearts_of(kernel)
+        hearts = kinds.hearts_of(kernel.op_type)
         found = [node for node in mentioned if node.op_type in hearts]
         nodes = found + mentioned if found else self._path_back(mentioned, hearts) + mentioned
         self._places[kernel] = Place([], "name")
@@ -150,7 +96,7 @@ class Placer:
                     continue
                 if node.op_type in hearts:
                     return [node, *path]
-                if len(path) < _FARTHEST and node not in self._owners and node.op_type not in PRODUCTS:
+                if len(path) < _FARTHEST and node not in self._owners and node.op_type not in kinds.PRODUCTS:
                     paths.append([node, *path])
         return []
 
@@ -159,15 +105,14 @@ class Placer:
         free = defaultdict(list)
         for node in self._nodes:
             # A product's name may have gone to a lesser kernel, such as that of its bias.
-            if node not in self._owners or (node not in self._hearts and node.op_type in PRODUCTS):
+            if node not in self._owners or (node not in self._hearts and node.op_type in kinds.PRODUCTS):
                 free[node.op_type].append(node)
         position = {node: at for at, node in enumerate(self._nodes)}
         for at, kernel in enumerate(self._kernels):
             if kernel in self._places:
                 continue
-            nodes = [
-                node for op_type in _hearts_of(kernel) for node in free[op_type] if after[node] < at < before[node]
-            ]
+            nodes = [node for op_type in kinds.hearts_of(kernel.op_type) for node in free[op_type]]
+            nodes = [node for node in nodes if after[node] < at < before[node]]
             nodes = [node for node in nodes if "Attention" in kernel.op_type or self._fits(kernel, node)]
             if nodes:  # runtimes go depth first, so it is the one that became ready last
                 node = min(nodes, key=lambda node: (-after[node], before[node], position[node]))
@@ -179,9 +124,9 @@ class Placer:
     def _place_pieces(self) -> None:
         """At most one piece has the node's name."""
         after, before = self._windows()
-        composites = [node for node in self._nodes if node.op_type in _COMPOSITES]
+        composites = [node for node in self._nodes if node.op_type in kinds.COMPOSITES]
         for at, kernel in enumerate(self._kernels):
-            if kernel in self._places or kernel.op_type not in _PIECES:
+            if kernel in self._places or kernel.op_type not in kinds.PIECE_KERNELS:
                 continue
             if nodes := [node for node in composites if after[node] < at < before[node]]:
                 self._places[kernel] = Place([], "order")
@@ -202,7 +147,7 @@ class Placer:
     def _take_bias(self, kernel: Kernel) -> None:
         """First, or the next kernel would take these nodes for its prologue."""
         last = self._places[kernel].nodes[0]
-        for op_type in _BIASES.get(kernel.op_type, ()) if last.op_type in ("MatMul", "MatMulInteger") else ():
+        for op_type in kinds.BIASES.get(kernel.op_type, ()) if last.op_type in ("MatMul", "MatMulInteger") else ():
             found = [n for n in self._followers(last) if n.op_type == op_type and self._owners.get(n, kernel) is kernel]
             if not found:
                 return
@@ -217,7 +162,7 @@ class Placer:
             self._give(kernel, [node for node in readers if node.op_type == heart.op_type and node not in self._owners])
 
     def _take_prologue(self, kernel: Kernel) -> None:
-        op_types = {"DequantizeLinear", *_PROLOGUES.get(kernel.op_type, ())}
+        op_types = {"DequantizeLinear", *kinds.PROLOGUES.get(kernel.op_type, ())}
         waiting = list(self._places[kernel].nodes)
         while waiting:
             makers = (self._makers.get(name) for name in waiting.pop().inputs)
@@ -240,26 +185,26 @@ class Placer:
                 self._give(kernel, [node])
 
     def _could_finish_with(self, kernel: Kernel, node: SourceNode) -> bool:
-        if node.op_type in PRODUCTS:
+        if node.op_type in kinds.PRODUCTS:
             return "Attention" in kernel.op_type
         if node.op_type == "QuantizeLinear":
             return True
         heart = self._places[kernel].nodes[0]
-        is_fused = heart.op_type in PRODUCTS or (kernel.op_type != heart.op_type and kernel.op_type in _FORMULAS)
-        return is_fused and (node.op_type in _ELEMENTWISE or node.op_type == heart.op_type == "ReduceMean")
+        is_fused = heart.op_type in kinds.PRODUCTS or (
+            kernel.op_type != heart.op_type and kernel.op_type in kinds.FORMULA_KERNELS
+        )
+        return is_fused and (node.op_type in kinds.ELEMENTWISE or node.op_type == heart.op_type == "ReduceMean")
 
     def _place_by_neighbour(self, helper: Kernel) -> None:
         seen = {helper}
-        waiting = deque([helper] if helper not in self._places and helper.op_type in _HELPER_KERNELS else [])
+        waiting = deque([helper] if helper not in self._places and helper.op_type in kinds.HELPER_KERNELS else [])
         while waiting:
             for kernel in waiting.popleft().neighbours:
                 if kernel in self._places:
                     self._places[helper] = Place(self._places[kernel].nodes, "neighbour")
                     return
-                is_transparent = (
-                    kernel.op_type in _HELPER_KERNELS or kernel not in self._order
-                )  # such as an idle Concat
-                if is_transparent and kernel not in seen:
+                is_idle = kernel not in self._order  # as a Concat is, if its inputs are written in place
+                if (is_idle or kernel.op_type in kinds.HELPER_KERNELS) and kernel not in seen:
                     seen.add(kernel)
                     waiting.append(kernel)
 
@@ -270,7 +215,9 @@ class Placer:
 
     def _fits(self, kernel: Kernel, node: SourceNode) -> bool:
         """Whether nothing that is known of their results' sizes tells the two apart."""
-        is_norm = node.op_type == "ReduceMean" and kernel.op_type in _FORMULAS  # whose result is as large as its input
+        is_norm = (
+            node.op_type == "ReduceMean" and kernel.op_type in kinds.FORMULA_KERNELS
+        )  # whose result is as large as its input
         size = self._sizes.get(node.inputs[0] if is_norm else node.outputs[0])
         if size is None or kernel.result is None or kernel.result.size == size:
             return True
@@ -299,18 +246,13 @@ def _varying(network: SourceGraph) -> dict[SourceNode, None]:
     return nodes
 
 
-def _hearts_of(kernel: Kernel) -> frozenset[str]:
-    own = {kernel.op_type, kernel.op_type.removeprefix("QLinear"), f"com.microsoft.{kernel.op_type}"}
-    return _HEARTS.get(kernel.op_type, frozenset()) | own
-
-
 def _may_compute(kernel: Kernel) -> bool:
     """Whether it does more than move data, or work out a shape."""
-    return kernel.op_type not in _HELPER_KERNELS and (kernel.result is None or kernel.result.dtype != "int64")
+    return kernel.op_type not in kinds.HELPER_KERNELS and (kernel.result is None or kernel.result.dtype != "int64")
 
 
 def _rank(node: SourceNode) -> int:
     """As in our own plans, a step goes by its convolution, and not by the DequantizeLinear in front of that."""
-    if node.op_type in PRODUCTS:
+    if node.op_type in kinds.PRODUCTS:
         return 0
-    return 2 if node.op_type in VIEWS | CONVERSIONS | {"Pad"} else 1
+    return 2 if node.op_type in kinds.VIEWS | kinds.CONVERSIONS | {"Pad"} else 1

@@ -11,8 +11,9 @@ from workbench.graph.graph import Graph
 from workbench.graph.source import SourceNode
 from workbench.runtime.others import TITLES, OtherStep
 from workbench.runtime.others.engine import Kernel
+from workbench.runtime.others.kinds import LAYOUT_KERNELS, PRODUCTS, VIEWS
 from workbench.runtime.others.network import Network
-from workbench.runtime.others.placement import LAYOUT_KERNELS, PRODUCTS, VIEWS, Place
+from workbench.runtime.others.placement import Place
 from workbench.tensors.layout import dense_strides
 from workbench.tensors.types import TensorType
 
