@@ -50,6 +50,7 @@ def test_the_wait_leaves_the_node_in_tables_words_timeline_and_file(tmp_path):
     times = {row["type"]: row["mean_ns"] for row in profile.by_type()}
     assert (times["CONV_2D"], times["(off the core)"], times["(between steps)"]) == (1500, 4500, 1200)
     assert "the runs spent 30% of their time off the core" in profile.explain()
+    assert "ERF 29%" in profile.explain()  # 3,000 ns of 10,500
     assert "-bound" not in profile.explain() and "-bound" in calm.explain()
     timeline = timeline_of([profile], run=0)
     bars = [(timeline.items[s.item].label, s.start_ns, s.duration_ns, s.waiting) for s in timeline.lanes[0].slices]

@@ -192,12 +192,12 @@ def test_each_runs_time_is_recovered_from_running_means(rng):
 @pytest.mark.parametrize(
     ("durations", "waited", "lost"),
     [
-        ((0.5, 4.5, 8), 4, (0, 4, 0)),
-        ((0.5, 4.5, 8), 0, (0, 0, 0)),  # slower than its best, but not for want of a core
-        ((0.5, 4.5, 8), 9, (0, 4, 5)),  # the long kernel has never run undisturbed
+        ((2, 4.5, 20), 4, (0, 4, 0)),
+        ((2, 4.5, 20), 0, (0, 0, 0)),  # slower than its best, but not for want of a core
+        ((2, 4.5, 20), 9, (0, 4, 5)),  # the long kernel has never run undisturbed
     ],
 )
 def test_a_runs_wait_is_taken_from_the_kernels_that_it_held_up(durations, waited, lost):
     calls = [Call(name, 0, round(MS * duration)) for name, duration in zip("abc", durations, strict=True)]
     run = TimedRun(0, round(MS * sum(durations)), calls, MS * waited, MS * waited)
-    assert share_out_wait(run, {"a": MS // 2, "b": MS // 2, "c": 8 * MS}) == [MS * each for each in lost]
+    assert share_out_wait(run, {"a": 2 * MS, "b": MS // 2, "c": 20 * MS}) == [MS * each for each in lost]

@@ -22,7 +22,7 @@ from workbench.runtime.profile.stored import damage_reported
 from workbench.runtime.profile.timings import UNKNOWN_ROOFS
 from workbench.runtime.recorder import DEVICE_LANE, LEAST_OFF_CORE_NS, Event
 
-_NEVER_UNDISTURBED_NS = 1_000_000  # on a busy machine, a longer kernel may not once fit in its thread's turn
+_TURN_NS = 4_000_000  # about how long a thread keeps its core on a busy machine; a longer kernel is always held up
 
 
 class LaidOut:
@@ -75,7 +75,8 @@ class LaidOut:
 def share_out_wait(run: TimedRun, least: Mapping[Kernel, int]) -> list[int]:
     """An estimate of what each call lost off the core. We know how long the run waited, but not in which kernels.
 
-    It goes first to the calls that took longer than their kernel's `least` time, and then to the long kernels.
+    It goes first to the calls that took longer than their kernel's `least` time, and then to those that are
+    too long ever to have run undisturbed.
     """
     durations = np.array([call.duration_ns for call in run.calls], float)
     floors = np.array([least[call.kernel] for call in run.calls], float)
@@ -83,8 +84,8 @@ def share_out_wait(run: TimedRun, least: Mapping[Kernel, int]) -> list[int]:
     lost = excess * min(run.longest_wait_ns / max(excess.sum(), 1), 1)
     between_calls = run.duration_ns - durations.sum()
     unexplained = max(min(run.waited_ns, run.duration_ns) - lost.sum() - between_calls, 0)
-    long_calls = np.where(floors >= _NEVER_UNDISTURBED_NS, durations - lost, 0)
-    lost += long_calls * min(unexplained / max(long_calls.sum(), 1), 1)
+    beyond_turn = np.maximum(durations - lost - _TURN_NS, 0)
+    lost += beyond_turn * min(unexplained / max(beyond_turn.sum(), 1), 1)
     return [int(each) if each >= LEAST_OFF_CORE_NS else 0 for each in lost]
 
 

@@ -27,11 +27,11 @@ def sentences(profile: Timings) -> list[str]:
 
 
 class _Findings:
-    """Each cause comes as (its part of the time, a sentence)."""
+    """Each cause comes as (its part of the time on the core, a sentence)."""
 
     def __init__(self, profile: Timings) -> None:
         self.profile = profile
-        self.total_ns = max(profile.total_ns, 1)
+        self.total_ns = max(profile.total_ns - median(profile.off_core_ns), 1)
         self.step_ns = profile.step_medians
         self.off_core = sum(profile.off_core_ns) / max(sum(profile.run_ns), 1)
 
@@ -54,7 +54,8 @@ class _Findings:
             charged = "counts for no node" if profile.runtime == OURS else "is taken out of the nodes by an estimate"
             yield (
                 f"The machine was busy: the runs spent {_percent(self.off_core)} of their time off the core, waiting "
-                f"for other work or for a CPU quota. That time has the row {OFF_CORE}, and {charged}."
+                f"for other work or for a CPU quota. That time has the row {OFF_CORE}, and {charged}. "
+                "The shares below are of the rest."
             )
         elif median(runs) > 1.25 * self.total_ns:
             yield (
