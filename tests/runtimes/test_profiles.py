@@ -68,11 +68,13 @@ def test_a_quantized_layers_time_is_the_layers(runtime):
     assert all(step.macs for step in profile.steps if "Conv" in step.kernel and step.kernel != "Convert")
 
 
-def test_two_runtimes_compare_node_by_node():
-    model = convolutional()
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_two_runtimes_compare_node_by_node(is_quantized):
+    model = wb.quantize(convolutional(), [X], progress=False) if is_quantized else convolutional()
     a, b = (model.compile(runtime=runtime, threads=1).profile(X, runs=1) for runtime in RUNTIMES)
     rows = {row["name"]: row for row in side_by_side(a, b, types=False)}
     assert all(rows[name]["a_ns"] and rows[name]["b_ns"] for name in ("stem", "branch", "head"))
+    assert "branch" not in rows["stem"]["nodes"]
     drawn = to_svg(wb.show(a, against=b, tab="nodes").scene(), None)
     assert "onnxruntime" in drawn and "openvino" in drawn and "thread 0" not in drawn
 

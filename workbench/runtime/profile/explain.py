@@ -38,8 +38,13 @@ class _Findings:
     def part(self, steps: Iterable[Step]) -> float:
         return sum(self.step_ns[step] for step in steps) / self.total_ns
 
+    def named(self, step: Step) -> str:
+        """An exporter's name for a node may mean nothing to the author, so its module is added."""
+        label = self.profile.outline.label(step)
+        return repr(brief(step.name)) + (f" of module {brief(label)!r}" if label != step.name else "")
+
     def worst(self, steps: Sequence[Step]) -> str:
-        name = repr(brief(max(steps, key=self.step_ns.__getitem__).name))
+        name = self.named(max(steps, key=self.step_ns.__getitem__))
         return f"at {name}" if len(steps) == 1 else f"most at {name}"
 
     def overview(self) -> Iterator[str]:
@@ -72,8 +77,8 @@ class _Findings:
         parts = [f"{share.name} {_percent(share.median_ns / self.total_ns)}" for share in types]
         slowest = max(placed, key=lambda share: share.median_ns)
         yield (
-            f"By operator type: {', '.join(parts)}. The slowest node is {brief(slowest.name)!r} ({slowest.op_type}), "
-            f"at {quantity(slowest.median_ns, 'ns')} or {_percent(slowest.median_ns / self.total_ns)}."
+            f"By operator type: {', '.join(parts)}. The slowest node is {self.named(slowest.steps[0])} "
+            f"({slowest.op_type}), at {quantity(slowest.median_ns, 'ns')} or {_percent(self.part(slowest.steps))}."
         )
 
     def fallbacks(self) -> Iterator[tuple[float, str]]:
@@ -162,7 +167,7 @@ class _Findings:
         cause = f"{plural(len(alone), 'step')} ran on one thread"
         if self.part(alone) * (1 - 1 / threads) < part / 2:
             cause = "they finish their shares of a step at different times"
-        yield part, f"The threads wait for {_percent(part)} of their time (longest at {brief(most.name)!r}): {cause}."
+        yield part, f"The threads wait for {_percent(part)} of their time (longest at {self.named(most)}): {cause}."
 
 
 def _percent(part: float) -> str:

@@ -89,7 +89,7 @@ def module_trees(a: Timings, b: Timings) -> Table:
         before, after = (side[name].median_ns if name in side else 0 for side in (first, second))
         rows.append({"name": name, "type": share.op_type, **_change(before, after), **_links(share, a, b)})
     columns = (Column("name", "Module"), Column("type", "Class"), *(replace(c, adds_up=False) for c in _CHANGE))
-    return Table(f"{a.name} (A) and {b.name} (B)", columns, rows)
+    return Table(_title_of_two(a, b), columns, rows)
 
 
 def sequence(profile: Timings, run: int) -> Table:
@@ -119,13 +119,23 @@ def side_by_side(a: Timings, b: Timings, *, types: bool) -> Table:
     """
     shares = [(side, s) for side, p in enumerate((a, b)) for s in (p.shares_by_type() if types else p.shares)]
     rows: list[Row] = []
-    for group in _linked([(share.name,) if types else share.nodes or (share.name,) for _, share in shares]):
+    # A node that is fused away on both sides links nothing, or conversions would chain a whole network into one row.
+    mains = {share.name for _, share in shares}
+    links = [[share.name] if types else [share.name, *filter(mains.__contains__, share.nodes)] for _, share in shares]
+    for group in _linked(links):
         members = [shares[at] for at in group]
         before, after = (sum(share.median_ns for side, share in members if side == which) for which in (0, 1))
         nodes = tuple(dict.fromkeys(name for _, share in members for name in share.nodes))
-        rows.append({"name": members[0][1].name, "count": len(nodes) or None, **_change(before, after), "nodes": nodes})
-    columns = (Column("name", "Type" if types else "First node"), Column("count", "Nodes", "integer"), *_CHANGE)
-    return Table(f"{a.name} (A) and {b.name} (B)", columns, sorted(rows, key=lambda row: -abs(row["change_ns"])))
+        name = max((share for _, share in members), key=lambda share: share.macs).name
+        rows.append({"name": name, "count": len(nodes) or None, **_change(before, after), "nodes": nodes})
+    columns = (Column("name", "Type" if types else "Main node"), Column("count", "Nodes", "integer"), *_CHANGE)
+    rows.sort(key=lambda row: (row["name"] == OFF_CORE, -abs(row["change_ns"])))
+    return Table(_title_of_two(a, b), columns, rows)
+
+
+def _title_of_two(a: Timings, b: Timings) -> str:
+    first, second = (each.name if a.runtime == b.runtime else f"{each.name} in {each.runtime}" for each in (a, b))
+    return f"{first} (A) and {second} (B)"
 
 
 def _linked(names: Sequence[Sequence[str]]) -> Iterator[list[int]]:
