@@ -141,6 +141,15 @@ def test_nothing_has_the_length_squared(mask):
     assert_close(session.run(s.feed)[0], meaning(s.graph(y), s.feed)[0])
 
 
+def test_scores_that_would_not_fit_in_memory_are_no_obstacle(monkeypatch):
+    monkeypatch.setattr("workbench.limits.memory_limit", lambda: 30 << 20)
+    s = Sketch()
+    y = attention(s, queries=1500, keys=1500, depth=4, width=4)  # 54 MB of scores
+    assert np.isfinite(s.session(y).run(s.feed)[0]).all()
+    with pytest.raises(wb.InputError, match="memory"):
+        _ = s.session(y, backends=["reference"]).plan
+
+
 def test_tracing_still_gives_the_weights():
     s = Sketch()
     y = attention(s, guard=True)

@@ -25,6 +25,7 @@ from workbench.tensors.types import Array, describe
 from workbench.uninterrupted import forks_delayed
 
 _LARGE_GRAPH = 2000  # nodes; below this, freeing what the passes drop matters more than the time that it takes
+_LARGE_CONSTANT = 1 << 26  # bytes
 _PACKED: WeakKeyDictionary[SourceGraph, WeakValueDictionary[Hashable, Array]] = WeakKeyDictionary()
 
 
@@ -89,10 +90,12 @@ class Planner:
             smaller = shrink(request.graph)
             self._shrunk[request.graph] = None if smaller is request.graph else smaller
         sized = specialised(self._shrunk[request.graph] or request.graph, request)
-        results = (y for node in sized.nodes for y in node.outputs if y.type.is_static)
-        require_memory_for_input(max((y.type.nbytes for y in results), default=0), partly_held=True)
+        # Fusion may do away with the largest result, such as attention's scores, but would first compute their mask.
+        if any(map(_is_large_and_yet_to_compute, sized.readers)):
+            _require_room_for_each_result(sized)
 
         graph = narrow_weights(self.assigner.first.prepare(optimise(sized)), self._precision)
+        _require_room_for_each_result(graph)
         given = _inputs_and_weights(graph)
         require_memory_for_input(sum(x.type.nbytes for x in given), partly_held=True)
         weight_bytes = sum(x.type.nbytes for x in given if x.constant is not None)
@@ -119,6 +122,15 @@ class Planner:
     def _link(self, steps: Sequence[Step]) -> tuple[Segment, ...]:
         runs = groupby(steps, lambda step: step.backend)
         return tuple(self._named[backend].link(list(run)) for backend, run in runs)
+
+
+def _is_large_and_yet_to_compute(x: Value) -> bool:
+    return x.constant is not None and x.constant.waiting > 0 and x.type.nbytes > _LARGE_CONSTANT
+
+
+def _require_room_for_each_result(graph: Graph) -> None:
+    results = (y for node in graph.nodes for y in node.outputs if y.type.is_static)
+    require_memory_for_input(max((y.type.nbytes for y in results), default=0), partly_held=True)
 
 
 def _inputs_and_weights(graph: Graph) -> list[Value]:
