@@ -39,7 +39,7 @@ FROM_TRANSFORMERS = {
 }
 OTHERS = {
     "tiny_vit_5m_224": 224,
-    "hiera_tiny_224": 224,
+    "coat_lite_tiny": 224,
     "davit_tiny": 224,
     "mambaout_femto": 224,
     "rexnet_100": 224,

@@ -157,3 +157,38 @@ def test_a_dense_block_copies_no_map_twice():
         joined = s.add(ops.Concat(1), *maps)
         maps.append(s.add(POINTWISE, s.add(ops.Relu(), joined), *filters(s, 8, joined.sizes[1], 1, 1)))
     assert "concat" not in check(s, s.add(ops.Concat(1), *maps))
+
+
+def last_block(s):
+    x = s.add(ops.Add(), s.add(ops.MatMul(), s.input(2, 10, 8), s.random(8, 8)), s.random(10, 8))
+    y = s.add(ops.Gelu(), s.add(ops.MatMul(), s.add(ops.Normalize(-1, 1e-5), x), s.random(8, 16)))
+    return x, s.add(ops.Add(), s.add(ops.MatMul(), y, s.random(16, 8)), x)
+
+
+@pytest.mark.parametrize(
+    ("pick", "rows"),
+    [
+        (lambda s, y: s.add(ops.Gather(1), y, np.array(0)), 1),
+        (lambda s, y: s.add(ops.Gather(-2), y, [-1]), 1),
+        (lambda s, y: s.add(ops.Slice(), y, [2], [5], [1], [1]), 3),
+        (lambda s, y: s.add(ops.Slice(), y, [0], [6], [1], [2]), 10),
+        (lambda s, y: s.add(ops.Slice(), y, [0, 0], [1, 4], [1, 2], [1, 1]), 10),
+        (lambda s, y: s.add(ops.Gather(2), y, np.array(0)), 10),
+        (lambda s, y: s.add(ops.Gather(1), s.add(ops.Softmax(1), y), np.array(0)), 10),
+    ],
+)
+def test_only_the_tokens_that_are_read_are_computed(pick, rows):
+    s = Sketch()
+    y = pick(s, last_block(s)[1])
+    check(s, y)
+    assert macs(s, y) == 2 * rows * (8 * 8 + 2 * 8 * 16)
+
+
+def test_a_tensor_that_is_needed_whole_keeps_its_tokens_and_steps_keep_their_nodes():
+    s = Sketch()
+    x, y = last_block(s)
+    y = s.add(ops.Gather(1), y, np.array(3))
+    check(s, y, x)
+    assert macs(s, y, x) == 2 * (10 * 8 * 8 + 2 * 8 * 16)
+    products = [step.origin for step in s.session(y, x).plan.steps if step.macs]
+    assert sorted(name for origin in products for name in origin) == ["n0", "n3", "n4", "n5", "n6"]

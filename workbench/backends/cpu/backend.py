@@ -28,7 +28,6 @@ from workbench.backends.fusion import Fusion
 from workbench.backends.memory import Memory, View, is_placeable
 from workbench.backends.reference import PythonSegment
 from workbench.graph.graph import Graph, Node, Op, Value
-from workbench.graph.rewriter import rewrite
 from workbench.ops.fused import Attention
 from workbench.ops.integer import IntegerPair
 from workbench.tensors.types import FLOAT32
@@ -63,7 +62,7 @@ class Cpu(Backend):
 
     def prepare(self, graph: Graph) -> Graph:
         """A node for which a user has registered a kernel must stay as it is, so then nothing is rewritten."""
-        return graph if any(map(self._is_custom, graph.nodes)) else rewrite(graph, rewrites.rules())
+        return graph if any(map(self._is_custom, graph.nodes)) else rewrites.for_cpu(graph)
 
     def decline(self, node: Node) -> str | None:
         op = node.op

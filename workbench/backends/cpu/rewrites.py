@@ -8,11 +8,12 @@ import numpy as np
 from workbench import ops
 from workbench.backends.cpu.isa import LANES
 from workbench.backends.instructions import ELEMENTWISE
-from workbench.graph.graph import Node, Op, Value
-from workbench.graph.rewriter import Replacement, Rewriter, Rule, rule
+from workbench.graph.graph import Graph, Node, Op, Value
+from workbench.graph.rewriter import Replacement, Rewriter, Rule, rewrite, rule
 from workbench.ops.fused import ReduceSquares
 from workbench.ops.integer import IntegerPair, Lookup
 from workbench.passes.attention import attention_rule
+from workbench.passes.needed_rows import keep_needed_rows
 from workbench.passes.patterns import made_by, with_constant
 from workbench.passes.rearrangements import merge_rearrangements
 from workbench.passes.upsampling import convolve_before_enlarging
@@ -22,9 +23,8 @@ from workbench.tensors.types import FLOAT32, INT64
 NARROW_GROUP = 2  # input channels; with more, the GEMM microkernel is quicker than one depthwise layer for each
 
 
-def rules() -> list[Rule]:
-    """For one pass over one graph."""
-    return [
+def for_cpu(graph: Graph) -> Graph:
+    rules = [
         attention_rule(),
         merge_rearrangements,
         convolve_before_enlarging,
@@ -39,6 +39,7 @@ def rules() -> list[Rule]:
         _scale_channels,
         _split_narrow_groups,
     ]
+    return keep_needed_rows(rewrite(graph, rules))
 
 
 def _is_sized_float(x: Value) -> bool:
