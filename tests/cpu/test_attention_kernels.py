@@ -45,7 +45,7 @@ def attention(s, change=lambda scores: scores, queries=20, keys=23, depth=8, wid
 )
 def test_sizes_around_every_edge(queries, keys, depth, width, threads):
     s = Sketch()
-    depth = min(depth, 8 * keys)
+    depth = min(depth, 2 * keys)
     y = attention(s, queries=queries, keys=keys, depth=depth, width=width)
     assert check(s, s.add(HEADS_FIRST, y), threads=threads) == ["attention"]
 

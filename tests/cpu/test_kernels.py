@@ -129,9 +129,21 @@ def test_elementwise_nodes_ride_on_the_next_layer(depth, side, size, last, threa
 
 def test_narrow_groups_share_a_vector_under_winograd():
     s = Sketch()
-    y = s.add(ops.Conv(**SAME, groups=16), image(s, 1, 64, 24, 24, True), *filters(s, 64, 4, 3, 3))
+    y = s.add(ops.Conv(**SAME, groups=16), image(s, 1, 128, 24, 24, True), *filters(s, 32, 8, 3, 3))
     with patch("workbench.backends.cpu.tiling.algorithm.WINOGRAD_HANDICAP", 0):
         assert check(s, ended(s, y, True))[0].startswith("winograd")
+
+
+@settings(max_examples=20)
+@given(
+    st.sampled_from([2, LANES // 2]), st.integers(2, 9), sides, st.sampled_from([1, 3]), st.integers(1, 2), epilogues
+)
+def test_groups_that_divide_a_vector(group, groups, side, size, stride, epilogue):
+    s = Sketch()
+    x = image(s, 2, group * groups, side, 8, side % 2 == 0)
+    s.feed["x0"].flat[0] = np.nan  # which must not reach another group
+    y = s.add(ops.Conv((stride, 1), (1, 1), "same_upper", groups), x, *filters(s, group * groups, group, size, size))
+    assert f"grouped_conv_{size}x{size}" in check(s, with_epilogue(s, y, epilogue))[0]
 
 
 def test_winograd_can_be_turned_off():

@@ -76,7 +76,7 @@ def test_constant_powers(power):
     check(s, s.add(ops.Pow(), s.given(np.float32([-2, 0, 0.3, 1, 7, np.inf, np.nan])), power))
 
 
-@pytest.mark.parametrize(("depth", "count"), [(1, 2), (2, 1), (2, 2)])
+@pytest.mark.parametrize(("depth", "count"), [(1, 2), (2, 1)])
 @pytest.mark.parametrize("stride", [1, 2])
 def test_narrow_groups_run_as_depthwise_layers(depth, count, stride):
     s = Sketch()

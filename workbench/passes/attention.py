@@ -21,7 +21,7 @@ from workbench.passes.repeats import Repeats
 from workbench.tensors.types import FLOAT32
 
 FEWEST_QUERIES = 8  # the kernel gives each query a lane, so fewer would leave most lanes idle
-_LONGEST_QUERY = 8  # times the number of keys; past this, copying the queries costs more than the scores would
+_LONGEST_QUERY = 2  # times the number of keys; past this, copying the queries costs more than the scores would
 _MOST_CHANGES = 8  # nodes between the product and the softmax
 
 

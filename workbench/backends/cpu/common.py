@@ -26,8 +26,8 @@ def common_kernels() -> list[Kernel]:
     layers = [
         *(gemm(*tile, kind) for tile, kind in product(TILES, (simd.FLOAT32, integers))),
         *(winograd(side, simd.FLOAT32) for side in (2, 4)),
-        *(depthwise(pixels, taps, stride, False) for pixels, taps, stride in product((7, 8), (3, 5, 7), (1, 2))),
-        *(depthwise(pixels, 1, 1, pooling) for pixels, pooling in product((7, 8), either)),
+        *(depthwise(pixels, taps, stride, False, 1) for pixels, taps, stride in product((7, 8), (3, 5, 7), (1, 2))),
+        *(depthwise(pixels, 1, 1, pooling, 1) for pixels, pooling in product((7, 8), either)),
         *(attention.attend(*register_tile(vectors)) for vectors in range(1, attention.PANEL_VECTORS + 1)),
         *(strips, gemm_stage, copy_input, attention.attention, requantize_stage, requantize_flat),
     ]

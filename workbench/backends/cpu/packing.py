@@ -4,7 +4,6 @@ A *panel* holds the filters of one channel tile: their bias, and then a row of t
 share packed weights through `Memory.constant`, so a key must name everything that the packing depends on.
 """
 
-import math
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -48,7 +47,7 @@ def packed_weights(layer: Layer, memory: Memory) -> View | None:
             key = (weights.key, layer.name, layer.groups, layer.channel_tile, layer.reads.kind)
             return _later(memory, key, shape, FLOAT32, partial(_pack_winograd, layer))
         case Depthwise(weights=Weights() as weights):
-            shape = (_panel_count(layer), 1 + math.prod(layer.window.kernel), LANES)
+            shape = (_panel_count(layer), 1 + layer.products, LANES)
             return _later(memory, (weights.key, "depthwise"), shape, FLOAT32, partial(_pack_depthwise, weights))
     return None
 
@@ -84,7 +83,11 @@ def fill_panels(biases: Array, rows: Array, filters: Array, bias: Array, groups:
 
 
 def _pack_depthwise(weights: Weights, packed: Array) -> None:
-    fill_panels(packed[:, 0], packed[:, 1:], *weights.load(), groups=1)
+    """In a group, filter c meets the channels in the order `c ^ 0`, `c ^ 1` and so on, as `simd.add_sliding` does."""
+    filters, bias = weights.load()
+    count, group = filters.shape[:2]
+    order = np.arange(count)[:, None] % group ^ np.arange(group)
+    fill_panels(packed[:, 0], packed[:, 1:], np.take_along_axis(filters, order[..., None, None], 1), bias, groups=1)
 
 
 def _pack_gemm(layer: GemmConv, weights: Weights, packed: Array) -> None:

@@ -160,7 +160,7 @@ def _split_narrow_groups(b: Rewriter, node: Node) -> Replacement:
         return None
     filters, depth = weights.sizes[:2]
     group_filters = filters // op.groups
-    if depth > NARROW_GROUP or depth == group_filters == 1 or group_filters > LANES // 2 or x.rank > 4:
+    if depth > NARROW_GROUP or depth == group_filters or group_filters > LANES // 2 or x.rank > 4:
         return None
     repeat_channels = ops.Resize("nearest", "asymmetric", "floor", axes=(1,))
     total = None

@@ -29,8 +29,11 @@ class DepthwiseParams(ActivationParams):
 
 
 @kernel_family
-def depthwise(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
-    """Computes `pixels` neighbours at once. With `pooling` it takes the maximum, of runs of one tap."""
+def depthwise(pixels: int, taps: int, stride: int, pooling: bool, group: int) -> Body:
+    """Computes `pixels` neighbours at once. With `pooling` it takes the maximum, of runs of one tap.
+
+    With a `group` above 1, each channel of the result needs all the channels of its group, which lie in its own vector.
+    """
 
     def run(
         p: DepthwiseParams,
@@ -59,9 +62,9 @@ def depthwise(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
                     else:
                         sums = simd.fill(-0.0, pixels, 1) + simd.load(weights, 1)
                         for index in range(run_count):
-                            row = weights + (1 + index * taps) * VECTOR
+                            row = weights + (1 + index * taps * group) * VECTOR
                             sums = simd.add_sliding(
-                                sums, corner + simd.read(p.runs, index), input_stride, row, taps, stride
+                                sums, corner + simd.read(p.runs, index), input_stride, row, taps, stride, group
                             )
                     if residual:
                         at = residual + y * p.residual_row + x * p.residual_pixel + c * FLOAT
@@ -74,6 +77,6 @@ def depthwise(pixels: int, taps: int, stride: int, pooling: bool) -> Body:
                     simd.store_first(
                         simd.strided_up_to(at, p.target_pixel, width - x, pixels), activate(p, sums), channels - c
                     )
-            weights += (1 + run_count * taps) * VECTOR
+            weights += (1 + run_count * taps * group) * VECTOR
 
     return run

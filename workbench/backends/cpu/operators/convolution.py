@@ -132,8 +132,9 @@ def _convolution(builder: CpuStepBuilder, node: Node, epilogue: Epilogue) -> Lay
     depth = x.sizes[1]
     shape = image_shape(node.output)[1:]
     window = planar(op.window(filters.sizes), x)
-    if op.groups == depth == shape[2]:
-        return Depthwise(depth, shape, window, weights_of(node), epilogue=epilogue)
+    group = depth // op.groups
+    if depth == shape[2] and (group == 1 or (op.groups > 1 and LANES // 2 % group == 0)):
+        return Depthwise(depth, shape, window, weights_of(node), group=group, epilogue=epilogue)
     direct = GemmConv(depth, shape, window, weights_of(node), op.precision, groups=op.groups, epilogue=epilogue)
     direct = with_bfloat16_dots(direct)
     return choose_algorithm(direct) if builder.options.winograd else direct

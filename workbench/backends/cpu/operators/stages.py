@@ -83,7 +83,7 @@ def _depthwise(layer: Depthwise, source: Strides, target: Strides) -> BoundKerne
     taps = window.kernel[1] if shares_inputs else 1
     stride = across if shares_inputs else 1
     runs = _tap_offsets(window, source, taps)
-    return depthwise(layer.column_tile, taps, stride, is_maximum)(
+    return depthwise(layer.column_tile, taps, stride, is_maximum, layer.group)(
         runs=runs,
         run_count=len(runs),
         input_stride=source.pixel * across // stride,

@@ -221,16 +221,21 @@ def add_outer(e: Emitter, sums: Cells, where: Any, k: Ir, weights: Ir, KIND: int
 
 
 @primitive(lambda tile, *_: tile)
-def add_sliding(e: Emitter, sums: Cells, address: Ir, step: Ir, weights: Ir, TAPS: int, STRIDE: int) -> Cells:
+def add_sliding(
+    e: Emitter, sums: Cells, address: Ir, step: Ir, weights: Ir, TAPS: int, STRIDE: int, GROUP: int
+) -> Cells:
     """The heart of a depthwise filter: sums[r] + the sum over t of x[r * STRIDE + t] * (vector t at `weights`).
 
     x[i] is the vector at `address + i * step`. Each is loaded once, however many rows it serves.
+    With a GROUP above 1, a tap has so many vectors of weights. In vector j, lane c multiplies lane `c ^ j` of x.
     """
-    (taps,) = _load(e, weights, TAPS)
     cells = [row[0] for row in sums]
-    for i in range((len(cells) - 1) * STRIDE + TAPS):
-        ((x,),) = _load(e, e.add(address, e.mul(step, I64(i))), 1)
-        for r, cell in enumerate(cells):
-            if 0 <= i - r * STRIDE < TAPS:
-                cells[r] = e.multiply_add(x, taps[i - r * STRIDE], cell)
+    for j in range(GROUP):
+        taps = [e.load(e.pointer(weights, FLOATS, t * GROUP + j), align=1) for t in range(TAPS)]
+        for i in range((len(cells) - 1) * STRIDE + TAPS):
+            x = e.load(e.pointer(e.add(address, e.mul(step, I64(i))), FLOATS), align=1)
+            x = e.shuffle(x, x, [lane ^ j for lane in range(LANES)]) if j else x
+            for r, cell in enumerate(cells):
+                if 0 <= i - r * STRIDE < TAPS:
+                    cells[r] = e.multiply_add(x, taps[i - r * STRIDE], cell)
     return [[cell] for cell in cells]

@@ -4,7 +4,6 @@ The constants are estimates for a current x86 core, not measurements of this mac
 between two ways to do the same work. `benchmarks/race.py` shows whether a change to one helps.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,7 +48,7 @@ def layer_cycles(layer: Layer, rows: int, channels: int) -> float:
         case WinogradConv():
             return _winograd_cycles(layer, rows, channels)
         case Depthwise():
-            return rows * layer.columns * vectors * (TAP_CYCLES * math.prod(layer.window.kernel) + STORE_CYCLES)
+            return rows * layer.columns * vectors * (TAP_CYCLES * layer.products + STORE_CYCLES)
         case InputCopy():
             return rows * width * COPY_CYCLES * ceil_div(channels * layer.reads.itemsize, VECTOR)
         case Requantized():

@@ -180,16 +180,26 @@ class ElementwisePrologue(InputCopy):
 
 @dataclass(frozen=True, eq=False)
 class Depthwise(Layer):
-    """A convolution with one filter for each channel."""
+    """A convolution with one filter for each channel.
+
+    Each filter may read a `group` of channels, if that divides a vector. Then a vector of the result still needs only
+    the same vector of the input.
+    """
 
     weights: Weights | None
+    group: int = field(default=1, kw_only=True)
 
     is_channelwise = True
     reads_whole_vectors = True
 
     @property
     def name(self) -> str:
-        return f"depthwise_{self._window_name()}"
+        return f"{'grouped_conv' if self.group > 1 else 'depthwise'}_{self._window_name()}"
+
+    @property
+    def products(self) -> int:
+        """For each number of the result."""
+        return math.prod(self.window.kernel) * self.group
 
     @cached_property
     def column_tile(self) -> int:
@@ -203,7 +213,7 @@ class Depthwise(Layer):
 
     @property
     def weight_bytes(self) -> int:
-        return (1 + math.prod(self.window.kernel)) * self.depth * FLOAT
+        return (1 + self.products) * self.depth * FLOAT
 
 
 class MaxPool(Depthwise):

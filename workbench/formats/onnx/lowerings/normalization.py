@@ -15,11 +15,12 @@ from workbench.tensors.types import FLOAT32
 
 
 @lowers("BatchNormalization")
-def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value:
+def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> Value | list[Value]:
+    if attrs.get("training_mode", 0):
+        return _batch_norm_in_training(b, attrs, x, *statistics)
     attrs.ignore("momentum")
-    attrs.expect("training_mode", 0)
     if any(attrs.node.outputs[1:]):  # which is how opsets before 14 ask for it
-        raise UnsupportedError("training mode is not supported")
+        raise UnsupportedError("training mode is not supported before opset 14")
     op = ops.BatchNorm(attrs.get("epsilon", 1e-5))
     statistics = tuple(cast(b, item, x.dtype) for item in statistics)
     if not attrs.get("spatial", 1) and statistics[0].rank > 1:  # each element of a sample has its own
@@ -28,6 +29,22 @@ def batch_norm(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value)
     if x.shape is not None and x.rank == 1:  # a batch with one channel
         return b.add(ops.Squeeze(), b.add(op, b.add(ops.Unsqueeze(), x, [1]), *statistics), [1])
     return b.add(op, x, *statistics)
+
+
+def _batch_norm_in_training(b: GraphBuilder, attrs: Attributes, x: Value, *statistics: Value) -> list[Value]:
+    """With the batch's own mean and variance. PyTorch standardises the weights of NFNet and BiT in this way."""
+    require(len(statistics) == 4 and x.rank >= 2, "needs x[N, C, ...], a scale, a bias, a mean and a variance")
+    scale, bias, *running = statistics
+    axes = [0, *range(2, x.rank)]
+    centred = b.add(ops.Sub(), x, b.add(ops.ReduceMean(), x, axes))
+    mean, variance = (b.add(ops.ReduceMean(False), y, axes) for y in (x, b.add(ops.Mul(), centred, centred)))
+    op = ops.BatchNorm(attrs.get("epsilon", 1e-5))
+    results = [b.add(op, x, cast(b, scale, x.dtype), cast(b, bias, x.dtype), mean, variance)]
+    momentum = attrs.get("momentum", 0.9)
+    for old, new in zip(running, (mean, variance), strict=True):
+        change = b.add(ops.Mul(), cast(b, new, old.dtype), 1 - momentum)
+        results.append(b.add(ops.Add(), b.add(ops.Mul(), old, momentum), change))
+    return results
 
 
 @lowers("LayerNormalization")
