@@ -1,6 +1,6 @@
 """How quick and how light the views are, in a real JupyterLab. Needs Chromium on PATH and the `test` extra.
 
-    python -m benchmarks.views [graph] [explore] [--against CHECKOUT]
+    python -m benchmarks.views [graph] [explore] [attention] [--against CHECKOUT]
 
 Times are taken in the page, from the key press or the click to the first frame that shows the result.
 With `--against`, another checkout of this project is measured in the same run, and the ratios are given.
@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from tests.browser.harness import NOTEBOOK, ROOT, browsing, jupyterlab
 
 MODEL = "hf://microsoft/resnet-50"
+TRANSFORMER = "hf://google/vit-base-patch16-224"
 
 # Do `act`, and give the milliseconds until a frame has been painted in which `done` holds.
 TIMED = """async () => {{
@@ -78,6 +79,41 @@ def explore(lab):
     yield "saved notebook, with widget state", (saved + state) / 1e6, 2, "MB"
 
 
+# Move the pointer over the patches, a step in each frame. Gives the milliseconds that each redrawing took, and those
+# from each move to the next frame. Reading a pixel back makes the browser finish the drawing.
+POINTING = """async (board) => {
+    const frame = () => new Promise(requestAnimationFrame), title = board.querySelector(".wb-who");
+    const box = board.querySelector("image").getBoundingClientRect(), canvas = board.querySelector("canvas");
+    const times = [];
+    for (let step = 0; step < 60; step++) {
+        await frame();
+        const [before, started] = [title.textContent, performance.now()];
+        const clientX = box.left + box.width * (step % 10 + 0.5) / 10;
+        const clientY = box.top + box.height * (step + 0.5) / 60;
+        board.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY }));
+        canvas.getContext("2d").getImageData(0, 0, 1, 1);
+        const drawn = performance.now();
+        if (title.textContent === before) throw new Error("the patch did not change");
+        await frame();
+        times.push([drawn - started, performance.now() - started]);
+    }
+    return times;
+}"""
+
+
+def attention(lab):
+    """Pointing at the patches of ViT-base, which redraws all 12 heads and their mean. A frame lasts 16.7 ms."""
+    widget = lab.show(f"explorer = wb.explore({TRANSFORMER!r}); explorer.tab = 'attention'; explorer")
+    drawing, waiting = zip(*widget.locator(".wb-gazing").evaluate(POINTING), strict=True)
+    yield "redrawing for another patch, median", median(drawing), 16.7, "ms"
+    yield "pointer to the next frame, slowest", max(waiting), 100, "ms"
+    act = "const list = document.querySelector('[aria-label=Layer]'); window.figures = FIGURES;"
+    act += "list.selectedIndex -= 1; list.dispatchEvent(new Event('change'))"
+    script = TIMED.format(act=act, done="FIGURES !== window.figures")
+    script = script.replace("FIGURES", "document.querySelector('.wb-figures').textContent")
+    yield "another layer, median", median(lab.page.evaluate(script) for _ in range(5)), 300, "ms"
+
+
 def measured(browser, measure, source):
     with TemporaryDirectory() as folder, jupyterlab(browser, Path(folder), source) as lab:
         assert Path(lab.value("wb.__file__")).is_relative_to(source), f"{source} is no checkout of this project"
@@ -85,9 +121,9 @@ def measured(browser, measure, source):
 
 
 def main():
-    measures = {"graph": graph, "explore": explore}
+    measures = {"graph": graph, "explore": explore, "attention": attention}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="graph | explore")
+    parser.add_argument("names", nargs="*", metavar="graph | explore | attention")
     parser.add_argument("--against", type=Path, metavar="CHECKOUT")
     arguments = parser.parse_args()
     missed = False

@@ -4,6 +4,7 @@ SETUP = """
 from tests.evaluation.made import digit_folder
 from tests.graph_view import models
 from tests.quantization.networks import spoilt_comparison
+from tests.tokens.networks import vit
 import pathlib, tempfile
 model, digit = wb.samples.digit_classifier(), wb.samples.digits().images[7]
 pipeline = wb.Pipeline(model, threads=1)
@@ -27,6 +28,7 @@ KINDS = {
     "layout": "wb.show(tensor, layout=True)",
     "loader": "wb.explore()",
     "explorer": "wb.explore(pipeline, digit)",
+    "attention": "wb.explore(wb.Pipeline(vit(), backends=['reference'])).attention",
     "race": "wb.lessons.race({'sum': tensor.sum, 'largest': tensor.max})",
     "play": "wb.lessons.play(lambda size, kind: np.ones((size, 2), kind), size=[2, 3, 4], kind=['f4', 'i1'])",
     "convolution": "wb.lessons.convolution(digit)",

@@ -64,9 +64,15 @@ def transformer():
     return inspector(b.build(b.reshape(back, [1, 4, 4, 16], name="back")))
 
 
-@pytest.mark.parametrize("name", ["flat", "table", "tokens", "split", "heads", "attention", "windows"])
-def test_no_photo_lies_under_tokens_attention_or_windows(transformer, name):
-    assert transformer(name).under(PHOTO) is None
+@pytest.mark.parametrize("name", ["flat", "table", "tokens", "split", "heads", "windows"])
+def test_tokens_and_windows_are_laid_out_on_the_photo(transformer, name):
+    found = transformer(name)
+    assert found.grid.maps(found.array).shape == (1, 16, 4, 4)
+    np.testing.assert_array_equal(found.under(PHOTO), PHOTO)
+
+
+def test_no_photo_lies_under_attention(transformer):
+    assert transformer("attention").under(PHOTO) is None
 
 
 @pytest.mark.parametrize(("name", "axes"), [("x", "NCHW"), ("patches", "NCHW"), ("grid", "NHWC"), ("back", "NHWC")])
@@ -97,7 +103,7 @@ def test_the_photo_is_cut_padded_and_mirrored_as_the_tensor_is():
     np.testing.assert_array_equal(found("padded").under(PHOTO), np.pad(PHOTO, [(4, 0), (0, 0), (0, 0)]))
     np.testing.assert_array_equal(found("mirrored").under(PHOTO), PHOTO[:, ::-1])
     assert found("turned").axes == "NCWH"
-    assert found("stacked").axes == "NCHW" and found("stacked").under(PHOTO) is None
+    assert found("stacked").grid.maps(found("stacked").array).shape == (1, 6, 32, 32)  # each copy at its own places
 
 
 def test_a_tensor_that_is_fused_away_is_not_said_to_be_stored():

@@ -1,4 +1,5 @@
 import numpy as np
+import openvino
 import pytest
 
 import workbench as wb
@@ -91,3 +92,13 @@ def test_rollout_says_when_there_is_nothing_to_roll_out(rng):
     _, session, feeds = run_of(vit(), rng)
     with pytest.raises(InputError, match="boxes do not come from queries"):
         rollout(vit(), session, feeds, "NCHW", query=0)
+
+
+def test_other_formats_and_integers_give_the_same_attention(rng, tmp_path):
+    original, _, feeds = run_of(vit(), rng)
+    vit(fused=True).save(tmp_path / "vit.onnx")
+    openvino.save_model(openvino.Core().read_model(tmp_path / "vit.onnx"), tmp_path / "vit.xml", compress_to_fp16=False)
+    for model, tolerance in [(wb.load(tmp_path / "vit.xml"), 1e-5), (wb.quantize(vit(), [feeds]), 0.05)]:
+        run = AttentionRun(TokenMap(model.graph, {"x": "NCHW"}), model.compile(backends=["reference"]), feeds)
+        np.testing.assert_array_equal(run.gaze(0).key_cells, original.gaze(0).key_cells)
+        np.testing.assert_allclose(run.gaze(0).weights, original.gaze(0).weights, atol=tolerance)

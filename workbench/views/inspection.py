@@ -15,14 +15,15 @@ from workbench.tensors.types import Array, Quant
 from workbench.views.layout.placement import Placement
 from workbench.views.layout.storage import Storage, Stored
 from workbench.views.tensor.planes import plain_axes, plane_axes
-from workbench.vision.tokens import Stretch
+from workbench.vision.tokens import Grid, Stretch
 
 
 @dataclass(frozen=True)
 class Inspected:
     """A source tensor in the author's layout. `letters` names each of its axes.
 
-    `ground` is what its rows and columns cover of the picture, if its cells are places in that.
+    `ground` is what its rows and columns cover of the picture, if its cells are places in that. If they are
+    not in rows and columns as they stand, `grid` puts them there.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Inspected:
     ground: tuple[Stretch, Stretch] | None = None
     run: Run | None = None
     reader: str | None = None
+    grid: Grid | None = None
 
     @property
     def axes(self) -> str:
@@ -56,10 +58,13 @@ class Inspected:
         """The part of the model's input picture that lies under a plane of this tensor, or None if none does."""
         if photo is None or self.ground is None:
             return None
-        rows, columns = (
-            _snapped(stretch, self.array.shape[self.letters.index(axis)])
-            for axis, stretch in zip("HW", self.ground, strict=True)
-        )
+        if self.grid:
+            rows, columns = self.ground
+        else:
+            rows, columns = (
+                _snapped(stretch, self.array.shape[self.letters.index(axis)])
+                for axis, stretch in zip("HW", self.ground, strict=True)
+            )
         height, width = photo.shape[:2]
         top, bottom = sorted(round(height * end) for end in rows)
         left, right = sorted(round(width * end) for end in columns)
@@ -89,4 +94,5 @@ def inspect(model: Model, run: Run | None, name: str, node: SourceNode | None) -
         return None
     array = run.activation(name)
     letters, ground = run.axes.meaning(value) or (plain_axes(np.ndim(array)), None)
-    return Inspected(name, array, letters, value.type.quant, False, ground, run)
+    grid = None if ground else run.tokens.grid(value)
+    return Inspected(name, array, letters, value.type.quant, False, grid.ground if grid else ground, run, grid=grid)

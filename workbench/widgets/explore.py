@@ -110,6 +110,13 @@ class Explorer(Widget):
         """The widget of the Layout tab."""
         return self._panes.get("layout")
 
+    @property
+    def attention(self) -> Any:
+        """The widget of the Attention tab, brought up to date; or None if the model has no attention."""
+        if widget := self._panes.get("attention"):
+            widget.refresh()
+        return widget
+
     def set_model(self, model: Model | Pipeline, image: Any = None, **options: Any) -> None:
         """Explore another model. One that cannot run still shows its graph and weights.
 
@@ -270,13 +277,14 @@ class Explorer(Widget):
         self._update_panels()
 
     def _update_panels(self, _: object = None) -> None:
+        self._outdated.update(each.name for each in PANELS if each.name == self.tab and not each.shows_tensor)
         due = [
             each for each in PANELS if each.name in self._outdated and (each.follows_unseen or each.name == self.tab)
         ]
         if self.graph is None or not due:
             return
         tensor, absent = self._inspect()
-        focus = Focus(self.graph, self.inference, tensor, self._follow)
+        focus = Focus(self.graph, self.inference, tensor, self._follow, self._run, self.tab)
         panes = dict(self._panes)
         for panel in due:
             self._outdated.remove(panel.name)

@@ -6,10 +6,12 @@ from typing import Any, Protocol
 
 import traitlets
 
+from workbench.analysis.inspect.run import Run
 from workbench.tensors.types import Array
 from workbench.views.explorer import details_scene
 from workbench.views.inspection import Inspected
 from workbench.views.scene import Scene
+from workbench.widgets.attention import AttentionWidget
 from workbench.widgets.base import Widget
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.layout import LayoutWidget
@@ -26,6 +28,8 @@ class Focus:
     inference: PipelineWidget | None  # None if the model runs on tensors, or does not run
     tensor: Inspected | None
     follow: Callable[[str | None, str | None], None]  # goes to a node, or to a tensor
+    run: Run | None
+    tab: str
 
     @property
     def photo(self) -> Array | None:
@@ -77,6 +81,7 @@ class ValuesPanel:
             "axes": found.axes,
             "quant": found.quant,
             "image": found.under(focus.photo),
+            "grid": found.grid,
         }
         if widget is None:
             widget = TensorWidget(found.array, **options)
@@ -102,7 +107,25 @@ class LayoutPanel:
         return widget
 
 
-PANELS: list[Panel] = [PredictionPanel(), DetailsPanel(), ValuesPanel(), LayoutPanel()]
+class AttentionPanel:
+    name = "attention"
+    title = "Attention"
+    shows_tensor = False
+    follows_unseen = True  # but traces nothing until it is seen
+
+    def show(self, widget: AttentionWidget | None, focus: Focus) -> Widget | None:
+        if focus.run is None or not focus.run.tokens.attentions:
+            return None
+        prediction = focus.inference and focus.inference.prediction
+        widget = widget or AttentionWidget(focus.run)
+        widget.set_run(focus.run, prediction)
+        widget.follow(focus.graph.selected)
+        if focus.tab == self.name:
+            widget.refresh()
+        return widget
+
+
+PANELS: list[Panel] = [PredictionPanel(), DetailsPanel(), ValuesPanel(), LayoutPanel(), AttentionPanel()]
 
 
 class DetailsWidget(Widget):

@@ -12,9 +12,10 @@ from workbench.tensors.types import Array, Quant
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.views.tensor.picture import Look, TensorPicture
-from workbench.views.tensor.planes import AXES, Planes, axes_for, plain_axes, plane_axes
+from workbench.views.tensor.planes import AXES, TOKENS, Planes, axes_for, plain_axes, plane_axes
 from workbench.views.tensor.statistics import Statistics
 from workbench.vision.images import read_image
+from workbench.vision.tokens import Grid
 from workbench.widgets.base import Widget
 from workbench.widgets.layout import LayoutWidget
 from workbench.widgets.redrawn import Choice, RedrawnWidget
@@ -88,22 +89,27 @@ class TensorWidget(RedrawnWidget):
         quant: Quant | None = None,
         image: Any = None,
         channel: int | None = None,
+        grid: Grid | None = None,
     ) -> None:
-        """Show another array, which is not copied. The options are as in `show_tensor`.
+        """Show another array, which is not copied. The options are as in `show_tensor`; a `grid` lays out its tokens.
 
         If its shape and `axes` are those of the last one, the same part of it shows, in the same way.
         """
         array = np.asarray(array)
-        is_alike = self._kind == (array.shape, axes)
-        planes = Planes.of(array, self.axes if is_alike else axes_for(array.shape, axes), quant)
+        kind = array.shape, axes, grid is None
+        is_alike = self._kind == kind
+        planes = Planes.of(
+            array, self.axes if is_alike else TOKENS if grid else axes_for(array.shape, axes), quant, grid
+        )
         if channel is not None and channel not in range(len(planes.channels)):
             raise InputError(f"there is no channel {channel}: with axes {planes.axes}, it has {len(planes.channels)}")
         under = None if image is None else read_image(image)
         with self.changing():
             self.name = name
             self._image = under
-            self._kind = array.shape, axes
-            self._known_axes = axes and axes.upper()
+            self._kind = kind
+            self._grid = grid
+            self._known_axes = TOKENS if grid else axes and axes.upper()
             self._take(planes)
             if not is_alike:
                 self._start_afresh()
@@ -124,6 +130,8 @@ class TensorWidget(RedrawnWidget):
 
     @traitlets.validate("axes")
     def _check_axes(self, proposal: dict[str, Any]) -> str:
+        if proposal["value"] == TOKENS and self._grid:
+            return TOKENS
         return axes_for(self._planes.array.shape, proposal["value"])
 
     @traitlets.validate("window")
@@ -138,7 +146,7 @@ class TensorWidget(RedrawnWidget):
     def redraw(self) -> None:
         if self.axes != self._planes.axes:
             with self.changing():
-                self._take(Planes.of(self._planes.array, self.axes, self._planes.quant))
+                self._take(Planes.of(self._planes.array, self.axes, self._planes.quant, self._grid))
                 self._start_afresh()
             return
         planes = self._planes
@@ -164,10 +172,12 @@ class TensorWidget(RedrawnWidget):
 
     def _axes_offered(self) -> list[tuple[str, str]]:
         """Each with its title. A vector or a matrix can be read in only one way."""
-        rank = len(self.axes)
+        rank = min(self._planes.array.ndim, 4)
+        plain = plain_axes(rank)
+        if self._grid:
+            return [(TOKENS, "tokens"), (plain, "matrices")]
         if rank < 3:
             return []
-        plain = plain_axes(rank)
         guess = None if self._known_axes else axes_for(self._planes.array.shape)
         titles = {axes: axes for axes in (*AXES[rank], self._known_axes or self.axes, self.axes)} | {plain: "matrices"}
         return [(axes, f"{title} (a guess)" if axes == guess else title) for axes, title in titles.items()]
@@ -210,7 +220,8 @@ class TensorWidget(RedrawnWidget):
 def _modes(planes: Planes) -> list[str]:
     count = len(planes.channels) * (len(planes.items) if planes.are_filters else 1)
     modes = ["grid", "channel"] if count > 1 else ["channel"]
-    return [*modes, "picture"] if len(planes.channels) == 3 and not planes.are_matrices else modes
+    has_colours = len(planes.channels) == 3 and not planes.are_matrices and not planes.grid
+    return [*modes, "picture"] if has_colours else modes
 
 
 def _visible_slice(picture: TensorPicture) -> dict[str, Any]:

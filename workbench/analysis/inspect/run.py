@@ -9,6 +9,7 @@ from workbench.model import Model
 from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
+from workbench.vision.tokens import TokenMap
 
 PROFILE_NS = 500_000_000
 MOST_RUNS = 10
@@ -55,6 +56,10 @@ class Run:
     @cached_property
     def axes(self) -> AxisMap:
         return AxisMap(self.model.graph, self._pictures)
+
+    @cached_property
+    def tokens(self) -> TokenMap:
+        return TokenMap(self.model.graph, self._pictures)
 
     @cached_property
     def plan_axes(self) -> AxisMap:

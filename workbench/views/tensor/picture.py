@@ -13,7 +13,7 @@ from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Image, Mark, Rect, Scene, Text
 from workbench.views.tensor.planes import Planes
 from workbench.views.tensor.statistics import BINS, INFINITY_COLOUR, NAN_COLOUR, Scale, Statistics, flagged, fractions
-from workbench.views.text import shorten, text_width
+from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import readable_on
 from workbench.wording import brief
 
@@ -75,6 +75,11 @@ class TensorPicture:
             self.scene = Scene(self.width, 58, self._heading("It has no elements."))
             return
         caption, height, described = self._grid() if self.look.mode == "grid" else self._single()
+        if grid := self.planes.grid:
+            left_out = f", without {grid.others} that {'has' if grid.others == 1 else 'have'} no place" * bool(
+                grid.others
+            )
+            caption = " · ".join(filter(None, [caption, f"{grid.rows} {TIMES} {grid.columns} tokens{left_out}"]))
         side = self._side(described)
         left = MARGIN if is_narrow else self.width - MARGIN - _SIDE
         top = _TOP + height + MARGIN if is_narrow else _TOP
@@ -157,7 +162,9 @@ class TensorPicture:
         elif len(planes.items) * len(planes.channels) > 1:
             caption.append(f"{'matrix' if planes.are_matrices else 'channel'} {channel} of {len(planes.channels)}")
             start = planes.items[look.item] + planes.channels[channel]
-            stats = Statistics.of(self._values[start + np.add.outer(planes.rows, planes.columns)].ravel())
+            stats = Statistics.of(
+                self._values[planes.located(start + np.add.outer(planes.rows, planes.columns))].ravel()
+            )
         if look.window:
             caption.append(f"rows {top} to {bottom - 1}, columns {left} to {right - 1}")
         if len(planes.rows) == 1 and not coloured:

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.errors import InputError
 from workbench.tensors.layout import Sizes, dense_strides
 from workbench.tensors.types import Array, Quant, describe, is_float
+from workbench.vision.tokens import Grid
 
 # The usual names of the axes, by rank. O and I are a filter bank's outputs and inputs.
 AXES = {
@@ -18,6 +19,7 @@ AXES = {
     3: ["CHW", "HWC"],
     4: ["NCHW", "NHWC", "OIHW", "OHWI", "HWIO", "IOHW", "IHWO", "HWOI"],
 }
+TOKENS = "tokens"  # in place of axes: each token at its place in the picture
 _PLAIN = "JKLMPQRSTUVXYZ"  # letters that stand for nothing
 
 
@@ -60,6 +62,7 @@ class Planes:
     """`items`, `channels`, `rows` and `columns` are positions in the flattened array; an element's is their sum.
 
     Planes of one element say nothing, so then the items and the channels are the rows and columns of a single plane.
+    With a `grid` of tokens, the sums are positions in its maps, and `located` gives those in the array.
     """
 
     array: Array
@@ -69,16 +72,23 @@ class Planes:
     channels: range
     rows: range
     columns: range
+    grid: Grid | None = None
 
     @classmethod
-    def of(cls, array: Array, axes: str, quant: Quant | None = None) -> "Planes":
+    def of(cls, array: Array, axes: str, quant: Quant | None = None, grid: Grid | None = None) -> "Planes":
+        """The `grid` is used if `axes` is `TOKENS`."""
         if array.dtype.kind not in "biu" and not is_float(array.dtype) and "int" not in array.dtype.name:
             hint = "; show its .real or its abs()" if array.dtype.kind == "c" else ""
             raise InputError(f"only real numbers can be drawn, and this is {describe(array.dtype, array.shape)}{hint}")
         if quant and quant.axis is not None and array.shape[quant.axis :][:1] != (len(quant.scale),):
             raise InputError(f"{quant} does not fit {describe(array.dtype, array.shape)}")
-        shape = array.shape if array.ndim <= 4 else (math.prod(array.shape[:-3]), *array.shape[-3:])
-        letters = AXES[len(axes)][0] if axes == plain_axes(len(axes)) else axes
+        grid = grid if axes == TOKENS else None
+        if grid:
+            shape = grid.maps_shape(array.shape)
+            letters = "NCHW"
+        else:
+            shape = array.shape if array.ndim <= 4 else (math.prod(array.shape[:-3]), *array.shape[-3:])
+            letters = AXES[len(axes)][0] if axes == plain_axes(len(axes)) else axes
         strides = dense_strides(shape, 1)
         along = {axis: range(0, n * step, step) for axis, n, step in zip(letters, shape, strides, strict=True)}
         items, channels, rows, columns = (along.get(a, range(1)) for a in ("OIHW" if "O" in axes else "NCHW"))
@@ -86,7 +96,7 @@ class Planes:
             items, channels, rows, columns = rows, columns, items, channels
         if len(columns) == 1:
             rows, columns = columns, rows
-        return cls(array, quant, axes, items, channels, rows, columns)
+        return cls(array, quant, axes, items, channels, rows, columns, grid)
 
     @property
     def are_filters(self) -> bool:
@@ -110,6 +120,16 @@ class Planes:
         scale, zero_point = self.quant.arrays(self.array.ndim)
         return np.ravel((self.stored.reshape(self.array.shape) - zero_point.astype(np.float32)) * scale)
 
+    def located(self, positions: Array) -> Array:
+        """Sums of an item, a channel, a row and a column, as positions in the flattened array."""
+        return positions if self._sources is None else np.asarray(self._sources[positions])
+
+    @cached_property
+    def _sources(self) -> Array | None:
+        if self.grid is None:
+            return None
+        return self.grid.maps(np.arange(self.array.size, dtype=np.uint32).reshape(self.array.shape)).ravel()
+
     def sample(self, start: int, rows: range, columns: range, most: tuple[float, float], broken: bool) -> Array:
         """The positions of a part of the plane at `start`, thinned evenly to at most `most` rows and columns.
 
@@ -120,6 +140,6 @@ class Planes:
         kept = down[np.arange(height) * len(rows) // height], across[np.arange(width) * len(columns) // width]
         positions: Array = start + np.add.outer(*kept)
         if broken:
-            y, x = np.nonzero(~np.isfinite(self.stored[start + np.add.outer(down, across)]))
+            y, x = np.nonzero(~np.isfinite(self.stored[self.located(start + np.add.outer(down, across))]))
             positions[y * height // len(rows), x * width // len(columns)] = start + down[y] + across[x]
-        return positions
+        return self.located(positions)

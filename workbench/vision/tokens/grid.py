@@ -74,8 +74,13 @@ class Grid:
         tokens = np.moveaxis(array, axes, range(-len(axes), 0)).reshape(-1, self.cells.size)
         order = np.argsort(self.cells, axis=None, kind="stable")[-self.size * self._repeats :]
         planes = tokens[:, order.reshape(self.size, -1).T].swapaxes(0, 1)
-        items = 1 if planes.size // self.size % self.items else self.items
-        return planes.reshape(items, -1, self.rows, self.columns)
+        return planes.reshape(self.maps_shape(array.shape))
+
+    def maps_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """That of `maps`, for a tensor of this shape."""
+        planes = math.prod(shape) // self.cells.size * self._repeats
+        items = 1 if planes % self.items else self.items
+        return items, planes // items, self.rows, self.columns
 
     def spread(self, plane: Array, size: tuple[int, int]) -> Array:
         """A [rows, columns] map over an input of this height and width, smoothly. It is 0 where there is no cell."""
