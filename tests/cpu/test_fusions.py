@@ -44,7 +44,7 @@ MISSES = {
         s.add(ops.Add(), start(s), s.input(1, 16, 8, 8))
     ],
     "with 'n1' (epilogue): with under": lambda s: [s.add(ops.Tanh(), start(s, count=1))],
-    "with 'n1' (layer chain): a grouped convolution runs alone": lambda s: [conv(s, start(s), groups=2)],
+    "with 'n1' (layer chain): a grouped convolution runs alone": lambda s: [conv(s, start(s), 32, groups=2)],
     "with 'n1' (layer chain): together their weights take": lambda s: [conv(s, start(s, 1024), 1024)],
     "(layer chain): a step has at most 4 layers": five_layers,
     "with 'n0' (prologue): the image is small": lambda s: [conv(s, s.add(ops.Tanh(), s.input(1, 16, 8, 8)))],
