@@ -12,10 +12,6 @@ from workbench.runtime.part import derive
 from workbench.tensors.types import Quant
 
 
-def cosine(a, b):
-    return np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b)
-
-
 @pytest.fixture
 def two_layers():
     """The sketch, the session, and the weights of y = relu(x @ first) @ second."""
@@ -124,16 +120,21 @@ def test_rounding_passes_a_gradient_straight_through_in_real_units_until_it_satu
     assert_close(found[steps.name], np.float32([3] * 5))
 
 
-def test_a_quantized_network_has_nearly_the_gradient_of_its_float_twin():
-    images, labels = wb.samples.digits()
-    model = wb.samples.digit_classifier()
-    pipeline = wb.Pipeline(model)
-    quantized = wb.quantize(model, [pipeline.preprocess(image).feeds for image in images[:16]])
-    feeds = pipeline.preprocess(images[0]).feeds
-    [name] = feeds
-    seed = {model.outputs[0].name: np.eye(10)[None, labels[0]]}
-    found = [derive(each.compile(), Derivative(seed, [name], of_logits=True), feeds)[0] for each in (model, quantized)]
-    assert cosine(*found) > 0.95 and np.linalg.norm(found[1]) == pytest.approx(np.linalg.norm(found[0]), rel=0.1)
+def test_a_quantized_layer_has_the_gradient_of_its_real_weights_and_of_the_relu_in_its_range():
+    sketch = Sketch()
+    into = Quant.of(0.05, 128)
+    out = Quant.of(0.5, 0)  # from 0 to 127.5
+    by_column = Quant.of([0.01, 0.02, 0.03, 0.04] * 2, 0, axis=1)
+    steps = sketch.rng.integers(0, 256, (1, 16)).astype(np.uint8)
+    weights = sketch.rng.integers(-127, 128, (16, 8)).astype(np.int8)
+    x = sketch.add(ops.Dequantize(into), sketch.given(steps))
+    sums = sketch.add(ops.MatMul(), x, sketch.add(ops.Dequantize(by_column), weights))
+    y = sketch.add(ops.ReduceSum(), sketch.add(ops.Dequantize(out), sketch.add(ops.Quantize(out, steps.dtype), sums)))
+    real = weights * np.float32(by_column.scale)
+    is_on = (steps - np.float32(128)) @ real > 0
+    assert 0 < is_on.sum() < 8
+    found = sketch.session(y, backends=["cpu", "reference"]).gradients(sketch.feed, 0, 0, x.name)
+    assert_close(found[x.name], is_on @ real.T)
 
 
 def test_a_softmax_at_the_end_can_be_left_out_but_an_earlier_one_stays():

@@ -95,12 +95,15 @@ def test_labels_and_the_task_can_be_changed(panel):
     assert type(panel.prediction) is Prediction
 
 
-def test_a_click_on_a_class_maps_the_evidence_for_it(panel):
+@pytest.mark.parametrize("method", ["gradcam", "occlusion"])
+def test_a_click_on_a_class_maps_the_evidence_for_it(panel, method):
+    panel.result.method = method
     panel.set_image(np.hstack([RED, BLUE]))
     for target, side in ((2, 1), (0, 0)):
         send(panel.result, "pick", key=f"class:{target}")
         halves = [half.mean() for half in np.hsplit(panel.prediction.heat, 2)]
-        assert panel.prediction.heat_class == target and halves[side] > 0 > halves[1 - side]
+        assert panel.prediction.heat_class == target and halves[side] > 0 and halves[1 - side] < 0.1 * halves[side]
+        assert panel.prediction.heat_source.method == method
     panel.set_image(BLUE)
     assert panel.prediction.heat_class == 2
     panel.result.explained = False

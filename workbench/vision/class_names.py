@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 from workbench.errors import InputError
-from workbench.wording import plural
+from workbench.wording import did_you_mean, plural
 
 BACKGROUND_NAMES = {"", "???", "background", "bg", "dummy", "unlabeled", "unlabelled"}
 _NO_OBJECT_NAMES = {"n/a", "no object", "no-object", "no_object"}
@@ -96,3 +97,17 @@ def _renumbered_coco(names: tuple[str, ...], count: int) -> tuple[str, ...] | No
     if any(by_id[number].lower() != name for number, name in _COCO_LANDMARKS.items()):
         return None
     return tuple(by_id.get(number, "" if number else "background") for number in numberings[count])
+
+
+def class_named(labels: Sequence[str], target: object) -> int:
+    """The index of a class that is given by its index, its label, or one of the synonyms in its label."""
+    if isinstance(target, Integral) and int(target) >= 0:
+        return int(target)
+    if not isinstance(target, str | Integral):
+        raise InputError(f"a class is given by its index or its label, not by {type(target).__name__}")
+    names = {name: index for index, label in reversed(list(enumerate(labels))) for name in (label, *label.split(", "))}
+    if target not in names:
+        raise InputError(
+            f"there is no class {target!r} among these {len(labels)}.{did_you_mean(target, names, most=3)}"
+        )
+    return names[str(target)]

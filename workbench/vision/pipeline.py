@@ -17,14 +17,16 @@ from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.vision.class_names import line_up
 from workbench.vision.evidence import Evidence
-from workbench.vision.explain.occlusion import occlusion_map
+from workbench.vision.explain.explainer import Explainer
+from workbench.vision.explain.seeds import Decoding
+from workbench.vision.explain.targets import AskedTarget
 from workbench.vision.feeding import Feeder
 from workbench.vision.heads.choice import RAW, Choice, choose_head
 from workbench.vision.heads.head import MisfitError, Task
 from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
 from workbench.vision.preprocessing import SCALING, SETTINGS, Preprocessing, check_settings, dequantized
-from workbench.vision.results import Classification, Custom, Detections, Prediction
+from workbench.vision.results import Custom, Detections, Prediction
 from workbench.vision.settings import choose_preprocessing, hints_of
 
 Labels: TypeAlias = Sequence[str] | str | os.PathLike[str]
@@ -164,22 +166,7 @@ class Pipeline:
     @reports_memory
     def decode(self, prepared: Prepared, outputs: Mapping[str, Array]) -> Prediction:
         """The third stage: from the outputs to a prediction. It needs no session, and suits any thread."""
-        self._check_settled()
-        if has_nan(outputs.values()):
-            raise NaNError("the outputs hold NaN; pipeline.run names the first node that makes one")
-        raw = Prediction(
-            image=prepared.image,
-            tensor=self.feeder.signature.from_feed(prepared.feeds[self.feeder.main.name]),
-            preprocessing=self.preprocessing,
-            outputs=dict(outputs),
-            values=tuple(dequantized(outputs[info.name], info.quant) for info in self.model.outputs),
-            labels=self.labels,
-            feeds=prepared.feeds,
-        )
-        result = self.decoder(raw) if self.decoder else self._read_with_head(raw)
-        if isinstance(result, Detections):
-            return result.with_thresholds(self.min_score, self.max_overlap)
-        return result if isinstance(result, Prediction) else Custom.of(raw, result)
+        return self._read(self._raw(prepared, outputs))
 
     def edit(
         self, *, task: Task | None = None, head: str | None = None, labels: Labels | None = None, **settings: Any
@@ -212,36 +199,41 @@ class Pipeline:
         self._check_settled()
         Model(replace(self.model.source, metadata=metadata_of(self))).save(path)
 
+    @reports_memory
+    def explain(
+        self, image: ImageSource, target: AskedTarget = None, method: str = "gradcam", layer: str | None = None
+    ) -> Prediction:
+        """The prediction, with a `heat` from 0 to 1 that says where in the picture the evidence for a target lies.
+
+        Args:
+            target: a class's index or label, or a box of this picture's prediction. For a segmenter, a class means its
+                pixels; for a detector, all its boxes. By default the best class or box, or the largest segment.
+            method: "gradcam", or "attention" for the attention rollout of a transformer.
+            layer: the node, tensor or module at which Grad-CAM is taken. By default it is chosen from the graph.
+        """
+        if method not in ("gradcam", "attention"):
+            hint = "; for that, call pipeline.occlusion" * (method == "occlusion")
+            raise InputError(f"method must be 'gradcam' or 'attention', not {method!r}{hint}")
+        if layer is not None and method == "attention":
+            raise InputError("attention is rolled out through all the layers, so it takes no layer=")
+        if not isinstance(layer, str | None):
+            raise InputError(f"layer must be the name of a node, a tensor or a module, not {type(layer).__name__}")
+        explainer = explainer_of(self, self.preprocess(image))
+        return explainer.gradcam(target, layer) if method == "gradcam" else explainer.attention(target)
+
     def occlusion(
         self,
         image: ImageSource,
-        target: int | str | None = None,
+        target: AskedTarget = None,
         *,
         cells: int = 8,
         progress: Callable[[int, int], object] | None = None,
-    ) -> Classification:
-        """The classification, with a heat map of where the evidence for a class lies: by default, for the best.
+    ) -> Prediction:
+        """The prediction, with a `heat` that says how far the target's score falls when each place is hidden.
 
-        `target` is a class's index or label. The model runs `(cells + 1) ** 2` times, and `progress(done, total)`
-        hears of each.
+        `target` is as in `explain`. The model runs `(cells + 1) ** 2` times, and `progress(done, total)` hears of each.
         """
-        prepared = self.preprocess(image)
-        signature = self.feeder.signature
-
-        def classify(tensor: Array) -> Classification:
-            changed = Prepared(prepared.image, prepared.feeds | {signature.name: signature.to_feed(tensor)})
-            prediction = self.decode(changed, self.run(changed))
-            if not isinstance(prediction, Classification):
-                raise InputError(f"an occlusion map needs a classifier, but this pipeline's task is {self.task}")
-            return prediction
-
-        if cells < 3:
-            raise InputError(f"an occlusion map needs at least 3 cells a side, not {cells}")
-        whole = classify(signature.from_feed(prepared.feeds[signature.name]))
-        index = whole.best.class_index if target is None else whole.class_of(target)
-        layout = self.preprocessing.layout
-        falls = occlusion_map(whole.tensor, layout, lambda x: float(classify(x).scores[index]), cells, progress)
-        return replace(whole, heat=whole.placement.lay_over_image(falls, 0), heat_class=index)
+        return explainer_of(self, self.preprocess(image)).occlusion(target, cells, progress)
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -306,6 +298,26 @@ class Pipeline:
         if self.choice.doubt and self.decoder is None:
             raise InputError(self.choice.doubt)
 
+    def _raw(self, prepared: Prepared, outputs: Mapping[str, Array]) -> Prediction:
+        self._check_settled()
+        if has_nan(outputs.values()):
+            raise NaNError("the outputs hold NaN; pipeline.run names the first node that makes one")
+        return Prediction(
+            image=prepared.image,
+            tensor=self.feeder.signature.from_feed(prepared.feeds[self.feeder.main.name]),
+            preprocessing=self.preprocessing,
+            outputs=dict(outputs),
+            values=tuple(dequantized(outputs[info.name], info.quant) for info in self.model.outputs),
+            labels=self.labels,
+            feeds=prepared.feeds,
+        )
+
+    def _read(self, raw: Prediction) -> Prediction:
+        result = self.decoder(raw) if self.decoder else self._read_with_head(raw)
+        if isinstance(result, Detections):
+            return result.with_thresholds(self.min_score, self.max_overlap)
+        return result if isinstance(result, Prediction) else Custom.of(raw, result)
+
     def _read_with_head(self, raw: Prediction) -> Prediction:
         head = self.choice.head
         match = self.choice.match
@@ -319,6 +331,18 @@ class Pipeline:
             if self.choice.is_guess:
                 return raw.noting(message)
             raise InputError("\n".join([f"{message}. They are:", *raw.lines()])) from problem
+
+
+def explainer_of(pipeline: Pipeline, prepared: Prepared) -> Explainer:
+    """Runs the model once."""
+    signature = pipeline.feeder.signature
+
+    def rerun(tensor: Array) -> Prediction:
+        changed = Prepared(prepared.image, prepared.feeds | {signature.name: signature.to_feed(tensor)})
+        return pipeline.decode(changed, pipeline.run(changed))
+
+    decoding = Decoding(pipeline._raw(prepared, pipeline.run(prepared)), pipeline._read)
+    return Explainer(pipeline.model, pipeline.session, signature, decoding, rerun)
 
 
 def compile_options(pipeline: Pipeline) -> dict[str, Any]:

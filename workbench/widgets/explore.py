@@ -134,6 +134,8 @@ class Explorer(Widget):
                 self.inference = PipelineWidget(model if isinstance(model, Pipeline) else _pipeline(model), given)
                 self.inference.observe(self._on_picture, "prepared")
                 self.inference.observe(self._on_prediction, "prediction")
+                self.inference.observe(self._on_relevance, "relevance")
+                self.inference.result._has_graph = True
                 self._on_prediction()
                 self._on_picture()
         except WorkbenchError as problem:
@@ -210,6 +212,12 @@ class Explorer(Widget):
         words = re.sub("  +", " · ", "".join(prediction.lines()[:1]))
         self._verdict = {"picture": thumbnail(prediction.received, 56), "words": words}
 
+    def _on_relevance(self, change: Any) -> None:
+        if change.new is not None:
+            self.graph.colour_by(change.new.values, change.new.title)
+        if change.old is not None and (change.new is None or change.new.title != change.old.title):
+            self.graph.drop_colour(change.old.title)
+
     def _take(self, session: Session, feeds: Mapping[str, Array], layout: str | None = None) -> None:
         """Bring every part up to date with new inputs. The times stand for as long as their shapes do."""
         old = self._run
@@ -252,7 +260,12 @@ class Explorer(Widget):
         if self.timeline is not None:
             self.timeline.selected = self.selected
         self._list_operands(keep=False)
-        if self.selected is not None and self.tab == "prediction":
+        if self.tab != "prediction":
+            return
+        result = self.inference and self.inference.result
+        if result and result.prediction.heat is not None and result.method == "gradcam":
+            result.layer = self.selected
+        elif self.selected is not None:
             self.tab = "values"
 
     def _list_operands(self, keep: bool) -> None:

@@ -3,7 +3,6 @@
 import copy
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,9 @@ from workbench.vision.images import ImageSource, read_image
 from workbench.vision.labels import read_labels
 from workbench.vision.pipeline import Pipeline, Prepared
 from workbench.vision.preprocessing import dequantized
-from workbench.vision.results import Classification, Detections, Prediction
+from workbench.vision.results import Detections, Prediction
 from workbench.widgets.chooser import ImageChooser, first_image
+from workbench.widgets.heat_maps import HeatMaps, Relevance
 from workbench.widgets.prediction import PredictionWidget
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.remedies import for_panel
@@ -53,6 +53,7 @@ class PipelineWidget(Receiver, RedrawnWidget):
     pipeline: Pipeline
     prediction = traitlets.Instance(Prediction)
     prepared = traitlets.Instance(Prepared)  # the picture and the model's inputs
+    relevance = traitlets.Instance(Relevance, allow_none=True)  # if the result asks to colour a graph
     chooser = WidgetTrait().tag(sync=True)
     result = WidgetTrait().tag(sync=True)
 
@@ -67,7 +68,7 @@ class PipelineWidget(Receiver, RedrawnWidget):
         self.chooser = ImageChooser(pipeline, self.set_image)
         self.result = PredictionWidget(in_panel=True)
         self.result.observe(lambda change: setattr(self, "prediction", change.new), "prediction")
-        self.result.observe(self._show, ["explained", "target"])
+        self.result.observe(self._show, ["explained", "target", "method", "layer", "colours_graph"])
         try:
             self._run(pipeline, first_image(pipeline) if image is None else read_image(image))
         except BaseException:
@@ -147,10 +148,11 @@ class PipelineWidget(Receiver, RedrawnWidget):
                 plain = plain.noting(
                     "this large picture was scaled down to save memory; set a size to choose for yourself"
                 )
-            self.pipeline, self._used, self._plain = pipeline, _settled(used), plain
+            self.pipeline = pipeline
+            self._plain = plain
+            self._heat_maps = HeatMaps(_settled(used), prepared, plain)
             self._unedited = unedited or self._unedited
             self.chooser._error = self.result._error = ""
-            self._mapped: Classification | None = None
             self.chooser.mark(image)
             with self.hold_sync():
                 self._error, self._received = "", to_svg(draw_received(plain), None)
@@ -172,15 +174,9 @@ class PipelineWidget(Receiver, RedrawnWidget):
     def _show(self, _: object = None) -> None:
         """Show the prediction, with a heat map if one is asked for."""
         result = self.result
-        shown = self._plain
-        if result.explained and isinstance(shown, Classification):
-            target = shown.best.class_index if result.target is None else result.target
-            if self._mapped is None or self._mapped.heat_class != target:
-                with result.working("Hiding each part in turn"):
-                    mapped = self._used.occlusion(shown.image, target, progress=result.advance)
-                self._mapped = replace(shown, heat=mapped.heat, heat_class=target)
-            shown = self._mapped
+        shown, relevance = self._heat_maps.asked_by(result)
         result.set_prediction(shown)
+        self.relevance = relevance
 
 
 def _settled(pipeline: Pipeline) -> Pipeline:

@@ -8,13 +8,15 @@ import traitlets
 from anywidget import WidgetTrait
 
 from workbench.errors import InputError
+from workbench.views.prediction.heat import TITLES
 from workbench.views.prediction.parts import Look
 from workbench.views.prediction.picture import draw_prediction
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.views.tensor.planes import plane_axes
+from workbench.vision.explain.targets import can_explain
 from workbench.vision.results import Classification, Depth, Detections, Embedding, Prediction, Segmentation
-from workbench.widgets.redrawn import RedrawnWidget
+from workbench.widgets.redrawn import Choice, RedrawnWidget
 from workbench.widgets.remedies import for_panel
 from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
@@ -70,13 +72,19 @@ class PredictionWidget(RedrawnWidget):
     max_overlap = Fraction(0.5).tag(sync=True)
     tensor = traitlets.Int(None, allow_none=True).tag(sync=True)
     values = WidgetTrait().tag(sync=True)
-    # In a panel that can run the model: whether to ask for a heat map, and of which class (by default, the best).
+    # In a panel that can run the model: whether to ask for a heat map, and of which class or which box in the list (by
+    # default, the best); how it is made, and at which layer; and whether the explorer's graph is coloured for it.
     explained = traitlets.Bool(False).tag(sync=True)
     target = traitlets.Int(None, allow_none=True).tag(sync=True)
+    method = Choice(list(TITLES), "gradcam").tag(sync=True)
+    layer = traitlets.Unicode(None, allow_none=True).tag(sync=True)
+    colours_graph = traitlets.Bool(False).tag(sync=True)
 
     _photo = traitlets.Unicode().tag(sync=True)
     _svg = traitlets.Unicode().tag(sync=True)
     _offers = traitlets.Dict().tag(sync=True)
+    _methods = traitlets.List[list[str]]().tag(sync=True)  # that suit the model, each with its title
+    _has_graph = traitlets.Bool(False).tag(sync=True)
 
     def __init__(self, in_panel: bool = False) -> None:
         """A panel can make heat maps, and shows the guessed preprocessing itself."""
@@ -100,7 +108,8 @@ class PredictionWidget(RedrawnWidget):
         if isinstance(self.prediction, Detections):
             self.prediction = self.prediction.with_thresholds(self.min_score, self.max_overlap)
         prediction = self.prediction
-        look = Look(self._width, self.top, self.opacity, tuple(self.focus), self._height)
+        explains = self._in_panel and can_explain(prediction)
+        look = Look(self._width, self.top, self.opacity, tuple(self.focus), self._height, explains)
         remarks = tuple(map(for_panel, prediction.notes)) if self._in_panel else prediction.remarks
         self._scene = scene = draw_prediction(prediction, look, remarks)
         self._photo, self._svg = (
@@ -111,8 +120,8 @@ class PredictionWidget(RedrawnWidget):
             "tensors": ["Input", *(f"Output {name}" for name in prediction.outputs)],
             "boxes": isinstance(prediction, Detections),
             "classes": len(prediction.labels) if classified else 0,
-            "heat": classified and self._in_panel,
-            "overlay": _has_overlay(prediction),
+            "heat": explains,
+            "overlay": prediction.heat is not None or _has_overlay(prediction),
         }
 
     def on_pick(self, key: str) -> None:
@@ -167,8 +176,6 @@ class PredictionWidget(RedrawnWidget):
 
 def _has_overlay(prediction: Prediction) -> bool:
     match prediction:
-        case Classification():
-            return prediction.heat is not None
         case Detections():
             return prediction.masks is not None
         case Embedding():

@@ -47,7 +47,7 @@ def _top_k(s: Site) -> Term:
 def _normalize(s: Site) -> Term:
     axes = range(s.op.axis % s.g.rank, s.g.rank)
     centred = s.x - s.x.mean(axes)
-    spread = ((centred * centred).mean(axes) + s.op.epsilon).sqrt()
+    spread: Term = ((centred * centred).mean(axes) + s.op.epsilon).sqrt()
     y = centred / spread  # computed again, so that the node may still fuse with the scale and the shift after it
     return (s.g - s.g.mean(axes) - y * (s.g * y).mean(axes)) / spread
 
@@ -55,11 +55,16 @@ def _normalize(s: Site) -> Term:
 @gradient(ops.BatchNorm, of=range(5))
 def _batch_norm(s: Site) -> Term:
     scale, _, mean, variance = (s.input(at).reshape([-1, *[1] * (s.g.rank - 2)]) for at in range(1, 5))
-    spread = (variance + s.op.epsilon).sqrt()
+    spread: Term = (variance + s.op.epsilon).sqrt()
     if s.at == 0:
         return s.g * (scale / spread)
     normal = (s.x - mean) / spread
-    slopes = {1: normal, 2: 1.0, 3: -scale / spread, 4: normal * scale / (spread * spread) * -0.5}
+    slopes: dict[int, Term | float] = {
+        1: normal,
+        2: 1.0,
+        3: -scale / spread,
+        4: normal * scale / (spread * spread) * -0.5,
+    }
     return (s.g * slopes[s.at]).sum([0, *range(2, s.g.rank)], keepdims=False)
 
 

@@ -2,6 +2,10 @@
 
 from collections import Counter
 
+import numpy as np
+
+from workbench.tensors.boxes import area
+from workbench.views.prediction.heat import heat_key, heat_layer, photo_of
 from workbench.views.prediction.overlays import SHADOW, mask_layer, skeleton
 from workbench.views.prediction.parts import (
     Bar,
@@ -25,15 +29,20 @@ MOST_BOXES = 300
 MOST_TAGS = 30
 MOST_MASKS = 50
 TAG_HEIGHT = 17
+ASIDE = 0.4  # the opacity of a box while a heat map is about others
 
 
 def draw_boxes(prediction: Detections, look: Look) -> Scene:
-    photo = Photo.on_page(prediction.image, look, 400)
+    photo = photo_of(prediction, look, 400)
     boxes = prediction.boxes
     drawn = boxes[:MOST_BOXES]
     colours = _colours(prediction)
-    overlay = photo.veil(prediction.placement.region)
-    for at, box in reversed(list(enumerate(drawn[:MOST_MASKS]))):  # the best lies on top
+    explained = prediction.heat_source.boxes
+    opacities = [ASIDE if explained and box not in explained else 1 for box in drawn]
+    overlay = [*heat_layer(prediction, photo, look), *photo.veil(prediction.placement.region)]
+    overlay += _insides(photo, drawn) if look.explains else []
+    masked = drawn[:MOST_MASKS] if prediction.heat is None else ()
+    for at, box in reversed(list(enumerate(masked))):  # the best lies on top
         if (mask := box.mask_at(photo.resolution)) is not None and mask.any():
             layer = mask_layer(photo, {colours[at]: mask}, look.opacity)
             overlay.append(Group([layer], key=f"box:{at}", role="wb-found wb-inert"))
@@ -41,8 +50,8 @@ def draw_boxes(prediction: Detections, look: Look) -> Scene:
         marks = _frame(photo, box, colours[at])
         if box.points is not None:
             marks += skeleton(photo, box.points, box.point_scores, prediction.edges, colours[at])
-        overlay.append(Group(marks, key=f"box:{at}", tip=_tip(box), role="wb-found"))
-    overlay += _tags(photo, drawn, colours)
+        overlay.append(Group([Group(marks, opacity=opacities[at])], key=f"box:{at}", tip=_tip(box), role="wb-found"))
+    overlay += _tags(photo, drawn, colours, opacities)
     return page(photo, overlay, _list(prediction, colours, photo.room_beside(look.width)[2]), look.width)
 
 
@@ -60,6 +69,15 @@ def _tip(box: Box) -> str:
     return f"{box.label} {percent(box.score)}\n{place_in_words(box)}"
 
 
+def _insides(photo: Photo, boxes: tuple[Box, ...]) -> list[Mark]:
+    """Marks that cannot be seen, and that take a click anywhere in a box. The smallest lies on top."""
+    marks: list[Mark] = []
+    for at, box in sorted(enumerate(boxes), key=lambda each: -area(np.array(each[1].corners))):
+        outline = [photo.at(corner) for corner in box.outline.clip(0, photo.pixels.shape[1::-1])]
+        marks.append(Line(outline, closed=True, fill="paper", opacity=0, key=f"box:{at}", role="wb-inside"))
+    return marks
+
+
 def _frame(photo: Photo, box: Box, colour: str) -> list[Mark]:
     if box.angle is not None:
         # A turned box may overhang the photo, but is not drawn over what lies beside it.
@@ -75,7 +93,7 @@ def _frame(photo: Photo, box: Box, colour: str) -> list[Mark]:
     return [Rect(*place, stroke=SHADOW, stroke_width=4, opacity=0.35), Rect(*place, stroke=colour, stroke_width=2)]
 
 
-def _tags(photo: Photo, boxes: tuple[Box, ...], colours: list[str]) -> list[Mark]:
+def _tags(photo: Photo, boxes: tuple[Box, ...], colours: list[str], opacities: list[float]) -> list[Mark]:
     """A tag goes above its box's highest corner, else inside the box, else nowhere: it never covers a better one."""
     tags: list[Mark] = []
     taken: list[tuple[float, float, float]] = []
@@ -90,14 +108,19 @@ def _tags(photo: Photo, boxes: tuple[Box, ...], colours: list[str]) -> list[Mark
             covers = any(abs(y - row) < TAG_HEIGHT and start - room < x < end for row, start, end in taken)
             if y >= photo.y and not covers:
                 taken.append((y, x, x + room))
-                tags.append(Group([tag(x, y, text, colours[at])], key=f"box:{at}", tip=_tip(box), role="wb-found"))
+                drawn = Group([tag(x, y, text, colours[at])], opacity=opacities[at])
+                tags.append(Group([drawn], key=f"box:{at}", tip=_tip(box), role="wb-found"))
                 break
     return tags
 
 
 def _list(prediction: Detections, colours: list[str], width: float) -> Scene:
     boxes = prediction.boxes
-    bars = [Bar(box.label, percent(box.score), box.score, colours[at], f"box:{at}") for at, box in enumerate(boxes)]
+    explained = prediction.heat_source.boxes
+    bars = [
+        Bar(box.label, percent(box.score), box.score, colours[at], f"box:{at}", box in explained)
+        for at, box in enumerate(boxes)
+    ]
     counts = ", ".join(f"{label} {TIMES}{count}" for label, count in Counter(box.label for box in boxes).most_common())
     side = [heading(f"{len(boxes):,} found", width, counts), bar_list(bars, width)]
     if not boxes:
@@ -107,4 +130,4 @@ def _list(prediction: Detections, colours: list[str], width: float) -> Scene:
         side.append(paragraph(f"Only the best {MOST_BOXES} are drawn.", width))
     if prediction.masks is not None and len(boxes) > MOST_MASKS:
         side.append(paragraph(f"Only the best {MOST_MASKS} have their masks drawn.", width))
-    return column(side)
+    return column([*side, *heat_key(prediction, width)])

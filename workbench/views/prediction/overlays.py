@@ -22,6 +22,13 @@ def mask_layer(photo: Photo, masks: Mapping[str, Array], opacity: float) -> Imag
     return photo.layer(pixels)
 
 
+def outline_layer(photo: Photo, mask: Array, colour: str) -> Image:
+    """Only the edge of a mask of the photo's `resolution`."""
+    pixels = np.zeros((*photo.resolution, 4), np.uint8)
+    pixels[_borders(mask)] = *rgb(colour), 255
+    return photo.layer(pixels)
+
+
 def bones(photo: Photo, points: Array, is_seen: Array, edges: Sequence[tuple[int, int]], colour: str) -> list[Mark]:
     marks: list[Mark] = []
     for first, second in edges:

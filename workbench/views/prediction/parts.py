@@ -12,6 +12,7 @@ from workbench.views.chart import MARGIN
 from workbench.views.scene import Group, Image, Mark, Point, Rect, Scene, Text
 from workbench.views.text import shorten, text_width, wrap
 from workbench.views.theme import palette, readable_on
+from workbench.vision.images import luma, to_bytes
 from workbench.vision.resampling import Region, resize
 
 NARROW = 620  # below this width, a list may go under its photo
@@ -26,7 +27,8 @@ SHARP_ZOOM = 3  # from this enlargement on, each pixel is drawn as a square
 class Look:
     """`top` counts the classes listed, `opacity` is an overlay's, and `focus` is where before meets after.
 
-    Unless `height` is 0, the photo fits within it. A list may run on below.
+    Unless `height` is 0, the photo fits within it. A list may run on below. If it `explains`, a click asks for
+    a heat map.
     """
 
     width: float = 900
@@ -34,6 +36,7 @@ class Look:
     opacity: float = 0.6
     focus: Point = (0.5, 0.5)  # in fractions of the picture
     height: float = 0
+    explains: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Photo:
     y: float
     zoom: float
     stacked: bool = False  # whether its list goes under it
+    is_grey: bool = False
 
     @classmethod
     def within(cls, pixels: Array, x: float, y: float, width: float, height: float) -> "Photo":
@@ -83,7 +87,8 @@ class Photo:
         return self.x + x, self.y + y
 
     def image(self) -> Image:
-        return self.layer(resize(self.pixels, self.resolution, "bicubic"))
+        pixels = resize(self.pixels, self.resolution, "bicubic")
+        return self.layer(np.dstack([to_bytes(luma(pixels))] * 3) if self.is_grey else pixels)
 
     def layer(self, pixels: Array, opacity: float = 1) -> Image:
         """RGB or RGBA pixels, of any resolution, over the whole picture."""

@@ -9,12 +9,14 @@ from workbench.views.prediction.boxes import draw_boxes
 from workbench.views.prediction.classes import draw_classes
 from workbench.views.prediction.comparison import draw_comparison
 from workbench.views.prediction.fields import draw_depth, draw_embedding
+from workbench.views.prediction.heat import draw_heat
 from workbench.views.prediction.parts import Look, Photo, heading, paragraph
 from workbench.views.prediction.regions import draw_keypoints, draw_masks
 from workbench.views.prediction.words import draw_outputs, draw_text, draw_value
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width
 from workbench.vision import results
+from workbench.vision.explain.targets import can_explain
 from workbench.vision.preprocessing import dequantized
 from workbench.vision.results import Prediction
 
@@ -36,7 +38,7 @@ _PICTURES: dict[type, Callable[[Any, Look], Scene]] = {
 def draw_prediction(prediction: Prediction, look: Look, remarks: Sequence[str] = ()) -> Scene:
     """The result, with `remarks` under it. Its first mark is the photo."""
     draw = next(_PICTURES[kind] for kind in type(prediction).__mro__ if kind in _PICTURES)
-    scene = draw(prediction, look)
+    scene = (draw if prediction.heat is None or can_explain(prediction) else draw_heat)(prediction, look)
     marks = list(scene.marks)
     y = scene.height
     if reading := prediction.reading:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from workbench.views.prediction.overlays import FAINT_SCORE, SHADOW, bones, mask_layer
+from workbench.views.prediction.heat import heat_key, heat_layer, photo_of
+from workbench.views.prediction.overlays import FAINT_SCORE, SHADOW, WHITE, bones, mask_layer, outline_layer
 from workbench.views.prediction.parts import Bar, Look, Photo, bar_list, class_colours, heading, page, percent
 from workbench.views.scene import Circle, Group, Scene, column
 from workbench.vision.resampling import resize
@@ -12,7 +13,7 @@ MOST_MASKS = 32
 
 
 def draw_masks(prediction: Segmentation, look: Look) -> Scene:
-    photo = Photo.on_page(prediction.image, look, 400)
+    photo = photo_of(prediction, look, 400)
     shares = prediction.shares
     width = photo.room_beside(look.width)[2]
     things = [index for index, label, _ in shares if "background" not in label.lower()]
@@ -20,17 +21,22 @@ def draw_masks(prediction: Segmentation, look: Look) -> Scene:
     classes = resize(prediction.classes, photo.resolution, "nearest")
     # The largest classes have a layer each, which the pointer can single out. The rest share one.
     layers = [[index] for index in things[:MOST_MASKS]] + [things[MOST_MASKS:]] * (len(things) > MOST_MASKS)
-    overlay = photo.veil(prediction.placement.region)
-    for members in layers:
+    overlay = [*heat_layer(prediction, photo, look), *photo.veil(prediction.placement.region)]
+    explained = prediction.heat_class
+    if explained is not None:
+        overlay.append(outline_layer(photo, classes == explained, WHITE))
+    for members in layers if prediction.heat is None else ():
         by_colour = {colour: [at for at in members if colours[at] == colour] for colour in map(colours.get, members)}
         masks = {colour: np.isin(classes, indices) for colour, indices in by_colour.items() if colour}
         overlay.append(
             Group([mask_layer(photo, masks, look.opacity)], key=f"class:{members[0]}", role="wb-found wb-inert")
         )
-    bars = [Bar(label, percent(share), share, colours.get(at, "wire"), f"class:{at}") for at, label, share in shares]
-    return page(
-        photo, overlay, column([heading("Classes", width, "share of the pixels"), bar_list(bars, width)]), look.width
-    )
+    bars = [
+        Bar(label, percent(share), share, colours.get(at, "wire"), f"class:{at}", at == explained)
+        for at, label, share in shares
+    ]
+    side = [heading("Classes", width, "share of the pixels"), bar_list(bars, width), *heat_key(prediction, width)]
+    return page(photo, overlay, column(side), look.width)
 
 
 def draw_keypoints(prediction: Keypoints, look: Look) -> Scene:

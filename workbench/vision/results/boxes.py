@@ -161,13 +161,14 @@ class Detections(Prediction):
             passed = passed[suppress(self.unclipped[passed], classes, self.max_overlap)]
         elif self.max_overlap < 1 and self.angles is not None:
             passed = passed[suppress_turned(self.unclipped[passed], self.angles[passed], classes, self.max_overlap)]
-        return tuple(map(self._box, passed.tolist()))
+        return tuple(map(self.box_of, passed.tolist()))
 
     def lines(self) -> list[str]:
         rows = [(box.label, f"{box.score:.3f}  {place_in_words(box)}") for box in self.boxes]
         return two_columns(rows) or [f"nothing found with a score of {self.min_score:g} or more"]
 
-    def _box(self, candidate: int) -> Box:
+    def box_of(self, candidate: int) -> Box:
+        """A candidate, by its position, whether or not it passes the thresholds."""
         index = int(self.classes[candidate])
         corners = tuple(self.corners[candidate].tolist())
         box = Box(index, label_of(self.labels, index), float(self.scores[candidate]), corners)

@@ -8,21 +8,16 @@ from numpy.typing import ArrayLike
 
 from workbench.errors import InputError
 from workbench.tensors.types import Array
-from workbench.vision.class_names import Classes, name_each
+from workbench.vision.class_names import Classes, class_named, name_each
 from workbench.vision.results.prediction import Prediction, Score, two_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Classification(Prediction):
-    """A score for each class. With `multi_label`, each stands alone, so that several classes or none may be present.
-
-    `heat`, from `Pipeline.occlusion`, is H x W: how far hiding each place lowers the score of class `heat_class`.
-    """
+    """A score for each class. With `multi_label`, each stands alone, so that several classes or none may be present."""
 
     scores: Array  # one for each of `labels`
     multi_label: bool = False
-    heat: Array | None = None
-    heat_class: int | None = None
 
     @classmethod
     def of(cls, raw: Prediction, scores: ArrayLike, *, multi_label: bool = False) -> Self:
@@ -43,10 +38,10 @@ class Classification(Prediction):
 
     def class_of(self, target: int | str) -> int:
         """The index of a class that is given by its index, its label, or one of the synonyms in its label."""
-        for index, label in enumerate(self.labels):
-            if target in (index, label, *label.split(", ")):
-                return index
-        raise InputError(f"there is no class {target!r} among these {len(self.labels)}")
+        index = class_named(self.labels, target)
+        if index >= len(self.scores):
+            raise InputError(f"there is no class {target!r} among these {len(self.scores)}")
+        return index
 
     def lines(self) -> list[str]:
         present = int((self.scores >= 0.5).sum()) if self.multi_label else 0

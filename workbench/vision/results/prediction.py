@@ -2,13 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from workbench.display import Displayable
 from workbench.tensors.types import Array, describe
 from workbench.vision.placement import Placement
 from workbench.vision.preprocessing import Preprocessing
 from workbench.wording import printable, printable_lines
+
+if TYPE_CHECKING:
+    from workbench.vision.results.boxes import Box
+
+
+class HeatSource(NamedTuple):
+    """`layer` is where Grad-CAM was taken, as `layer=` takes it. `boxes` are those that the heat is about."""
+
+    method: str = "occlusion"
+    layer: str = ""
+    boxes: tuple["Box", ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -21,6 +32,8 @@ class Prediction(Displayable):
         feeds: all the model's inputs, by name.
         head: the name of the head that read the outputs, or "" if none did; `evidence` says why that one.
         notes: what you should know before trusting the result.
+        heat: from `Pipeline.explain` or `Pipeline.occlusion`, H x W float32: how much the result rests on each pixel.
+            `heat_class` is the class that it is about, and `heat_source` says how it was made.
     """
 
     image: Array
@@ -33,6 +46,9 @@ class Prediction(Displayable):
     feeds: Mapping[str, Array] = field(default_factory=dict)
     head: str = ""
     evidence: str = ""
+    heat: Array | None = None
+    heat_class: int | None = None
+    heat_source: HeatSource = HeatSource()  # noqa: RUF009  (a tuple)
 
     @property
     def placement(self) -> Placement:

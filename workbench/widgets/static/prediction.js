@@ -33,25 +33,39 @@ function wipe(view, element) {
   element.onpointerup = (event) => element.hasPointerCapture(event.pointerId) && view.set("focus", follow(event));
 }
 
+/** Whether a heat map shows; and if so, how it is made. */
+function heatControls(view) {
+  const names = "explained method layer colours_graph _methods _has_graph";
+  return rebuild(view, h(".wb-heat"), names, (explained, method, layer, coloured, methods, hasGraph) => {
+    const checkbox = (name, checked, label, title) => {
+      const onchange = ({ target }) => view.set(name, target.checked);
+      return h("label", { title }, h("input", { type: "checkbox", checked, onchange, "aria-label": label }), label);
+    };
+    const where = hasGraph ? " Select a node to take it there." : "";
+    const shown = checkbox("explained", explained, "Heat map", `Click a class or a box for its own map.${where}`);
+    if (!explained) return [shown];
+    const reset = () => view.set("layer", null);
+    return [
+      shown,
+      dropDown("Method", method, methods, (value) => view.set("method", value)),
+      hasGraph && checkbox("colours_graph", coloured, "Colour the graph", "By how much each node matters to the target"),
+      layer != null && method === "gradcam" && h("button", { onclick: reset }, "Default layer"),
+    ];
+  });
+}
+
 export default widget((view) => {
   reportWidth(view, 300);
   const marks = picture(view, "_svg", (key) => view.send("pick", { key }));
   wipe(view, marks);
   marks.onpointerover = (event) => {
-    const key = closest(event, "[data-key]")?.dataset.key;
+    const key = closest(event, "[data-key]:not(.wb-inside)")?.dataset.key;
     for (const mark of all(marks, ".wb-found")) mark.classList.toggle("wb-faded", !!key && mark.dataset.key !== key);
   };
   marks.onpointerleave = marks.onpointerover;
 
-  const explain = h("input", { type: "checkbox", onchange: () => view.set("explained", explain.checked) });
-  view.watch("explained", (on) => (explain.checked = on));
   const controls = {
-    heat: h(
-      "label",
-      { title: "Hide each part of the picture in turn. Click a class to see its map." },
-      explain,
-      "Heat map",
-    ),
+    heat: heatControls(view),
     overlay: slider(view, "opacity", "Opacity"),
     boxes: [
       slider(view, "min_score", "Least score"),
