@@ -19,7 +19,7 @@ import workbench as wb
 from benchmarks.families import FAMILIES
 from workbench.formats.pytorch.calls import results
 
-RESULTS = Path(platformdirs.user_cache_dir("nn-workbench"), "sweep.json")
+RESULTS = Path(platformdirs.user_cache_dir("nn-workbench"), "sweep")
 TOLERANCE = 1e-3  # of the spread of an output's values
 OTHER_BATCH = 3  # which no export is made with
 
@@ -76,16 +76,17 @@ def try_family(build, side):
 
 
 def main(words):
-    RESULTS.parent.mkdir(parents=True, exist_ok=True)
-    kept = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name, entry in FAMILIES.items():
-        if any(word in name for word in words) or not (words or name in kept):
-            kept[name] = try_family(*entry)
-            RESULTS.write_text(json.dumps(kept, indent=1))
-        elif words:
+        path = RESULTS / f"{name}.json"
+        if words and not any(word in name for word in words):
             continue
-        print(f"{name:30} {kept[name]['verdict']:8} {kept[name]['note']}", flush=True)
-    done = [kept[name] for name in FAMILIES if name in kept]
+        if words or not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(try_family(*entry)))
+        result = json.loads(path.read_text())
+        print(f"{name:30} {result['verdict']:8} {result['note']}", flush=True)
+    paths = (RESULTS / f"{name}.json" for name in FAMILIES)
+    done = [json.loads(path.read_text()) for path in paths if path.exists()]
     verdicts = Counter(result["verdict"] for result in done)
     open_batches = sum(result.get("open", False) for result in done)
     print(f"{len(done)} of {len(FAMILIES)} families tried: {dict(verdicts)}; {open_batches} keep the batch open")

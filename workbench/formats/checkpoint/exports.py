@@ -79,7 +79,7 @@ def _preprocessing(file: ModelFile) -> Mapping[str, Any] | None:
 
 
 def _home(file: ModelFile, config_path: Path) -> Path:
-    place = config_path.parent.resolve().parts
+    place = config_path.parent.parts
     if file.from_hub:  # the repository, the commit and any folder, wherever the download cache is
         place = place[max(index for index, part in enumerate(place) if part.startswith("models--")) :]
     weights = file.name if file.name.endswith(".safetensors") else "model.safetensors"

@@ -94,6 +94,8 @@ def _outline(model: onnx.ModelProto) -> list[Any]:
 def _record(module: Any, call: Call, open_axes: dict[str, list[int]]) -> onnx.ModelProto:
     call = call.map(torch.clone)
     is_scripted = isinstance(module, torch.jit.ScriptModule)
+    if not is_scripted and any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        module = torch.jit.trace(module, tuple(call.tensors), check_trace=False)  # the exporter's tracer refuses those
     with TemporaryDirectory() as folder:
         path = str(Path(folder, "model.onnx"))  # it writes a model past 2 GB only to a file
         torch.onnx.export(
