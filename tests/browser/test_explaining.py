@@ -52,6 +52,6 @@ def test_a_click_inside_a_box_maps_the_evidence_for_it(lab):
     place = box_of(photo)
     lab.page.mouse.click(place["x"] + 0.75 * place["width"], place["y"] + 0.75 * place["height"])
     expect(widget).to_contain_text("The places that speak for this class 0.")
-    assert lab.value("[panel.prediction.heat[at, at].item() for at in (50, 150)]") == pytest.approx([0, 1], abs=0.01)
+    assert lab.value("[panel.prediction.heat[at, at].item() for at in (10, 190)]") == pytest.approx([0, 1], abs=0.01)
     widget.get_by_label("Method").select_option("Occlusion")
     expect(widget).to_contain_text("How far the score of this class 0 falls")
