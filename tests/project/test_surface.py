@@ -31,7 +31,7 @@ MEMBERS = {
     "runtime.table:Table": "rows total column to_csv to_pandas",
     "analysis.benchmark.measure:Benchmark": "run_ns min_ns median_ns p90_ns max_ns mean_ns prepare_ns first_ns"
     " arena_bytes peak_bytes outputs profile accuracy to_dict",
-    "analysis.compare.comparison:Comparison": "error outputs layers ranked verdict table advise keep_in_float",
+    "analysis.compare.comparison:Comparison": "error outputs layers first ranked verdict table advise keep_in_float",
     "analysis.compare.advice:Advice": "nodes model error error_before met culprit run_ns quantized_ns float_ns",
     "analysis.evaluation:Evaluation": "figures classes confusion problems notes mistakes disagreements rows to_pandas"
     " load",

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from workbench.analysis.compare.comparison import Comparison, LayerError
+from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.distance import format_error
+from workbench.analysis.compare.findings import LayerError
 from workbench.views.chart import MARGIN, legend, note_scene, ticks
 from workbench.views.scene import Circle, Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import shorten, text_width
@@ -77,9 +78,9 @@ def measured(comparison: Comparison) -> list[str]:
 
 def layer_title(layer: LayerError, width: float) -> Scene:
     inner = width - 2 * MARGIN
-    kind = shorten(layer.op_type, inner / 2, 13, bold=True)
+    kind = shorten(layer.kind, inner / 2, 13, bold=True)
     indent = text_width(kind, 13, bold=True) + 8
-    name = shorten(brief(layer.name), inner - indent, keep_end=True)
+    name = shorten(layer.label, inner - indent, keep_end=True)
     return Scene(width, 30, [Text(MARGIN, 18, kind, size=13, bold=True), Text(MARGIN + indent, 18, name, fill="muted")])
 
 
@@ -88,13 +89,13 @@ def layer_scene(layer: LayerError, width: float) -> Scene:
     inner = width - 2 * MARGIN
     marks: list[Mark] = []
     for at, key in enumerate(("added", "built_up", "effect")):
-        if (error := getattr(layer, key)) is not None:
+        if getattr(layer, key) is not None:
             x = MARGIN + inner * (0, 0.37, 0.62)[at]
             (title, colour) = ERRORS[key]
             title = title if inner > 340 else key.replace("_", " ").capitalize()
             marks += [
                 Rect(x, 6, 3, 34, 1.5, fill=colour),
-                Text(x + 10, 16, format_error(error), size=16, bold=True),
+                Text(x + 10, 16, _figure(layer, key), size=16, bold=True),
                 Text(x + 10, 33, title, size=11, fill="muted"),
             ]
     return column([Scene(width, 44, marks), _histogram(layer, width), note_scene([_cause(layer)], width, lines=2)])
@@ -102,21 +103,23 @@ def layer_scene(layer: LayerError, width: float) -> Scene:
 
 def ranking_scene(comparison: Comparison, width: float, focus: LayerError | None, rows: int) -> Scene:
     """The most harmful layers, each with a bar."""
-    ranked = [layer for layer in comparison.ranked[:rows] if layer.harm]
-    title, colour = ERRORS["effect" if "effect" in measured(comparison) else "added"]
+    is_rounding = comparison.first is None
+    ranked = [layer for layer in comparison.ranked if layer.differs or (is_rounding and layer.harm)][:rows]
+    key = "effect" if "effect" in measured(comparison) else "added"
+    title, colour = ERRORS[key]
     longest = max((layer.harm for layer in ranked if math.isfinite(layer.harm)), default=1)
     bars = width * 0.62
     room = width * 0.38 - MARGIN - 46
-    marks: list[Mark] = [Text(MARGIN, 17, "Worst layers", bold=True)]
+    marks: list[Mark] = [Text(MARGIN, 17, "Most rounding" if is_rounding else "Worst layers", bold=True)]
     marks.append(Text(width - MARGIN, 17, title.lower(), size=11, fill="muted", anchor="end"))
     for at, layer in enumerate(ranked):
         y = 30 + ROW_HEIGHT * at
         middle = y + ROW_HEIGHT / 2
         marks += [Rect(0, y, width, ROW_HEIGHT, fill="accent-soft")] * (layer is focus)
         marks += [
-            Text(MARGIN, middle, shorten(brief(layer.name), bars - MARGIN - 10, keep_end=True)),
+            Text(MARGIN, middle, shorten(layer.label, bars - MARGIN - 10, keep_end=True)),
             Rect(bars, middle - 5, max(room * min(layer.harm / longest, 1), 1), 10, 2, fill=colour, opacity=0.7),
-            Text(width - MARGIN, middle, format_error(layer.harm), anchor="end"),
+            Text(width - MARGIN, middle, _figure(layer, key), anchor="end"),
             _target(layer, 0, y, width, ROW_HEIGHT),
         ]
     return Scene(width, 34 + ROW_HEIGHT * len(ranked), marks)
@@ -175,7 +178,13 @@ def _cause(layer: LayerError) -> str:
         return f"NaNs and infinities: {first:,} in the first model and {second:,} in the second."
     if not layer.added:
         return "This layer adds no error of its own."
+    if not layer.differs:
+        return "This layer differs only by rounding."
+    if layer.cause:
+        return layer.cause
     other = "rounding its input, or its weights" if layer.rounds_input else "its weights or its arithmetic"
+    if layer.limits is None and not layer.rounds_input:
+        return "On the same inputs, this layer's results differ by more than rounding."
     if layer.limits is None:
         return f"The result is not rounded to integers, so the error is from {other}."
     low, high = layer.limits
@@ -184,9 +193,14 @@ def _cause(layer: LayerError) -> str:
     return f"Most of the error is from {source}. The range {low:.3g} to {high:.3g} clips {clipped}."
 
 
+def _figure(layer: LayerError, key: str) -> str:
+    """One of `ERRORS`, with a tilde if it is an estimate."""
+    return "~" * (key == "effect" and layer.is_estimate) + format_error(getattr(layer, key))
+
+
 def _target(layer: LayerError, x: float, y: float, width: float, height: float) -> Rect:
     """What the pointer finds."""
-    errors = {title: getattr(layer, key) for key, (title, _) in ERRORS.items()}
-    lines = [f"{title}: {format_error(error)}" for title, error in errors.items() if error is not None]
-    tip = "\n".join([f"{brief(layer.name)} ({layer.op_type})", *lines])
+    lines = [f"{title}: {_figure(layer, key)}" for key, (title, _) in ERRORS.items() if getattr(layer, key) is not None]
+    titles = dict.fromkeys([f"{layer.label} ({layer.kind})", f"{brief(layer.name)} ({layer.op_type})"])
+    tip = "\n".join([*titles, *lines])
     return Rect(x, y, width, height, fill="accent", opacity=0, key=layer.name, tip=tip, role="wb-target")

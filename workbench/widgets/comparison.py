@@ -7,10 +7,11 @@ import traitlets
 from anywidget import WidgetTrait
 
 from workbench.analysis.compare.advice import Advice
-from workbench.analysis.compare.comparison import Comparison, LayerError
+from workbench.analysis.compare.comparison import Comparison
 from workbench.analysis.compare.distance import format_error
+from workbench.analysis.compare.findings import LayerError
 from workbench.errors import InputError
-from workbench.graph.names import whole_name
+from workbench.graph.modules import Modules
 from workbench.views.chart import MARGIN, note_scene
 from workbench.views.comparison import ERRORS, depth_scene, layer_scene, layer_title, measured, ranking_scene
 from workbench.views.graph.subjects import ModelSubject
@@ -21,15 +22,18 @@ from workbench.widgets.graph import GraphWidget
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.saving import free_file_name, new_file
 from workbench.widgets.sources import script, style
-from workbench.wording import brief
 
 GRAPH_HEIGHT = 320
 WIDEST_SIDE = 400
 RANKED = 6
+DIFFERS = "Differs"
 
 
 class ComparisonWidget(RedrawnWidget):
-    """Starts at the worst layer. `advice` is None until nodes are kept in float; then its `model` is the mended one."""
+    """Starts at the first layer that differs, or at the worst of a quantized model.
+
+    `advice` is None until nodes are kept in float; then its `model` is the mended one.
+    """
 
     _esm = script("comparison.js")
     _css = style("redrawn.css", "copy.css", "saving.css", "comparison.css")
@@ -45,21 +49,23 @@ class ComparisonWidget(RedrawnWidget):
     _saving = traitlets.Dict().tag(sync=True)
 
     def __init__(self, comparison: Comparison, *, selected: str | None = None) -> None:
-        subject = ModelSubject(comparison.a, comparison.shapes)
+        subject = ModelSubject(comparison.model, comparison.shapes)
         titles = {key: f"{ERRORS[key][0]}, %" for key in measured(comparison)}
         for key, title in titles.items():
             subject.add_colour(title, {name: 100 * getattr(x, key) for x in comparison.layers for name in x.nodes})
         subject.colours = [*reversed(titles.values()), "type"]
-        selected = selected and whole_name(selected, subject.written.nodes)
-        subject.check_node(selected)
+        if comparison.first is not None and comparison.first is comparison.suspect and comparison.first.nodes:
+            later = {layer.name: "later" for layer in comparison.layers if layer.differs and layer.nodes}
+            subject.add_colour(DIFFERS, later | {comparison.first.name: "first"})
+            subject.colours.insert(0, subject.colours.pop())
         super().__init__()
         self.comparison = comparison
         self.graph = GraphWidget(subject, colour=subject.colours[0], height=GRAPH_HEIGHT)
         self.graph.has_panel = False
         with self.changing():
-            self.selected = selected or next((layer.name for layer in comparison.ranked), None)
+            self.selected = selected or (comparison.suspect.name if comparison.suspect else None)
         self.observe(self._offer_saving, "advice")
-        traitlets.link((self, "selected"), (self.graph, "selected"))
+        traitlets.link((self, "selected"), (self.graph, "selected"), (self._on_graph, lambda name: name))
 
     def keep_in_float(self, nodes: Iterable[str]) -> None:
         """Build, run and time the second model with just these nodes in float."""
@@ -139,12 +145,20 @@ class ComparisonWidget(RedrawnWidget):
 
     @traitlets.validate("selected")
     def _check_selected(self, proposal: Any) -> Any:
-        name = proposal.value and whole_name(proposal.value, self.graph.subject.written.nodes)
-        self.graph.subject.check_node(name)
-        return name
+        name = proposal.value
+        if name in self.comparison and name not in self.graph.subject.written.nodes:
+            layer = self.comparison[name]
+            is_live_module = name == layer.module and name not in Modules(self.comparison.model.source)
+            if is_live_module or not layer.nodes:
+                return layer.name
+        return self.graph.subject.check_node(name)
+
+    def _on_graph(self, name: str | None) -> str | None:
+        """The preprocessing is a layer, but no node."""
+        return None if name in self.comparison and not self.comparison[name or ""].nodes else name
 
     def _offer_saving(self, _: object) -> None:
-        self._saving = {"name": free_file_name(self.comparison.a.name, "mixed")} if self._kept else {}
+        self._saving = {"name": free_file_name(self.comparison.model.name, "mixed")} if self._kept else {}
 
     @property
     def _side_width(self) -> int:
@@ -164,10 +178,10 @@ class ComparisonWidget(RedrawnWidget):
     def _layer_state(self, layer: LayerError) -> dict[str, Any]:
         return {
             "name": layer.name,
-            "label": brief(layer.name),
-            "type": layer.op_type,
+            "label": layer.label,
+            "type": layer.kind,
             "kept": layer.name in self._kept,
-            "action": self._action_on(layer) if self.comparison.can_advise else None,
+            "action": self._action_on(layer) if self.comparison.can_advise and layer.nodes else None,
         }
 
     def _action_on(self, layer: LayerError) -> str:

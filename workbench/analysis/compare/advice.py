@@ -9,9 +9,10 @@ from statistics import median
 from time import perf_counter_ns
 
 from workbench.analysis.compare.distance import distances, format_error
-from workbench.analysis.compare.layers import A, B, Layer, Side
+from workbench.analysis.compare.layers import Layer
 from workbench.analysis.compare.pairing import Pairing
 from workbench.analysis.compare.splice import splice
+from workbench.analysis.compare.taps import A, B, Side
 from workbench.analysis.progress import Progress, counted
 from workbench.analysis.quantize.assembly import as_model
 from workbench.errors import InputError
@@ -111,15 +112,16 @@ class Adviser:
 
     def prove(self, names: Collection[str], budget: float | None = None, culprit: str | None = None) -> Advice:
         pairing = self._pairing
-        like = self._pairing.sessions[B]
-        model = as_model(self._graph(names), pairing.models[B].source)
-        feeds = [pairing.named(B, feed) for feed in pairing.feeds]
-        with model.compile(backends=like.backends, threads=like.threads) as session:
+        exact = pairing.compiled(A)
+        rounded = pairing.compiled(B)
+        model = as_model(self._graph(names), rounded.model.source)
+        feeds = [rounded.named(feed[B]) for feed in pairing.feeds]
+        with model.compile(**rounded.session.options) as session:
             error = max(distances(pairing.expected, (pairing.real(B, list(session.run(feed))) for feed in feeds)))
             times = _times(
-                [(session, feeds[0]), (like, feeds[0]), (pairing.sessions[A], pairing.named(A, pairing.feeds[0]))]
+                [(session, feeds[0]), (rounded.session, feeds[0]), (exact.session, exact.named(pairing.feeds[0][A]))]
             )
-        in_order = dict.fromkeys(layer.origin[0] for layer in pairing.alignment.layers if _is_among(layer, names))
+        in_order = dict.fromkeys(layer.origin()[0] for layer in pairing.alignment.layers if _is_among(layer, names))
         return Advice(tuple(in_order), model, error, self._error(()), *times, budget, culprit, len(self._errors) - 1)
 
     def _graph(self, names: Collection[str]) -> Graph:
@@ -132,15 +134,15 @@ class Adviser:
         pairing = self._pairing
         key = frozenset(names)
         if key not in self._errors:
-            run = Part(pairing.sessions[B], self._graph(key))
-            actual = (pairing.real(B, run([*second.values()])) for _, second in pairing.feeds)
+            run = Part(pairing.compiled(B).session, self._graph(key))
+            actual = (pairing.real(B, run(pairing.in_order(B, feed))) for feed in pairing.feeds)
             self._errors[key] = max(distances(pairing.expected, actual))
             self._latest = run  # its packed weights live on, for the next trial to share
         return self._errors[key]
 
 
 def _is_among(layer: Layer, names: Collection[str]) -> bool:
-    return any(name in names for name in layer.origin[:1])
+    return any(name in names for name in layer.origin()[:1])
 
 
 def _times(runs: Sequence[tuple[Session, Mapping[str, Array]]]) -> tuple[float, float, float]:

@@ -21,6 +21,12 @@ class Distance:
     noise: float = 0
     signal: float = 0
 
+    @classmethod
+    def between(cls, expected: Array, actual: Array) -> "Distance":
+        distance = cls()
+        distance.add(expected, actual)
+        return distance
+
     def add(self, expected: Array, actual: Array) -> None:
         if expected.shape != actual.shape:
             self.noise = math.inf
@@ -38,6 +44,9 @@ class Distance:
                 noise = np.square(y[finite] - x[finite]).sum() if agree else np.inf
                 signal = np.square(x[finite]).sum()
             self.noise, self.signal = self.noise + float(noise), self.signal + float(signal)
+
+    def __add__(self, other: "Distance") -> "Distance":
+        return Distance(self.noise + other.noise, self.signal + other.signal)
 
     def __float__(self) -> float:
         return math.sqrt(self.noise / self.signal) if self.signal else math.inf if self.noise else 0.0

@@ -1,139 +1,138 @@
-"""Two sessions and the inputs that they are compared on: what is measured by running layers of either."""
+"""Decide which tensors of two networks stand for each other, and measure the layers between them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from workbench.analysis.compare.distance import Distance, distances
-from workbench.analysis.compare.layers import A, B, Layer, Side, align
-from workbench.analysis.compare.splice import splice
-from workbench.analysis.histogram import Histogram
+from workbench.analysis.compare.false_pairs import doubtful_pairs, false_pairs
+from workbench.analysis.compare.inputs import Setup
+from workbench.analysis.compare.layers import Alignment, Layer, align
+from workbench.analysis.compare.matching import candidates_of, match
+from workbench.analysis.compare.names import follows_structure, namesakes
+from workbench.analysis.compare.networks import Compiled, Network
+from workbench.analysis.compare.replay import Feed, Replay
+from workbench.analysis.compare.taps import A, B, Side, Taps
 from workbench.analysis.progress import Progress, counted
-from workbench.errors import InputError
-from workbench.model import Model
-from workbench.runtime.feeds import arrays_of
-from workbench.runtime.part import Part
-from workbench.runtime.session import Session
+from workbench.graph.graph import Value
 from workbench.tensors.types import Array
 
-Held = dict[Layer, Array]  # the tensors of one model for one input that later layers still need
-
-
-@dataclass
-class Tally:
-    """What is kept of a layer's tensors. `rounding` is the cost of storing the first's result as the second does."""
-
-    added: Distance = field(default_factory=Distance)
-    built_up: Distance = field(default_factory=Distance)
-    rounding: Distance = field(default_factory=Distance)
-    effect: float | None = None
-    values: tuple[Histogram, Histogram] = (Histogram(), Histogram())
-    clipped: int = 0
+_CORRECTIONS = 3
+Pairs = Sequence[tuple[str, Taps]]
 
 
 class Pairing:
-    """`feeds` holds each input as either model takes it, and `expected` the first model's outputs for it."""
+    """`replay` has the layers and their tallies. `expected` has the first network's outputs for each of `feeds`.
 
-    def __init__(self, a: Model | Session, b: Model | Session, x: Any) -> None:
-        for each in (a, b):
-            if not isinstance(each, Model | Session):
-                raise InputError(f"wb.compare needs two models or sessions, not a {type(each).__name__}; see wb.load")
-        self.models = [each if isinstance(each, Model) else Model(each.source) for each in (a, b)]
-        self.sessions = [each.compile() if isinstance(each, Model) else each for each in (a, b)]
-        names = self.sessions[A].graph.output_names, self.sessions[B].graph.output_names
-        self.alignment = align(self.models[A], self.models[B], names)
-        for layer in (*self.alignment.inputs, *self.alignment.outputs.values()):
-            if any(tap.value.dtype.hasobject for tap in layer.taps):
-                raise InputError(f"{layer.tensor!r} is not a tensor of numbers, so the models cannot be compared")
-        several = isinstance(x, Iterator) or (isinstance(x, list | tuple) and all(map(_is_feed, x)))
-        self.feeds = [self._both(arrays_of(each, self.models[A].graph.inputs)) for each in (x if several else [x])]
-        if not self.feeds:
-            raise InputError("there are no inputs to compare the models on")
-        self.expected = [self.real(A, self._run(A, feed)) for feed in self.feeds]
+    `shown` is the side whose nodes name the layers: the first, unless that is a live module.
+    """
+
+    def __init__(self, setup: Setup, progress: Progress) -> None:
+        self.networks = setup.networks
+        self.feeds = setup.feeds
+        self.shown: Side = A if isinstance(self.networks[A], Compiled) else B
+        self._shapes: dict[Value, tuple[int, ...]] = {}
+        inputs = [replace(layer, apart=self._has_two_sizes(layer)) for layer in setup.inputs]
+        self._resized = {layer.tensor for layer in inputs if layer.apart}
+        self._progress = progress
+        self.replay = self._settled(inputs, self._inner_pairs(inputs), may_part_inputs=bool(setup.pipelines))
+        self.alignment = self.replay.alignment
+        for feed in counted(self.feeds[1:], "Comparing more inputs", progress if self.feeds[1:] else False):
+            self.replay.measure(feed)
+        self.expected = [self.outputs(A, feed) for feed in self.feeds]
 
     def output_errors(self) -> dict[str, float]:
-        """From whole runs of both sessions."""
-        actual = (self.real(B, self._run(B, feed)) for feed in self.feeds)
-        return dict(zip(self.alignment.outputs, distances(self.expected, actual), strict=True))
+        """From whole runs of both networks."""
+        actual = (self.outputs(B, feed) for feed in self.feeds)
+        return dict(zip(self.alignment.names[self.shown], distances(self.expected, actual), strict=True))
 
-    def named(self, side: Side, feed: Sequence[Held]) -> dict[str, Array]:
-        return {layer.taps[side].value.name: array for layer, array in feed[side].items()}
+    def compiled(self, side: Side) -> Compiled:
+        network = self.networks[side]
+        assert isinstance(network, Compiled)
+        return network
 
     def real(self, side: Side, outputs: Sequence[Array]) -> list[Array]:
-        return [layer.taps[side].real(y) for layer, y in zip(self.alignment.outputs.values(), outputs, strict=True)]
+        return _real(self.alignment, side, outputs)
 
-    def walk(self, effects: bool, progress: Progress) -> Iterator[tuple[Layer, Tally]]:
-        """Run both models a layer at a time, letting each tensor go when its last reader has run."""
-        layers = self.alignment.layers
-        outputs = set(self.alignment.outputs.values())
-        last_read = {earlier: at for at, layer in enumerate(layers) for earlier in layer.reads}
-        held = [(dict(first), dict(second)) for first, second in self.feeds]
-        for at, layer in enumerate(counted(layers, "Comparing", progress)):
-            tally, alone = self._step(layer, held)
-            for tensors in (each for both in held for each in both):
-                for old in [old for old in tensors if last_read.get(old, -1) <= at and old not in outputs]:
-                    del tensors[old]
-            if effects:
-                tally.effect = self._effect(at, [first for first, _ in held], alone) if tally.added.noise else 0.0
-            yield layer, tally
+    def outputs(self, side: Side, feed: Feed) -> list[Array]:
+        """The real numbers from a whole run."""
+        return self.real(side, _outputs(self.networks, self.alignment, side, feed))
 
-    def _step(self, layer: Layer, held: Sequence[tuple[Held, Held]]) -> tuple[Tally, list[Array]]:
-        """Adds the layer's tensors to `held`. Also gives what the second model's layer makes of the first's tensors."""
+    def in_order(self, side: Side, feed: Feed) -> list[Array]:
+        """One side's input arrays, in the order of the alignment's."""
+        given = dict(zip(self.networks[side].graph.inputs, feed[side], strict=True))
+        return [given[layer.taps[side].value] for layer in self.alignment.inputs]
 
-        def part(reads: Side, side: Side) -> Part:
-            graph = splice(layer.reads, reads, {layer: side}, {layer.tensor: layer}, side, exact=True)
-            return Part(self.sessions[side], graph)
+    def is_made_up_for(self, layer: Layer) -> bool:
+        """Whether the networks themselves undo the difference between their inputs."""
+        return layer.apart and layer.tensor not in self._resized
 
-        parts = (part(A, A), part(B, B), part(A, B))
-        (ours, theirs) = layer.taps
-        tally = Tally()
-        alone = []
-        for first, second in held:
-            stored = [
-                run([side[x] for x in layer.reads])[0] for run, side in zip(parts, (first, second, first), strict=True)
-            ]
-            first[layer], second[layer] = stored[:2]
-            expected = ours.real(stored[0])
-            actual = theirs.real(stored[1])
-            local = theirs.real(stored[2])
-            rounded = expected if ours.form == theirs.form else theirs.real(theirs.stored(expected))
-            tally.built_up.add(expected, actual)
-            tally.added.add(rounded if layer.inherits_rounding else expected, local)
-            tally.rounding.add(expected, rounded)
-            tally.values = tally.values[A] + Histogram.of(expected), tally.values[B] + Histogram.of(actual)
-            if theirs.quant and theirs.limits:
-                (low, high) = theirs.limits
-                slack = max(theirs.quant.scale) / 2
-                tally.clipped += int(np.count_nonzero((expected < low - slack) | (expected > high + slack)))
-            alone.append(stored[2] if ours.form == theirs.form else ours.stored(local))
-        return tally, alone
+    def _settled(self, inputs: Sequence[Layer], inner: Pairs, may_part_inputs: bool) -> Replay:
+        """Measure the first input, and again without any pairs that this shows to be false."""
+        replay = self._tried(inputs, inner)
+        for _ in range(_CORRECTIONS):
+            if not (false := false_pairs(replay, may_part_inputs)):
+                break
+            inner = _without(inner, false)
+            inputs = [replace(layer, apart=True) if layer in false else layer for layer in inputs]
+            replay = self._tried(inputs, inner)
+        if not (doubtful := doubtful_pairs(replay)):
+            return replay
+        merged = self._tried(inputs, _without(inner, doubtful))
+        differing = {node for layer, tally in merged.tallies.items() if tally.blame for node in layer.nodes[A]}
+        false = {layer for layer in doubtful if layer.taps[A].value.producer not in differing}
+        if false == doubtful:
+            return merged
+        return self._tried(inputs, _without(inner, false)) if false else replay
 
-    def _effect(self, at: int, held: Sequence[Held], alone: Sequence[Array]) -> float:
-        """Finish the first model's run twice: from this layer's own result, and from the second model's."""
-        layer = self.alignment.layers[at]
-        later = self.alignment.layers[at + 1 :]
-        if any(layer in first and first[layer].shape != y.shape for first, y in zip(held, alone, strict=True)):
-            return np.inf
-        finish = Part(self.sessions[A], splice(held[0], A, dict.fromkeys(later, A), self.alignment.outputs, A))
-        expected = (self.real(A, finish([*first.values()])) for first in held)
-        changed = ({**first, layer: y} if layer in first else first for first, y in zip(held, alone, strict=True))
-        return max(distances(expected, (self.real(A, finish([*each.values()])) for each in changed)))
+    def _tried(self, inputs: Sequence[Layer], inner: Pairs) -> Replay:
+        replay = Replay(self.networks, align(self.networks, inputs, inner), self._shapes)
+        replay.measure(self.feeds[0], self._progress)
+        return replay
 
-    def _both(self, arrays: Sequence[Array]) -> tuple[Held, Held]:
-        first = dict(zip(self.alignment.inputs, arrays, strict=True))
-        second = {
-            x: array if x.taps[A].form == x.taps[B].form else x.taps[B].stored(x.taps[A].real(array))
-            for x, array in first.items()
-        }
-        return first, second
+    def _has_two_sizes(self, layer: Layer) -> bool:
+        """Two pipelines may bring a picture to different sizes."""
 
-    def _run(self, side: Side, feed: Sequence[Held]) -> list[Array]:
-        """The outputs, in the order of the alignment's."""
-        outputs = self.sessions[side].run(self.named(side, feed))
-        return [outputs[name] for name in self.alignment.names[side]]
+        def shape(side: Side, feed: Feed) -> tuple[int, ...]:
+            tap = layer.taps[side]
+            return tap.real(feed[side][self.networks[side].graph.inputs.index(tap.value)]).shape
+
+        return any(shape(A, feed) != shape(B, feed) for feed in self.feeds)
+
+    def _inner_pairs(self, inputs: Sequence[Layer]) -> Pairs:
+        """Names settle it for one model in two sessions, and for a quantized form whose structure bears them out."""
+        networks = self.networks
+        sources = [network.model.source for network in networks if isinstance(network, Compiled)]
+        named = list(namesakes(networks)) if len(sources) == 2 else []
+        if named and not self._resized:
+            is_quantized = any(network.is_quantized for network in networks)
+            if sources[A] is sources[B] or (is_quantized and follows_structure(align(networks, inputs, named))):
+                return named
+        may_turn = any(info.layout == "NHWC" for network in networks for info in network.inputs)
+        candidates = [candidates_of(networks[side], self.feeds[0][side], may_turn) for side in (A, B)]
+        self._shapes = {each.tap.value: each.plain.shape for side in (A, B) for each in candidates[side]}
+        names = {value: name for name, value in reversed(list(networks[self.shown].tensors.items()))}
+        names |= {taps[self.shown].value: name for name, taps in named}
+        pairs = match([network.graph for network in networks], candidates, (taps for _, taps in named))
+        return [(names.get(taps[self.shown].value, ""), taps) for taps in pairs]
 
 
-def _is_feed(item: object) -> bool:
-    return isinstance(item, np.ndarray | Mapping)
+def output_distances(setup: Setup) -> Iterator[list[Distance]]:
+    """For each input, of each output. No layer is looked at."""
+    alignment = align(setup.networks, setup.inputs, ())
+    for feed in setup.feeds:
+        first, second = (_real(alignment, side, _outputs(setup.networks, alignment, side, feed)) for side in (A, B))
+        yield [Distance.between(x, y) for x, y in zip(first, second, strict=True)]
+
+
+def _outputs(networks: Sequence[Network], alignment: Alignment, side: Side, feed: Feed) -> list[Array]:
+    outputs = networks[side].run(feed[side])
+    return [outputs[name] for name in alignment.names[side]]
+
+
+def _real(alignment: Alignment, side: Side, outputs: Sequence[Array]) -> list[Array]:
+    return [layer.taps[side].real(y) for layer, y in zip(alignment.outputs.values(), outputs, strict=True)]
+
+
+def _without(pairs: Pairs, layers: Collection[Layer]) -> Pairs:
+    dropped = {layer.taps[A].value for layer in layers}
+    return [(name, taps) for name, taps in pairs if taps[A].value not in dropped]

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from workbench import ops
-from workbench.analysis.compare.layers import A, B, Layer, Side
+from workbench.analysis.compare.layers import Layer
+from workbench.analysis.compare.taps import Side, other_than
 from workbench.analysis.quantize.assembly import CHANNELS_FIRST
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Value, needed
@@ -24,9 +25,10 @@ def splice(
 
     A tensor that passes from one model to the other is rounded, turned or widened to suit. With `exact`, a layer that
     expects integers reads the unrounded numbers instead: the rounding is the fault of the layer before.
+    An input that is `apart` is always given as the side of the results has it.
     """
     b = _Splicer(exact)
-    inputs = tuple(b.take(layer, given_side) for layer in given)
+    inputs = tuple(b.take(layer, result_side if layer.apart else given_side) for layer in given)
     for layer, side in sides.items():
         b.copy(layer, side)
     outputs = tuple(b.tensor(layer, result_side) for layer in results.values())
@@ -64,7 +66,7 @@ class _Splicer(GraphBuilder):
     def tensor(self, layer: Layer, side: Side) -> Value:
         """A layer's tensor, in the form in which this side's model holds it."""
         wanted = layer.taps[side]
-        other = B if side == A else A
+        other = other_than(side)
         if wanted.value.constant is not None:
             return wanted.value
         if wanted.value not in self._copies[side]:
@@ -75,8 +77,8 @@ class _Splicer(GraphBuilder):
 
     def _converted(self, layer: Layer, x: Value, side: Side) -> Value:
         wanted = layer.taps[side]
-        held = layer.taps[B if side == A else A]
-        owner = next(iter(layer.origin), layer.tensor)
+        held = layer.taps[other_than(side)]
+        owner = next(iter(layer.origin()), layer.tensor)
         if held.quant is not None:
             self.origin = (f"{owner}/dequantize",)
             x = self.add(ops.Dequantize(held.quant), x)

@@ -1,0 +1,36 @@
+"""Sessions of other runtimes, as either side of a comparison."""
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.compare.test_pairing import X, cnn, in_the_middle
+from tests.quantization.networks import damaged, error, network, pictures
+
+
+@pytest.mark.parametrize(
+    "runtimes", [("workbench", "onnxruntime"), ("onnxruntime", "workbench"), ("onnxruntime", "openvino")]
+)
+def test_runtimes_agree_on_one_model_and_a_change_is_named(runtimes):
+    def compared(first, second):
+        return wb.compare(first.compile(runtime=runtimes[0]), second.compile(runtime=runtimes[1]), X)
+
+    model = cnn()
+    same = compared(model, model)
+    assert same.first is None and len(same.layers) == 10 and 0 < same.error < 1e-5
+    changed = compared(model, cnn("other/", fold=True, change=in_the_middle(epsilon=0.1)))
+    assert [layer.name for layer in changed.layers if layer.differs] == ["norm1"]
+    assert changed.first.effect == pytest.approx(changed.error, rel=0.02)
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_advice_is_measured_in_the_second_sessions_runtime(runtime):
+    model, inputs = network(), pictures(2)
+    int8 = wb.quantize(model, pictures(8), method="mse", weight_bits=7)
+    comparison = wb.compare(model, damaged(int8, ["depthwise/weights"], 1.5).compile(runtime=runtime), inputs)
+    assert comparison.ranked[0].name == "depthwise" and runtime in comparison.title
+    advice = comparison.advise(comparison.error / 2)
+    assert (advice.nodes, advice.met) == (("depthwise",), True)
+    theirs, truth = advice.model.compile(runtime=runtime), model.compile()
+    actual, expected = (np.concatenate([each.run(x)[0] for x in inputs]) for each in (theirs, truth))
+    assert advice.error == pytest.approx(error(actual, expected), rel=1e-6)
