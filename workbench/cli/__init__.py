@@ -11,6 +11,7 @@ import typer
 
 from workbench.cli import mindspore
 from workbench.cli.bench import bench
+from workbench.cli.check import check
 from workbench.cli.convert import convert
 from workbench.cli.evaluate import evaluate
 from workbench.cli.info import info
@@ -35,6 +36,7 @@ app.command()(bench)
 app.command()(convert)
 app.command()(quantize)
 app.command()(evaluate)
+app.command()(check)
 
 
 def _print_version(wanted: bool) -> None:

@@ -20,6 +20,19 @@ if TYPE_CHECKING:
 MOST_PROBLEMS = 20
 MOST_MISTAKES = 5
 
+Numbering = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOW",
+        help="How the data numbers its classes: from-0, from-1, no-background, alphabetical, as-listed or "
+        "cityscapes. Or pairs such as 11=void,tv=monitor.",
+    ),
+]
+Orientation = Annotated[
+    str | None,
+    typer.Option(metavar="HOW", help="Where EXIF turns an image: was the truth drawn upright, or as stored?"),
+]
+
 
 @takes_pipeline_options
 def evaluate(
@@ -46,18 +59,8 @@ def evaluate(
         str | None, typer.Option(metavar="MODEL", help="A second model, with the same options: see where they differ.")
     ] = None,
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Set the data's labels aside.")] = False,
-    numbering: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOW",
-            help="How the data numbers its classes: from-0, from-1, no-background, alphabetical, as-listed or "
-            "cityscapes. Or pairs such as 11=void,tv=monitor.",
-        ),
-    ] = None,
-    orientation: Annotated[
-        str | None,
-        typer.Option(metavar="HOW", help="Where EXIF turns an image: was the truth drawn upright, or as stored?"),
-    ] = None,
+    numbering: Numbering = None,
+    orientation: Orientation = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON, and nothing else.")] = False,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers see the same files.")
@@ -76,7 +79,7 @@ def evaluate(
     models = [load_model(name, weights), *([load_model(against)] if against else [])]
     pipelines = [Pipeline(model, **options) for model in models]
     with _connected(scheduler) as client:
-        settled: dict[str, Any] = {"numbering": _numbering(numbering), "orientation": orientation}
+        settled: dict[str, Any] = {"numbering": parse_numbering(numbering), "orientation": orientation}
         known: Any = False if unlabelled else truth
         result = evaluation.evaluate(pipelines, data, known, output=output, client=client, **settled)
     if as_json:
@@ -95,7 +98,7 @@ def evaluate(
         complain("note", "figures need labels or a second model (--against); --output FILE.csv keeps the predictions")
 
 
-def _numbering(text: str | None) -> str | dict[str, int | str | None] | None:
+def parse_numbering(text: str | None) -> str | dict[str, int | str | None] | None:
     if text is None or "=" not in text:
         return text
     classes: dict[str, int | str | None] = {}

@@ -62,7 +62,7 @@ def depth_scene(comparison: Comparison, width: float, focus: LayerError | None, 
         marks.append(Text(xs[int(number) - 1], floor + 13, f"{number:.0f}", size=11, fill="muted", anchor="middle"))
     marks.append(Text(LEFT - 7, floor + 13, "layer", size=11, fill="muted", anchor="end"))
     for layer, x in zip(layers, xs, strict=True):
-        if layer is focus:
+        if focus is not None and layer is focus:
             room = max(pitch, 5)
             marks.append(Rect(x - room / 2, 6, room, CURVE_HEIGHT + 6, 3, stroke="accent", stroke_width=1.5))
         marks.append(_target(layer, x - pitch / 2, 10, pitch, CURVE_HEIGHT))

@@ -69,10 +69,11 @@ def _other_activation(layer: Layer) -> Blame | None:
     if kinds[A] == kinds[B] or max(map(len, kinds)) > 1:
         return None
     nodes = next(iter(found[A]), None), next(iter(found[B]), None)
-    if nodes[A] and nodes[B]:
+    ours, theirs = nodes
+    if ours and theirs:
         is_spelt_out = any(kind_of(node) == "mul" for each in layer.nodes for node in each)
-        return Blame(nodes, "" if is_spelt_out else _versus("activation", nodes[A].op.name, nodes[B].op.name))
-    side: Side = A if nodes[A] else B
+        return Blame(nodes, "" if is_spelt_out else _versus("activation", ours.op.name, theirs.op.name))
+    side: Side = A if ours else B
     others = [node for node in layer.nodes[other_than(side)] if lightness(node) == 1]
     if any(kind_of(node) not in ("add", "batchnorm") for node in others):
         return None

@@ -68,7 +68,7 @@ def _shared_out(
     groups: Sequence[Group], measured: Mapping[Group, float], added: Mapping[Layer, float]
 ) -> dict[Layer, Effect]:
     """Independent errors add up by their squares."""
-    found = {}
+    found: dict[Layer, Effect] = {}
     for group in groups:
         tried = {layer: measured[layer,] for layer in group if (layer,) in measured}
         found |= {layer: Effect(size) for layer, size in tried.items()}

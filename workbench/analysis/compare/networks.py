@@ -86,9 +86,9 @@ class Compiled(Network):
         self.outputs = [self._info(name) for name in self.graph.output_names]
         self.is_quantized = any(isinstance(node.op, ops.Quantize) for node in self.graph.nodes)
         self.is_replayable = self.session.runtime == OURS
-        results = {y.dtype for node in self.graph.nodes for y in node.outputs}
+        made = {y.dtype for node in self.graph.nodes for y in node.outputs}
         weights = {tensor.type.dtype for tensor in self.model.source.tensors.values() if tensor.data is not None}
-        self.computes_in = {dtype.name for dtype in results if is_float(dtype)}
+        self.computes_in = {dtype.name for dtype in made if is_float(dtype)}
         self.stores_in = {self.session.precision, *(dtype.name for dtype in weights if is_float(dtype))}
         self.source_nodes = {node.name: node for node in self.model.source.nodes}
 

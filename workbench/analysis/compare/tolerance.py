@@ -71,4 +71,4 @@ def _noise(run: Callable[[Sequence[Array]], Array], inputs: Sequence[Array]) -> 
 
 
 def _spacing(dtype: str) -> float:
-    return float(ml_dtypes.finfo(np.dtype(dtype)).eps)
+    return float(ml_dtypes.finfo(np.dtype(dtype)).eps)  # type: ignore[no-untyped-call]
