@@ -84,6 +84,11 @@ def test_a_planted_change_is_named_and_nothing_else_is(prefix, fold, changes, cu
     assert repr(culprit) in comparison.verdict() and words in comparison.verdict()
 
 
+def test_a_diff_without_names_is_not_misled_by_them():
+    (difference,) = wb.diff(cnn(), cnn(change=in_the_middle(act="Tanh")), names=False).differences
+    assert (difference.kind, difference.a_nodes) == ("operator", ("relu1",))
+
+
 def test_a_fresh_batch_norm_is_told_from_its_convolution():
     """Its means are zero and its variances one, so either change only scales the result."""
     for changes, culprit in [({"epsilon": 1e-3}, "norm1"), ({"weights": lambda w: w * 0.9}, "conv1")]:

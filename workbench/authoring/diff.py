@@ -86,6 +86,7 @@ class _Side:
     def __init__(self, model: Model, names: bool) -> None:
         # Formats put the transposes of a channels-last model in different places, but its names hang on them.
         self.graph = model.graph if names else cancel_transposes(model.graph)
+        self.names = names
         self.op_types = {node.name: node.op_type for node in model.source.nodes}
         self.inputs = dict(zip(model.source.inputs, self.graph.inputs, strict=True))
         self.outputs = dict(zip(self.graph.output_names, self.graph.outputs, strict=True))
@@ -110,7 +111,8 @@ class _Side:
         constants = [data for x in node.inputs if (data := x.data) is not None]
         samples = tuple((data.shape, data.flat[:: data.size // 8 + 1].tobytes()) for data in constants)
         shapes = tuple(y.shape for y in node.outputs)
-        return Traits(node.op.name, repr(_attributes(node)), shapes, samples, self.chosen(node.origin[0]))
+        name = self.chosen(node.origin[0]) if self.names else ""  # an exporter's numbers shift, and would mislead
+        return Traits(node.op.name, repr(_attributes(node)), shapes, samples, name)
 
 
 class _Comparison:
