@@ -238,7 +238,7 @@ class Placer:
 def _varying(network: SourceGraph) -> dict[SourceNode, None]:
     """In order, the nodes whose results depend on the inputs' values. The rest can be computed ahead of time."""
     tensors = set(network.inputs)
-    nodes = {}
+    nodes: dict[SourceNode, None] = {}
     for node in network.nodes:
         if node.op_type != "Shape" and not tensors.isdisjoint(node.inputs):
             nodes[node] = None

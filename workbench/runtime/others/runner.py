@@ -30,7 +30,7 @@ from workbench.runtime.runner import Runner, check_runs
 from workbench.tensors.types import Array, Shape
 
 ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (OnnxRuntime, OpenVino)}
-_KEPT_SIZES = 2  # where each size of input has a compiled model, with its own copy of the weights
+_KEPT_COPIES = 2  # of plans that each have a compiled model, with its own copy of the weights
 
 
 class CompiledGraph:
@@ -138,8 +138,9 @@ class OtherRunner(Runner):
         engine = ENGINES[runtime](threads, options)
         super().__init__(OtherPlanner(source, lowered, engine), graph, Options(), threads, load_ns)
         self._runtime = runtime
+        self.gradient_plans = RecentPlans(_KEPT_COPIES)
         if engine.fixes_sizes:
-            self._plans = RecentPlans(_KEPT_SIZES)
+            self._plans = RecentPlans(_KEPT_COPIES)
 
     def run_plan(self, plan: Plan, arrays: Sequence[Array]) -> list[Array]:
         return _compiled(plan)(arrays)
