@@ -47,8 +47,9 @@ def prepare(pipelines: list[Pipeline], threads: int) -> list[Pipeline]:
     """A worker's own copies, compiled."""
     own = [copy.copy(pipeline) for pipeline in pipelines]
     for pipeline in own:
-        share = min(threads, pipeline.threads or threads)
-        pipeline.session = pipeline.model.compile(**compile_options(pipeline) | {"threads": share})
+        options = compile_options(pipeline)
+        options["threads"] = min(threads, pipeline.threads or threads)
+        pipeline.session = pipeline.model.compile(**options)
     return own
 
 
