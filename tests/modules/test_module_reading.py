@@ -105,6 +105,13 @@ def test_a_module_with_no_single_result_is_refused_with_what_to_ask_for(path, wo
         recorded.network(2).compile(backends=["reference"]).trace(recorded.X, path)
 
 
+def test_a_callback_takes_a_modules_result():
+    lines = []
+    session = recorded.network(2).compile(backends=["reference"])
+    session.run(recorded.X, after=wb.print_tensors("blocks.0", "*.1.conv", write=lines.append))
+    assert [line.split()[3] for line in lines] == ["'relu_0'", "'conv_1'"]
+
+
 def test_modules_survive_saving_and_pickling(tmp_path):
     model = recorded.network(2)
     model.save(tmp_path / "net.onnx")

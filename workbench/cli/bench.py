@@ -132,6 +132,7 @@ def _expected(given: Sequence[str], model: "Model") -> "Expected":
 
 def _callbacks(model: "Model", only: Sequence[str], show: bool, dump: Path | None, as_json: bool) -> list["Callback"]:
     from workbench.analysis.inspect.callbacks import dump_tensors, matcher, print_tensors
+    from workbench.graph.modules import Modules
     from workbench.runtime.feeds import check_names
 
     if show and as_json:
@@ -139,5 +140,6 @@ def _callbacks(model: "Model", only: Sequence[str], show: bool, dump: Path | Non
     if only and not show and dump is None:
         raise InputError("--only chooses what --print and --dump take; add one of those")
     names = [each for node in model.source.nodes for each in (node.name, *node.outputs)]
+    names += Modules(model.source).types
     check_names([each for each in only if not any(map(matcher([each]), names))], names, "node or result")
     return [print_tensors(*only, write=say)] * show + ([] if dump is None else [dump_tensors(dump, *only)])

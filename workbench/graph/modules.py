@@ -106,8 +106,8 @@ class Modules:
     @cached_property
     def _readers(self) -> dict[str, set[int]]:
         """The places of the nodes that read each tensor. One that only measures it counts if no other reads it."""
-        readers = defaultdict(set)
-        measurers = defaultdict(set)
+        readers = defaultdict[str, set[int]](set)
+        measurers = defaultdict[str, set[int]](set)
         for place, node in enumerate(self._source.nodes):
             for name in filter(None, node.inputs):
                 (measurers if node.op_type.lower() in _MEASURES else readers)[name].add(place)

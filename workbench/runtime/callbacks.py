@@ -1,5 +1,6 @@
 """Running a model one source node at a time, with a call to the user before and after each."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 from workbench.backends.base import Segment
 from workbench.backends.memory import ARENA_SLOT
 from workbench.graph.graph import Graph
+from workbench.graph.modules import Modules
 from workbench.runtime.execute import Execution
 from workbench.runtime.turns import Turns
 from workbench.tensors.types import Array
@@ -18,13 +20,15 @@ from workbench.tensors.types import Array
 class NodeCall:
     """A source node, with its tensors by name in the author's layout. `outputs` is empty before it has run.
 
-    The arrays are read-only, and are good only until the callback returns: copy any that you keep.
+    The arrays are read-only, and are good only until the callback returns: copy any that you keep. `result_of` has
+    the paths of the modules whose result the node makes.
     """
 
     name: str
     op_type: str
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
+    result_of: Sequence[str] = ()
 
 
 Callback: TypeAlias = Callable[[NodeCall], object]
@@ -67,15 +71,22 @@ def run_with_callbacks(
                 found[name] = data
         return {name: _read_only(array) for name, array in found.items()}
 
+    modules = Modules(plan.source)
+    paths = defaultdict(list)
+    for path in modules.types:
+        for name in modules.results(path):
+            paths[name].append(path)
+
     execution.begin()
     for node in plan.source.nodes:
         if plan.fates[node.name] != "dead":
             inputs = tensors(node.inputs)
+            result_of = tuple(path for name in node.outputs for path in paths[name])
             if before is not None:
-                before(NodeCall(node.name, node.op_type, inputs, {}))
+                before(NodeCall(node.name, node.op_type, inputs, {}, result_of))
             outputs = tensors(node.outputs)
             if after is not None:
-                after(NodeCall(node.name, node.op_type, inputs, outputs))
+                after(NodeCall(node.name, node.op_type, inputs, outputs, result_of))
     turns.take(execution.advance, steps[done:])
     execution.end()
 

@@ -1,6 +1,6 @@
 """Ready-made callbacks for `session.run`. As `after=` they see each node's outputs, and as `before=` its inputs.
 
-Each takes the names of tensors or of nodes, in which `*` stands for any text. With none, it takes everything.
+Each takes the names of tensors, nodes or modules, in which `*` stands for any text. With none, it takes everything.
 """
 
 import re
@@ -26,7 +26,8 @@ def print_tensors(*names: str, values: int = 8, write: Callable[[str], object] =
 
         session.run(x, after=wb.print_tensors("backbone/*"))
 
-    `names` are of tensors or nodes, where `*` is any text; with none, it takes all. As `before=` it sees the inputs.
+    `names` are of tensors, nodes or modules, where `*` is any text; with none, it takes all. As `before=` it sees the
+    inputs.
     """
     matches = matcher(names)
 
@@ -83,7 +84,8 @@ def make_folder(path: FilePath) -> Path:
 def _chosen(node: NodeCall, matches: Callable[[str], object]) -> dict[str, Array]:
     """Sequences and maps are left out."""
     tensors = (node.outputs or node.inputs).items()
-    return {name: x for name, x in tensors if isinstance(x, np.ndarray) and (matches(node.name) or matches(name))}
+    takes_all = matches(node.name) or (node.outputs and any(map(matches, node.result_of)))
+    return {name: x for name, x in tensors if isinstance(x, np.ndarray) and (takes_all or matches(name))}
 
 
 def _stem(name: str) -> str:

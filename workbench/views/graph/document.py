@@ -58,7 +58,7 @@ def document(view: GraphView, colour: str) -> bytes:
             record["name"] = item.title
             record["modules"] = item.modules
             record["kind"] = class_of(item)
-            record["frameTitle"] = frame_title(item)
+            record["frameTitle"] = frame_title(item, paints)
             record["frameWidth"] = frame_width(record["frameTitle"])
         else:
             record["nodes"] = item.nodes

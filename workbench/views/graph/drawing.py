@@ -56,14 +56,16 @@ class Drawing:
 
     def size(self, item: Item) -> Size:
         if item in self.unfolded:
-            return Size(frame_width(frame_title(item)), 0)
+            return Size(frame_width(frame_title(item, self.paints)), 0)
         return size_of(face_of(item, self.paints))
 
     def marks(self, arrangement: Arrangement, top: float, bottom: float) -> list[Mark]:
         """Whatever reaches between two heights."""
         places = {item: at for item, at in arrangement.places.items() if at.y < bottom and at.y + at.height > top - 20}
         routes = [route for route in arrangement.routes if route.points[0][1] < bottom and route.points[-1][1] > top]
-        frames = [draw_frame(frame_title(item), at) for item, at in places.items() if item in self.unfolded]
+        frames = [
+            draw_frame(frame_title(item, self.paints), at) for item, at in places.items() if item in self.unfolded
+        ]
         wires = [_draw_wire(route, str(self.keys[route.wire])) for route in routes]
         faces = [
             draw_face(face_of(item, self.paints), at, str(self.keys[item]))
@@ -166,10 +168,13 @@ def draw_frame(title: str, at: Place) -> Group:
     return Group(marks, at.x, at.y)
 
 
-def frame_title(block: Item) -> str:
+def frame_title(block: Item, paints: Mapping[Item, Paint] | None) -> str:
+    """Its path and class; and its time, unless the colours stand for a number, whose scale has only what is folded."""
+    paint = (paints or {}).get(block, _UNPAINTED)
     path = _fitted_path(block.title, SMALL_SIZE, bold=True, width=150)
     kind = class_of(block) if isinstance(block, Block) else ""
-    return f"{path} · {shorten(kind, 130, SMALL_SIZE, bold=True)}" if kind else path
+    parts = [path, shorten(kind, 130, SMALL_SIZE, bold=True), paint.note if paint.by_family else ""]
+    return " · ".join(filter(None, parts))
 
 
 def frame_width(title: str) -> float:

@@ -123,10 +123,7 @@ def module_panel(written: Written, path: str, profile: Profile | None) -> Panel:
     sections = {
         "Size": [row for row in totals if row.value],
         "Results": _tensors(written, modules.results(path)),
-        "Submodules": [
-            Row(f"{inner.path.removeprefix(path).lstrip('./')}  {inner.type}", time(inner.path), node=inner.path)
-            for inner in children
-        ],
+        "Submodules": [Row(_short_name(inner, path), time(inner.path), node=inner.path) for inner in children],
         "Its own nodes": [Row(node.op_type, brief(node.name), node=node.name) for node in own],
         "Part of": _module_rows(dict.fromkeys(outer for outer, inner in pairs if inner.path == path)),
     }
@@ -140,6 +137,11 @@ def tidy(sections: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
         for heading, rows in sections.items()
         if rows
     }
+
+
+def _short_name(module: Module, parent: str) -> str:
+    name = module.path.removeprefix(parent).lstrip("./")
+    return f"{name} ({module.type})" if module.type else name
 
 
 def _module_rows(modules: Iterable[Module]) -> list[Row]:

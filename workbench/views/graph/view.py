@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from workbench.errors import check_choice
 from workbench.views.graph.blocks import GROUPINGS
+from workbench.views.graph.colouring import Families
 from workbench.views.graph.diagram import Block, Item
 from workbench.views.graph.drawing import Drawing
 from workbench.views.graph.first_sight import first_unfolded
@@ -82,7 +83,8 @@ class GraphView:
 
     def picture(self, colour: str) -> Picture:
         colouring = self.colouring(colour)
-        painting = colouring and colouring.paint(showing(self.root, self.unfolded))
+        painted = self.items if isinstance(colouring, Families) else showing(self.root, self.unfolded)
+        painting = colouring and colouring.paint(painted)
         drawing = Drawing(frozenset(self.unfolded), self.keys, painting.paints if painting else None)
         return Picture(arrange(self.root, self.unfolded, drawing.size), drawing, painting.legend if painting else None)
 

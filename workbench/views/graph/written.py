@@ -153,7 +153,7 @@ class Written:
 def _label_leaves(boxes: Sequence[Box]) -> None:
     """A PyTorch module that is one box gets no block, so the box shows its path."""
     parents = {module.path for box in boxes for module in box.scope[:-1]}
-    shared = set()
+    shared = set[Box]()
     for box in boxes:
         for source in box.sources:
             if source.scope == box.scope:

@@ -91,6 +91,9 @@ class Stage:
     def check_node(self, name: str | None) -> str | None:
         return known_name(name, {node.name for node in self.model.source.nodes})
 
+    def nodes_in(self, path: str) -> list[str]:
+        return []
+
     def notable(self, box: Box) -> bool:
         return box in self.changes
 

@@ -25,7 +25,7 @@ COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
 _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
 _MOVING = "copy, sync or layout change"
 _OTHER = "other"
-_LARGEST_MODULE = 0.25  # of the time
+_LARGEST_MODULE = 0.25  # of the steps' time
 
 
 class Geometry(NamedTuple):
@@ -190,10 +190,11 @@ def _module_slices(
     profile: Profile, shares: Mapping[str, Share], places: Mapping[str, int], events: Sequence[Event], zero_ns: int
 ) -> list[Slice]:
     """The stretches of a run by module. One that takes much of the time gives way to its submodules."""
+    most_ns = _LARGEST_MODULE * sum(profile.step_medians.values())
 
     def item_of(event: Event) -> int | None:
         paths = [module.path for module in profile.outline.stack(event.step)] if event.step else []
-        small = [path for path in paths if profile.part(shares[path].median_ns) <= _LARGEST_MODULE]
+        small = [path for path in paths if shares[path].median_ns <= most_ns]
         return places[small[0] if small else paths[-1]] if paths else None
 
     slices = []
@@ -301,6 +302,8 @@ def lanes_scene(
     outlines: list[Mark] = []
     for lane in timeline.lanes:
         drawn = -1.0
+        chosen: list[tuple[float, float]] = []  # stretches, in which neighbouring steps of a module are joined
+        joins = False
         for start, duration, at, waiting in lane.slices:
             item = timeline.items[at]
             left = (start - low) * scale
@@ -311,8 +314,10 @@ def lanes_scene(
             right = min(right, room)
             span = max(right - left - (right - left > g.least_gapped), g.least_bar)
             if (selected in item.nodes or selected in item.modules) and (lane.labelled or lane.of_modules):
-                outline = Rect(left - 1, lane.top - 1, span + 2, lane.height + 2, 3, stroke="ink", stroke_width=2)
-                outlines.append(outline)
+                chosen.append((chosen.pop()[0] if joins else left, left + span))
+                joins = selected in item.modules
+            elif not waiting:
+                joins = False
             if waiting and right - left > g.least_wait:
                 top = lane.top + (lane.height - g.wait_height) // 2
                 marks.append(Rect(left, top, span, g.wait_height, fill="border"))
@@ -324,6 +329,10 @@ def lanes_scene(
                 elif lane.of_modules and span > g.least_labelled:
                     path = shorten(item.label, span - 2 * g.padding, g.font, keep_end=True)
                     marks.append(Text(left + g.padding, lane.top + lane.height / 2, path, size=g.font, fill="on-grey"))
+        outlines += [
+            Rect(left - 1, lane.top - 1, right - left + 2, lane.height + 2, 3, stroke="ink", stroke_width=2)
+            for left, right in chosen
+        ]
     titles = [
         Text(g.margin, lane.top + lane.height / 2, lane.title, size=g.font, bold=lane.labelled, fill="muted")
         for lane in timeline.lanes

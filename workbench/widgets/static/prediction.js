@@ -48,7 +48,8 @@ function heatControls(view) {
     return [
       shown,
       dropDown("Method", method, methods, (value) => view.set("method", value)),
-      hasGraph && checkbox("colours_graph", coloured, "Colour the graph", "By how much each node matters to the target"),
+      hasGraph &&
+        checkbox("colours_graph", coloured, "Colour the graph", "By how much each node matters to the target"),
       layer != null && method === "gradcam" && h("button", { onclick: reset }, "Default layer"),
     ];
   });

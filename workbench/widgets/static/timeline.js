@@ -302,13 +302,18 @@ export class Timeline {
     const [selected, outlined] = [this.view.get("selected"), []];
     const g = this.data;
     let drawn = -1;
+    let joins = false; // neighbouring steps of a selected module have one outline
     for (const slice of slices) {
       if (slice.end <= this.low || slice.start >= this.high) continue;
       const { item } = slice;
       const [left, right] = [x(slice.start), x(slice.end)];
       const span = Math.max(right - left - Number(right - left > g.least_gapped), g.least_bar);
       const isChosen = serves(item, selected) || (item === this.picked && !item.nodes.length && !selected);
-      if ((labelled || of_modules) && isChosen) outlined.push([left - 1, top - 1, span + 2, height + 2, 3]);
+      if ((labelled || of_modules) && isChosen) {
+        const start = joins ? outlined.pop()[0] : left - 1;
+        outlined.push([start, top - 1, left + span + 1 - start, height + 2, 3]);
+        joins = item.modules.includes(selected);
+      } else if (!slice.waiting) joins = false;
       if (slice.waiting ? right - left < g.least_wait : right <= drawn) continue; // many slices may share a pixel
       pen.globalAlpha = this.query && !this.matching.has(item) ? 0.18 : item === this.hovered ? 0.75 : 1;
       pen.fillStyle = colour(slice.waiting ? "border" : item.colour);
