@@ -194,3 +194,14 @@ def test_uploads_of_pictures_and_labels_have_limits(panel):
     for widget, name, limit in ((panel.chooser, "a.png", 100_000_000), (panel, "a.txt", 50_000_000)):
         assert "over the limit" in send(widget, "offer", token="t", names=[name], sizes=[limit + 1])
         assert not send(widget, "offer", token="u", names=[name], sizes=[limit])
+
+
+def test_a_heat_map_that_cannot_be_made_leaves_a_note_and_the_controls_working(panel):
+    result = panel.result
+    result.explained = True
+    result.layer = "y"
+    assert panel.prediction.heat_source.layer == "x" and "cannot be taken at 'y'" in panel.prediction.notes[-1]
+    result.method = "attention"
+    assert panel.prediction.heat is None and panel.prediction.notes[-1].endswith("; choose another method")
+    result.method = "occlusion"
+    assert panel.prediction.heat is not None and not panel.prediction.notes

@@ -33,6 +33,7 @@ from workbench.widgets.uploads import Receiver
 
 LABELS_LIMIT = 50_000_000
 RESULT_TOOLBAR, LEAST_PHOTO = 40, 170  # heights, in pixels
+TOOLBAR_ROW = 26  # in a pane, the controls of a heat map take one more row, and so do the sliders of boxes
 MOST_PIXELS = 2_100_000  # a model of open size needs hundreds of bytes for each, and a phone's photo has 12 million
 
 
@@ -111,7 +112,9 @@ class PipelineWidget(Receiver, RedrawnWidget):
 
     def redraw(self) -> None:
         """The height is what a pane leaves under the chooser."""
-        self.result._height = self._height and max(self._height - RESULT_TOOLBAR, LEAST_PHOTO)
+        result = self.result
+        rows = (2 if result._offers.get("boxes") else 1) if result.explained else 0
+        result._height = self._height and max(self._height - RESULT_TOOLBAR - rows * TOOLBAR_ROW, LEAST_PHOTO)
 
     def receive(self, paths: list[Path]) -> None:
         try:
@@ -176,6 +179,7 @@ class PipelineWidget(Receiver, RedrawnWidget):
         result = self.result
         shown, relevance = self._heat_maps.asked_by(result)
         result.set_prediction(shown)
+        self.redraw()
         self.relevance = relevance
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.views.prediction.parts import Look, Photo, heading, page, paragraph
 from workbench.views.scene import Image, Mark, Scene, Text, column
+from workbench.views.text import shorten
 from workbench.views.theme import colour_map
 from workbench.vision.class_names import label_of
 from workbench.vision.resampling import resize
@@ -54,7 +55,9 @@ def heat_key(prediction: Prediction, width: float) -> list[Scene]:
         ramp = Image(0, 2, 100, 8, colour_map(np.linspace(0, 1, 64)[None], "magma"), True)
         parts.append(Scene(width, 18, [ramp, Text(108, 6, reach, size=11, fill="muted")]))
     parts.append(paragraph(_meaning(prediction, peak), width))
-    return [*parts, paragraph(f"Layer: {brief(layer)}", width)] if layer else parts
+    return (
+        [*parts, paragraph(f"Layer: {shorten(brief(layer), width - 40, 11, keep_end=True)}", width)] if layer else parts
+    )
 
 
 def _peak(prediction: Prediction) -> float:
@@ -66,9 +69,9 @@ def _meaning(prediction: Prediction, peak: float) -> str:
     if prediction.heat_class is None:
         return "How much of each place reaches the result through the layers of attention, whatever the class."
     label = label_of(prediction.labels, prediction.heat_class).partition(", ")[0]
-    target = f"this {label}" if len(boxes) == 1 else label
+    target = f"this {label if prediction.labels else 'box'}" if len(boxes) == 1 else label
     if method == "attention":
-        return f"Where the query that found {target} looks, through the layers of attention."
+        return f"Where the query that found {target} looks."
     if method == "gradcam":
         return f"The places that speak for {target}." if peak > 0 else f"No place of this layer speaks for {target}."
     score = f"share of its pixels that stay {label}" if isinstance(prediction, Segmentation) else f"score of {target}"
