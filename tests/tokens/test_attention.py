@@ -69,11 +69,11 @@ def test_rollout_is_the_class_tokens_row_of_the_product_of_the_layers(rng, other
     at_patches(heat, (mixing(second) @ mixing(first))[0, others:].reshape(3, 5))
 
 
-def test_rollout_of_a_box_starts_at_its_query(rng):
+def test_the_map_of_a_detrs_box_is_its_querys_last_attention(rng):
     model = detr()
     _, session, feeds = run_of(model, rng)
-    encoder, last = session.trace(feeds, ["encoder", "last"]).values()
-    at_patches(rollout(model, session, feeds, "NCHW", 2), (last[0].mean(0)[2] @ mixing(encoder)).reshape(3, 5))
+    last = session.trace(feeds, ["last"])["last"]
+    at_patches(rollout(model, session, feeds, "NCHW", 2), last[0].mean(0)[2].reshape(3, 5))
 
 
 def test_rollout_with_no_class_token_starts_at_every_patch_and_follows_the_windows(rng):

@@ -61,7 +61,8 @@ class AttentionWidget(RedrawnWidget):
         self._run = run
         self._attention = AttentionRun(run.tokens, run.session, run.feeds)
         self._loaded: tuple[int, Gaze | None] | None = None
-        self._sent: object = None
+        self._sent: object = None  # what `_gaze` was made for
+        self._framed: object = None  # and what `_ground` was
         nodes = {node.name: node for node in run.model.source.nodes}
         attentions = run.tokens.attentions
         self._layers = _shortened([nodes[each.node].module or each.node for each in attentions])
@@ -98,13 +99,16 @@ class AttentionWidget(RedrawnWidget):
             self._gaze = _for_browser(gaze, only)
             self._sent = self.layer, only
         self._layout = {"frames": picture.frames, "tokens": list(names.items())}
-        self._ground = to_svg(picture.ground(), None)
+        if self._framed != (picture.frames, self._width):
+            self._ground = to_svg(picture.ground(), None)
+            self._framed = picture.frames, self._width
         self._overlay = to_svg(picture.overlay(self._head(gaze)), None)
 
     def scene(self) -> Scene:
         gaze = self._load()
         if gaze is None:
-            return self.matrix.scene()
+            matrix: TensorWidget = self.matrix
+            return matrix.scene()
         picture = self._picture(gaze)
         return picture.scene(self._head(gaze), *self._query(gaze, list(token_names(gaze, picture.boxes))))
 

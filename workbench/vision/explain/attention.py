@@ -31,7 +31,8 @@ class Relevance(NamedTuple):
 def rollout(model: Model, session: Session, feeds: Mapping[str, Array], layout: str, query: int | None = None) -> Array:
     """A float32 map over the model's input picture, whose largest value is 1.
 
-    It starts from the class token, or from all the patches if there is none; or from a detector's object `query`.
+    It starts from the class token, or from all the patches if there is none; or from a detector's object `query`. Of a
+    DETR's query it is the last attention alone: rolled on through the encoder, that spreads over the background.
     """
     shapes = [feeds[x.name].shape for x in session.graph.inputs]
     picture = max((name for name in feeds if feeds[name].ndim == len(layout)), key=lambda name: feeds[name].size)
@@ -39,9 +40,13 @@ def rollout(model: Model, session: Session, feeds: Mapping[str, Array], layout: 
     relevance = None
     for layer in reversed(range(len(run.tokens.attentions))):
         gaze = run.gaze(layer)
-        if gaze is not None and relevance is None:
+        if gaze is None:
+            continue
+        if relevance is None:
             relevance = _start(gaze, query)
-        if gaze is not None and relevance is not None and gaze.query_grid is not None:
+            if query is not None and gaze.query_grid is None:
+                break
+        if gaze.query_grid is not None:
             relevance = _through(gaze, gaze.query_grid, relevance)
     if relevance is None:
         raise InputError(f"{model.name!r} has no attention over the picture to roll out; use method='gradcam'")

@@ -91,7 +91,7 @@ class AttentionRun:
     def gaze(self, layer: int) -> Gaze | None:
         """None if it is not known where the keys lie."""
         queries, keys = self.tokens.sides(self.tokens.attentions[layer])
-        return keys and Gaze.of(self.weights(layer), queries, keys, self.tokens.items)
+        return None if keys is None else Gaze.of(self.weights(layer), queries, keys, self.tokens.items)
 
     def _neighbours(self, layer: int) -> list[str]:
         attentions = self.tokens.attentions
