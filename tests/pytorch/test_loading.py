@@ -113,6 +113,23 @@ def test_hooks_that_change_something_are_part_of_the_model():
     assert_agrees(wb.load(net, example=X), net, X)
 
 
+def test_hooks_that_collect_features_are_part_of_the_model():
+    class Extractor(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = small_net()
+            self.features = {}
+            self.net[0].register_forward_hook(lambda _, __, y: self.features.update(first=y))
+
+        def forward(self, x):
+            self.net(x)
+            return self.features["first"]
+
+    net = Extractor()
+    net(X)  # which leaves the right answer for the example lying about
+    assert_agrees(wb.load(net, example=X), net, -X)
+
+
 @dataclasses.dataclass
 class Result:
     total: torch.Tensor

@@ -3,16 +3,14 @@
 A deep copy would be simpler, but it doubles the memory, and many modules cannot be copied.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from workbench.errors import InputError
-from workbench.formats.pytorch.calls import Call
 
 
 @contextmanager
@@ -31,43 +29,6 @@ def borrowed(module: Any) -> Iterator[None]:
             undo.callback(setattr, part, "training", part.training)  # a scripted module keeps it elsewhere
             part.training = False  # `eval()` may be overridden to do more, such as merging weights
         yield
-
-
-def run_and_drop_watchers(module: Any, call: Call) -> Any:
-    """Run a borrowed module, and take off the hooks that only watched. Returns the module's result.
-
-    An exporter would hand such hooks tensors without values, for them to keep or to fail on. A hook that changes
-    something is part of the model, and stays.
-    """
-    tables = [table for part in module.modules() for table in (part._forward_pre_hooks, part._forward_hooks)]
-    hooks = [(table, key, hook) for table in tables for key, hook in table.items()]
-    active = set[int]()
-
-    def observed(key: int, hook: Callable[..., Any]) -> Callable[..., Any]:
-        def run(part: Any, *values: Any) -> Any:
-            before = _state(part, values)
-            result = hook(part, *values)
-            if result is not None or _state(part, values) != before:
-                active.add(key)
-            return result
-
-        return run
-
-    for table, key, hook in hooks:
-        table[key] = observed(key, hook)
-    output = call.run(module)
-    for table, key, hook in hooks:
-        if key in active and key in table:
-            table[key] = hook
-        else:
-            table.pop(key, None)
-    return output
-
-
-def _state(part: Any, values: Any) -> list[int]:
-    """Changes when a tensor is written to, or when an attribute is set, as by weight normalisation."""
-    tensors = [leaf for leaf in pytree.tree_leaves(values) if isinstance(leaf, torch.Tensor)]
-    return [*(tensor._version for tensor in tensors if not tensor.is_inference()), *map(id, vars(part).values())]
 
 
 def _keep_attributes(part: Any, undo: ExitStack) -> None:

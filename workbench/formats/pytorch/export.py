@@ -8,8 +8,9 @@ import torch
 
 from workbench.errors import InputError, ModelError
 from workbench.formats.pytorch import blame, open_sizes, torchscript
-from workbench.formats.pytorch.borrowing import borrowed, run_and_drop_watchers
+from workbench.formats.pytorch.borrowing import borrowed
 from workbench.formats.pytorch.calls import Call, Shapes, results
+from workbench.formats.pytorch.hooks import drop_watchers
 from workbench.formats.pytorch.naming import name_nodes, name_outputs
 from workbench.formats.pytorch.tidying import tidy
 
@@ -36,6 +37,7 @@ def export(
     with borrowed(module), torch.no_grad():
         call = Call.of(module, example)
         report("running the example")
+        drop_watchers(module, call)
         names = choose_outputs(_output_names(module, call))
         if not isinstance(module, torch.jit.ScriptModule):
             module.register_forward_hook(lambda _, __, output: tuple(results(output)[name] for name in names))
@@ -49,7 +51,7 @@ def export(
 
 def _output_names(module: Any, call: Call) -> list[str]:
     try:
-        output = run_and_drop_watchers(module, call)
+        output = call.run(module)
     except Exception as problem:
         shapes = ", ".join(str(list(shape)) for shape in call.shapes)
         raise InputError(
