@@ -27,7 +27,7 @@ function itemMark(item, place, heat) {
   const { label, about } = item.record;
   group.dataset.tip = item.isBlock
     ? blockTip(item, "unfold")
-    : [item.name, label && item.path, about].filter(Boolean).join("\n");
+    : [item.name, label?.startsWith("…") && item.path, about].filter(Boolean).join("\n");
   if (label) group.querySelector(".wb-label").textContent = label;
   if (item.isBlock) group.querySelector(".wb-caption").textContent = item.title;
   if (item.record.note) group.querySelector(".wb-figure").textContent = item.record.note;
