@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.formats.tflite.oracle import Case, Tensor
 from tests.quantization.networks import error, network, pictures, tokens, transformer
 from workbench.analysis.calibration import Calibration
 from workbench.analysis.quantize.weights import compensated, nearest
@@ -103,6 +104,15 @@ def test_a_model_with_no_gradient_is_quantized_too(rng):
     model = b.build(b.dense(x, rng.normal(size=(64, 4))))
     inputs = list(rng.standard_normal((9, 1, 4, 8, 8), np.float32))
     assert error_on(inputs[8:], model, wb.quantize(model, inputs[:8])) < 0.1
+
+
+def test_a_dynamic_range_model_gets_fixed_ranges_in_place_of_its_own(rng):
+    x = rng.standard_normal((3, 16), np.float32)
+    weights = Tensor(rng.integers(-127, 128, (8, 16), np.int8), (0.01, 0), constant=True)
+    model = wb.load(Case("FULLY_CONNECTED", Tensor(x), weights, None, table="FullyConnected").file())
+    int8 = wb.quantize(model, [x])
+    assert {node.op_type for node in int8.source.nodes} == {"QuantizeLinear", "DequantizeLinear", "MatMul", "Add"}
+    assert error_on([x], model, int8) < 0.02
 
 
 def test_statistics_without_inputs_still_serve():

@@ -30,7 +30,7 @@ def with_raw_outputs(graph: Graph) -> Graph:
             early.update(node.inputs)
     learnt: set[Value] = set()  # what depends on a product
     decoded: set[Value] = set()
-    raw = []
+    raw: list[Value] = []
     for node in graph.nodes:
         if isinstance(node.op, ops.Shape) or not (is_product(node) or learnt.intersection(node.inputs)):
             continue

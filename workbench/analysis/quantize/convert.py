@@ -27,7 +27,7 @@ from workbench.wording import brief, plural, some
 
 WRECKED = 0.25  # an error past which the user is warned
 # Past each error, layers worth up to this share of the time go back to float, if each is such a bargain.
-RETREATS = ((0.04, 0.1, 4), (0.12, 0.25, 2), (0.2, 0.5, 0.5), (0.2, 0.8, 0))
+RETREATS = ((0.04, 0.1, 4), (0.12, 0.25, 2), (WRECKED, 0.5, 0.5), (WRECKED, 0.8, 0))
 _WORTH_A_RETREAT = 0.9  # of the error before it
 
 
@@ -176,7 +176,7 @@ class _Job:
     ) -> _Candidate:
         builder = IntegerGraph(self._graph, self.names, rounding, ranges, weights)
         graph = builder.build(counted(self._graph.nodes, "Rounding", self.shows_bars))
-        return _Candidate(graph, rounding, builder.serves, check and check.errors(graph))
+        return _Candidate(graph, rounding, builder.serves, check.errors(graph) if check else None)
 
 
 def _outputs(graph: Graph, which: slice) -> Graph:

@@ -49,7 +49,7 @@ def prepared(model: Model) -> Graph:
     if any(isinstance(node.op, ops.Quantize) for node in graph.nodes):
         raise InputError(f"{model.name!r} is quantized already; pass the float model that it was made from")
     graph = without_transposes(specialise(graph, [x.shape for x in graph.inputs]))
-    graph = rewrite(widen_floats(graph), [_plain_cast, _float_weights])
+    graph = rewrite(widen_floats(graph), [_plain_cast, _float_weights, _unrounded])
     graph = rewrite(without_transposes(simplify(graph)), [_one_clamp])
     graph = fold_into_weights(recognise_functions(graph))
     unnamed = {y: f"{node.origin[-1]}/{node.op.name}" for node in graph.nodes for y in node.outputs if not y.name}
@@ -69,6 +69,17 @@ def _plain_cast(b: Rewriter, node: Node) -> Replacement:
 def _float_weights(b: Rewriter, node: Node) -> Replacement:
     """For a model that stores its weights as integers and computes in float."""
     return None if node.inputs[0].constant is None else b.fold(node.op, node.inputs)
+
+
+@rule(ops.Div)
+def _unrounded(b: Rewriter, node: Node) -> Replacement:
+    """Drops the rounding that a dynamic-range operator does during the run, since a fixed one takes its place."""
+    x, factor = node.inputs
+    for kind in (ops.Sub, ops.Clip, ops.Add, ops.Round, ops.Mul):
+        if (maker := made_by(x, kind)) is None or maker.origin != node.origin:
+            return None
+        x = maker.inputs[0]
+    return x if maker is not None and maker.inputs[1] is factor else None
 
 
 @rule(ops.Clip)

@@ -136,7 +136,8 @@ def _numbered(outputs: Sequence[Value]) -> tuple[str, ...]:
 
 def _seed(y: Array, rng: np.random.Generator) -> Array:
     size = np.linalg.norm(y[np.isfinite(y)].astype(np.float64))
-    return rng.choice(np.array([-1, 1], np.float32), y.shape) * np.float32(1 / size if size > _TINY else 0)
+    signs = rng.choice(np.array([-1, 1], np.float32), y.shape)
+    return np.asarray(signs * np.float32(1 / size if size > _TINY else 0))
 
 
 def _note_tensor(found: TensorSensitivity, x: Array, gradient: Array, axis: int | None, share: float) -> None:

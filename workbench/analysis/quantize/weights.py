@@ -61,9 +61,8 @@ class Filters:
         """What the filters read of x at some places of the result, as [group, place, row]."""
         if not isinstance(self.node.op, ops.Conv):
             return np.asarray(x[places]).reshape(1, -1, self.depth)
-        image, *position = places
-        taps = [seen[image, :, *position] for seen in self.node.op.window(self._sizes).taps(x, 0)]
-        return np.stack(taps, -1).reshape(len(image), self.groups, -1).swapaxes(0, 1)[..., self._order]
+        taps = [np.moveaxis(seen, 1, -1)[places] for seen in self.node.op.window(self._sizes).taps(x, 0)]
+        return np.stack(taps, -1).reshape(len(places[0]), self.groups, -1).swapaxes(0, 1)[..., self._order]
 
     def limits(self, bits: int | None) -> tuple[int, int]:
         """The largest magnitude of a weight, and the largest sum of a pair's. With no `bits`, no sum can saturate."""
