@@ -64,14 +64,17 @@ def sensitivity(
     found = Sensitivity({x: TensorSensitivity() for x in tensors}, {node: LayerSensitivity() for node in products})
     probe = _Probe(session, graph, rounding, [*tensors, *(node.output for node in products)], len(tensors))
     rng = np.random.default_rng(0)
-    for arrays in inputs:
-        values, gradients = probe.run(arrays, rng)
+
+    def note(values: Sequence[Array], gradients: Sequence[Array]) -> None:
         seen = dict(zip(tensors, values, strict=True))
         with np.errstate(all="ignore"):
             for x, gradient in zip(tensors, gradients, strict=False):
                 _note_tensor(found.tensors[x], seen[x], gradient, rounding.channel_axes.get(x), 1 / count)
             for node, gradient in zip(products, gradients[len(tensors) :], strict=True):
                 _note_layer(found.layers[node], Filters(node), seen[node.inputs[0]], gradient, 1 / count, rng)
+
+    for arrays in inputs:
+        note(*probe.run(arrays, rng))  # one input's tensors are let go before the next one's are made
     return found
 
 
