@@ -27,7 +27,8 @@ MEMBERS = {
     "runtime.buffers:SessionBuffer": "map",
     "vision.pipeline:Pipeline": "model session task head labels preprocessing preprocess run decode edit save"
     " explain occlusion",
-    "runtime.profile:Profile": "events plan run_ns counters explain by_node by_type by_module sequence report save load",
+    "runtime.profile:Profile": "events plan run_ns counters explain by_node by_type by_module sequence report save"
+    " load",
     "runtime.table:Table": "rows total column to_csv to_pandas",
     "analysis.benchmark.measure:Benchmark": "run_ns min_ns median_ns p90_ns max_ns mean_ns prepare_ns first_ns"
     " arena_bytes peak_bytes outputs profile accuracy to_dict",
