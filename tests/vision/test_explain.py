@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.tokens import networks
 from tests.vision.made import answering, onnx_model
 from workbench.model import Model
 from workbench.vision import Classification, Detections
@@ -167,6 +168,29 @@ def test_a_segment_has_the_heat_of_its_pixels(ending):
     assert share(pipeline.occlusion(picture(), "green", cells=8), (16, 8, 80, 40)) > 0.9
     with pytest.raises(wb.InputError, match="no pixel is of class 'blue'"):
         pipeline.explain(picture(), "blue")
+
+
+def test_a_class_token_is_explained_at_what_the_last_attention_reads(rng):
+    pipeline = networks.pipeline(networks.vit(), task="classification")
+    image = rng.integers(0, 256, (12, 20, 3), np.uint8)
+    found = pipeline.explain(image)
+    layer = found.heat_source.layer
+    first, second = (pipeline.session.gradients(found.feeds, name, 0, layer)[layer] for name in ("first", "second"))
+    assert second.any() and not first.any() and not found.notes  # so it lies between the two
+    at_the_end = pipeline.explain(image, layer=pipeline.model.source.nodes[-2].inputs[0])
+    assert not at_the_end.heat.any() and "does not depend on any place of this layer" in at_the_end.notes[-1]
+    rolled = pipeline.explain(image, 1, "attention")
+    assert rolled.heat_class is None and "the same for every target" in rolled.notes[-1]
+
+
+def test_the_attention_of_a_box_is_that_of_its_own_query(rng):
+    pipeline = networks.detr_pipeline()
+    prediction = pipeline(rng.integers(0, 256, (12, 20, 3), np.uint8))
+    weights = pipeline.session.trace(prediction.feeds, "last")["last"][0].mean(0)
+    for box, query in zip(prediction.boxes, (2, 0), strict=True):
+        found = pipeline.explain(prediction.image, box, "attention")
+        by_patch = found.heat.reshape(3, 4, 5, 4).mean((1, 3))
+        assert found.heat_source.boxes == (box,) and by_patch.argmax() == weights[query].argmax()
 
 
 def test_a_node_matters_as_far_as_the_target_depends_on_it():
