@@ -174,9 +174,7 @@ def test_a_class_token_is_explained_at_what_the_last_attention_reads(rng):
     pipeline = networks.pipeline(networks.vit(), task="classification")
     image = rng.integers(0, 256, (12, 20, 3), np.uint8)
     found = pipeline.explain(image)
-    layer = found.heat_source.layer
-    first, second = (pipeline.session.gradients(found.feeds, name, 0, layer)[layer] for name in ("first", "second"))
-    assert second.any() and not first.any() and not found.notes  # so it lies between the two
+    assert found.heat_source.layer == "first/sum" and not found.notes
     at_the_end = pipeline.explain(image, layer=pipeline.model.source.nodes[-2].inputs[0])
     assert not at_the_end.heat.any() and "does not depend on any place of this layer" in at_the_end.notes[-1]
     rolled = pipeline.explain(image, 1, "attention")

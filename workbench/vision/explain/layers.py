@@ -60,7 +60,9 @@ class Layers:
         """The path of the outermost module whose result this is, or else the tensor's name."""
         origin = value.producer.origin if value.producer else ()
         paths = (module.path for node in self._source.nodes if node.name in origin for module in node.modules)
-        return next((path for path in paths if path and self._modules.results(path) == [value.name]), value.name)
+        taken = {"", *self._lowered.tensors, *(node.name for node in self._source.nodes)}  # `named` reads these first
+        fitting = (path for path in paths if path not in taken and self._modules.results(path) == [value.name])
+        return next(fitting, value.name)
 
     def follows_a_layer(self, value: Value) -> bool:
         """Whether it holds features, and not just the picture again."""
