@@ -4,9 +4,11 @@ A layer that really differs leaves its readers blameless, since they are run on 
 pair spoils its readers too.
 """
 
+from workbench.analysis.compare.kinds import MOVES, SELECTIONS, kind_of
 from workbench.analysis.compare.layers import Layer
 from workbench.analysis.compare.replay import Replay
 from workbench.analysis.compare.tolerance import FLOOR
+from workbench.tensors.types import is_float
 
 
 def false_pairs(replay: Replay, may_part_inputs: bool) -> set[Layer]:
@@ -37,11 +39,28 @@ def false_pairs(replay: Replay, may_part_inputs: bool) -> set[Layer]:
 
 
 def doubtful_pairs(replay: Replay) -> set[Layer]:
-    """Those that differ, as all their readers do. After a large difference, only a run without them can tell."""
+    """Those that differ, as all their readers do, with any between that only move numbers.
+
+    After a large difference, only a run without them can tell.
+    """
     if any(network.is_quantized for network in replay.networks):
         return set()
     differing = {layer for layer, tally in replay.tallies.items() if tally.blame}
-    return {layer for layer, readers in _readers(replay).items() if differing.issuperset([layer, *readers])}
+    readers = _readers(replay)
+    spoiling = set()
+    for layer in reversed(replay.alignment.layers):
+        if layer in readers and all(x in differing or (x in spoiling and _only_moves(x)) for x in readers[layer]):
+            spoiling.add(layer)
+    doubtful: set[Layer] = set()
+    for layer in replay.alignment.layers:
+        if layer in spoiling and (layer in differing or (_only_moves(layer) and not doubtful.isdisjoint(layer.reads))):
+            doubtful.add(layer)
+    return doubtful
+
+
+def _only_moves(layer: Layer) -> bool:
+    nodes = (node for each in layer.nodes for node in each if is_float(node.output.dtype))
+    return all(kind_of(node) in MOVES | SELECTIONS for node in nodes)
 
 
 def _readers(replay: Replay) -> dict[Layer, list[Layer]]:

@@ -34,6 +34,7 @@ ACTIVATIONS = frozenset(
 AFFINE = frozenset({"batchnorm", "add", "sub", "mul", "div"})  # if all their other inputs are weights
 CONVERSIONS = frozenset({"quantize", "dequantize", "cast"})
 MOVES = frozenset({"reshape", "transpose", "identity"})
+SELECTIONS = frozenset({"slice", "split", "concat", "gather", "pad", "roll", "expand"})
 
 _OTHER_WORDS = {
     "matmul": "linear mm bmm addmm baddbmm einsum scaleddotproductattention multiheadattentionforward",
