@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnxruntime import quantization
 
 import workbench as wb
 from tests.compare.test_pairing import X, cnn, in_the_middle
@@ -34,3 +35,19 @@ def test_advice_is_measured_in_the_second_sessions_runtime(runtime):
     theirs, truth = advice.model.compile(runtime=runtime), model.compile()
     actual, expected = (np.concatenate([each.run(x)[0] for x in inputs]) for each in (theirs, truth))
     assert advice.error == pytest.approx(error(actual, expected), rel=1e-6)
+
+
+def test_a_model_with_dynamic_ranges_gets_advice(rng, tmp_path):
+    b = wb.Builder()
+    x = b.input("x", [8, 32])
+    for name in ("first", "uneven", "last"):
+        weights = rng.standard_normal((32, 32), np.float32)
+        weights[:, 0] *= 60 if name == "uneven" else 1  # one scale serves all the columns
+        x = b.op("Tanh", b.op("MatMul", x, weights / 8, name=name))
+    model = b.build(x)
+    model.save(tmp_path / "float.onnx")
+    quantization.quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx")
+    session = wb.load(tmp_path / "int8.onnx").compile(runtime="onnxruntime")
+    comparison = wb.compare(model, session, rng.standard_normal((8, 32), np.float32))
+    assert "Most of it comes from 'uneven'" in comparison.verdict()
+    assert comparison.advise(comparison.error * 0.7).nodes == ("uneven",)

@@ -46,7 +46,8 @@ def depth_scene(comparison: Comparison, width: float, focus: LayerError | None, 
             marks.append(Rect(x - pitch / 2, 10, pitch, CURVE_HEIGHT, fill="purple", opacity=0.22))
     for power in range(bottom, top + 1):
         marks.append(Rect(LEFT, y(10**power), width - LEFT - MARGIN, 1, fill="grid" if power > bottom else "wire"))
-        marks.append(Text(LEFT - 7, y(10**power), format_error(10**power), size=11, fill="muted", anchor="end"))
+        label = "≤" * (power == bottom) + format_error(10**power)
+        marks.append(Text(LEFT - 7, y(10**power), label, size=11, fill="muted", anchor="end"))
     bar = min(pitch * 0.62, 16)
     radius = min(max(pitch * 0.3, 1.2), 3.2)
     for layer, x in zip(layers, xs, strict=True):

@@ -58,6 +58,8 @@ class ComparisonWidget(RedrawnWidget):
             later = {layer.name: "later" for layer in comparison.layers if layer.differs and layer.nodes}
             subject.add_colour(DIFFERS, later | {comparison.first.name: "first"})
             subject.colours.insert(0, subject.colours.pop())
+        elif not any(layer.differs for layer in comparison.layers if layer.nodes):
+            subject.colours.sort(key=lambda colour: colour != titles["built_up"])
         super().__init__()
         self.comparison = comparison
         self.graph = GraphWidget(subject, colour=subject.colours[0], height=GRAPH_HEIGHT)
@@ -179,6 +181,7 @@ class ComparisonWidget(RedrawnWidget):
         return {
             "name": layer.name,
             "label": layer.label,
+            "copied": layer.module if layer.module_type else layer.name,
             "type": layer.kind,
             "kept": layer.name in self._kept,
             "action": self._action_on(layer) if self.comparison.can_advise and layer.nodes else None,

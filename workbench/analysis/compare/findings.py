@@ -69,11 +69,13 @@ class LayerError:
     @property
     def label(self) -> str:
         """What sentences and pictures call it. A module of no known class may be only a wide scope."""
+        if self.op_type == PREPROCESSING:
+            return PREPROCESSING
         return self.module if self.module_type else brief(self.name)
 
     @property
     def kind(self) -> str:
-        return self.module_type or self.op_type
+        return "Input" if self.op_type == PREPROCESSING else self.module_type or self.op_type
 
     @property
     def harm(self) -> float:

@@ -84,7 +84,7 @@ class Compiled(Network):
         self.tensors = {**self.model.graph.tensors, **dict(zip(names, self.graph.outputs, strict=True))}
         self.inputs = self.model.inputs
         self.outputs = [self._info(name) for name in self.graph.output_names]
-        self.is_quantized = any(isinstance(node.op, ops.Quantize) for node in self.graph.nodes)
+        self.is_quantized = _is_quantized(self.model)
         self.is_replayable = self.session.runtime == OURS
         made = {y.dtype for node in self.graph.nodes for y in node.outputs}
         weights = {tensor.type.dtype for tensor in self.model.source.tensors.values() if tensor.data is not None}
@@ -154,6 +154,13 @@ class Compiled(Network):
         value = self.tensors[name]
         inner = TensorInfo(name, value.shape, value.dtype, quant=value.type.quant)
         return next((end for end in self.model.outputs if end.name == name), inner)
+
+
+def _is_quantized(model: Model) -> bool:
+    """Whether it rounds activations to integers, or keeps a matrix of weights in bytes."""
+    weights = (tensor.data for tensor in model.source.tensors.values() if tensor.data is not None)
+    has_bytes = any(x.ndim > 1 and x.itemsize == 1 and "int" in x.dtype.name for x in weights)
+    return has_bytes or any(isinstance(node.op, ops.Quantize) for node in model.graph.nodes)
 
 
 def _copied(reads: Sequence[Value], nodes: Sequence[Node], results: Sequence[Value]) -> Graph:

@@ -29,10 +29,10 @@ function comparisonHeadline(view) {
 function layerHeading(view) {
   return rebuild(view, h(".wb-layer"), "_state", ({ layer }) => {
     if (!layer) return [];
-    const { name, label, type, kept, action } = layer;
+    const { name, label, copied, type, kept, action } = layer;
     const onclick = (event) => ask(view, event, "keep", { name, in_float: !kept });
-    const words = [h("b", {}, type), h("span.wb-muted", { title: name }, h("bdi", {}, label))];
-    return [h(".wb-named", {}, words, copyButton(name)), action && h("button.wb-keep", { onclick }, action)];
+    const words = [h("b", {}, type), h("span.wb-muted", { title: copied }, h("bdi", {}, label))];
+    return [h(".wb-named", {}, words, copyButton(copied)), action && h("button.wb-keep", { onclick }, action)];
   });
 }
 
