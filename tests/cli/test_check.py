@@ -43,8 +43,8 @@ def test_the_error_of_an_int8_model_is_held_to_a_percentage(command):
     spoilt.save("int8.onnx")
     np.save("x.npy", x)
     expected = error(spoilt.compile().run(x)[0], model.compile().run(x)[0])
-    for limit, status, layer in [(f"{110 * expected}%", 0, None), (90 * expected, 1, "project")]:
-        done = command("check", "int8.onnx", "float.onnx", "x.npy", "--max-error", limit, "--json")
+    for data, limit, status, layer in [("x.npy", f"{110 * expected}%", 0, None), (".", 90 * expected, 1, "project")]:
+        done = command("check", "int8.onnx", "float.onnx", data, "--max-error", limit, "--json")
         found = results(done)["outputs"]
         assert (done.status, found["layer"], found["value"]) == (status, layer, pytest.approx(expected, rel=1e-3))
 

@@ -118,6 +118,18 @@ def test_a_scale_that_was_moved_to_the_next_layer_is_no_difference(rng):
     assert comparison.first is None and len(comparison.layers) == 2
 
 
+def test_a_gate_that_hides_the_rounding_before_it_costs_no_layers(rng):
+    b = wb.Builder()
+    x = b.input("x", [1, 4, 8, 8])
+    weights = rng.standard_normal((3, 4, 4, 1, 1), np.float32)
+    y = b.conv(b.conv(x, weights[0], name="first"), weights[1], name="second")
+    gate = b.op("HardSigmoid", b.op("Abs", y) + 9, name="gate")
+    model = b.build(b.conv(x * gate, weights[2], name="last"))
+    x = rng.standard_normal((1, 4, 8, 8), np.float32)
+    comparison = wb.compare(model, wb.quantize(model, x, method="mse"), x, effects=False)
+    assert {"first", "second", "last"} <= {layer.name for layer in comparison.layers}
+
+
 def test_branches_in_another_order_are_paired(rng):
     weights = rng.standard_normal((3, 8, 8), np.float32)
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.evaluation.data import find_data
 from workbench.analysis.histogram import Histogram
 from workbench.analysis.parallel.spread import spread
+from workbench.analysis.pictures import pictures_in
 from workbench.analysis.progress import Progress, counted
 from workbench.analysis.quantize.rounding import choose_rounding, prepared
 from workbench.errors import InputError
@@ -164,12 +164,11 @@ def _sample_of(graph: Graph, arrays: Sequence[Array]) -> list[Array]:
 
 
 def _arrays(model: Model | Pipeline, inputs: Any, progress: Progress) -> Iterator[list[Array]]:
-    if isinstance(inputs, str | PathLike):
-        if not isinstance(model, Pipeline):
-            raise InputError("pictures need preprocessing; pass wb.Pipeline(model) in place of the model")
-        found = find_data(inputs)
-        inputs = [found.folder / name for name in found.labels]
-    elif isinstance(inputs, Mapping) or (isinstance(inputs, np.ndarray) and not _is_stack_of_pictures(model, inputs)):
+    if isinstance(model, Pipeline):
+        inputs = pictures_in(inputs)
+    elif isinstance(inputs, str | PathLike):
+        raise InputError("pictures need preprocessing; pass wb.Pipeline(model) in place of the model")
+    elif isinstance(inputs, Mapping | np.ndarray):
         inputs = [inputs]
     elif not isinstance(inputs, Iterable):
         raise InputError(f"inputs must be an iterable of the model's inputs, not a {type(inputs).__name__}")
@@ -182,7 +181,3 @@ def _arrays(model: Model | Pipeline, inputs: Any, progress: Progress) -> Iterato
         except InputError as problem:
             among = f" of {len(inputs)}" if isinstance(inputs, Sized) else ""
             raise InputError(f"calibration input {number}{among}: {problem}") from problem
-
-
-def _is_stack_of_pictures(model: Model | Pipeline, array: Array) -> bool:
-    return isinstance(model, Pipeline) and (array.ndim == 4 or (array.ndim == 3 and array.shape[-1] > 4))

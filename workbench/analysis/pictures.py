@@ -1,6 +1,6 @@
 """The ways in which a user may name some pictures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,5 +21,5 @@ def pictures_in(given: Any) -> Iterable[Any]:
     if isinstance(given, np.ndarray):
         is_stack = given.ndim == 4 or (given.ndim == 3 and given.shape[-1] > 4)
         return given if is_stack else [given]
-    is_one = isinstance(given, bytes | bytearray) or hasattr(given, "read") or not isinstance(given, Iterable)
+    is_one = isinstance(given, bytes | bytearray | Mapping) or hasattr(given, "read") or not isinstance(given, Iterable)
     return [given] if is_one else given

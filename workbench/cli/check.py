@@ -30,7 +30,7 @@ def check(
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="The model that is known to be good.")],
     data: Annotated[
         str | None,
-        typer.Argument(metavar="DATA", help="A picture, a folder of them or a data set; or a tensor's file."),
+        typer.Argument(metavar="DATA", help="A picture or a tensor, a folder of either, or a data set."),
     ] = None,
     truth: Annotated[str | None, typer.Argument(metavar="TRUTH", help="As for `evaluate`.")] = None,
     max_error: Annotated[str | None, _limit("PERCENT", "How far the worst output may be from the baseline's.")] = None,
@@ -57,11 +57,11 @@ def check(
     drop = _number("--max-drop", max_drop, plain=1, percent=1)
     size = _number("--max-size", max_size, plain=1, percent=0.01)
     time = _number("--max-time", max_time, plain=1, percent=0.01)
-    files = list(inputs or ())
-    if data is not None and tensors.is_tensor_file(data):
-        files.insert(0, data)
+    files = [list(inputs or ())]  # of each input
+    if data is not None and (found := [data] if tensors.is_tensor_file(data) else tensors.arrays_in(data)):
+        files = [[str(path), *files[0]] for path in found]
         data = None
-    if data is not None and (files or shapes):
+    if data is not None and (inputs or shapes):
         raise InputError("--input and --shape are for tensors; give either those or pictures")
     if drop is not None and data is None:
         raise InputError("--max-drop needs pictures with their truth; name the data after the two models")
@@ -71,7 +71,7 @@ def check(
     models = load_model(baseline), load_model(name)
     settings = _baseline_options(options, baseline_runtime), options
     needs_real_input = error is not None or (size, time) == (None, None)
-    if data is None and not files and needs_real_input:
+    if data is None and not files[0] and needs_real_input:
         complain("note", "the input is random; name a folder of pictures to measure the error that users will meet")
     checker = _on_pictures(models, settings, data) if data else _on_tensors(models, settings, files, shapes or ())
 
@@ -119,7 +119,10 @@ def _on_pictures(models: Sequence["Model"], settings: Sequence[Mapping[str, Any]
 
 
 def _on_tensors(
-    models: Sequence["Model"], settings: Sequence[Mapping[str, Any]], files: Sequence[str], shapes: Sequence[str]
+    models: Sequence["Model"],
+    settings: Sequence[Mapping[str, Any]],
+    files: Sequence[Sequence[str]],
+    shapes: Sequence[str],
 ) -> "Checker":
     from workbench.analysis.benchmark.measure import random_inputs
     from workbench.analysis.check import Checker
@@ -127,10 +130,10 @@ def _on_tensors(
     if unused := [f"--{option.replace('_', '-')}" for option in settings[1] if option not in COMPILING]:
         raise InputError(f"{' and '.join(unused)} would be for pictures, and none is named")
     infos = tensors.sized_inputs(models[0], parse_shapes(shapes, models[0]))
-    feed = tensors.read_inputs(infos, files)
-    feed |= random_inputs((x for x in infos if x.name not in feed), seed=0)
+    feeds = [tensors.read_inputs(infos, each) for each in files]
+    drawn = random_inputs((x for x in infos if x.name not in feeds[0]), seed=0)
     baseline, model = (each.compile(**options) for each, options in zip(models, settings, strict=True))
-    return Checker(baseline, model, [feed])
+    return Checker(baseline, model, [feed | drawn for feed in feeds])
 
 
 def _report(results: Sequence["Result"], as_json: bool) -> None:

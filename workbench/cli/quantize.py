@@ -8,6 +8,7 @@ import typer
 
 from workbench.cli.arguments import ModelName, Weights, load_model
 from workbench.cli.pipeline import takes_pipeline_options
+from workbench.cli.tensors import arrays_in
 from workbench.cli.terminal import say
 from workbench.errors import InputError
 
@@ -44,7 +45,7 @@ def quantize(
 
     target = _checked_target(output, name)
     model = load_model(name, weights)
-    arrays = sorted(path for path in Path(data).expanduser().glob("*") if path.suffix.lower() == ".npy")
+    arrays = arrays_in(data)
     if arrays and len(model.inputs) != 1:
         raise InputError("a model with several inputs takes pictures here; for other inputs, use wb.quantize")
     int8 = quantized(

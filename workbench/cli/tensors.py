@@ -36,6 +36,11 @@ def is_tensor_file(path: str) -> bool:
     return path.lower().endswith(ENDINGS) and not path.lower().endswith(PICTURE_ENDINGS)
 
 
+def arrays_in(folder: str) -> list[Path]:
+    """The .npy files of a folder, each of which is one input. None if it is no folder."""
+    return sorted(path for path in Path(folder).expanduser().glob("*") if path.suffix.lower() == ".npy")
+
+
 def files_by_name(given: Sequence[str], names: Sequence[str], side: str) -> dict[str, str]:
     """Those with no name take the names that are left, in order."""
     from workbench.runtime.feeds import check_names

@@ -10,6 +10,9 @@ from workbench.analysis.compare.replay import Replay
 from workbench.analysis.compare.tolerance import FLOOR
 from workbench.tensors.types import is_float
 
+# Every integer layer adds some error, and a gate that saturates can hide all that came before. That shows nothing.
+_BEYOND_INTEGERS = 0.25
+
 
 def false_pairs(replay: Replay, may_part_inputs: bool) -> set[Layer]:
     """Those after which the networks agree far better than at them.
@@ -19,10 +22,11 @@ def false_pairs(replay: Replay, may_part_inputs: bool) -> set[Layer]:
     built_up = {layer: float(tally.built_up) for layer, tally in replay.tallies.items()}
     readers = _readers(replay)
     may_go = {layer for layer in readers if not layer.apart and (may_part_inputs or any(layer.nodes))}
+    is_quantized = any(network.is_quantized for network in replay.networks)
     false = set()
     for layer, tally in replay.tallies.items():
         added = float(tally.added)
-        if tally.blame and added > 3 * built_up[layer]:
+        if tally.blame and added > max(3 * built_up[layer], _BEYOND_INTEGERS * is_quantized):
             least = max(2 * built_up[layer], min(added, 1) / 4)
             suspects = [x for x in layer.reads if x in may_go and built_up[x] > 2 * built_up[layer]]
             waiting = sorted(suspects, key=built_up.__getitem__)[-1:] + [x for x in suspects if built_up[x] > least]
@@ -30,7 +34,7 @@ def false_pairs(replay: Replay, may_part_inputs: bool) -> set[Layer]:
                 if (suspect := waiting.pop()) not in false:
                     false.add(suspect)
                     waiting += [x for x in suspect.reads if x in may_go and built_up[x] > least]
-    for layer in may_go:
+    for layer in () if is_quantized else may_go:
         before = max((built_up[x] for x in layer.reads if not x.apart), default=0)
         after = max(built_up[x] for x in readers[layer])
         if after <= max(2 * before, FLOOR) and built_up[layer] > 100 * max(after, FLOOR):
