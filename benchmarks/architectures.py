@@ -44,7 +44,7 @@ OTHERS = {
     "mambaout_femto": 224,
     "rexnet_100": 224,
     "inception_next_atto": 224,
-    "twins_svt_small": 224,
+    "twins_pcpvt_small": 224,
     "focalnet_tiny_srf": 224,
     "gcvit_xxtiny": 224,
     "hgnetv2_b0": 224,
