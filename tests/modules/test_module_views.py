@@ -124,3 +124,19 @@ def test_the_timeline_has_a_lane_and_a_table_of_modules(profile):
     for against, key in ((None, "median_ns"), (profile, "b_ns")):
         table = wb.show(profile, tab="modules", against=against)._tab_table()
         np.testing.assert_equal([(row["name"], row[key]) for row in table][:2], [("body", 12_000), ("body.conv", 9000)])
+
+
+def test_a_step_that_chains_two_layers_is_shared_by_their_multiplications(tmp_path):
+    b = wb.Builder()
+    x = b.input("x", (1, 16, 200, 200))
+    wide = b.conv(x, np.ones((64, 16, 1, 1), np.float32), name="first/conv")
+    model = b.build(b.conv(b.relu(wide, name="first/relu"), np.ones((8, 64, 1, 1), np.float32), name="second/conv"))
+    session = model.compile(threads=1)
+    assert "conv_1x1+conv_1x1" in [step.kernel for step in session.plan.steps]
+    session.profile(np.ones((1, 16, 200, 200), np.float32), runs=3).save(tmp_path / "profile.json")
+    profile = wb.Profile.load(tmp_path / "profile.json")
+    rows = {row["name"]: row for row in profile.by_module().rows}
+    assert (rows["first"]["macs"], rows["second"]["macs"]) == (40_000 * 16 * 64, 40_000 * 64 * 8)
+    chained = profile.step_medians[profile.steps[0]]
+    assert rows["first"]["median_ns"] == pytest.approx(chained * 2 / 3, abs=1)
+    assert sum(row["share"] for row in rows.values()) == pytest.approx(1, abs=1e-4)

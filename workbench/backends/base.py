@@ -35,6 +35,7 @@ class Step:
     notes: tuple[str, ...] = ()
     macs: int = 0
     index: int = 0
+    layers: tuple[tuple[tuple[str, ...], int], ...] = ()  # if it chains several products: the origin and macs of each
     work: Any = field(default=None, repr=False)  # the backend's own account of what to run
 
     @property
@@ -63,7 +64,9 @@ class Step:
             self.ops = tuple(node.op.name for node in nodes)
             self.notes += tuple(dict.fromkeys(note for node in nodes for note in node.notes))
             sized = (node for node in nodes if all(x.type.is_static for x in (*node.inputs, *node.outputs)))
-            self.macs = sum(node.op.macs(node) for node in sized)
+            layers = tuple((node.origin, macs) for node in sized if (macs := node.op.macs(node)))
+            self.macs = sum(macs for _, macs in layers)
+            self.layers = layers if len(layers) > 1 and all(origin for origin, _ in layers) else ()
         return self
 
     def __repr__(self) -> str:

@@ -21,8 +21,12 @@ class StepNamer:
     def put_main_node_first(self, steps: Iterable[Step]) -> None:
         for step in steps:
             if len(step.origin) > 1:
-                main = min(step.origin, key=self._rank_of)
-                step.origin = (main, *(name for name in step.origin if name != main))
+                step.origin = self._main_first(step.origin)
+                step.layers = tuple((self._main_first(origin), macs) for origin, macs in step.layers)
+
+    def _main_first(self, origin: tuple[str, ...]) -> tuple[str, ...]:
+        main = min(origin, key=self._rank_of)
+        return (main, *(name for name in origin if name != main))
 
     def _rank_of(self, name: str) -> int:
         return self._ranks.get(name, _HELPER)

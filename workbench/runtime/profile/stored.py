@@ -116,7 +116,7 @@ def _module(record: Sequence[Any]) -> Module:
 def _step_record(step: Step) -> dict[str, Any]:
     plain = {name: getattr(step, name) for name in ("backend", "kernel", "precision", "origin", "ops", "notes")}
     views = {"reads": list(map(_view_record, step.reads)), "writes": list(map(_view_record, step.writes))}
-    return {**plain, "macs": int(step.macs), **views}
+    return {**plain, "macs": int(step.macs), "layers": [(origin, int(macs)) for origin, macs in step.layers], **views}
 
 
 def _step(record: Mapping[str, Any], index: int) -> Step:
@@ -124,7 +124,10 @@ def _step(record: Mapping[str, Any], index: int) -> Step:
     origin, ops, notes = (tuple(map(str, record[name])) for name in ("origin", "ops", "notes"))
     backend, kernel, precision = (str(record[name]) for name in ("backend", "kernel", "precision"))
     step_class = OtherStep if backend in TITLES else Step
-    return step_class(backend, kernel, reads, writes, precision, origin, ops, notes, int(record["macs"]), index)
+    layers = tuple(
+        ((str(main), *map(str, rest)), max(int(macs), 1)) for (main, *rest), macs in record.get("layers", ())
+    )
+    return step_class(backend, kernel, reads, writes, precision, origin, ops, notes, int(record["macs"]), index, layers)
 
 
 def _view_record(view: View) -> dict[str, Any]:

@@ -162,7 +162,7 @@ def _change(before: float, after: float) -> Row:
 
 
 def _module_row(profile: Timings, share: Share) -> Row:
-    return {"steps": len(share.steps) or None, **_measures(profile, share), **_links(share, profile)}
+    return {"steps": len(set(share.steps)) or None, **_measures(profile, share), **_links(share, profile)}
 
 
 def _links(share: Share, *profiles: Timings) -> Row:
@@ -172,7 +172,7 @@ def _links(share: Share, *profiles: Timings) -> Row:
 
 
 def _measures(profile: Timings, share: Share) -> Row:
-    waited = sum(profile.idle_ns[step] for step in share.steps)
+    waited = sum(profile.idle_ns[step] * portion for step, portion in share.parts())
     return {
         "type": share.op_type,
         "mean_ns": share.mean_ns,
@@ -184,9 +184,13 @@ def _measures(profile: Timings, share: Share) -> Row:
         "flops": share.flops or None,
         "bytes": share.nbytes or None,
         "idle": waited / max(share.median_ns, 1) if share.steps and profile.runtime == OURS else None,
-        **{name: sum(counts[step.index] for step in share.steps) or None for name, counts in profile.counters.items()},
+        **{name: _count(share, counts) or None for name, counts in profile.counters.items()},
         "nodes": share.nodes,
     }
+
+
+def _count(share: Share, counts: Sequence[float]) -> float:
+    return sum(counts[step.index] * portion for step, portion in share.parts())
 
 
 def _counters(profile: Timings) -> list[Column]:

@@ -66,8 +66,11 @@ class Outline:
         return {path: kind for path, kind in sorted(every) if path}
 
     def stack(self, step: Step) -> tuple[Module, ...]:
-        """The modules to which a step's time is charged, outermost first: those of the node that names it."""
-        return tuple(module for module in self.modules.get(step.name, ()) if module.path)
+        """The modules of the node that names a step, outermost first."""
+        return self.stack_of_node(step.name)
+
+    def stack_of_node(self, name: str) -> tuple[Module, ...]:
+        return tuple(module for module in self.modules.get(name, ()) if module.path)
 
     def paths(self, nodes: Iterable[str]) -> tuple[str, ...]:
         """Of every module in which these nodes do work."""
@@ -109,6 +112,10 @@ class Share:
     op_type: str
     steps: tuple[Step, ...]
     series: tuple[Sequence[int], ...]
+    portions: tuple[float, ...] = ()  # of each step, where not all of it belongs here
+
+    def parts(self) -> Iterable[tuple[Step, float]]:
+        return zip(self.steps, self.portions or [1] * len(self.steps), strict=True)
 
     @cached_property
     def median_ns(self) -> float:
@@ -133,11 +140,11 @@ class Share:
 
     @property
     def macs(self) -> int:
-        return sum(step.macs for step in self.steps)
+        return round(sum(step.macs * portion for step, portion in self.parts()))
 
     @property
     def nbytes(self) -> int:
-        return sum(step.nbytes for step in self.steps)
+        return round(sum(step.nbytes * portion for step, portion in self.parts()))
 
     @property
     def intensity(self) -> float:
