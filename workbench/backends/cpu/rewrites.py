@@ -108,6 +108,8 @@ def _sum_squares(b: Rewriter, node: Node) -> Replacement:
 @rule(IntegerPair)
 def _gate_by_table(b: Rewriter, node: Node) -> Replacement:
     """A quantized SiLU is x times a table of x, and so is itself a table of x."""
+    op = node.op
+    assert isinstance(op, IntegerPair)
     for gate_at in (0, 1):
         gate = made_by(node.inputs[gate_at], Lookup)
         x = node.inputs[1 - gate_at]
@@ -115,8 +117,8 @@ def _gate_by_table(b: Rewriter, node: Node) -> Replacement:
             every_byte = np.arange(256, dtype=np.uint8).view(x.dtype)
             operands = [every_byte, every_byte]
             (operands[gate_at],) = gate.op.apply([every_byte], [gate.output.dtype])
-            (table,) = node.op.apply(operands, [node.output.dtype])
-            return b.add(Lookup(table.tobytes(), node.output.dtype, node.output.type.quant), x)
+            (table,) = op.apply(operands, [node.output.dtype])
+            return b.add(Lookup(table.tobytes(), op.result.dtype, op.result.quant), x)
     return None
 
 
