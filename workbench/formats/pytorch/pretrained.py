@@ -73,7 +73,7 @@ def _build(
 
 
 def _read_weights(paths: Sequence[Path]) -> dict[str, Any]:
-    state = {}
+    state: dict[str, Any] = {}
     for path in paths:
         try:
             state |= safetensors.torch.load_file(path)

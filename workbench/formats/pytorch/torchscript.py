@@ -80,7 +80,7 @@ def _outline(model: onnx.ModelProto) -> list[Any]:
     """Its operators, their attributes and their wiring. The names of results differ from one export to the next."""
     nodes = list(all_nodes(model.graph.node))
     makers = {name: (at, port) for at, node in enumerate(nodes) for port, name in enumerate(node.output)}
-    given = {end.name for end in (*model.graph.input, *model.graph.initializer)}
+    given = {end.name for end in model.graph.input} | {weight.name for weight in model.graph.initializer}
     return [
         (
             node.op_type,
