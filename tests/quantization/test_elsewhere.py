@@ -20,6 +20,20 @@ def test_onnx_runtime_multiplies_linear_layers_in_integers(length, tmp_path):
     assert error(theirs, int8.compile().run(x)[0]) < 0.005
 
 
+def test_a_silu_and_a_pool_between_convolutions_stay_in_integers(rng, tmp_path):
+    b = wb.Builder()
+    y = b.conv(b.input("x", [1, 3, 16, 16]), rng.normal(size=(8, 3, 1, 1)))
+    y = b.global_average_pool(b.conv(y * b.sigmoid(y), rng.normal(size=(8, 8, 1, 1))))
+    model = b.build(b.conv(y, rng.normal(size=(8, 8, 1, 1))))
+    int8, (x,) = wb.quantize(model, pictures(4), method="minmax"), pictures(1)
+    (theirs,), ran = in_onnx_runtime(int8, x, tmp_path)
+    assert ran["QLinearSigmoid"] == ran["QLinearMul"] == ran["QLinearGlobalAveragePool"] == ran["DequantizeLinear"] == 1
+    session = int8.compile()
+    assert max(error(y, model.compile().run(x)[0]) for y in (theirs, session.run(x)[0])) < 0.02
+    kinds = [node.op.name for node in session.plan.graph.nodes]
+    assert kinds.count("Lookup") == 1 and "IntegerMul" not in kinds  # here it is one table
+
+
 @pytest.mark.parametrize(("model", "inputs", "count"), [(transformer(60), tokens(4), 4), (network(), pictures(4), 5)])
 def test_openvino_multiplies_in_integers(model, inputs, count, tmp_path):
     int8, (x, *_) = wb.quantize(model, inputs), inputs

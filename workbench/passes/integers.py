@@ -126,10 +126,14 @@ def _by_table(b: Rewriter, op: ops.Quantize, x: Value) -> Value | None:
         node = value.producer
         source = quantized(value)
         if source is not None and source.value.constant is None:
-            sources.append(source)
-            return np.asarray(
-                ops.Dequantize(source.quant).evaluate(np.arange(256, dtype=np.uint8).view(source.value.dtype))
-            )
+            integers = np.arange(256, dtype=np.uint8).view(source.value.dtype)
+            gate = made_by(source.value, Lookup) if depth == 1 and made_by(x, ops.Mul) else None
+            is_gate = gate is not None and any(gate.inputs[0] is each.value for each in sources)  # as in a SiLU
+            if gate is not None and is_gate:
+                integers = gate.op.evaluate(integers)
+            else:
+                sources.append(source)
+            return np.asarray(ops.Dequantize(source.quant).evaluate(integers))
         if node is None:
             data = value.data if value.constant is not None and value.type.size == 1 else None
             return None if data is None else data.reshape(())

@@ -19,6 +19,8 @@ from workbench.tensors.types import Array, Quant
 
 UINT8 = np.dtype(np.uint8)
 LARGEST_BIAS = 2**30  # in steps: the other half of an int32 is left for the sum
+_ROUND_GATE = ops.Quantize(Range(0, 1).quant, UINT8)
+_READ_GATE = ops.Dequantize(_ROUND_GATE.quant)
 
 
 @dataclass
@@ -124,6 +126,8 @@ class IntegerGraph(GraphBuilder):
         for node in nodes:
             if node in self._rounding.integer and is_product(node):
                 self._copy_product(node)
+            elif self._is_between_integers(node) and isinstance(node.op, ops.Silu):
+                self._copy_silu(node)
             elif node.output not in self._copies:  # a bias is copied with its product
                 self._copy(node)
         outputs = tuple(self._copies.get(y, y) for y in self._graph.outputs)
@@ -134,11 +138,26 @@ class IntegerGraph(GraphBuilder):
         inputs = [self._rounded[x] if integer and x in self._rounded else self._copies.get(x, x) for x in node.inputs]
         self._begin(self._names[node], [node])
         for old, new in zip(node.outputs, self.add_many(node.op, *inputs), strict=True):
-            new.name = old.name
             if integer and isinstance(node.op, ops.Transpose):  # every runtime moves integers through this one
+                new.name = old.name
                 self._copies[old] = self._rounded[old] = new
             else:
                 self._note(old, new, self._names[node])
+
+    def _is_between_integers(self, node: Node) -> bool:
+        covered = self._ranges.get(node.output)
+        return node.inputs[0] in self._rounding.results and covered is not None and covered.divisors is None
+
+    def _copy_silu(self, node: Node) -> None:
+        """ONNX Runtime has integer kernels for a Sigmoid and a Mul, but only if what passes between is rounded."""
+        name = self._names[node]
+        x = self._rounded[node.inputs[0]]
+        gate = x
+        for part, op in (("gate", ops.Sigmoid()), ("gate/quantize", _ROUND_GATE), ("gate/dequantize", _READ_GATE)):
+            self._begin(f"{name}/{part}", [node])
+            gate = self.add(op, gate)
+        self._begin(name, [node])
+        self._note(node.output, self.add(ops.Mul(), x, gate), name)
 
     def _copy_product(self, node: Node) -> None:
         """A matrix product always gets an int32 bias. ONNX Runtime would make a float Gemm of it and a float Add."""
@@ -158,12 +177,12 @@ class IntegerGraph(GraphBuilder):
             sums.name = f"{node.output.name}/sums" if last is node else node.output.name
             self._begin(f"{name}/Add" if last is node else self._names[last], [last])
             y = self.add(ops.Add(), sums, bias)
-        y.name = last.output.name
         self._note(last.output, y, self._names[last])
 
     def _note(self, old: Value, new: Value, owner: str) -> None:
         """The author's name goes to the form of the tensor that the rest of the model sees."""
         self._copies[old] = new
+        new.name = old.name
         if old not in self._ranges:
             return
         covered = self._ranges[old]

@@ -104,8 +104,16 @@ def non_max_suppression(e: Emitter, op: ops.NonMaxSuppression, boxes: Value, sco
 
 @form(ops.ReduceSum, ops.ReduceMean, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin)
 def reduce(e: Emitter, op: ops.Reduce, x: Value, axes: Value | None = None) -> Value:
+    if isinstance(op, ops.ReduceMean) and op.keepdims and _pools_integers(x, axes):
+        return e.add("GlobalAveragePool", x)  # which ONNX Runtime can run on the integers
     may_be_empty = axes is not None and not length_of(axes)
     return e.add(op.name, x, axes and e.vector(axes), keepdims=op.keepdims, noop_with_empty_axes=may_be_empty or None)
+
+
+def _pools_integers(x: Value, axes: Value | None) -> bool:
+    """Whether these are the height and the width of a picture that was just dequantized."""
+    is_picture = x.producer is not None and isinstance(x.producer.op, ops.Dequantize) and len(x.shape or ()) == 4
+    return is_picture and axes is not None and axes.data is not None and set(axes.data.ravel() % 4) == {2, 3}
 
 
 @form(ops.ArgMax, ops.ArgMin)
