@@ -43,7 +43,7 @@ def false_pairs(replay: Replay, may_part_inputs: bool) -> set[Layer]:
 
 
 def doubtful_pairs(replay: Replay) -> set[Layer]:
-    """Those that differ, as all their readers do, with any between that only move numbers.
+    """Those that differ, as all their readers do, with any between that only move or scale numbers.
 
     After a large difference, only a run without them can tell.
     """
@@ -64,7 +64,7 @@ def doubtful_pairs(replay: Replay) -> set[Layer]:
 
 def _only_moves(layer: Layer) -> bool:
     nodes = (node for each in layer.nodes for node in each if is_float(node.output.dtype))
-    return all(kind_of(node) in MOVES | SELECTIONS for node in nodes)
+    return all(kind_of(node) in MOVES | SELECTIONS | {"mul", "div"} for node in nodes)
 
 
 def _readers(replay: Replay) -> dict[Layer, list[Layer]]:

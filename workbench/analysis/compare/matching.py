@@ -64,7 +64,7 @@ def candidates_of(network: Network, arrays: Sequence[Array], may_turn: bool) -> 
     graph = network.graph
     data = activations(graph)
     named = set(network.tensors.values())
-    found = (tap_of(graph, y) for node in walk(graph.outputs) for y in node.outputs if y in data and y in named)
+    found = (tap_of(graph, y) for y in _in_wiring_order(graph) if y in data and y in named)
     taps = {tap.value: tap for tap in found if tap and tap.value.producer and network.can_give(tap.value)}
     makers = _makers(graph, data, named)
     candidates = {}
@@ -216,6 +216,15 @@ def _moved(scorer: _Scorer, pairs: Mapping[int, int]) -> dict[int, int]:
                 offers.append((scores.max(), i, window.start + int(scores.argmax())))
     takers = {j: i for _, i, j in sorted(offers)}  # the best offer comes last
     return {i: j for j, i in takers.items()}
+
+
+def _in_wiring_order(graph: Graph) -> list[Value]:
+    """Each piece of a split comes just before its first reader, as it would if a slice of its own made it."""
+    values: list[Value] = []
+    for node in walk(graph.outputs):
+        values += [x for x in node.inputs if x.producer is not None and len(x.producer.outputs) > 1]
+        values += node.outputs if len(node.outputs) == 1 else ()
+    return list(dict.fromkeys(values))
 
 
 def _makers(graph: Graph, data: set[Value], named: set[Value]) -> dict[Value, Node]:
