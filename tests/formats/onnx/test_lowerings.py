@@ -68,6 +68,14 @@ OLD_OPSETS = [
 ]
 
 OPEN_SIZES = [
+    case(18, "y = Col2Im<strides = [2, 2]>(x, image, block)", "float[N,8,6] x", image=[5, 6], block=[2, 2]),
+    case(
+        18,
+        "y = Col2Im<strides = [2, 1], pads = [1, 0, 0, 1], dilations = [1, 2]>(x, image, block)",
+        "float[N,12,12] x",
+        image=[7, 5],
+        block=[3, 2],
+    ),
     *(case(21, f"y = Flatten<axis = {axis}>(x)") for axis in (0, 1, 3, 4, -1)),
     case(21, "y = Flatten(x)", "float[N,4,2] x"),
     case(21, "y = Shape<start = 1, end = -1>(x) z = Size(x)", outputs="y, z"),

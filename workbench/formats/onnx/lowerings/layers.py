@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import DIALECT, lowers
-from workbench.formats.onnx.lowerings.operands import axes_from
+from workbench.formats.onnx.lowerings.operands import axes_from, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.ops.window import Padding, paired, split_padding
+from workbench.ops.window import Padding, Window, paired, split_padding
+from workbench.tensors.types import INT64
+
+_MOST_BLOCK_CELLS = 256  # of Col2Im, whose filters have the square of this many weights
 
 DIALECT.direct({"MatMul": ops.MatMul()})
 
@@ -53,6 +58,30 @@ def conv_transpose(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value,
         # A result that has to grow does so at its end.
         op = replace(op, padding=tuple((0, total) if total < 0 else split_padding(total, side) for total in totals))
     return b.add(op, x, weights, *bias)
+
+
+@lowers("Col2Im")
+def col2im(b: GraphBuilder, attrs: Attributes, x: Value, image_shape: Value, block_shape: Value) -> Value:
+    """A transposed convolution, each of whose filters puts one cell of a block in its place."""
+    if image_shape.data is None or block_shape.data is None or x.dtype.kind != "f":
+        raise UnsupportedError("only floats, with sizes that are constants, are supported")
+    image = tuple(int(size) for size in image_shape.data.ravel())
+    block = tuple(int(size) for size in block_shape.data.ravel())
+    strides, dilations, padding = _geometry(attrs, len(block))
+    spans = Window(block, strides, dilations, padding).spans
+    require(len(image) == len(block), "image_shape and block_shape differ in length")
+    cells = math.prod(block)
+    if cells > _MOST_BLOCK_CELLS or isinstance(padding, str):
+        raise UnsupportedError(f"blocks of more than {_MOST_BLOCK_CELLS} cells are not supported")
+    rooms = [size + sum(pads) - span for size, pads, span in zip(image, padding, spans, strict=True)]
+    require(min(rooms) >= 0, "a block is larger than the image")
+    grid = [room // stride + 1 for room, stride in zip(rooms, strides, strict=True)]
+    uncovered = tuple(room % stride for room, stride in zip(rooms, strides, strict=True))
+    blocks = b.add(ops.Reshape(), x, [-1, cells, *grid])
+    filters = b.constant(np.eye(cells, dtype=x.dtype).reshape(cells, 1, *block))
+    planes = b.add(ops.ConvTranspose(strides, dilations, padding, 1, uncovered), blocks, filters)
+    shape = b.add(ops.Concat(0), sizes(b, x, 0, 1), b.constant([-1, *image], INT64))
+    return b.add(ops.Reshape(), planes, shape)
 
 
 @lowers("MaxPool")
