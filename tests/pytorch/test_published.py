@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 import transformers
 from PIL import Image
 
 import workbench as wb
+from tests.project.test_docs import WITH_PYTORCH, run_page
 
 
 def test_detr_finds_both_dogs_and_loads_again_without_pytorch(hub, corpus):
@@ -35,3 +37,9 @@ def test_dinov2_gives_an_embedding(hub, corpus):
         [wanted] = transformers.AutoModel.from_pretrained(name)(**inputs).pooler_output.numpy()
     assert np.linalg.norm(embedding.vector - wanted) < 0.01 * np.linalg.norm(wanted)
     assert embedding.patches.shape == (16, 16, 384)
+
+
+@pytest.mark.parametrize("name", WITH_PYTORCH)
+def test_the_manuals_code_runs(name, corpus, tmp_path, request, monkeypatch):
+    """It is in this file, whose tests share a worker, so that it finds their exports in the cache."""
+    run_page(name, corpus, tmp_path, request, monkeypatch)
