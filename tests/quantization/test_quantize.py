@@ -127,8 +127,18 @@ def test_a_node_kept_in_float_takes_its_layer_and_no_other(model, kept, product)
 
 def test_calibrations_made_apart_give_the_same_model(model, int8):
     inputs = pictures(16)
-    merged = calibrate(model, inputs[5:]) + pickle.loads(pickle.dumps(calibrate(model, inputs[:5])))
+    merged = calibrate(model, inputs[5:]) + calibrate(model, inputs[:5])
     assert np.array_equal(wb.quantize(model, merged).compile().run(inputs[0])[0], int8.compile().run(inputs[0])[0])
+
+
+def test_pickled_statistics_hold_no_input_and_give_the_same_ranges(model):
+    inputs = pictures(6)
+    statistics = calibrate(model, inputs)
+    stored = pickle.dumps(statistics)
+    assert inputs[0].tobytes()[:64] in pickle.dumps(statistics.samples)
+    assert not any(x.tobytes()[:64] in stored for x in inputs)
+    here, there = (wb.quantize(model, each, method="mse").compile() for each in (statistics, pickle.loads(stored)))
+    assert np.array_equal(here.run(inputs[0])[0], there.run(inputs[0])[0])
 
 
 def test_a_pipeline_calibrates_on_a_folder_and_keeps_its_accuracy(tmp_path):

@@ -69,6 +69,10 @@ class Calibration:
         assert total is not None
         return replace(total, samples=samples, rest=self.rest)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """People pass statistics on to those who may not see their pictures, so a pickle has no sample."""
+        return vars(self) | {"samples": (), "rest": None}
+
     def __repr__(self) -> str:
         return f"<Calibration of {len(self.histograms)} tensors on {plural(self.count, 'input')}>"
 
@@ -95,7 +99,7 @@ def _merged(parts: Sequence[Calibration]) -> Calibration | None:
 def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progress: Progress = True) -> Calibration:
     """The first half of `wb.quantize`, with the same arguments: statistics that it takes in place of the inputs.
 
-    They add up with `+` and pickle, so they can be gathered in pieces. They hold up to eight of the inputs.
+    They add up with `+` and pickle, so they can be gathered in pieces. A pickle holds none of the inputs.
     """
     network = model_in(model)
     graph, axes = _watched(network)
@@ -104,9 +108,14 @@ def calibrate(model: Model | Pipeline, inputs: Any, *, client: Any = None, progr
         # A task is sent a little later, by when a generator may have reused its buffer.
         copies = ([array.copy() for array in arrays] for arrays in _arrays(model, inputs, progress))
         with spread(partial(_worker_observer, network), client) as workers:
-            return sum(workers.map(operator.call, copies), total)
+            return sum(map(_of_one, workers.map(operator.call, copies)), total)
     with network.compile(threads=model.session.threads if isinstance(model, Pipeline) else None) as session:
-        return sum(map(_observer(session, graph, axes), _arrays(model, inputs, progress)), total)
+        samples = map(_observer(session, graph, axes), _arrays(model, inputs, progress))
+        return sum(map(_of_one, samples), total)
+
+
+def _of_one(sample: Sample) -> Calibration:
+    return replace(sample.seen, samples=(sample,))
 
 
 def model_in(given: Model | Pipeline) -> Model:
@@ -127,19 +136,19 @@ def _watched(network: Model) -> tuple[Graph, dict[str, int]]:
     return replace(graph, nodes=needed(graph.nodes, tensors), outputs=tensors, output_names=names), axes
 
 
-def _observer(session: Session, graph: Graph, axes: Mapping[str, int]) -> Callable[[list[Array]], Calibration]:
+def _observer(session: Session, graph: Graph, axes: Mapping[str, int]) -> Callable[[list[Array]], Sample]:
     run = Part(session, graph)
 
-    def observe(arrays: list[Array]) -> Calibration:
+    def observe(arrays: list[Array]) -> Sample:
         seen = _observed(dict(zip(graph.output_names, run(arrays), strict=True)), axes)
         kept = _sample_of(graph, arrays)
         digest = sha256(b"".join(x.tobytes() for x in kept if not x.dtype.hasobject)).digest()
-        return replace(seen, samples=(Sample(digest, kept, seen),))
+        return Sample(digest, kept, seen)
 
     return observe
 
 
-def _worker_observer(network: Model, threads: int) -> Callable[[list[Array]], Calibration]:
+def _worker_observer(network: Model, threads: int) -> Callable[[list[Array]], Sample]:
     return _observer(network.compile(threads=threads), *_watched(network))
 
 
