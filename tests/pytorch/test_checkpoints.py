@@ -120,6 +120,19 @@ def test_clip_gives_its_picture_embedding(tmp_path):
     assert pipeline(PHOTO).vector.shape == (config.projection_dim,)
 
 
+def test_a_model_that_writes_text_takes_its_tokens_too(tmp_path):
+    encoder = transformers.ViTConfig(**ENCODER, image_size=32)
+    decoder = transformers.TrOCRConfig(
+        vocab_size=9, d_model=32, decoder_layers=1, decoder_attention_heads=2, decoder_ffn_dim=32
+    )
+    config = transformers.VisionEncoderDecoderConfig.from_encoder_decoder_configs(encoder, decoder)
+    module = transformers.VisionEncoderDecoderModel(config).eval()
+    module.save_pretrained(tmp_path)
+    x = {"pixel_values": torch.randn(1, 3, 32, 32), "decoder_input_ids": torch.tensor([[2, 5, 3, 8, 4, 6]])}
+    got = wb.load(tmp_path).compile(backends=["reference"]).run({name: each.numpy() for name, each in x.items()})
+    np.testing.assert_allclose(got["logits"], module(**x).logits.detach(), atol=1e-4)
+
+
 def test_a_timm_checkpoint(tmp_path):
     module = timm.create_model("test_efficientnet", num_classes=2, global_pool="max").eval()
     settings = {"label_names": ["cat", "dog"], "global_pool": "max"}
