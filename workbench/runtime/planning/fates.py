@@ -1,11 +1,35 @@
 """What became of each of the model's own nodes in a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from workbench.backends.base import Step
 from workbench.graph.graph import Graph
 from workbench.graph.source import SourceGraph
 from workbench.runtime.plan import Fate
+
+
+class Fates(Mapping[str, Fate]):
+    """Worked out when first read. That visits the whole model, which a plan for one layer must not pay for."""
+
+    def __init__(self, work_out: Callable[[], dict[str, Fate]]) -> None:
+        self._work_out = work_out
+
+    @cached_property
+    def _found(self) -> dict[str, Fate]:
+        return self._work_out()
+
+    def __getitem__(self, name: str) -> Fate:
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __repr__(self) -> str:
+        return repr(self._found)
 
 
 def fates_of(source: SourceGraph, lowered: Graph, cut: Graph, final: Graph, steps: Sequence[Step]) -> dict[str, Fate]:

@@ -1,6 +1,7 @@
 """Make a plan, in five stages. `Planner._plan` is the list of them."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import groupby
 from time import perf_counter_ns
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -18,7 +19,7 @@ from workbench.passes.specialise import specialise
 from workbench.runtime.plan import DevicePart, Plan, Request
 from workbench.runtime.planning.arena import assign_offsets, mark_lifetimes
 from workbench.runtime.planning.assignment import Assigner
-from workbench.runtime.planning.fates import fates_of
+from workbench.runtime.planning.fates import Fates, fates_of
 from workbench.runtime.planning.naming import StepNamer
 from workbench.runtime.planning.steps import BuiltSteps
 from workbench.tensors.types import Array, describe
@@ -77,7 +78,7 @@ class Planner:
             outputs=built.outputs,
             buffers=buffers,
             arena_bytes=arena_bytes,
-            fates=fates_of(self.source, self.lowered, request.graph, graph, built.steps),
+            fates=Fates(partial(fates_of, self.source, self.lowered, request.graph, graph, built.steps)),
             compile_ns=perf_counter_ns() - started,
             views=built.activations(),
             request=request,
