@@ -6,7 +6,6 @@ Prints the instructions that they use. It needs an empty kernel cache, and a tar
 import re
 from unittest.mock import patch
 
-import numba
 import numpy as np
 from llvmlite import binding
 
@@ -38,24 +37,23 @@ def exercise():
 
 
 def main():
-    libraries, cfunc = [], numba.cfunc
-
-    def keeping(*arguments, **options):
-        return lambda function: libraries.append(made := cfunc(*arguments, **options)(function)) or made
-
     with patch("platform.machine", lambda: "aarch64"):
         from workbench.backends.cpu import isa
+    from workbench.backends.cpu.jit import helpers, native
+
     assert (isa.X86, isa.LANES, isa.REGISTERS) == (False, 4, 32)
-    with patch("numba.cfunc", keeping):
+    with (
+        patch.object(helpers, "MOST_HELPERS", 0),  # they would not take this machine for an ARM one
+        patch.object(native, "object_code", wraps=native.object_code) as compiling,
+    ):
         exercise()
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine, instructions = binding.Target.from_triple(TRIPLE).create_target_machine(features="+neon"), set()
-    for compiled in libraries:
-        text = compiled.inspect_llvm()
-        assert "llvm.x86" not in text, compiled
-        module = binding.parse_assembly(text)
-        module.triple, module.data_layout = TRIPLE, str(machine.target_data)
+    for (text, entry), _ in compiling.call_args_list:
+        assert "llvm.x86" not in text, entry
+        for_arm = re.sub(r"(?m)^target triple = .*", f'target triple = "{TRIPLE}"', text)
+        module = native.optimised(for_arm, entry, machine)
         instructions.update(re.findall(r"^\t(\w+)\t", machine.emit_assembly(module), re.MULTILINE))
     print(*sorted(instructions))
 

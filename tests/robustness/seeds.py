@@ -33,13 +33,18 @@ class Seed(NamedTuple):
     inputs: tuple = ()
 
     def file(self):
+        """Its neighbours are written to a folder of this process's, in the place of the last seed's."""
         name, data = next(iter(self.files.items()))
-        return _InMemory(data, name, locate=self.files.get)
+        folder = Path(_folder().name)
+        paths = {other: folder / str(at) for at, other in enumerate(self.files)}
+        for other, path in paths.items():
+            path.write_bytes(self.files[other])
+        return ModelFile(data, name, locate=paths.get)
 
 
-class _InMemory(ModelFile):
-    def neighbour(self, name):
-        return self.locate(name)
+@cache
+def _folder():
+    return TemporaryDirectory()
 
 
 def onnx():

@@ -25,7 +25,10 @@ import workbench as wb
 skipped = "workbench.__main__", "workbench.backends.cuda", "workbench.analysis.parallel.cluster"
 for module in pkgutil.walk_packages(wb.__path__, "workbench."):
     if not module.name.startswith(skipped):
-        import_module(module.name)
+        try:
+            import_module(module.name)
+        except ModuleNotFoundError as absent:
+            assert absent.name in ("onnx_ir", "onnxscript", "timm", "torch", "transformers"), absent
 model, (images, labels) = wb.samples.digit_classifier(), wb.samples.digits()
 session, x = model.compile(), images[None, 7:8] / 255
 assert session.run(x)[0].argmax() == labels[7] and session.plan.steps[0].backend == "cpu"

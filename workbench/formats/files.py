@@ -1,7 +1,8 @@
 """A model as the user gave it, and the files beside it."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import cast
@@ -90,13 +91,21 @@ class ModelFile:
 
 def read_model(path: Path) -> bytes:
     """For a file that may hold weights. A large one is mapped, so use only slices of it, or its buffer."""
-    return cast(bytes, mapped_copy(path)) or read_bytes(path)
+    with _reading(path):
+        return cast(bytes, mapped_copy(path)) or path.read_bytes()
 
 
 def read_bytes(path: Path) -> bytes:
+    with _reading(path):
+        return path.read_bytes()
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Even a mapped file must fit in memory, since its weights will be packed there."""
     try:
         require(not path.is_char_device(), f"{str(path)!r} is a device, not a file")
         require_memory(path.stat().st_size, f"reading {str(path)!r}")
-        return path.read_bytes()
+        yield
     except OSError as problem:
         raise ModelError(f"cannot read {str(path)!r}: {problem.strerror}") from problem

@@ -112,8 +112,9 @@ def _pack_winograd(layer: WinogradConv, packed: Array) -> None:
     firsts = [start + at for start in range(0, len(filters), each) for at in range(0, each, width)]
     for panel, first in enumerate(firsts):
         count = min(width, each - first % each)
-        taps = filters[first : first + count].transpose(2, 3, 1, 0).reshape(9, -1)
-        planes = (both_axes @ taps).reshape(layer.planes, -1, count)
+        # One small product for each channel. For a large one NumPy would wake threads that then spin against ours.
+        taps = np.ascontiguousarray(filters[first : first + count].reshape(count, -1, 9).transpose(1, 2, 0))
+        planes = (both_axes @ taps).swapaxes(0, 1)
         if layer.reads.kind != simd.FLOAT32:  # times 4, they are whole numbers
             planes = _as_words(4 * planes.swapaxes(1, 2), layer.reads.kind).swapaxes(1, 2)
         packed[panel, :, 1:, :count] = planes
