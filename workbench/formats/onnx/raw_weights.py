@@ -3,7 +3,8 @@
 Protobuf would copy them into its message, and again when they are read from that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 # The numbers of the fields that lead to the weights: ModelProto.graph, GraphProto.initializer, TensorProto.raw_data.
@@ -15,9 +16,11 @@ _SMALLEST_TENSOR = 1 << 14
 
 
 class _Field(NamedTuple):
-    number: int
-    whole: memoryview
-    contents: memoryview | None  # if it is a message or a string of bytes
+    """A field that holds a message or a string of bytes. `start` and `end` are its place, with its tag."""
+
+    start: int
+    end: int
+    contents: memoryview
 
 
 def without_raw_weights(data: bytes) -> tuple[bytes, dict[int, memoryview]]:
@@ -28,51 +31,45 @@ def without_raw_weights(data: bytes) -> tuple[bytes, dict[int, memoryview]]:
     if len(data) < _SMALLEST_FILE:
         return data, {}
     raw: dict[int, memoryview] = {}
+    model = memoryview(data)
     try:
-        fields = list(_fields(memoryview(data)))
-        (graph,) = (field for field in fields if field.number == _GRAPH and field.contents is not None)
-        light = _sized(_GRAPH, _light_graph(graph, raw))
+        (graph,) = islice(_fields(model, _GRAPH), 2)
+        changes = []
+        for position, tensor in enumerate(_fields(graph.contents, _INITIALIZER)):
+            if len(tensor.contents) >= _SMALLEST_TENSOR:
+                for part in islice(_fields(tensor.contents, _RAW_DATA), 1):
+                    raw[position] = part.contents
+                    changes.append((tensor, _sized(_INITIALIZER, _replaced(tensor.contents, [(part, b"")]))))
     except (IndexError, KeyError, ValueError):
         return data, {}
-    return b"".join(light if field is graph else field.whole for field in fields), raw
+    return _replaced(model, [(graph, _sized(_GRAPH, _replaced(graph.contents, changes)))]), raw
 
 
-def _light_graph(graph: _Field, raw: dict[int, memoryview]) -> bytes:
+def _replaced(message: memoryview, changes: Sequence[tuple[_Field, bytes]]) -> bytes:
     pieces: list[bytes | memoryview] = []
-    position = -1
-    for field in _fields(graph.contents or memoryview(b"")):
-        pieces.append(field.whole)
-        if field.number != _INITIALIZER or field.contents is None:
-            continue
-        position += 1
-        if len(field.contents) >= _SMALLEST_TENSOR:
-            kept = []
-            for part in _fields(field.contents):
-                if part.number == _RAW_DATA and part.contents is not None:
-                    raw[position] = part.contents
-                else:
-                    kept.append(part.whole)
-            pieces[-1] = _sized(_INITIALIZER, b"".join(kept))
-    return b"".join(pieces)
+    done = 0
+    for field, new in changes:
+        pieces += [message[done : field.start], new]
+        done = field.end
+    return b"".join([*pieces, message[done:]])
 
 
-def _fields(message: memoryview) -> Iterator[_Field]:
+def _fields(message: memoryview, number: int) -> Iterator[_Field]:
+    """Those with this number."""
     start = 0
     while start < len(message):
         tag, end = _varint(message, start)
         wire_type = tag & 7
-        contents = None
-        if wire_type == _SIZED:
-            size, end = _varint(message, end)
-            contents = message[end : end + size]
-            end += size
-        elif wire_type == _VARINT:
+        if wire_type == _VARINT:
+            size = 0
             _, end = _varint(message, end)
         else:
-            end += _FIXED_BYTES[wire_type]
+            size, end = _varint(message, end) if wire_type == _SIZED else (_FIXED_BYTES[wire_type], end)
+        end += size
         if end > len(message):
             raise ValueError("cut short")
-        yield _Field(tag >> 3, message[start:end], contents)
+        if tag == number << 3 | _SIZED:
+            yield _Field(start, end, message[end - size : end])
         start = end
 
 
