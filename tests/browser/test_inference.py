@@ -79,7 +79,7 @@ def test_an_upload_a_drawing_and_a_sample_each_change_the_prediction(lab):
     widget.get_by_title("Digit 4").click()
     expect(best).to_have_attribute("data-key", "class:4")
     best.click()
-    expect(widget).to_contain_text("How far the score of 4 falls")
+    expect(widget).to_contain_text("The places that speak for 4")
 
 
 def test_the_preprocessing_can_be_edited_and_a_bad_value_is_put_back(any_lab):

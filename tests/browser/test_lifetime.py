@@ -49,6 +49,7 @@ def test_every_kind_of_view_is_a_picture_after_saving_restarting_and_reopening(l
     lab.command("docmanager:save")
     lab.reopen()  # or that page would go on looking for the old widgets during later tests
     lab.forgive("model not found")  # JupyterLab logs it for each output that the picture has replaced
+    lab.forgive("Comm not found")  # and this for what the old kernel still sends, once a restart has been asked for
 
 
 def test_the_saved_picture_follows_a_click_and_a_later_cell(lab):
