@@ -10,7 +10,7 @@ import pytest
 import workbench as wb
 from tests.runtimes.networks import RUNTIMES, convolutional, feed_forward, normal
 from workbench.runtime.others.engine import Call, TimedRun
-from workbench.runtime.others.open_vino import times_from_means
+from workbench.runtime.others.open_vino import _Request, times_from_means
 from workbench.runtime.others.profiles import share_out_wait
 from workbench.runtime.profile.tables import side_by_side
 from workbench.views.graph.subjects import ModelSubject
@@ -58,6 +58,16 @@ def test_kernels_with_made_up_names_go_to_the_right_one_of_two_like_blocks(runti
     ]
     assert norms == ["a/norm", "b/norm"]
     assert {"a/product", "a/bias"} <= layers(profile)["a/product"][2]
+
+
+def test_openvinos_kernels_are_kept_when_they_take_under_a_microsecond(monkeypatch):
+    monkeypatch.setattr(_Request, "mean_times_us", lambda request: {})  # all are too quick for its clock
+    profile = feed_forward().compile(runtime="openvino", threads=1).profile(normal(1, 24, 32), runs=1)
+    assert [step.name for step in profile.steps if step.kernel == "MVN"] == ["a/norm", "b/norm"]
+    assert [step.name for step in profile.steps if step.kernel == "FullyConnected"] == ["a/product", "b/product"]
+    assert not {"Input", "Output", "Const", "Transpose"} & {step.kernel for step in profile.steps}
+    assert not any(row.get("flops") for row in profile.by_node())
+    assert "a/product" in profile.explain()
 
 
 @each_runtime

@@ -56,7 +56,8 @@ class OpenVino(Engine):
             seen.append(watched(partial(request, feeds)))
             readings.append(request.mean_times_us())
         operations = _kernels(compiled, network)
-        names = [name for name in operations if any(each.get(name) for each in readings)]
+        computing = _computing(compiled)
+        names = [name for name in operations if name in computing or any(each.get(name) for each in readings)]
         kernels = [operations[name] for name in names]
         means = np.array([[each.get(name, 0) for name in names] for each in readings], np.int64)
         durations = 1000 * (times_from_means(means) if self._device == "CPU" else means)
@@ -147,6 +148,21 @@ def _kernels(compiled: Any, network: Network) -> dict[str, Kernel]:
         names = [*sorted(each.friendly_name for each in readers), *(each.friendly_name for each in writers)]
         kernels[op.friendly_name].neighbours = [kernels[name] for name in names if name in kernels]
     return kernels
+
+
+def _computing(compiled: Any) -> set[str]:
+    """The operations that compute in every run. OpenVINO calls one that takes under a microsecond "not run"."""
+    after_input = set()
+    names = set()
+    for op in compiled.get_runtime_model().get_ordered_ops():
+        op_type = _fact(op, "layerType")
+        if op_type != "Input" and not any(value.get_node().friendly_name in after_input for value in op.input_values()):
+            continue  # a constant, worked out once
+        after_input.add(op.friendly_name)
+        has_code = not _fact(op, "primitiveType").startswith(("unknown", "undef"))
+        if has_code and op_type != "Reorder":  # a reorder between equal layouts is skipped
+            names.add(op.friendly_name)
+    return names
 
 
 def _result(op: Any) -> TensorType | None:

@@ -153,7 +153,8 @@ class Share:
 
     @property
     def flops(self) -> float:
-        return 2e9 * self.macs / max(self.median_ns, 1)
+        """0 if it was too quick for the clock."""
+        return 2e9 * self.macs / self.median_ns if self.median_ns else 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)

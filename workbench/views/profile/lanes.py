@@ -265,7 +265,7 @@ class _Describer:
 
     def module(self, share: Share) -> Item:
         figures = [self._time(share.median_ns)]
-        if share.macs:
+        if share.flops:
             figures.append(f"{quantity(share.flops, 'count')}FLOP/s")
         facts = plural(len(share.steps), "step")
         words = f"{share.name}\n{share.op_type}"

@@ -48,7 +48,7 @@ def roofline_scene(
         (profile, share, colouring(profile, _main_step(share)) if alone else hue)
         for profile, hue in zip(profiles, SERIES, strict=False)
         for share in profile.shares
-        if share.macs and profile.device_steps.isdisjoint(share.steps)
+        if share.flops and profile.device_steps.isdisjoint(share.steps)
     ]
     if not found:
         where = " on the CPU" if any(profile.device_steps for profile in profiles) else ""
