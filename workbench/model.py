@@ -1,6 +1,7 @@
 """Loading a model, and what can be done with one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from time import perf_counter_ns
 from typing import Any
@@ -15,7 +16,6 @@ from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
 from workbench.formats.modules import with_modules
 from workbench.graph.collector import collector_paused
-from workbench.graph.graph import Value
 from workbench.graph.metadata import QUANTIZATION_KEY, Metadata
 from workbench.graph.source import SourceGraph
 from workbench.limits import reports_memory
@@ -25,6 +25,7 @@ from workbench.passes.precision import PRECISIONS
 from workbench.runtime.others import OURS, check_runtime
 from workbench.runtime.session import Session
 from workbench.tensors.types import TensorInfo
+from workbench.wording import some
 
 
 class Model(Displayable):
@@ -36,8 +37,8 @@ class Model(Displayable):
     def __init__(self, source: SourceGraph) -> None:
         self.source = with_modules(with_filter_axes(source))
         self.graph = lower(self.source, formats.dialect_named)
-        self.inputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.inputs)
-        self.outputs = tuple(self._info(name, self.graph.tensors[name]) for name in source.outputs)
+        self.inputs = tuple(self._info(name, source.signature.input_alias(name)) for name in source.inputs)
+        self.outputs = tuple(self._info(name, source.signature.output_alias(name)) for name in source.outputs)
         self._load_ns = 0
 
     @property
@@ -112,11 +113,15 @@ class Model(Displayable):
             f"  {side} {info}" for side, infos in (("input ", self.inputs), ("output", self.outputs)) for info in infos
         ]
         notes = [f"  {note}"] if (note := self.metadata.properties.get(QUANTIZATION_KEY)) else []
+        if (signature := self.source.signature).others:
+            others = some(signature.others, 12)
+            notes.append(f"  this is signature {signature.key!r}; wb.load(path, signature=...) opens {others}")
         title = f"Model {self.name!r} ({self.source.format}, {len(self.source.nodes)} nodes)"
         return "\n".join([title, *ends, *notes])
 
-    def _info(self, name: str, value: Value) -> TensorInfo:
+    def _info(self, name: str, alias: str) -> TensorInfo:
         """What was inferred, filled in from what the file declares."""
+        value = self.graph.tensors[name]
         shape = value.shape
         dtype = value.dtype
         declared = self.source.tensors[name].type if name in self.source.tensors else value.type
@@ -124,11 +129,15 @@ class Model(Displayable):
             shape = declared.shape
         elif declared.shape is not None and len(declared.shape) == len(shape):
             shape = tuple(given if size is None else size for size, given in zip(shape, declared.shape, strict=True))
-        return TensorInfo(name, shape, dtype, image_layout(self.graph, value), value.type.quant or declared.quant)
+        return TensorInfo(
+            name, shape, dtype, image_layout(self.graph, value), value.type.quant or declared.quant, alias
+        )
 
 
 @reports_memory
-def load(source: Source | Any, weights: Source | None = None, *, example: Any = None) -> Model:
+def load(
+    source: Source | Any, weights: Source | None = None, *, example: Any = None, signature: str | None = None
+) -> Model:
     """Read an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model, a checkpoint or a PyTorch module.
 
     Args:
@@ -136,6 +145,7 @@ def load(source: Source | Any, weights: Source | None = None, *, example: Any = 
             `hf://owner/name/file`. Or a `torch.nn.Module`, an `ExportedProgram`, an `ONNXProgram` or a `ModelProto`.
         weights: the second file of a two-file format, if it is not beside the first.
         example: an input for a module: a tensor or an array, a tuple of arguments, or a dict of keyword arguments.
+        signature: which of a TFLite file's signatures to open, if it has several.
     """
     if pytorch.is_module(source) or pytorch.is_program(source):
         if weights is not None:
@@ -148,7 +158,7 @@ def load(source: Source | Any, weights: Source | None = None, *, example: Any = 
     started = perf_counter_ns()
     try:
         with collector_paused():
-            model = Model(formats.read(file))
+            model = Model(formats.read(replace(file, signature=signature)))
     except (ModelError, RecursionError) as problem:
         cause = "its parts are nested too deeply" if isinstance(problem, RecursionError) else problem
         raise ModelError(f"cannot load {repr(file.name) if file.name else 'the model'}: {cause}") from problem

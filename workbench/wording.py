@@ -79,3 +79,8 @@ def suggestion(names: Iterable[str]) -> str:
     """A sentence to end a message with that offers these names, or "" if there are none."""
     listed = " or ".join(map(repr, names))
     return f" Did you mean {listed}?" if listed else ""
+
+
+def both_names(tensor: str, alias: str) -> str:
+    """As in `'image' (serving_default_image:0)`."""
+    return f"{alias!r} ({tensor})" if alias else repr(tensor)

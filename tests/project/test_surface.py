@@ -19,7 +19,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
 # By class, under workbench. Those of the builder and of the predictions have pages of their own.
 MEMBERS = {
     "model:Model": "inputs outputs name metadata source compile save",
-    "tensors.types:TensorInfo": "name shape dtype layout quant",
+    "tensors.types:TensorInfo": "name alias shape dtype layout quant",
     "runtime.session:Session": "run trace gradients profile plan bind buffer backends runtime threads close",
     "runtime.plan:Plan": "steps arena_bytes fates",
     "backends.base:Step": "name backend kernel precision layout macs reads writes origin notes",

@@ -21,7 +21,7 @@ ModelName = Annotated[
     typer.Argument(
         metavar="MODEL",
         help="A file, a folder, `hf://owner/name`, `hf://owner/name/file`, `sample:denoiser` or "
-        "`sample:digit_classifier`.",
+        "`sample:digit_classifier`. `model.tflite#key` names a signature.",
     ),
 ]
 Weights = Annotated[
@@ -61,7 +61,8 @@ def load_model(name: str, weights: str | None = None) -> "Model":
     from workbench.model import load
 
     if not name.startswith(SAMPLE):
-        return load(name, weights)
+        named = re.fullmatch(r"(?is)(.+\.(?:tflite|lite))#([^/\\]+)", name)
+        return load(named[1], weights, signature=named[2]) if named else load(name, weights)
     if weights is not None:
         raise InputError(f"{name} holds its own weights; leave out --weights")
     return sample_named(name).model()

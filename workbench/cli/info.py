@@ -24,6 +24,8 @@ def info(name: ModelName, shapes: Shapes = None, weights: Weights = None) -> Non
     rows = {title: [(row.label, row.value) for row in each] for title, each in panel.items()}
     size = dict(rows["Size"])
     say(f"{model.name}: {model.source.format}", "bold")
+    if (signature := model.source.signature).others:
+        say(f"This is signature {signature.key!r}. Add #KEY to the file's name to open {some(signature.others, 12)}.")
     section("Inputs", map(_end, model.inputs))
     section("Outputs", map(_end, model.outputs))
     section("Size", (size | {"MACs": _macs(size.get("MACs", "0"), model, subject.written.model)}).items())
@@ -35,7 +37,8 @@ def info(name: ModelName, shapes: Shapes = None, weights: Weights = None) -> Non
 def _end(info: "TensorInfo") -> tuple[str, str]:
     from workbench.tensors.types import describe
 
-    return info.name, "  ".join(map(str, filter(None, [describe(info.dtype, info.shape), info.layout, info.quant])))
+    name = f"{info.alias} ({info.name})" if info.alias else info.name
+    return name, "  ".join(map(str, filter(None, [describe(info.dtype, info.shape), info.layout, info.quant])))
 
 
 def _macs(count: str, model: "Model", sized: "Model") -> str:

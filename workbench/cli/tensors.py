@@ -80,6 +80,8 @@ def read_inputs(
     if file_layout and not any(x.layout for x in inputs):
         raise InputError("the model does not show its own layout, so --file-layout cannot be used")
     feed = {}
+    for x in (x for x in inputs if x.alias):
+        given = [x.name + text.removeprefix(x.alias) if text.startswith(x.alias + "=") else text for text in given]
     files = files_by_name(given, [x.name for x in inputs], "input")
     for x in (x for x in inputs if x.name in files):
         try:

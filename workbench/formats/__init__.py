@@ -45,6 +45,7 @@ def _read_by_content(file: ModelFile) -> SourceGraph:
         if _module(name).recognises(file.data):
             source = _module(name).read(file)
             require(file.asked or not file.weights, "it holds all its weights itself, so leave out weights=")
+            require(file.signature in (None, source.signature.key), "it has no signatures, so leave out signature=")
             return with_conventions(arrange(source), file)
     raise ModelError("it is not an ONNX, TFLite, Paddle, OpenVINO IR, TensorFlow or MindSpore Lite model")
 

@@ -29,6 +29,7 @@ class ModelFile:
     folder_name: str = ""  # of the folder that holds it
     locate_in_parent: Callable[[str], Path | None] = lambda name: None
     from_hub: bool = False  # only then may a reader use the network
+    signature: str | None = None  # which of the file's signatures the user wants
     asked: set[str] = field(default_factory=set, compare=False)  # the weights files that a reader has wanted
 
     @property

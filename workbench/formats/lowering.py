@@ -84,6 +84,8 @@ def lower(source: SourceGraph, dialect_named: Callable[[str], Dialect]) -> Graph
     """Nodes that we cannot run become `Foreign`; ones that are inconsistent raise `ModelError`."""
     b = GraphBuilder()
     values = {name: Value(source.tensors[name].type.checked(), name=name) for name in source.inputs}
+    for name, value in values.items():
+        value.alias = source.signature.input_alias(name)
     for name, tensor in source.tensors.items():
         if tensor.data is not None and name not in values:
             values[name] = Value(tensor.type, constant=Constant(tensor.data), name=name)

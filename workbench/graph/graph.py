@@ -62,6 +62,7 @@ class Value:
     producer: "Node | None" = None
     constant: Constant | None = None
     name: str = ""
+    alias: str = ""  # the author's name for an input, if the file has another
 
     @property
     def data(self) -> Array | None:

@@ -73,7 +73,8 @@ class Modules:
         return leaving[-1][0] if leaving else self._source.nodes[self._places[path][-1]]
 
     def tensors(self, names: Iterable[str], known: Collection[str]) -> list[str]:
-        """The tensor that each name means: itself if it is among `known`, and otherwise that module's result."""
+        """The tensor that each name means: itself if it is among `known`, else an alias's, else a module's result."""
+        names = [name if name in known else self._source.signature.tensor(name) for name in names]
         return [name if name in known else self.result(self.checked(name, known, "tensor")) for name in names]
 
     def checked(self, path: str, others: Collection[str], what: str) -> str:

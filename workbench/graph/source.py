@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from workbench.errors import ModelError, require
 from workbench.graph.metadata import Metadata
+from workbench.graph.signature import Signature
 from workbench.limits import MAX_NODES, at_most
 from workbench.tensors.types import Array, TensorType
 
 _AGAIN = "export it again"
+UNSIGNED = Signature()
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,7 @@ class SourceGraph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     metadata: Metadata = field(default_factory=Metadata)
+    signature: Signature = UNSIGNED
 
 
 def arrange(source: SourceGraph) -> SourceGraph:

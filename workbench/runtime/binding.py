@@ -13,7 +13,7 @@ from workbench.errors import BindingError, InputError
 from workbench.graph.graph import Value
 from workbench.runtime.buffers import SessionBuffer
 from workbench.runtime.device_arrays import device_array
-from workbench.runtime.feeds import check_names, converts
+from workbench.runtime.feeds import check_names, converts, without_aliases
 from workbench.runtime.plan import DeviceEnd, Plan
 from workbench.tensors.layout import address_of
 from workbench.tensors.types import FLOAT32, Array, describe, fits
@@ -77,6 +77,7 @@ def bind_side(
     values: Sequence[Value],
     copy: bool | None,
     device: DeviceBackend | None,
+    aliases: Mapping[str, str],
 ) -> list[Bound]:
     """One for each of the model's inputs or outputs, in its order."""
     if copy not in (True, False, None):
@@ -84,6 +85,7 @@ def bind_side(
     if not isinstance(given, Mapping):
         raise BindingError(f"{side}s must be a dict from name to buffer; the names are {list(names)}")
     try:
+        given = without_aliases(given, {alias: name for alias, name in aliases.items() if name in names})
         check_names(given, names, side)
     except InputError as problem:
         raise BindingError(str(problem)) from None

@@ -29,7 +29,11 @@ class Call:
         bound = [*inputs, *outputs]
         self._buffers = [each.given for each in bound if isinstance(each.given, SessionBuffer)]
         self._places = [(each, locate, locate()) for each in bound if (locate := each.locator()) is not None]
-        self._outputs = Outputs(execution.plan.graph.output_names, [each.result for each in outputs])
+        self._outputs = Outputs(
+            execution.plan.graph.output_names,
+            [each.result for each in outputs],
+            runner.planner.source.signature.outputs,
+        )
 
     def run(self) -> Outputs:
         """Fill the output buffers, and return them: host memory as arrays, and any other buffer as it was given."""

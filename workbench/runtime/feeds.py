@@ -1,7 +1,7 @@
 """Check what the caller gives against what the model takes, and say how to mend a mismatch."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from workbench.graph.graph import Value
 from workbench.tensors.types import Array, DType, Shape, describe, fits, is_float
 from workbench.wording import did_you_mean, suggestion
 
+T = TypeVar("T")
 Feed: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 
@@ -22,8 +23,10 @@ def arrays_of(feed: Feed, inputs: Sequence[Value]) -> list[Array]:
         return [_checked(inputs[0], feed)]
     arrays = [_checked(x, feed[x.name]) for x in inputs if x.name in feed]
     if not len(feed) == len(arrays) == len(inputs):
-        check_names(feed, [x.name for x in inputs], "input")
-        raise InputError(f"no value was given for {_listed([x for x in inputs if x.name not in feed])}")
+        named = by_tensor_name(feed, inputs)
+        if missing := [x for x in inputs if x.name not in named]:
+            raise InputError(f"no value was given for {_listed(missing)}")
+        return [_checked(x, named[x.name]) for x in inputs]
     return arrays
 
 
@@ -31,7 +34,7 @@ def shapes_of(shapes: Mapping[str, Sequence[int]], inputs: Sequence[Value]) -> l
     """The shape of each input: the one given, else the model's own."""
     if not isinstance(shapes, Mapping):
         raise InputError(f"shapes must be a dict from input name to shape; the inputs are {_listed(inputs)}")
-    check_names(shapes, [x.name for x in inputs], "input")
+    shapes = by_tensor_name(shapes, inputs)
     result = []
     for x in inputs:
         shape = tuple(shapes[x.name]) if x.name in shapes else x.shape
@@ -43,6 +46,21 @@ def shapes_of(shapes: Mapping[str, Sequence[int]], inputs: Sequence[Value]) -> l
                 raise _mismatch(x, x.dtype, shape)
         result.append(shape)
     return result
+
+
+def by_tensor_name(given: Mapping[str, T], inputs: Sequence[Value]) -> dict[str, T]:
+    """What is given for some of the inputs, each under its name or its alias."""
+    aliases = {x.alias: x.name for x in inputs if x.alias}
+    check_names(given, [*aliases, *(x.name for x in inputs)], "input")
+    return without_aliases(given, aliases)
+
+
+def without_aliases(given: Mapping[str, T], aliases: Mapping[str, str]) -> dict[str, T]:
+    """The same, with a tensor's name in place of each alias."""
+    for alias, name in aliases.items():
+        if alias in given and name in given:
+            raise InputError(f"{alias!r} and {name!r} are the same tensor; give only one of them")
+    return {aliases.get(name, name): item for name, item in given.items()}
 
 
 def check_names(names: Iterable[str], allowed: Iterable[str], what: str) -> None:
@@ -110,4 +128,4 @@ def _shape_hint(shape: Shape, wanted: Shape) -> str:
 
 
 def _listed(inputs: Sequence[Value]) -> str:
-    return ", ".join(map(repr, inputs)) or "nothing in it"
+    return ", ".join(f"{x.alias!r}: {x.type}" if x.alias else repr(x) for x in inputs) or "nothing in it"

@@ -1,20 +1,23 @@
 """What a run returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import overload
 
 import numpy as np
 
 from workbench.errors import InputError
+from workbench.graph.signature import alias_of
 from workbench.tensors.types import Array, describe
+from workbench.wording import both_names
 
 
 class Outputs(Sequence[Array]):
     """The model's results, by position or by name. They are the caller's: no later run changes them."""
 
-    def __init__(self, names: Sequence[str], arrays: list[Array]) -> None:
+    def __init__(self, names: Sequence[str], arrays: list[Array], aliases: Mapping[str, str] | None = None) -> None:
         self.names = tuple(names)
         self._arrays = arrays
+        self._aliases = aliases or {}
 
     @overload
     def __getitem__(self, key: int | str) -> Array: ...
@@ -23,12 +26,13 @@ class Outputs(Sequence[Array]):
     def __getitem__(self, key: int | str | slice) -> Array | list[Array]:
         if not isinstance(key, str):
             return self._arrays[key]
-        if key not in self.names:
-            raise InputError(f"there is no output {key!r}; the outputs are {list(self.names)}")
-        return self._arrays[self.names.index(key)]
+        if key not in self:
+            known = [alias_of(name, self._aliases) or name for name in self.names]
+            raise InputError(f"there is no output {key!r}; the outputs are {known}")
+        return self._arrays[self.names.index(key if key in self.names else self._aliases[key])]
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self.names
+        return isinstance(name, str) and (name in self.names or self._aliases.get(name) in self.names)
 
     def __len__(self) -> int:
         return len(self._arrays)
@@ -38,4 +42,5 @@ class Outputs(Sequence[Array]):
 
     def __repr__(self) -> str:
         kinds = (describe(y.dtype, y.shape) if isinstance(y, np.ndarray) else type(y).__name__ for y in self)
-        return f"Outputs({', '.join(f'{name!r}: {kind}' for name, kind in zip(self.names, kinds, strict=True))})"
+        names = (both_names(name, alias_of(name, self._aliases)) for name in self.names)
+        return f"Outputs({', '.join(f'{name}: {kind}' for name, kind in zip(names, kinds, strict=True))})"

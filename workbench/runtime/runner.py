@@ -11,6 +11,7 @@ import numpy as np
 from workbench.backends.base import Backend, NotFiniteError, Options, Segment
 from workbench.errors import InputError
 from workbench.graph.graph import Graph
+from workbench.graph.modules import Modules
 from workbench.limits import require_memory_for_input
 from workbench.passes.specialise import shape_inputs
 from workbench.runtime.counters import count_steps, event_names
@@ -94,7 +95,8 @@ class Runner:
 
     def step_by_step(self, arrays: Sequence[Array]) -> tuple[Execution, list[Segment]]:
         """A run that keeps every tensor. It cannot start again once a callback has seen some, so it has no Winograd."""
-        graph = self.planner.lowered.cut([*self.graph.output_names, *self.activations()])
+        outputs = Modules(self.planner.source).tensors(self.graph.output_names, self.planner.lowered.tensors)
+        graph = self.planner.lowered.cut([*outputs, *self.activations()])
         plan = self.planner.plan(self.request(graph, arrays).without_winograd())
         require_memory_for_input(plan.arena_bytes + plan.output_bytes)
         arena = aligned_empty(plan.arena_bytes)  # of its own, so that a callback may use this session

@@ -53,6 +53,7 @@ class Session:
     ) -> None:
         results = Modules(source).tensors(outputs, lowered.tensors)
         graph = replace(lowered.cut(results), output_names=tuple(outputs))
+        self._signature = source.signature
         self.runtime = runtime
         self.backends = tuple(backends) if runtime == OURS else (runtime,)
         self.threads = threads
@@ -102,10 +103,10 @@ class Session:
         arrays = arrays_of(inputs, self.graph.inputs)
         names = self.graph.output_names
         if before is None and after is None:
-            return Outputs(names, runner.turns.take(runner.run, arrays))
+            return Outputs(names, runner.turns.take(runner.run, arrays), self._signature.outputs)
         execution, steps = runner.turns.take(runner.step_by_step, arrays)
         run_with_callbacks(execution, steps, runner.turns, runner.planner.lowered, before, after)
-        return Outputs(names, execution.outputs[: len(names)])
+        return Outputs(names, execution.outputs[: len(names)], self._signature.outputs)
 
     @reports_memory
     def trace(self, inputs: Feed, names: Iterable[str] | None = None) -> dict[str, Array]:
@@ -176,12 +177,16 @@ class Session:
         if runner.shape_inputs:
             name = graph.inputs[runner.shape_inputs[0]].name
             raise BindingError(f"input {name!r} decides the sizes of other tensors, so it cannot be bound; use run")
-        sources = bind_side("input", inputs, [x.name for x in graph.inputs], graph.inputs, copy_inputs, device)
+        sources = bind_side(
+            "input", inputs, [x.name for x in graph.inputs], graph.inputs, copy_inputs, device, self._signature.inputs
+        )
         arrays = [source.array for source in sources]
 
         def tie() -> Call:
             plan = runner.plan_for(arrays)
-            targets = bind_side("output", outputs, graph.output_names, plan.graph.outputs, copy_outputs, device)
+            targets = bind_side(
+                "output", outputs, graph.output_names, plan.graph.outputs, copy_outputs, device, self._signature.outputs
+            )
             if ends := device_ends(sources, targets, plan):
                 plan = runner.plan(replace(plan.request, ends=ends))
             results = [target.array for target in targets]
@@ -200,6 +205,8 @@ class Session:
         runner = self._runner
         graph = self.plan.graph
         values = dict(zip(graph.output_names, graph.outputs, strict=True)) | {x.name: x for x in graph.inputs}
+        if name not in values:
+            name = self._signature.tensor(name)
         check_names([name], values, "input or output")
         if not is_placeable(values[name]):
             raise BindingError(f"{name!r} is not numeric, or has a size that depends on the data; use session.run")

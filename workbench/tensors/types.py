@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from workbench.errors import ModelError, UnsupportedError, require
 from workbench.limits import MAX_ELEMENTS, MAX_RANK, at_most
+from workbench.wording import both_names
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -129,7 +130,8 @@ class TensorInfo:
     """An input or output of a model.
 
     `shape` has None for each open size, and is None if the rank is unknown. `layout` names the axes of an image
-    tensor ("NCHW" or "NHWC") where the model shows which it is, and is None otherwise.
+    tensor ("NCHW" or "NHWC") where the model shows which it is, and is None otherwise. `alias` is the author's name for
+    it, if the file's signature has one, and serves wherever `name` does.
     """
 
     name: str
@@ -137,10 +139,11 @@ class TensorInfo:
     dtype: DType
     layout: str | None = None
     quant: Quant | None = None
+    alias: str = ""
 
     def __repr__(self) -> str:
         notes = "".join(f" {note}" for note in (self.layout, self.quant) if note)
-        return f"{self.name!r}: {describe(self.dtype, self.shape)}{notes}"
+        return f"{both_names(self.name, self.alias)}: {describe(self.dtype, self.shape)}{notes}"
 
 
 def describe(dtype: DType, shape: Shape | None) -> str:

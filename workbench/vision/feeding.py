@@ -7,6 +7,7 @@ from dataclasses import replace
 from workbench import ops
 from workbench.errors import InputError
 from workbench.model import Model
+from workbench.runtime.feeds import without_aliases
 from workbench.tensors.types import Array, TensorInfo
 from workbench.vision.preprocessing import Preprocessing
 from workbench.vision.side_inputs import is_side_input, side_input
@@ -20,6 +21,7 @@ class Feeder:
     """
 
     def __init__(self, model: Model, given: Mapping[str, Array], layout: str | None = None) -> None:
+        given = without_aliases(given, model.source.signature.inputs)
         names = [info.name for info in model.inputs]
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {', '.join(map(repr, names))}")

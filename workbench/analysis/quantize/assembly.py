@@ -46,7 +46,11 @@ def as_model(graph: Graph, like: SourceGraph, notes: Mapping[str, str] | None = 
     outdated = (QUANTIZATION_KEY, KEPT_FLOAT_KEY)
     properties = {key: text for key, text in like.metadata.properties.items() if key not in outdated}
     metadata = replace(like.metadata, properties={**properties, **(notes or {})})
-    return Model(arrange(replace(source, name=like.name, tensors=tensors, inputs=inputs, metadata=metadata)))
+    return Model(
+        arrange(
+            replace(source, name=like.name, tensors=tensors, inputs=inputs, metadata=metadata, signature=like.signature)
+        )
+    )
 
 
 def serving(like: SourceGraph, serves: Mapping[str, Sequence[Node]], names: Mapping[Node, str]) -> SourceGraph:

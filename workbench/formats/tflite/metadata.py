@@ -29,14 +29,14 @@ _SUBGRAPH = Table(name=UNREAD, description=UNREAD, inputs=Vector(_TENSOR), outpu
 METADATA = Table(name=TEXT, description=TEXT, version=TEXT, subgraphs=Vector(_SUBGRAPH), author=TEXT, license=TEXT)
 
 
-def read_metadata(data: bytes, entries: Mapping[str, Array], producer: str) -> Metadata:
-    """`data` is the whole file, and `entries` are its named buffers."""
+def read_metadata(data: bytes, entries: Mapping[str, Array], producer: str, subgraph: int) -> Metadata:
+    """`data` is the whole file, and `entries` are its named buffers. Each subgraph has its own labels."""
     properties = {"producer": producer} if producer else {}
     if "TFLITE_METADATA" not in entries:
         return Metadata(properties=properties)
     model = decode(entries["TFLITE_METADATA"].tobytes(), METADATA, "the TFLite file's metadata")
     properties |= {name: text for name, text in model.items() if text and isinstance(text, str)}
-    main: dict[str, Any] = next(iter(model["subgraphs"]), {"inputs": [], "outputs": []})
+    main: dict[str, Any] = next(iter(model["subgraphs"][subgraph:]), {"inputs": [], "outputs": []})
     files = [
         file["name"] for output in main["outputs"] for file in output["associated_files"] if file["type"] in _LABELS
     ]

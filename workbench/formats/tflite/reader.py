@@ -1,4 +1,4 @@
-"""From the bytes of a TFLite file to a source graph of its main subgraph."""
+"""From the bytes of a TFLite file to a source graph of one signature's subgraph."""
 
 import struct
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from workbench.formats.files import ModelFile
 from workbench.formats.flatbuffer import decode, pick
 from workbench.formats.tflite.metadata import read_metadata
 from workbench.formats.tflite.schema import MODEL, OPERATORS
+from workbench.formats.tflite.signatures import choose, read_signature
 from workbench.formats.tflite.tensors import read_tensor
 from workbench.graph.source import SourceGraph, SourceNode, unique_names
 from workbench.tensors.types import Array
@@ -24,7 +25,8 @@ def recognises(data: bytes) -> bool:
 def read(file: ModelFile) -> SourceGraph:
     """The file gives operators no names, so each takes that of its first output."""
     model = decode(file.data, MODEL, "the TFLite file")
-    main = pick(model["subgraphs"], 0, "subgraph")
+    chosen = choose(model["signatures"], file.signature)
+    main = pick(model["subgraphs"], chosen["subgraph"], "subgraph")
     buffers = [_contents(file.data, buffer) for buffer in model["buffers"]]
     names = unique_names(tensor["name"] or f"tensor_{index}" for index, tensor in enumerate(main["tensors"]))
     nodes = tuple(_node(operator, model["operator_codes"], names) for operator in main["operators"])
@@ -36,8 +38,9 @@ def read(file: ModelFile) -> SourceGraph:
         for name, tensor in zip(names, main["tensors"], strict=True)
     }
     entries = {entry["name"]: pick(buffers, entry["buffer"], "buffer") for entry in model["metadata"]}
-    metadata = read_metadata(file.data, entries, model["description"])
-    return SourceGraph(file.stem, "TFLite", nodes, tensors, inputs, outputs, metadata)
+    metadata = read_metadata(file.data, entries, model["description"], chosen["subgraph"])
+    signature = read_signature(chosen, model["signatures"], main, names)
+    return SourceGraph(file.stem, "TFLite", nodes, tensors, inputs, outputs, metadata, signature)
 
 
 def _contents(data: bytes, buffer: dict[str, Any]) -> Array:

@@ -119,6 +119,7 @@ _OPERATOR = Table(
     large_custom_options_size=UNREAD,
     builtin_options_2=Union({tag: Options(name) for tag, name in _names(tflite.BuiltinOptions2).items() if tag}),
 )
+_ALIASES = Vector(Table(name=TEXT, tensor=UINT))
 MODEL = Table(
     version=UINT,
     operator_codes=Vector(Table(deprecated_builtin_code=BYTE, custom_code=TEXT, version=Scalar("i", 1), code=INT)),
@@ -129,4 +130,5 @@ MODEL = Table(
     buffers=Vector(Table(data=BLOB, offset=ULONG, size=ULONG)),
     metadata_buffer=UNREAD,
     metadata=Vector(Table(name=TEXT, buffer=UINT)),
+    signatures=Vector(Table(inputs=_ALIASES, outputs=_ALIASES, key=TEXT, deprecated_tag=UNREAD, subgraph=UINT)),
 )
