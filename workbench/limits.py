@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 MAX_NODES = 1_000_000
 MAX_NESTING = 30  # of local functions or of subgraphs, one within another
+MAX_LOOP_NESTING = 6  # the work of finding the types of a loop multiplies with each loop around it
 MAX_RANK = 32  # NumPy broadcasts no more
 MAX_ELEMENTS = 2**48  # keeps every stride and offset far inside an int64
 MAX_PARTS = 65_536  # of a split, and so the most numbers in a list of sizes or axes

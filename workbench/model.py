@@ -11,6 +11,7 @@ from workbench.backends import DEFAULT_BACKENDS
 from workbench.display import Displayable
 from workbench.errors import InputError, ModelError
 from workbench.formats import pytorch
+from workbench.formats.bodies import with_bodies
 from workbench.formats.filters import with_filter_axes
 from workbench.formats.locate import Source, locate
 from workbench.formats.lowering import lower
@@ -35,7 +36,7 @@ class Model(Displayable):
     """
 
     def __init__(self, source: SourceGraph) -> None:
-        self.source = with_modules(with_filter_axes(source))
+        self.source = with_bodies(with_modules(with_filter_axes(source)), formats.dialect_named)
         self.graph = lower(self.source, formats.dialect_named)
         self.inputs = tuple(self._info(name, source.signature.input_alias(name)) for name in source.inputs)
         self.outputs = tuple(self._info(name, source.signature.output_alias(name)) for name in source.outputs)

@@ -14,7 +14,7 @@ from workbench.formats.signatures import Inputs, check_inputs
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.constant import Constant
 from workbench.graph.graph import Graph, Op, Value
-from workbench.graph.source import SourceGraph, SourceNode
+from workbench.graph.source import Body, SourceGraph, SourceNode
 from workbench.ops import Foreign
 from workbench.tensors.types import OBJECT, Array, TensorType
 
@@ -51,6 +51,10 @@ class Dialect:
     def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
         """The values of one node's outputs. Raises `UnsupportedError` to decline the node."""
         return call(self.lowerings[attrs.node.op_type], b, attrs, *inputs)
+
+    def bodies(self, node: SourceNode) -> tuple[Body, ...]:
+        """The graphs inside a node, for a format whose reader leaves them in the node's attributes."""
+        return ()
 
     def foreign(self, attrs: Attributes, inputs: Sequence[Value], reason: str) -> Foreign:
         """The stand-in for a node that did not lower."""

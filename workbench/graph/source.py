@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
@@ -64,6 +65,7 @@ class SourceNode:
     `dialect` names the table of lowerings that knows `op_type`, and `version` is the operator's opset there. Nodes
     of several dialects can share a graph. `modules` are those that the node runs in, outermost first. `folded` is a
     module that an exporter folded into the node's weights, such as a BatchNorm: the node's result is that module's.
+    A branch or a loop has `bodies`.
     """
 
     name: str
@@ -75,6 +77,7 @@ class SourceNode:
     version: int = 0
     modules: tuple[Module, ...] = ()
     folded: Module | None = None
+    bodies: tuple["Body", ...] = ()
 
     @property
     def module(self) -> str:
@@ -109,6 +112,53 @@ class SourceGraph:
     outputs: tuple[str, ...]
     metadata: Metadata = field(default_factory=Metadata)
     signature: Signature = UNSIGNED
+
+    @cached_property
+    def all_nodes(self) -> tuple[SourceNode, ...]:
+        """The nodes, each followed by those in its bodies at any depth."""
+        inner = {node: [each for body in node.bodies for each in body.graph.all_nodes] for node in self.nodes}
+        return tuple(each for node in self.nodes for each in (node, *inner[node]))
+
+    @cached_property
+    def all_tensors(self) -> Mapping[str, SourceTensor]:
+        """`tensors`, with those of the bodies at any depth."""
+        found = dict(self.tensors)
+        for body in (body for node in self.all_nodes for body in node.bodies):
+            captured = set(body.graph.inputs).difference(body.own_inputs)
+            found.update((name, tensor) for name, tensor in body.graph.tensors.items() if name not in captured)
+        return found
+
+    @cached_property
+    def holders(self) -> Mapping[str, SourceNode]:
+        """By the name of each node in a body, the node whose body that is."""
+        return {each.name: node for node in self.all_nodes for body in node.bodies for each in body.graph.nodes}
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A graph inside a node: one side of a branch, or what a loop `repeats`. `role` is the file's word for it.
+
+    `feeds` has, for each of the graph's inputs, the position of the node's input that first gives it a value, or None
+    for one such as a loop's counter. `gives` has, for each of its outputs, the position of the node's output that it
+    makes, or None. The last `captured` inputs are the very tensors of the graph around it, and have their names. Any
+    other name of a node or a tensor occurs only once in a whole model.
+    """
+
+    role: str
+    graph: SourceGraph
+    feeds: tuple[int | None, ...]
+    gives: tuple[int | None, ...]
+    repeats: bool = False
+    captured: int = 0
+
+    @property
+    def own_inputs(self) -> tuple[str, ...]:
+        return self.graph.inputs[: len(self.graph.inputs) - self.captured]
+
+    @property
+    def own_tensors(self) -> list[str]:
+        """The names of what it is handed and what its own nodes compute."""
+        return [*self.own_inputs, *(name for node in self.graph.nodes for name in node.outputs if name)]
 
 
 def arrange(source: SourceGraph) -> SourceGraph:

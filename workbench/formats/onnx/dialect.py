@@ -13,11 +13,12 @@ from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.attributes import Attributes, is_list
 from workbench.formats.files import ModelFile
 from workbench.formats.lowering import Dialect, lower_node
+from workbench.formats.onnx.bodies import bodies_of
 from workbench.formats.onnx.decode import Decoder, Subgraph, captures_of
 from workbench.formats.onnx.encode import node_proto, opsets_of, own_inputs, schema_of
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.graph.source import SourceNode
+from workbench.graph.source import Body, SourceNode
 from workbench.ops import Foreign, OnnxNode
 from workbench.tensors.types import Array, DType
 
@@ -46,6 +47,9 @@ class OnnxDialect(Dialect):
             if value is not None and not is_ordinary(value.dtype) and attrs.node.op_type not in _ANY_DTYPE:
                 raise UnsupportedError(f"an input of {value.dtype} is not supported")
         return super().lower(b, attrs, inputs)
+
+    def bodies(self, node: SourceNode) -> tuple[Body, ...]:
+        return bodies_of(node)
 
     def foreign(self, attrs: Attributes, inputs: Sequence[Value], reason: str) -> Foreign:
         """An operator that the standard defines is left to the `onnx` backend."""
