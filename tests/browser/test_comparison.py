@@ -11,7 +11,7 @@ if "spoilt" not in dir(): spoilt = spoilt_comparison()
 def test_the_parts_are_linked_and_a_double_click_keeps_a_layer_in_float(lab):
     lab.execute(SETUP)
     widget = lab.show("view = wb.show(spoilt); view")
-    expect(widget.locator(".wb-verdict")).to_contain_text("Most of it comes from 'project'")
+    expect(widget.locator(".wb-verdict")).to_contain_text("Most of the error comes from 'project'")
     widget.get_by_role("button", name="Keep in float, with its reader").dblclick()
     expect(widget.locator(".wb-advice")).to_contain_text("With 'project', 'sum' in float")
     assert lab.value("view.advice.error < view.comparison.error / 3")

@@ -49,5 +49,5 @@ def test_a_model_with_dynamic_ranges_gets_advice(rng, tmp_path):
     quantization.quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx")
     session = wb.load(tmp_path / "int8.onnx").compile(runtime="onnxruntime")
     comparison = wb.compare(model, session, rng.standard_normal((8, 32), np.float32))
-    assert "Most of it comes from 'uneven'" in comparison.verdict()
+    assert "Most of the error comes from 'uneven'" in comparison.verdict()
     assert comparison.advise(comparison.error * 0.7).nodes == ("uneven",)

@@ -102,8 +102,22 @@ def test_a_coarse_step_is_blamed_on_its_layer_and_not_on_the_reader(spoilt):
     worst = spoilt.ranked[0]
     assert worst.name == "project" and worst.is_mostly_rounding and worst.cure == ("project", "sum")
     assert spoilt["sum"].added < worst.added / 10 < spoilt["sum"].built_up
-    assert "Most of it comes from 'project'" in repr(spoilt)
+    assert "Most of the error comes from 'project'" in repr(spoilt)
     assert spoilt.table().column("name")[0] == "project"
+
+
+def test_the_effects_explain_an_error_that_comes_from_one_input_of_many():
+    def scaled(factor):
+        b = wb.Builder()
+        return b.build(b.softmax(b.op("Mul", b.input("x", [1, 2]), np.float32(factor), name="scale")))
+
+    inputs = [np.float32([[30, 0]])] * 40
+    inputs[13] = np.float32([[1, 0]])  # the only one on which the softmax is in doubt
+    comparison = wb.compare(scaled(2), scaled(2.5), inputs)
+    gap = 1 / (1 + np.exp(-2.5)) - (sure := 1 / (1 + np.exp(-2)))
+    by_hand = np.sqrt(2 * gap**2 / (39 + sure**2 + (1 - sure) ** 2))
+    assert comparison["scale"].effect == pytest.approx(by_hand, rel=1e-3)
+    assert comparison.error == pytest.approx(by_hand, rel=1e-3)
 
 
 def test_a_narrow_range_shows_as_clipping(model, int8):

@@ -189,7 +189,8 @@ def _cause(layer: LayerError) -> str:
     if layer.limits is None:
         return f"The result is not rounded to integers, so the error is from {other}."
     low, high = layer.limits
-    source = "rounding and clipping its result" if layer.is_mostly_rounding else other
+    own = "rounding and clipping its result" if layer.clipped else "rounding its result"
+    source = own if layer.is_mostly_rounding else other
     clipped = f"{format_error(layer.clipped)} of the values" if layer.clipped else "nothing"
     return f"Most of the error is from {source}. The range {low:.3g} to {high:.3g} clips {clipped}."
 

@@ -24,6 +24,7 @@ from workbench.tensors.types import Array
 from workbench.wording import brief, plural, quantity, some
 
 TIMED_RUNS = 7
+_TURN_NS = 2_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -150,8 +151,17 @@ def _times(runs: Sequence[tuple[Session, Mapping[str, Array]]]) -> tuple[float, 
     times: list[list[int]] = [[] for _ in runs]
     for _ in range(TIMED_RUNS):
         for (session, feed), taken in zip(runs, times, strict=True):
-            started = perf_counter_ns()
-            session.run(feed)
-            taken.append(perf_counter_ns() - started)
+            taken.append(_time_of_turn(session, feed))
     first, second, third = (median(taken) for taken in times)
     return first, second, third
+
+
+def _time_of_turn(session: Session, feed: Mapping[str, Array]) -> int:
+    """A short run is repeated, since the threads of the session before it hold their cores a little longer."""
+    end = perf_counter_ns() + _TURN_NS
+    times: list[int] = []
+    while not times or perf_counter_ns() < end:
+        started = perf_counter_ns()
+        session.run(feed)
+        times.append(perf_counter_ns() - started)
+    return min(times)

@@ -108,7 +108,9 @@ def _folded_norm(layer: Layer, main: Sequence[Node | None], expected: Array, act
 
     def the_norm(cause: str) -> Blame:
         nodes = (norm, main[B]) if side == A else (main[A], norm)
-        return Blame(nodes, f"The {_ORDINALS[other_than(side)]} has it folded into the node before. {cause}".strip())
+        return Blame(
+            nodes, f"The {_ORDINALS[other_than(side)]} model has it folded into the node before. {cause}".strip()
+        )
 
     squares = np.square(apart).sum(1, keepdims=True)
     stretch = np.divide((apart * folded).sum(1, keepdims=True), squares, out=np.ones_like(squares), where=squares > 0)
@@ -124,7 +126,7 @@ def _folded_norm(layer: Layer, main: Sequence[Node | None], expected: Array, act
     shift = (folded - apart).sum(1, keepdims=True) / passed.sum(1, keepdims=True).clip(1)
     if len(product.inputs) < 3 and explains(apart + shift * passed):
         return the_norm("Its bias or its mean differs.")
-    folding = f"The {_ORDINALS[other_than(side)]} has the BatchNorm after it folded in."
+    folding = f"The {_ORDINALS[other_than(side)]} model has the BatchNorm after it folded in."
     return Blame((main[A], main[B]), f"{_other_setting(main)} {folding}".strip())
 
 

@@ -42,7 +42,7 @@ class Comparison(Displayable):
 
     def __init__(self, setup: Setup, effects: bool, progress: Progress) -> None:
         self._pairing = pairing = Pairing(setup, progress)
-        measured = measure_effects(pairing.replay, pairing.feeds, progress) if effects else {}
+        measured = measure_effects(pairing.replay, pairing.feeds, pairing.noises(), progress) if effects else {}
         self.a, self.b = (network.given for network in pairing.networks)
         self.model = pairing.compiled(pairing.shown).model
         self.outputs: Mapping[str, float] = pairing.output_errors()

@@ -48,6 +48,9 @@ class Distance:
     def __add__(self, other: "Distance") -> "Distance":
         return Distance(self.noise + other.noise, self.signal + other.signal)
 
+    def __mul__(self, weight: float) -> "Distance":
+        return Distance(self.noise * weight, self.signal * weight)
+
     def __float__(self) -> float:
         return math.sqrt(self.noise / self.signal) if self.signal else math.inf if self.noise else 0.0
 

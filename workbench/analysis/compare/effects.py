@@ -35,8 +35,13 @@ class Effect(NamedTuple):
     is_estimate: bool = False
 
 
-def measure_effects(replay: Replay, feeds: Sequence[Feed], progress: Progress) -> dict[Layer, Effect]:
-    """There are none where only a quantized run could be finished, since its own rounding would swamp them."""
+def measure_effects(
+    replay: Replay, feeds: Sequence[Feed], noises: Sequence[float], progress: Progress
+) -> dict[Layer, Effect]:
+    """`noises` says how much of the output's error comes from each of `feeds`.
+
+    There are no effects where only a quantized run could be finished, since its own rounding would swamp them.
+    """
     if not replay.networks[replay.leader].is_replayable and replay.networks[replay.follower].is_quantized:
         return {}
     layers = replay.alignment.layers
@@ -45,17 +50,33 @@ def measure_effects(replay: Replay, feeds: Sequence[Feed], progress: Progress) -
     faint = [layer for layer in layers if 0 < added[layer] <= FLOOR and not replay.tallies[layer].blame]
     is_deep = len(strong) > MOST_TRIALS
     groups = [*_split(strong, _GROUPS if is_deep else MOST_TRIALS), *_split(faint, _FAINT_TRIALS)]
-    feeds = feeds[:: math.ceil(len(feeds) / MOST_INPUTS)]
-    total = (len(groups) + (MOST_TRIALS - _GROUPS) * is_deep) * len(feeds)
+    sample = [(feeds[index], weight) for index, weight in _sample(noises).items()]
+    total = (len(groups) + (MOST_TRIALS - _GROUPS) * is_deep) * len(sample)
     ticks = counted(range(total), "Measuring effects", progress)
     next(ticks, None)
-    trials = _Trials(replay, feeds, lambda: next(ticks, None))
+    trials = _Trials(replay, sample, lambda: next(ticks, None))
     measured = trials.run(groups)
     for _ in range(_ROUNDS if is_deep else 0):
         known = _shared_out(groups, measured, added)
         untried = sorted((x for x in strong if known[x].is_estimate), key=lambda x: -known[x].size)
         measured |= trials.run([(layer,) for layer in untried[: (MOST_TRIALS - _GROUPS) // _ROUNDS]])
     return dict.fromkeys(layers, Effect(0.0)) | _shared_out(groups, measured, added)
+
+
+def _sample(noises: Sequence[float]) -> dict[int, float]:
+    """The indices of the inputs to try, each with the number of inputs that it stands for.
+
+    After a softmax, nearly all the error comes from the few inputs on which the model is in doubt, and an even sample
+    would miss those. So the worst inputs are half of the sample. The other half stands for all the rest.
+    """
+    if len(noises) <= MOST_INPUTS:
+        return dict.fromkeys(range(len(noises)), 1.0)
+    half = MOST_INPUTS // 2
+    order = sorted(range(len(noises)), key=lambda index: -noises[index])
+    sample = dict.fromkeys(order[:half], 1.0)
+    for part in np.array_split(order[half:], half):
+        sample[int(part[len(part) // 2])] = float(len(part))
+    return sample
 
 
 def _split(layers: Sequence[Layer], most: int) -> list[Group]:
@@ -86,9 +107,9 @@ def _shared_out(
 class _Trials:
     """The run that is finished is the first network's, or the follower's if the leader's layers cannot run singly."""
 
-    def __init__(self, replay: Replay, feeds: Sequence[Feed], tick: Callable[[], object]) -> None:
+    def __init__(self, replay: Replay, sample: Sequence[tuple[Feed, float]], tick: Callable[[], object]) -> None:
         self._replay = replay
-        self._feeds = feeds
+        self._sample = sample
         self._tick = tick
         self._layers = layers = replay.alignment.layers
         self._outputs = list(replay.alignment.outputs.values())
@@ -107,7 +128,7 @@ class _Trials:
         side = self._side
         starting = {self._places[group[0]]: group for group in groups}
         totals = {group: [Distance() for _ in self._outputs] for group in groups}
-        for feed in self._feeds:
+        for feed, weight in self._sample:
             whole = self._replay.start(feed)
             held = list(whole)
             held[side] = {x: whole[side][x] for x in self._replay.alignment.inputs}
@@ -119,9 +140,9 @@ class _Trials:
                         if not actual:
                             total.noise = math.inf
                         elif side == A:
-                            total.add(expected[index], actual[index])
+                            totals[group][index] = total + Distance.between(expected[index], actual[index]) * weight
                         else:  # it is the trial that has the first network's layers
-                            total.add(actual[index], expected[index])
+                            totals[group][index] = total + Distance.between(actual[index], expected[index]) * weight
                     self._tick()
                 held[side][layer] = self._replay.run(layer, side, side, held)
                 self._replay.drop_spent(at, held[side])

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from workbench.analysis.compare.distance import Distance, distances
+from workbench.analysis.compare.distance import Distance
 from workbench.analysis.compare.false_pairs import doubtful_pairs, false_pairs
 from workbench.analysis.compare.inputs import Setup
 from workbench.analysis.compare.layers import Alignment, Layer, align
@@ -42,8 +43,21 @@ class Pairing:
 
     def output_errors(self) -> dict[str, float]:
         """From whole runs of both networks."""
-        actual = (self.outputs(B, feed) for feed in self.feeds)
-        return dict(zip(self.alignment.names[self.shown], distances(self.expected, actual), strict=True))
+        totals = [sum(each, Distance()) for each in zip(*self._distances, strict=True)]
+        return dict(zip(self.alignment.names[self.shown], map(float, totals), strict=True))
+
+    def noises(self) -> list[float]:
+        """For each input, how much it adds to the square of the worst output's error, in any common unit."""
+        worst = max(zip(*self._distances, strict=True), key=lambda each: float(sum(each, Distance())))
+        return [distance.noise for distance in worst]
+
+    @cached_property
+    def _distances(self) -> list[list[Distance]]:
+        """For each input, of each output."""
+        return [
+            [Distance.between(x, y) for x, y in zip(expected, self.outputs(B, feed), strict=True)]
+            for expected, feed in zip(self.expected, self.feeds, strict=True)
+        ]
 
     def compiled(self, side: Side) -> Compiled:
         network = self.networks[side]

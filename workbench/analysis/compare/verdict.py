@@ -52,7 +52,7 @@ def share_of_blame(layers: Sequence[LayerError]) -> str:
     share = worst.effect**2 / sum(layer.harm**2 for layer in layers)
     alone = f"alone moves the output by {format_error(worst.effect)}"
     if share > 0.5:
-        return f"Most of it comes from {name}, which {alone}."
+        return f"Most of the error comes from {name}, which {alone}."
     return f"No single culprit: the worst layer, {name}, {alone}, and has {share:.0%} of the blame."
 
 

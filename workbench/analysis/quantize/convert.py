@@ -167,7 +167,9 @@ class _Job:
         if math.isinf(result.errors.output):  # as when a detector finds one box more
             return f"{text} The error before decoding is {raw}, on {inputs}."
         worse = (
-            f" ({raw} before decoding, or in the first token)" if result.errors.raw > 2 * result.errors.output else ""
+            f" ({raw} before its softmax or decoding, or in a class token)"
+            if result.errors.raw > 2 * result.errors.output
+            else ""
         )
         return f"{text} The output's error is {output}{worse}, on {inputs}."
 
