@@ -9,6 +9,7 @@ from workbench.ops.onnx_node import *
 from workbench.ops.pieces import *
 from workbench.ops.pooling import *
 from workbench.ops.quantization import *
+from workbench.ops.recurrent import *
 from workbench.ops.reductions import *
 from workbench.ops.resize import *
 from workbench.ops.shapes import *

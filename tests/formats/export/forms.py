@@ -185,7 +185,17 @@ def reductions():
     yield ops.BatchNorm(1e-3), x, *(Fixed(floats(3, low=0.1)) for _ in range(4))
 
 
-EXAMPLES = [*elementwise(), *quantization(), *windows(), *resizes(), *tensors(), *reductions()]
+def recurrent():
+    def small(*shape):
+        return Fixed(floats(*shape, low=-1, high=1))
+
+    yield ops.RNN(3, "reverse", clip=2.0), floats(4, 2, 3), small(1, 3, 3)
+    yield ops.GRU(3, extras=("reset_bias",), linear_before_reset=True), floats(4, 2, 9), small(1, 9, 3), small(1, 3)
+    lstm = ops.LSTM(2, "bidirectional", extras=("cell", "lengths", "peepholes"))
+    yield lstm, floats(4, 3, 16), small(2, 8, 2), floats(2, 3, 2), np.int32([4, 1, 2]), small(2, 6)
+
+
+EXAMPLES = [*elementwise(), *quantization(), *windows(), *resizes(), *tensors(), *reductions(), *recurrent()]
 
 # These need their sizes: ONNX or its runtime lacks what they do, or the meaning depends on the sizes.
 STATIC_EXAMPLES = [

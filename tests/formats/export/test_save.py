@@ -76,10 +76,10 @@ def test_a_rank_that_nothing_shows_is_warned_of(path):
 
 
 FOREIGN = {
-    "old LSTM with absent operands": (
-        7,
-        """g (float[2,1,1] x) => (float[1,1,1] y) <float[1,4,1] w = {1, 2, 3, 4}> {
-            e = Exp(x)  "", y = LSTM <hidden_size = 1> (e, w, w) }""",
+    "an absent input and an absent output": (
+        17,
+        """g (float[2,1,1] x) => (int64[4] y) <int64 one = {1}> {
+            e = Exp(x)  s = STFT <onesided = 0> (e, one, "", one)  u, "", y = Unique(s) }""",
     ),
     "branches that read a folded and a renamed tensor": (
         11,

@@ -31,27 +31,6 @@ def test_it_is_not_used_unless_listed():
         load(model_of(*DETERMINANT)).compile(backends=["reference"])
 
 
-@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
-@pytest.mark.parametrize(
-    ("kind", "gates", "options", "activations"),
-    [
-        ("RNN", 1, "clip = 0.8", '"Softsign"'),
-        ("GRU", 3, "linear_before_reset = 1", '"Sigmoid", "Relu"'),
-        ("GRU", 3, "clip = 0.8", '"Sigmoid", "Tanh"'),
-        ("LSTM", 4, "activation_alpha = [0.3, 0.1], activation_beta = [0.4, 0.6]", '"HardSigmoid", "Tanh", "Relu"'),
-        ("LSTM", 4, "input_forget = 1, clip = 0.8", '"Sigmoid", "Tanh", "Tanh"'),
-    ],
-)
-def test_recurrent_layers_honour_lengths_and_attributes(rng, direction, kind, gates, options, activations):
-    ways, states = 1 + (direction == "bidirectional"), "h, c" if kind == "LSTM" else "h"
-    shapes = {"w": (gates * 3, 2), "r": (gates * 3, 3), "b": (gates * 6,), "h0": (4, 3), "c0": (4, 3), "p": (9,)}
-    weights = {name: rng.standard_normal((ways, *shape), np.float32) for name, shape in shapes.items()}
-    attributes = f'hidden_size = 3, direction = "{direction}", activations = [{", ".join([activations] * ways)}]'
-    body = f"y, {states} = {kind}<{attributes}, {options}>(x, w, r, b, n, h0{', c0, p' if kind == 'LSTM' else ''})"
-    model = model_of(f"(float[T,4,2] x) => (y, {states})", body, n=np.int32([5, 2, 1, 4]), **weights)
-    agrees(model, random_feed(load(model), rng, 5))
-
-
 def test_branches_read_outer_tensors_that_come_later_in_the_file(rng):
     body = """
         y = If(c) <

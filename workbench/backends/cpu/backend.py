@@ -20,6 +20,7 @@ from workbench.backends.cpu.operators import (
     gathers,
     integers,
     matmul,
+    recurrent,
     suppression,
     typed,
 )
@@ -49,7 +50,7 @@ _ARITHMETIC: dict[type[Op], _Emit] = {
     **dict.fromkeys(instructions.ELEMENTWISE, _emit_elementwise),
     **axes.EMITTERS,
 }
-_EMITTERS = _ARITHMETIC | movement.EMITTERS | gathers.EMITTERS | integers.EMITTERS
+_EMITTERS = _ARITHMETIC | movement.EMITTERS | gathers.EMITTERS | integers.EMITTERS | recurrent.EMITTERS
 
 
 class Cpu(Backend):
@@ -83,7 +84,7 @@ class Cpu(Backend):
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)
-        reasons = (part.decline(node) for part in (integers, convolution, instructions, movement, gathers))
+        reasons = (part.decline(node) for part in (integers, convolution, instructions, movement, gathers, recurrent))
         return next(filter(None, reasons), None)
 
     def claim(self, graph: Graph, free: Sequence[Node]) -> list[list[Node]]:

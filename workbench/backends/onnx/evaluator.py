@@ -12,7 +12,6 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from workbench.backends.onnx.loops import Loop, Scan
-from workbench.backends.onnx.recurrent import ACTIVATIONS, GRU, LSTM, RNN
 from workbench.graph.graph import Value
 from workbench.ops import OnnxNode
 from workbench.ops.onnx_node import all_nodes
@@ -39,7 +38,7 @@ class MaxPool(OpRun):
         return (best, np.take_along_axis(indices, first, 0)[0])[: len(self.onnx_node.output)]
 
 
-_REPLACED: list[type[OpRun]] = [GRU, LSTM, Loop, MaxPool, RNN, Scan]
+_REPLACED: list[type[OpRun]] = [Loop, MaxPool, Scan]
 
 
 class _Inner(OpRun):
@@ -89,10 +88,8 @@ def obstacle(op: OnnxNode, inputs: Sequence[Value]) -> str | None:
         for item in each.attribute:
             if item.name not in schema.attributes:
                 return f"attribute {item.name!r} is not supported"
-            if item.name == "activations" and any(
-                name.lower() not in map(str.encode, ACTIVATIONS) for name in item.strings
-            ):
-                return "one of its activations is not implemented"
+    if op.name in ("GRU", "LSTM", "RNN"):  # those of onnx.reference ignore lengths, clipping and activations
+        return op.reason
     if op.name == "ConvTranspose" and "output_shape" in op.attributes:
         return "output_shape needs an input of fixed sizes"
     try:

@@ -20,6 +20,7 @@ from workbench.formats.onnx.write_emitter import FORMS, Emitted, Emitter
 from workbench.formats.onnx.write_foreign import least_opsets, restored
 from workbench.formats.onnx.write_layer_norm import join_layer_norms
 from workbench.formats.onnx.write_names import node_names, tensor_names
+from workbench.formats.onnx.write_recurrent import join_recurrent_layers
 from workbench.graph.graph import Graph, Node, Value
 from workbench.graph.metadata import Metadata
 from workbench.graph.source import SourceGraph, SourceTensor
@@ -63,8 +64,8 @@ def translate(lowered: Graph, name: str, like: SourceGraph | None) -> tuple[Mode
     """The model without its weights, and those by name. Each node is in the modules of its origin in `like`."""
     declared = like.tensors if like else {}
     originals = {node.name: node for node in like.nodes} if like else {}
-    graph = cancel_transposes(specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs]))
-    graph = join_layer_norms(graph)
+    graph = specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs])
+    graph = join_layer_norms(cancel_transposes(join_recurrent_layers(graph)))
     e = Emitter()
     refusals = []
     for node in graph.nodes:

@@ -8,7 +8,7 @@ from workbench.graph.graph import Op
 from workbench.views.theme import FAMILIES
 
 _MEMBERS: dict[str, tuple[type[Op], ...]] = {
-    "layer": (ops.Convolution, ops.MatMul),
+    "layer": (ops.Convolution, ops.MatMul, ops.Recurrent),
     "normalisation": (ops.BatchNorm, ops.Normalize),
     "pooling": (ops.Pool, ops.Reduce, ops.Resize),
     "arithmetic": (ops.Add, ops.Sub, ops.Mul, ops.Div),

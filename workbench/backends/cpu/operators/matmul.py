@@ -56,7 +56,7 @@ def _link(builder: CpuStepBuilder, nodes: Sequence[Node]) -> Link:
         layer = with_bfloat16_dots(replace(layer, weights=weights, precision=node.op.precision))
     else:
         right = reshaped(builder, builder.memory[b], b.sizes if b.rank > 1 else (length, 1), head)
-        panels = _pack_in_a_step(builder, right.broadcast(shape.right), layer.channel_tile, head)
+        panels = pack_in_a_step(builder, right.broadcast(shape.right), layer.channel_tile, head)
         layer = replace(layer, weights=panels)
     return Link(layer, [*head, *epilogue.nodes])
 
@@ -91,7 +91,7 @@ def _emit_rows(builder: CpuStepBuilder, links: Sequence[Link], left: View, image
     return sum(len(link.nodes) for link in links)
 
 
-def _pack_in_a_step(builder: CpuStepBuilder, matrices: View, width: int, nodes: Sequence[Node]) -> View:
+def pack_in_a_step(builder: CpuStepBuilder, matrices: View, width: int, nodes: Sequence[Node]) -> View:
     """For weights that are computed during the run: a step that packs [..., length, filters] into panels."""
     *batch, length, filters = matrices.shape
     whole, rest = divmod(filters, width)

@@ -112,7 +112,7 @@ def _gemm_conv(layer: GemmConv, source: Strides, target: Strides, rows: int) -> 
     blocks = _blocks(runs, ceil_div(taps * layer.group_bytes, FLOAT), layer.block_length)
 
     # While it works, the microkernel prefetches the next panel. If the weights are small, the next input is worth more.
-    pace = _prefetch_pace(layer.tile, rows * width, layer.block_length * layer.weight_size)
+    pace = prefetch_pace(layer.tile, rows * width, layer.block_length * layer.weight_size)
     next_input = {}
     is_read_in_order = down == 1 and source.row == width * across * layer.group_bytes
     if source.far and is_read_in_order and layer.weight_bytes <= L2_BYTES // 8:
@@ -158,7 +158,7 @@ def _blocks(runs: list[int], length: int, most: int) -> list[tuple[list[int], in
     return [([run + at], min(piece, length - at)) for run in runs for at in range(0, length, piece)]
 
 
-def _prefetch_pace(tile: RegisterTile, pixels: int, filter_bytes: int) -> int:
+def prefetch_pace(tile: RegisterTile, pixels: int, filter_bytes: int) -> int:
     """The bytes in each turn that fetch the next panel in the time that one takes; none if two do not fit in L2."""
     if filter_bytes * tile.filters > L2_BYTES // 2:
         return 0
@@ -181,7 +181,7 @@ def _winograd(layer: WinogradConv, source: Strides, target: Strides, rows: int) 
         runs=[0],
         run_count=1,
         run_length=layer.length,
-        pace=_prefetch_pace(layer.tile, block, layer.length * FLOAT),
+        pace=prefetch_pace(layer.tile, block, layer.length * FLOAT),
     )
     kernel = winograd(layer.side, layer.reads.kind)(
         gemm=microkernel,

@@ -12,6 +12,7 @@ from workbench.formats.onnx.lowerings import (  # noqa: F401
     normalization,
     pieces,
     quantized,
+    recurrent,
     reductions,
     resize,
     shapes,

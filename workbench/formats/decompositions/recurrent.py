@@ -1,0 +1,70 @@
+"""A whole recurrent layer: one matrix product for all its inputs, and then the loop over time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from workbench import ops
+from workbench.errors import require
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.recurrent import SMALLEST_SPAN, Rounding
+
+SWAP_FIRST_AXES = ops.Transpose((1, 0, 2))  # between time first and batch first
+
+
+def recurrent_layer(
+    b: GraphBuilder,
+    op: ops.Recurrent,
+    x: Value,
+    weights: Value,
+    recurrence: Value,
+    bias: Value | None,
+    **extras: Value | None,
+) -> tuple[Value, ...]:
+    """x is [T, B, inputs], its `weights` are [D, G * H, inputs] and the `bias` is [D, G * H]. See `ops.Recurrent`."""
+    require(x.shape is None or x.rank == 3, f"its input must have three axes, not be {x.type}")
+    require(op.size > 0, f"the hidden size cannot be {op.size}")
+    rows = op.gates * op.size
+    if weights.shape is not None:
+        fits = weights.rank == 3 and weights.dims[0] in (None, op.directions) and weights.dims[1] in (None, rows)
+        require(fits, f"the input's weights are {weights.type} but must be [{op.directions}, {rows}, inputs]")
+    matrix = b.add(ops.Reshape(), weights, [op.directions * rows, -1])
+    shares = b.add(ops.MatMul(), x, b.add(ops.Transpose((1, 0)), matrix))
+    if bias is not None:
+        shares = b.add(ops.Add(), shares, b.add(ops.Reshape(), bias, [op.directions * rows]))
+    given = {name: value for name, value in extras.items() if value is not None}
+    for name in op.states:  # zeros are the default, and without them the layer takes a batch of any size
+        if name in given and (state := given[name].data) is not None and not state.any():
+            del given[name]
+    if "lengths" in given and given["lengths"].dtype != np.int32:
+        given["lengths"] = b.add(ops.Cast(np.dtype(np.int32)), given["lengths"])
+    return b.add_many(replace(op, extras=tuple(given)), shares, recurrence, *given.values())
+
+
+def in_gate_order(b: GraphBuilder, x: Value, order: Sequence[int], size: int) -> Value:
+    """x is [D, G * size, ...]. `order` says where each of our gates is among its gates."""
+    gates = b.add_many(ops.Split(1, len(order)), x, [size] * len(order))
+    return b.add(ops.Concat(1), *(gates[index] for index in order))
+
+
+def side_by_side(b: GraphBuilder, y: Value) -> Value:
+    """From results of [T, D, B, P] to [T, B, D * P]."""
+    _, ways, _, width = y.dims
+    return b.add(ops.Reshape(), b.add(ops.Transpose((0, 2, 1, 3)), y), [0, 0, ways * width if ways and width else -1])
+
+
+def rounded_to_bytes(b: GraphBuilder, x: Value, rounding: Rounding, axes: Sequence[int]) -> Value:
+    """x as a layer with this `rounding` multiplies it. The elements along `axes` share a range."""
+    if rounding == "none":
+        return x
+    if rounding == "symmetric":
+        largest = b.add(ops.ReduceMax(), b.add(ops.Abs(), x), list(axes))
+        step = b.add(ops.Div(), b.add(ops.Max(), largest, SMALLEST_SPAN / 2), 127)
+        return b.add(ops.Mul(), b.add(ops.Round(), b.add(ops.Div(), x, step)), step)
+    low = b.add(ops.Min(), b.add(ops.ReduceMin(), x, list(axes)), 0)
+    high = b.add(ops.Max(), b.add(ops.ReduceMax(), x, list(axes)), 0)
+    step = b.add(ops.Div(), b.add(ops.Max(), b.add(ops.Sub(), high, low), SMALLEST_SPAN), 255)
+    last = b.add(ops.Add(), b.add(ops.Round(), b.add(ops.Div(), low, step)), 255)
+    return b.add(ops.Mul(), b.add(ops.Min(), b.add(ops.Round(), b.add(ops.Div(), x, step)), last), step)

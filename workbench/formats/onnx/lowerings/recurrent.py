@@ -1,0 +1,167 @@
+"""LSTM, GRU and RNN, and ONNX Runtime's LSTM with 8-bit weights."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from workbench import ops
+from workbench.errors import UnsupportedError, require
+from workbench.formats.attributes import Attributes, is_list
+from workbench.formats.decompositions.recurrent import SWAP_FIRST_AXES, recurrent_layer, rounded_to_bytes
+from workbench.formats.onnx.dialect import lowers
+from workbench.formats.onnx.lowerings.operands import cast
+from workbench.graph.builder import GraphBuilder
+from workbench.graph.graph import Value
+from workbench.ops.recurrent import GateFunction
+from workbench.tensors.types import FLOAT32
+
+# Each activation, with the defaults of those that it takes of alpha and beta.
+ACTIVATIONS: dict[str, tuple[float, ...]] = {
+    "Sigmoid": (),
+    "Tanh": (),
+    "Relu": (),
+    "Softplus": (),
+    "Softsign": (),
+    "Elu": (1.0,),
+    "LeakyRelu": (0.01,),
+    "ThresholdedRelu": (1.0,),
+    "Affine": (1.0, 0.0),
+    "HardSigmoid": (0.2, 0.5),
+    "ScaledTanh": (1.0, 1.0),
+}
+_BY_LOWER_CASE = {name.lower(): name for name in ACTIVATIONS}
+_DIRECTIONS = {name: name for name in ("forward", "reverse", "bidirectional")}
+
+
+@lowers("RNN", "GRU")
+def rnn_or_gru(
+    b: GraphBuilder,
+    attrs: Attributes,
+    x: Value,
+    weights: Value,
+    recurrence: Value,
+    biases: Value | None = None,
+    lengths: Value | None = None,
+    hidden: Value | None = None,
+) -> list[Value]:
+    settings = _settings(attrs, recurrence)
+    op: ops.Recurrent = ops.RNN(**settings)
+    if attrs.node.op_type == "GRU":
+        op = ops.GRU(**settings, linear_before_reset=bool(attrs.integer("linear_before_reset", 0)))
+    return _layer(b, attrs, op, x, weights, recurrence, biases, lengths=lengths, hidden=hidden)
+
+
+@lowers("LSTM")
+def lstm(
+    b: GraphBuilder,
+    attrs: Attributes,
+    x: Value,
+    weights: Value,
+    recurrence: Value,
+    biases: Value | None = None,
+    lengths: Value | None = None,
+    hidden: Value | None = None,
+    cell: Value | None = None,
+    peepholes: Value | None = None,
+) -> list[Value]:
+    op = ops.LSTM(**_settings(attrs, recurrence), coupled=bool(attrs.integer("input_forget", 0)))
+    extras = {"lengths": lengths, "hidden": hidden, "cell": cell, "peepholes": peepholes}
+    return _layer(b, attrs, op, x, weights, recurrence, biases, **extras)
+
+
+@lowers("com.microsoft.DynamicQuantizeLSTM")
+def dynamic_quantize_lstm(
+    b: GraphBuilder,
+    attrs: Attributes,
+    x: Value,
+    weights: Value,
+    recurrence: Value,
+    biases: Value | None,
+    lengths: Value | None,
+    hidden: Value | None,
+    cell: Value | None,
+    peepholes: Value | None,
+    weight_scale: Value,
+    weight_zero: Value,
+    recurrence_scale: Value,
+    recurrence_zero: Value,
+) -> list[Value]:
+    """Its weights are stored transposed. It rounds the whole input to 8 bits, and the hidden state at each step.
+
+    ONNX Runtime gives one range to the states of all the sequences that a thread has. Here each has its own.
+    """
+    weights = _real_weights(b, weights, weight_scale, weight_zero)
+    recurrence = _real_weights(b, recurrence, recurrence_scale, recurrence_zero)
+    op = ops.LSTM(**_settings(attrs, recurrence), coupled=bool(attrs.integer("input_forget", 0)), rounding="asymmetric")
+    x = rounded_to_bytes(b, x, op.rounding, (0, 1, 2))
+    extras = {"lengths": lengths, "hidden": hidden, "cell": cell, "peepholes": peepholes}
+    return _layer(b, attrs, op, x, weights, recurrence, biases, **extras)
+
+
+def _real_weights(b: GraphBuilder, integers: Value, scale: Value, zero: Value) -> Value:
+    """From [D, inputs, G * H]. There is a scale and a zero point for each direction, or for each of its filters."""
+    require(integers.rank == 3, f"its weights must have three axes, not be {integers.type}")
+    scale, zero = (b.add(ops.Reshape(), cast(b, x, FLOAT32), [0, -1, 1]) for x in (scale, zero))
+    filters = cast(b, b.add(ops.Transpose((0, 2, 1)), integers), FLOAT32)
+    return b.add(ops.Mul(), b.add(ops.Sub(), filters, zero), scale)
+
+
+def _settings(attrs: Attributes, recurrence: Value) -> dict[str, Any]:
+    """The attributes that all three layers have."""
+    size = recurrence.shape[-1] if recurrence.shape else None
+    size = attrs.integer("hidden_size") if size is None else attrs.integer("hidden_size", size)
+    clip = attrs.number("clip", math.inf)
+    require(clip >= 0, f"clip cannot be {clip}")
+    return {
+        "size": size,
+        "direction": attrs.choose("direction", _DIRECTIONS, "forward"),
+        "activations": _activations(attrs),
+        "clip": clip or math.inf,
+    }
+
+
+def _activations(attrs: Attributes) -> tuple[GateFunction, ...]:
+    """Each takes the next alpha and the next beta, if it needs them."""
+    supplies = [iter(attrs.numbers(name, ())) for name in ("activation_alpha", "activation_beta")]
+    names = attrs.get("activations", ())
+    require(is_list(names), f"activations must be a list of names, not {names!r:.60}")
+    functions = []
+    for written in names:
+        name = _BY_LOWER_CASE.get(str(written).lower())
+        if name is None:
+            raise UnsupportedError(f"the activation {written!r} is not supported")
+        numbers = (next(supply, default) for supply, default in zip(supplies, ACTIVATIONS[name], strict=False))
+        functions.append(GateFunction(name, *numbers))
+    return tuple(functions)
+
+
+def _layer(
+    b: GraphBuilder,
+    attrs: Attributes,
+    op: ops.Recurrent,
+    x: Value,
+    weights: Value,
+    recurrence: Value,
+    biases: Value | None,
+    **extras: Value | None,
+) -> list[Value]:
+    batch_first = attrs.choose("layout", {0: False, 1: True}, 0)
+    if batch_first:
+        x = b.add(SWAP_FIRST_AXES, x)
+        extras |= {name: b.add(SWAP_FIRST_AXES, state) for name in op.states if (state := extras[name])}
+    if isinstance(op, ops.RNN) and len(op.activations) == 2:  # the standard's default lists two for one direction too
+        op = replace(op, activations=op.activations[: op.directions])
+
+    bias = None
+    if biases is not None:  # the input's, and then the hidden state's
+        rows = op.gates * op.size
+        bias, recurrent_bias = b.add_many(ops.Split(1, 2), biases, [rows, rows])
+        if isinstance(op, ops.GRU) and op.linear_before_reset:
+            gate_bias, extras["reset_bias"] = b.add_many(ops.Split(1, 2), recurrent_bias, [2 * op.size, op.size])
+            recurrent_bias = b.add(ops.Pad(), gate_bias, [0, 0, 0, op.size], 0)
+        bias = b.add(ops.Add(), bias, recurrent_bias)
+
+    y, *states = recurrent_layer(b, op, x, weights, recurrence, bias, **extras)
+    if batch_first:
+        return [b.add(ops.Transpose((2, 0, 1, 3)), y), *(b.add(SWAP_FIRST_AXES, state) for state in states)]
+    return [y, *states]
