@@ -1,6 +1,7 @@
 """Another runtime's kernels lie on the author's nodes, and none is lost."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -14,6 +15,8 @@ from workbench.runtime.others.open_vino import _Request, times_from_means
 from workbench.runtime.others.profiles import share_out_wait
 from workbench.runtime.profile.tables import side_by_side
 from workbench.views.graph.subjects import ModelSubject
+from workbench.views.profile.lanes import timeline_of
+from workbench.views.profile.roofline import roofline_scene
 from workbench.views.svg import to_svg
 
 each_runtime = pytest.mark.parametrize("runtime", RUNTIMES)
@@ -68,6 +71,20 @@ def test_openvinos_kernels_are_kept_when_they_take_under_a_microsecond(monkeypat
     assert not {"Input", "Output", "Const", "Transpose"} & {step.kernel for step in profile.steps}
     assert not any(row.get("flops") for row in profile.by_node())
     assert "a/product" in profile.explain()
+    assert "took long enough to be timed" in to_svg(roofline_scene([profile], 900))
+
+
+@each_runtime
+def test_the_time_outside_kernels_has_a_bar_with_a_name(runtime):
+    profile = convolutional().compile(runtime=runtime, threads=1).profile(X, runs=1)
+    run, *kernels = profile.events
+    last_ns = max(event.start_ns + event.duration_ns for event in kernels) - run.start_ns
+    longer = replace(run, duration_ns=3 * last_ns)
+    events = (longer, *(replace(event, parent=longer) for event in kernels))
+    timeline = timeline_of([replace(profile, events=events)])
+    bar = timeline.lanes[0].slices[-1]
+    assert (bar.start_ns, bar.duration_ns) == (last_ns, 2 * last_ns)
+    assert timeline.items[bar.item].kind == "outside kernels" and "outside kernels" in timeline.legend
 
 
 @each_runtime

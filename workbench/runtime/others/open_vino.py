@@ -55,10 +55,11 @@ class OpenVino(Engine):
         for _ in range(runs):
             seen.append(watched(partial(request, feeds)))
             readings.append(request.mean_times_us())
-        operations = _kernels(compiled, network)
-        computing = _computing(compiled)
-        names = [name for name in operations if name in computing or any(each.get(name) for each in readings)]
-        kernels = [operations[name] for name in names]
+        operations = compiled.get_runtime_model().get_ordered_ops()
+        by_name = _kernels(operations, network)
+        computing = _computing(operations)
+        names = [name for name in by_name if name in computing or any(each.get(name) for each in readings)]
+        kernels = [by_name[name] for name in names]
         means = np.array([[each.get(name, 0) for name in names] for each in readings], np.int64)
         durations = 1000 * (times_from_means(means) if self._device == "CPU" else means)
         timed = []
@@ -117,9 +118,9 @@ def times_from_means(means: Array) -> Array:
     return times
 
 
-def _kernels(compiled: Any, network: Network) -> dict[str, Kernel]:
-    """All the operations of the graph that OpenVINO runs, by its names and in its order."""
-    operations = sorted(compiled.get_runtime_model().get_ordered_ops(), key=lambda op: int(_fact(op, "execOrder") or 0))
+def _kernels(operations: Sequence[Any], network: Network) -> dict[str, Kernel]:
+    """The operations of the graph that OpenVINO runs, by its names and in the order in which it runs them."""
+    operations = sorted(operations, key=lambda op: int(_fact(op, "execOrder") or 0))
     nodes = network.graph.nodes
     makers = {name: node.name for node in nodes for name in node.outputs if name in network.graph.outputs}
     kernels = {}
@@ -150,11 +151,14 @@ def _kernels(compiled: Any, network: Network) -> dict[str, Kernel]:
     return kernels
 
 
-def _computing(compiled: Any) -> set[str]:
-    """The operations that compute in every run. OpenVINO calls one that takes under a microsecond "not run"."""
+def _computing(operations: Sequence[Any]) -> set[str]:
+    """Those that compute in every run. OpenVINO calls one that takes under a microsecond "not run".
+
+    Each of the `operations` comes after those that feed it.
+    """
     after_input = set()
     names = set()
-    for op in compiled.get_runtime_model().get_ordered_ops():
+    for op in operations:
         op_type = _fact(op, "layerType")
         if op_type != "Input" and not any(value.get_node().friendly_name in after_input for value in op.input_values()):
             continue  # a constant, worked out once

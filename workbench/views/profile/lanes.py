@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from workbench.backends.base import Step
-from workbench.runtime.others import OURS
+from workbench.runtime.others import OURS, TITLES
 from workbench.runtime.profile import Profile
 from workbench.runtime.profile.modules import nested_shares
-from workbench.runtime.profile.timings import OFF_CORE, UNPLACED, Share, changes_layout, span_name
+from workbench.runtime.profile.timings import BETWEEN_STEPS, OFF_CORE, UNPLACED, Share, changes_layout, span_name
 from workbench.runtime.recorder import DEVICE_LANE, Event
 from workbench.views.chart import MARGIN, ticks
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
@@ -25,6 +25,8 @@ COLOUR_BY: dict[str, Callable[[Profile, Step], str]] = {
 _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
 _MOVING = "copy, sync or layout change"
 _OTHER = "other"
+_OUTSIDE = "outside kernels"
+_LONG_GAP = 0.01  # of a run
 _LARGEST_MODULE = 0.25  # of the steps' time
 
 
@@ -154,6 +156,9 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             if event.off_core_ns:
                 steps.append(Slice(on_core.start_ns + on_core.duration_ns, event.off_core_ns, len(items), waiting=True))
                 items.append(describe.off_core(event))
+        if profile.runtime != OURS and (gaps := _long_gaps(steps, root.duration_ns, len(items))):
+            steps = sorted([*steps, *gaps])
+            items.append(describe.outside_kernels())
         modules = {share.name: share for share in nested_shares(profile) if share.name in profile.outline.module_types}
         places = {path: len(items) + at for at, path in enumerate(modules)}
         items += map(describe.module, modules.values())
@@ -173,7 +178,8 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             lanes.append(above)
         top = top + 12
         end_ns = max(end_ns, root.duration_ns)
-    return Timeline(lanes, items, colouring.legend | {"waiting": "border"}, end_ns)
+    outside = {item.kind: item.colour for item in items if item.kind == _OUTSIDE}
+    return Timeline(lanes, items, colouring.legend | outside | {"waiting": "border"}, end_ns)
 
 
 def sides(profiles: Sequence[Profile]) -> Sequence[str]:
@@ -204,6 +210,14 @@ def _module_slices(
             duration_ns = run[-1].start_ns + run[-1].duration_ns - run[0].start_ns
             slices.append(Slice(run[0].start_ns - zero_ns, duration_ns, item))
     return slices
+
+
+def _long_gaps(slices: Sequence[Slice], run_ns: int, item: int) -> list[Slice]:
+    """The stretches of a run that none of the slices covers, but for those too short to be noticed."""
+    ends = accumulate((each.start_ns + each.duration_ns for each in slices), max, initial=0)
+    starts = [*(each.start_ns for each in slices), run_ns]
+    gaps = (Slice(end, start - end, item) for end, start in zip(ends, starts, strict=True))
+    return [gap for gap in gaps if gap.duration_ns > _LONG_GAP * run_ns]
 
 
 def _thread_slices(whole: Slice, work: Sequence[Event], zero_ns: int) -> Iterator[Slice]:
@@ -278,6 +292,15 @@ class _Describer:
         return Item(
             OFF_CORE, "the machine was busy", "grey", (), self._side, self._time(self._span_ns[OFF_CORE]), facts, ""
         )
+
+    def outside_kernels(self) -> Item:
+        """For the time of another runtime's run that it charges to no kernel."""
+        runtime = self._profile.runtime
+        facts = f"{TITLES[runtime]}'s own work: starting the run, calling kernels, handing over the outputs"
+        if runtime == "openvino":
+            facts += "\nit does not tell when kernels start, so this time is drawn after the last"
+        time = self._time(self._span_ns[BETWEEN_STEPS])
+        return Item(BETWEEN_STEPS, _OUTSIDE, "shape", (), self._side, time, facts, f"{BETWEEN_STEPS}\n{_OUTSIDE}")
 
     def _time(self, median_ns: float) -> str:
         return f"median {quantity(median_ns, 'ns')} ({self._profile.part(median_ns):.1%})"

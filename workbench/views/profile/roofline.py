@@ -51,9 +51,7 @@ def roofline_scene(
         if share.flops and profile.device_steps.isdisjoint(share.steps)
     ]
     if not found:
-        where = " on the CPU" if any(profile.device_steps for profile in profiles) else ""
-        words = f"No step{where} has a convolution or a matrix product."
-        return Scene(width, 48, [Text(MARGIN, 24, words, fill="muted")])
+        return Scene(width, 48, [Text(MARGIN, 24, _why_empty(profiles), fill="muted")])
     found.sort(key=lambda each: -each[1].median_ns)
     dots = []
     chosen = []
@@ -136,6 +134,13 @@ def roofline_chart(
             Text(_LEFT + 25, _TOP + 8, shorten(brief(name), (right - _LEFT) / 2, 11, keep_end=True), size=11),
         ]
     return Scene(width, bottom + _FOOT, marks)
+
+
+def _why_empty(profiles: Sequence[Profile]) -> str:
+    where = " on the CPU" if any(profile.device_steps for profile in profiles) else ""
+    if any(step.macs and step not in profile.device_steps for profile in profiles for step in profile.steps):
+        return f"No convolution or matrix product{where} took long enough to be timed, so none has a speed."
+    return f"No step{where} has a convolution or a matrix product."
 
 
 def _main_step(share: Share) -> Step:
