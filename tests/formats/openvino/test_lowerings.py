@@ -210,16 +210,6 @@ def interpolations():
 
 
 def sequences():
-    x, lengths, state = numbers(2, 5, 3), np.array([5, 3], np.int32), numbers(2, 2, 4)
-    for direction, count in (("forward", 1), ("reverse", 1), ("bidirectional", 2)):
-        common = {"direction": direction, "hidden_size": 4, "clip": 0.0, "open_axes": ()}
-        common |= {"activations_alpha": [], "activations_beta": []}
-        start, size = state[:, :count], lengths if count == 2 else np.array([5, 5], np.int32)
-        weights = numbers(count, 16, 3), numbers(count, 16, 4), numbers(count, 16)
-        yield case("LSTMSequence", x, start, -start, size, *weights, activations=["sigmoid", "tanh", "tanh"], **common)
-        weights = numbers(count, 12, 3), numbers(count, 12, 4), numbers(count, 8 + 4 * count)
-        common |= {"activations": ["sigmoid", "tanh"], "linear_before_reset": count == 2}
-        yield case("GRUSequence", x, start, size, *weights, **common)
     scores, mask = numbers(2, 12, 3), (np.arange(12)[:, None] < [12, 7]).astype(np.float32)
     for merge in (False, True):
         types = {"classes_index_type": "i32", "sequence_length_type": "i64", "merge_repeated": merge}
@@ -316,6 +306,7 @@ def test_a_detectors_last_layer_exports_to_onnx(tmp_path, item):
 
 def test_every_lowering_has_a_case():
     respelt, elsewhere = {"ReLU", "PReLU", "SoftMax"}, {"FakeQuantize"}
+    elsewhere |= {kind + span for kind in ("LSTM", "GRU", "RNN") for span in ("Cell", "Sequence")}
     assert set(DIALECT.lowerings) - respelt - elsewhere == {item.kind for item in CASES}
 
 

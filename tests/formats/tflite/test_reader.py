@@ -113,7 +113,7 @@ def test_a_recurrent_layer_with_state_still_loads():
     file = Writer()
     sequence, state, result = file.input(shape=(1, 3, 2)), file.tensor(shape=(1, 4)), file.tensor(shape=(1, 3, 4))
     file.graph.tensors[state].isVariable = True
-    file.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", [sequence, -1, state], [result])
+    file.operator("SVDF", [sequence, -1, state], [result])
     assert wb.load(file.finish([result])).outputs[0].shape == (1, 3, 4)
 
 

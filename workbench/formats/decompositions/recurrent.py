@@ -1,5 +1,6 @@
 """A whole recurrent layer: one matrix product for all its inputs, and then the loop over time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,10 +21,15 @@ def recurrent_layer(
     x: Value,
     weights: Value,
     recurrence: Value,
-    bias: Value | None,
+    bias: Value | None = None,
+    share_bound: float = math.inf,
+    /,
     **extras: Value | None,
 ) -> tuple[Value, ...]:
-    """x is [T, B, inputs], its `weights` are [D, G * H, inputs] and the `bias` is [D, G * H]. See `ops.Recurrent`."""
+    """x is [T, B, inputs], its `weights` are [D, G * H, inputs] and the `bias` is [D, G * H]. See `ops.Recurrent`.
+
+    The input's share of the gates is kept within `share_bound`.
+    """
     require(x.shape is None or x.rank == 3, f"its input must have three axes, not be {x.type}")
     require(op.size > 0, f"the hidden size cannot be {op.size}")
     rows = op.gates * op.size
@@ -34,6 +40,8 @@ def recurrent_layer(
     shares = b.add(ops.MatMul(), x, b.add(ops.Transpose((1, 0)), matrix))
     if bias is not None:
         shares = b.add(ops.Add(), shares, b.add(ops.Reshape(), bias, [op.directions * rows]))
+    if math.isfinite(share_bound):
+        shares = b.add(ops.Clip(-share_bound, share_bound), shares)
     given = {name: value for name, value in extras.items() if value is not None}
     for name in op.states:  # zeros are the default, and without them the layer takes a batch of any size
         if name in given and (state := given[name].data) is not None and not state.any():
@@ -41,6 +49,15 @@ def recurrent_layer(
     if "lengths" in given and given["lengths"].dtype != np.int32:
         given["lengths"] = b.add(ops.Cast(np.dtype(np.int32)), given["lengths"])
     return b.add_many(replace(op, extras=tuple(given)), shares, recurrence, *given.values())
+
+
+def joined_biases(b: GraphBuilder, op: ops.Recurrent, bias: Value, recurrent_bias: Value) -> tuple[Value, Value | None]:
+    """The sum of the input's bias and the hidden state's; and a GRU's `reset_bias`, which must stay out of that sum."""
+    reset_bias = None
+    if isinstance(op, ops.GRU) and op.linear_before_reset:
+        gate_bias, reset_bias = b.add_many(ops.Split(1, 2), recurrent_bias, [2 * op.size, op.size])
+        recurrent_bias = b.add(ops.Pad(), gate_bias, [0, 0, 0, op.size], 0)
+    return b.add(ops.Add(), bias, recurrent_bias), reset_bias
 
 
 def in_gate_order(b: GraphBuilder, x: Value, order: Sequence[int], size: int) -> Value:

@@ -8,6 +8,7 @@ from workbench.formats.openvino import (  # noqa: F401 (each registers its lower
     movement,
     normalisation,
     quantization,
+    recurrent,
     reductions,
     sequences,
 )

@@ -6,6 +6,7 @@ from workbench.formats.paddle import (  # noqa: F401 (they fill the dialect)
     detection,
     indexing,
     layers,
+    recurrent,
     shapes,
 )
 from workbench.formats.paddle.dialect import DIALECT

@@ -12,6 +12,8 @@ from workbench.formats.paddle.program import Program
 from workbench.formats.paddle.schema import DTYPE_BY_TAG
 from workbench.tensors.types import OBJECT, TensorType
 
+_ONLY_FOR_TRAINING = "__non_persistable"  # in a parameter's name
+
 
 def read_pir(data: bytes) -> Program:
     try:
@@ -41,8 +43,12 @@ class _Reader:
         kind = operator["#"]
         if kind == "p":
             name = str(operator["A"][3])
-            self._define(operator["O"], name)
-            self.program.weights.add(name)
+            is_saved = operator.get("OA", [True])[0]  # an LSTM's dropout state may not be
+            if not is_saved and _ONLY_FOR_TRAINING in name:
+                self.values[operator["O"]["%"]] = [""]
+            else:
+                self._define(operator["O"], name)
+                self.program.weights.add(name)
             return
         attributes = {str(item["N"]): _attribute(item["AT"]) for item in operator["A"]}
         for operand in operator["I"]:

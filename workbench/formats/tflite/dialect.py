@@ -29,6 +29,7 @@ class Form:
     inputs: tuple[ops.Transpose | None, ...] = ()
     result: ops.Transpose | None = None
     exact: bool = False
+    own_activation: bool = False  # whether the lowering applies the fused activation, as a recurrent layer does
 
 
 PLAIN = Form()
@@ -53,7 +54,9 @@ class TFLiteDialect(Dialect):
 
     def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
         form = self.forms.get(attrs.node.op_type, PLAIN)
-        activation = attrs.choose("fused_activation_function", {"NONE": None, **ACTIVATIONS}, "NONE")
+        activation = None
+        if not form.own_activation:
+            activation = attrs.choose("fused_activation_function", {"NONE": None, **ACTIVATIONS}, "NONE")
         exact = form.exact and not activation and not _rescales(attrs, inputs)
         orders = dict(enumerate(form.inputs))
         operands = [x and _operand(b, x, orders.get(index), exact) for index, x in enumerate(inputs)]

@@ -7,7 +7,7 @@ from typing import Any
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes, is_list
-from workbench.formats.decompositions.recurrent import SWAP_FIRST_AXES, recurrent_layer, rounded_to_bytes
+from workbench.formats.decompositions.recurrent import SWAP_FIRST_AXES, joined_biases, recurrent_layer, rounded_to_bytes
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings.operands import cast
 from workbench.graph.builder import GraphBuilder
@@ -155,11 +155,7 @@ def _layer(
     bias = None
     if biases is not None:  # the input's, and then the hidden state's
         rows = op.gates * op.size
-        bias, recurrent_bias = b.add_many(ops.Split(1, 2), biases, [rows, rows])
-        if isinstance(op, ops.GRU) and op.linear_before_reset:
-            gate_bias, extras["reset_bias"] = b.add_many(ops.Split(1, 2), recurrent_bias, [2 * op.size, op.size])
-            recurrent_bias = b.add(ops.Pad(), gate_bias, [0, 0, 0, op.size], 0)
-        bias = b.add(ops.Add(), bias, recurrent_bias)
+        bias, extras["reset_bias"] = joined_biases(b, op, *b.add_many(ops.Split(1, 2), biases, [rows, rows]))
 
     y, *states = recurrent_layer(b, op, x, weights, recurrence, bias, **extras)
     if batch_first:
