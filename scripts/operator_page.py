@@ -45,14 +45,15 @@ them to the onnx package's Python evaluator, which is slow, and declines those t
 BY_BACKEND = """\
 ## By backend
 
-Each backend was asked about the examples in `tests/formats/export/forms.py`, after the passes: "yes" if it takes
-all of an operator's examples, "some" if it takes a part, and "no" if none. What one declines goes to the next in
-`compile(backends=...)`, and the plan gives the reason. All of these can be saved as ONNX.
+These are our own operators. `reference` runs all of them, and all can be saved as ONNX. A star means that the backend
+takes only some of the examples in `tests/formats/export/forms.py`. What it declines goes to the next backend, and the
+plan gives the reason.
 """
 
 
-def listed(names):
-    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names, key=str.lower)), 120, break_on_hyphens=False)
+def listed(names, starred=()):
+    marked = (f"`{name}`" + "\\*" * (name in starred) for name in sorted(names, key=str.lower))
+    return textwrap.fill(", ".join(marked), 120, break_on_hyphens=False)
 
 
 def formats():
@@ -64,26 +65,31 @@ def formats():
             yield f"{LONG_TAIL}\n\n{listed(standard - dialect.lowerings.keys())}\n"
 
 
-def backends():
-    # The onnx backend takes source nodes, not our operators.
-    asked = [backend_named(name, threads=1) for name in sorted(BACKENDS) if name != "onnx"]
-    answers = defaultdict(lambda: [set() for _ in asked])
+def answers_of(backend_name):
+    """For each operator, whether the backend takes each of its examples."""
+    backend = backend_named(backend_name, threads=1)
+    answers = defaultdict(list)
     for op, *operands in EXAMPLES:
         graph = optimise(graph_of(op, operands)[0])
-        for backend, seen in zip(asked, answers[op.name], strict=True):
-            seen.add(all(backend.decline(node) is None for node in backend.prepare(graph).nodes))
-    for backend in asked:
-        backend.close()
-    yield "| Operator | " + " | ".join(f"`{backend.name}`" for backend in asked) + " |"
-    yield "|---" * (1 + len(asked)) + "|"
-    for name, row in sorted(answers.items()):
-        yield (
-            f"| `{name}` | " + " | ".join("yes" if all(seen) else "some" if any(seen) else "no" for seen in row) + " |"
-        )
+        answers[op.name].append(all(backend.decline(node) is None for node in backend.prepare(graph).nodes))
+    backend.close()
+    return answers
+
+
+def backends():
+    left = answers_of("reference")
+    assert all(map(all, left.values())), "the page says that `reference` runs every operator"
+    # The onnx backend takes source nodes, not our operators.
+    for backend in sorted(BACKENDS.keys() - {"onnx", "reference"}):
+        taken = {name: answers for name, answers in answers_of(backend).items() if any(answers)}
+        partly = {name for name, answers in taken.items() if not all(answers)}
+        yield f"### `{backend}`\n\n{listed(taken, partly)}\n"
+        left = {name: answers for name, answers in left.items() if name not in taken}
+    yield f"### Only `reference`\n\n{listed(left)}\n"
 
 
 def main(arguments):
-    text = "\n".join([OPENING, *formats(), BY_BACKEND, *backends(), ""])
+    text = "\n".join([OPENING, *formats(), BY_BACKEND, *backends()])
     if arguments != ["--check"]:
         PAGE.write_text(text, encoding="utf-8")
     elif PAGE.read_text(encoding="utf-8") != text:

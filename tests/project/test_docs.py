@@ -1,6 +1,7 @@
 """The code blocks of each page run in order, as one script in an empty folder.
 
-A file or folder of the corpus that the code names, such as "parrot.jpg", is put there first.
+A file or folder of the corpus that the code names, such as "parrot.jpg", is put there first. The guides get
+none, since their readers have none.
 """
 
 import re
@@ -13,7 +14,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {page.relative_to(ROOT).as_posix(): page for page in FILES}
 TEXTS = {name: page.read_text("utf-8") for name, page in PAGES.items()}
 
 
@@ -51,18 +53,20 @@ WITH_PYTORCH = [name for name in WITH_CODE if re.search(r"^import (torch|timm)",
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in WITH_CODE if name not in WITH_PYTORCH])
-def test_the_code_runs(name, corpus, tmp_path, request, monkeypatch):
-    run_page(name, corpus, tmp_path, request, monkeypatch)
+def test_the_code_runs(name, tmp_path, request, monkeypatch):
+    run_page(name, tmp_path, request, monkeypatch)
 
 
-def run_page(name, corpus, tmp_path, request, monkeypatch):
+def run_page(name, tmp_path, request, monkeypatch):
     script = script_of(TEXTS[name])
     if "hf://" in script:
         request.getfixturevalue("hub")
-    provide(set(re.findall(r"[\w.-]+", script)), corpus, tmp_path)
-    (tmp_path / name).write_text(script, "utf-8")
+    if not name.startswith("docs/guides/"):
+        provide(set(re.findall(r"[\w.-]+", script)), request.getfixturevalue("corpus"), tmp_path)
+    path = tmp_path / PAGES[name].name
+    path.write_text(script, "utf-8")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    done = subprocess.run([sys.executable, name], cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    done = subprocess.run([sys.executable, path], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
 
 
@@ -74,10 +78,11 @@ def anchors(text):
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", TEXTS[name])):
-        target = PAGES[name].parent / (path or name)
+        target = PAGES[name].parent / (path or PAGES[name].name)
         assert target.exists(), path
         assert not anchor or anchor in anchors(target.read_text("utf-8")), f"{path}#{anchor}"
 
 
-def test_the_readme_links_to_every_page():
-    assert set(re.findall(r"\(docs/([\w-]+\.md)", TEXTS["README.md"])) == PAGES.keys() - {"README.md"}
+def test_the_index_links_to_every_page():
+    linked = {f"docs/{path}" for path in re.findall(r"\]\((\w[\w/-]*\.md)", TEXTS["docs/README.md"])}
+    assert linked == {name for name in PAGES if name.startswith("docs/")} - {"docs/README.md"}

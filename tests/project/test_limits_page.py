@@ -10,7 +10,6 @@ REFUSED = "robustness/test_limits.py::test_too_much_is_refused_quickly"
 BAD_FILES = "robustness/test_bad_files.py::"
 STATES = "runtime/test_states.py::"
 FIRST_COMPILE = STATES + "test_ctrl_c_and_a_fork_during_the_first_import_and_compile"
-SCALING = "robustness/test_limits.py::test_the_work_grows_in_proportion_to_the_nodes"
 
 # By the first words of each row.
 EVIDENCE = {
@@ -32,10 +31,6 @@ EVIDENCE = {
         "inference_view/test_loader.py::test_a_model_may_take_a_quarter_of_the_memory",
         "inference_view/test_panel.py::test_uploads_of_pictures_and_labels_have_limits",
     ],
-    "residual blocks": [SCALING],
-    "one elementwise chain": [SCALING],
-    "branches": [SCALING],
-    "an unrolled": [SCALING],
     "`ModelError`": [BAD_FILES + "test_the_main_file"],
     "`UnsupportedError`": ["robustness/test_inputs.py::test_all_unsupported_operators_are_listed_at_once"],
     "`InputError`": ["runtime/test_session.py::test_a_wrong_input_says_what_to_do"],
@@ -50,10 +45,8 @@ EVIDENCE = {
         BAD_FILES + "test_a_link_cannot_lead_external_data_out_of_the_folder",
         BAD_FILES + "test_the_links_of_a_download_cache_work",
     ],
-    "a 16-bit picture": ["vision/test_images.py::test_a_cameras_samples_in_sixteen_bits_fill_the_range"],
     "Ctrl-C in a run": ["runtime/test_session.py::test_an_interrupt_ends_a_run_early_and_the_session_goes_on"],
     "Ctrl-C in the first": [FIRST_COMPILE, STATES + "test_interrupted_work_goes_on_to_its_end"],
-    "several threads": ["runtime/test_session.py::test_eight_threads"],
     "a run inside": [
         STATES + "test_a_signal_handler_cannot_disturb_the_run_that_it_interrupts",
         STATES + "test_a_callback_may_run_its_session",
@@ -79,9 +72,7 @@ EVIDENCE = {
         "cpu/test_targets.py::test_a_cache_that_cannot_be_written",
         "robustness/test_strain.py::test_two_processes_fill_one_cache_after_the_disk_was_full",
     ],
-    "a browser": ["browser/test_lifetime.py::test_a_widget_lives_on_after_the_browser_stalls_as_it_starts"],
     "a dropped download": ["formats/test_hub.py::test_a_dropped_download_says_so_and_can_be_repeated"],
-    "a picture in a data set": ["evaluation/test_results.py::test_an_image_that_fails_is_listed_and_tried_again"],
     "a call that fails": ["evaluation/test_cluster.py::test_a_call_that_fails_at_any_stage_leaves_nothing"],
     "long use": [
         "robustness/test_strain.py::test_memory_and_threads_stay_flat",

@@ -40,6 +40,6 @@ def test_dinov2_gives_an_embedding(hub, corpus):
 
 
 @pytest.mark.parametrize("name", WITH_PYTORCH)
-def test_the_manuals_code_runs(name, corpus, tmp_path, request, monkeypatch):
+def test_the_manuals_code_runs(name, tmp_path, request, monkeypatch):
     """It is in this file, whose tests share a worker, so that it finds their exports in the cache."""
-    run_page(name, corpus, tmp_path, request, monkeypatch)
+    run_page(name, tmp_path, request, monkeypatch)

@@ -1,6 +1,10 @@
 """Each library's own result on a photo that is not square, from its own export's outputs.
 
-scripts/fixtures/head_cases.py recorded them. The models here only give those outputs back.
+scripts/fixtures/head_cases.py recorded them. The models here only give those outputs back. The libraries were
+Ultralytics 8.4, transformers 5.27, torchvision 0.29, RF-DETR 1.13, MMDeploy 1.3 and the authors' own repositories.
+
+YOLOv5 and v7 take off half of an odd border, where the picture lies a whole number of pixels in, so their boxes may be
+nearly a pixel from ours.
 """
 
 import json

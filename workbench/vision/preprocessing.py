@@ -38,7 +38,7 @@ class Preprocessing:
     Attributes:
         size: (height, width). A side that is None keeps the picture's proportions, or its size if both are.
         multiple: what a side that follows the picture is brought to a multiple of.
-        fit: how the picture fills `size`; docs/preprocessing.md draws up each. "crop" scales it to cover
+        fit: how the picture fills `size`; docs/preprocessing.md describes each. "crop" scales it to cover
             `size / crop_fraction`, and cuts out the centre.
         align: whether the picture lies in the centre of the input, or in its top left corner.
         pad: the border: a grey level, the picture's "edge" repeated, or what is "zero" in the tensor. With "none", the

@@ -1,4 +1,14 @@
-"""Finds the column of names and the column of class numbers in a table, whether from a spreadsheet or from JSON."""
+"""Finds the column of names and the column of class numbers in a table, whether from a spreadsheet or from JSON.
+
+The class numbers are the first of these that exists:
+
+1. a column with a heading such as `id`, `index`, `class_id` or `label`;
+2. a column that looks like a numbering, under any other heading but one such as `count` or `red`;
+3. the numbers of the rows, which pandas writes under an empty heading;
+4. the only column of whole numbers, if it stands before the names.
+
+A class with a negative number is left out. So are the classes with 255, if there are several, as in Cityscapes.
+"""
 
 import re
 from collections.abc import Sequence
