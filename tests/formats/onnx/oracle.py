@@ -12,7 +12,7 @@ LOWERED = ["reference"]  # with which a node that did not lower is an error
 
 def model_of(signature, body, opset=21, functions="", **weights):
     """`weights` become initializers."""
-    domains = f'"": {opset}, "com.microsoft": 1, "local": 1'
+    domains = f'"": {opset}, "com.microsoft": 1, "ai.onnx.ml": 1, "local": 1'
     model = onnx.parser.parse_model(
         f"<ir_version: 10, opset_import: [{domains}]> test {signature} {{ {body} }} {functions}"
     )

@@ -27,6 +27,7 @@ NEWEST_OPSET = 29
 
 # These do no arithmetic in the type of their input, so it may be a 4-bit integer, an 8-bit float or a complex number.
 _ANY_DTYPE = {"Cast", "CastLike", "DequantizeLinear", "Identity", "QuantizeLinear", "Reshape", "Shape", "Transpose"}
+_ANY_DTYPE |= {"com.microsoft.DequantizeLinear", "com.microsoft.GatherBlockQuantized"}
 # What an attribute may hold, by its type in the standard. A list's type ends in S.
 _KINDS: dict[str, Any] = {
     "INT": Integral,

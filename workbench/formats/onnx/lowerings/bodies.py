@@ -21,8 +21,8 @@ from workbench.ops.onnx_node import type_proto
 
 _DEFINED_BY_FUNCTION = """
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU GroupedMatMul
-    HammingWindow HannWindow MeanVarianceNormalization Mish NegativeLogLikelihoodLoss RMSNormalization RotaryEmbedding
-    Shrink SoftmaxCrossEntropyLoss Softsign SwiGLU ThresholdedRelu
+    HammingWindow HannWindow Mish NegativeLogLikelihoodLoss RMSNormalization RotaryEmbedding
+    Shrink SoftmaxCrossEntropyLoss Softsign SwiGLU
 """
 
 

@@ -1,143 +1,154 @@
-"""The operators that ONNX Runtime's optimiser and quantizer write, in the domain com.microsoft."""
+"""The convolutions, products and activations that ONNX Runtime's optimisers fuse, in the domain com.microsoft."""
 
-from collections.abc import Sequence
 from dataclasses import MISSING, fields
-from typing import Any
 
 from workbench import ops
-from workbench.errors import require
+from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
-from workbench.formats.decompositions.normalization import layer_norm
-from workbench.formats.lowering import call
-from workbench.formats.onnx.dialect import DIALECT, lowers
+from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings import layers
-from workbench.formats.onnx.lowerings.quantized import Scaling, bias_scaling
+from workbench.formats.onnx.lowerings.operands import cast
 from workbench.formats.onnx.lowerings.reductions import along_axis
+from workbench.formats.onnx.lowerings.standard import standard
 from workbench.formats.signatures import takes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
+from workbench.tensors.types import INT64
 
-_ACTIVATIONS: dict[str, type[Op]] = {
+_CONV_ACTIVATIONS: dict[str, type[Op]] = {
     name: getattr(ops, name)
-    for name in ("Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh")
+    for name in ("Clip", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Sigmoid", "Softplus", "Tanh")
 }
+_PRODUCT_ACTIVATIONS = """
+    Elu HardSigmoid LeakyRelu ParametricSoftplus Relu ScaledTanh Selu Sigmoid Softmax Softplus Softsign Tanh
+    ThresholdedRelu
+"""
 
 
-def _activated(b: GraphBuilder, attrs: Attributes, x: Value, parameters: Sequence[float]) -> Value:
-    if "activation" not in attrs:
-        return x
-    op_class = attrs.choose("activation", _ACTIVATIONS)
-    least = sum(item.default is MISSING for item in fields(op_class))
-    require(
-        least <= len(parameters) <= len(fields(op_class)), f"{op_class.__name__} cannot take {len(parameters)} numbers"
-    )
-    return b.add(op_class(*parameters), x)
+def biased(b: GraphBuilder, x: Value, bias: Value | None) -> Value:
+    return x if bias is None else b.add(ops.Add(), x, bias)
+
+
+def to_channels_first(b: GraphBuilder, x: Value, rank: int | None = None) -> Value:
+    """`rank` is that of `x`, where something else shows it."""
+    rank = rank or x.rank
+    return b.add(ops.Transpose((0, rank - 1, *range(1, rank - 1))), x)
+
+
+def to_channels_last(b: GraphBuilder, x: Value) -> Value:
+    return b.add(ops.Transpose((0, *range(2, x.rank), 1)), x)
 
 
 @lowers("com.microsoft.FusedConv")
 def fused_conv(
     b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None, skip: Value | None = None
 ) -> Value:
-    y = layers.conv(b, attrs, x, weights, *([bias] if bias else []))
-    return _activated(b, attrs, b.add(ops.Add(), y, skip) if skip else y, attrs.numbers("activation_params", ()))
+    y = biased(b, layers.conv(b, attrs, x, weights, *([bias] if bias else [])), skip)
+    parameters = attrs.numbers("activation_params", ())
+    if "activation" not in attrs:
+        return y
+    op_class = attrs.choose("activation", _CONV_ACTIVATIONS)
+    least = sum(item.default is MISSING for item in fields(op_class))
+    require(
+        least <= len(parameters) <= len(fields(op_class)), f"{op_class.__name__} cannot take {len(parameters)} numbers"
+    )
+    return b.add(op_class(*parameters), y)
+
+
+@lowers("com.microsoft.NhwcFusedConv", "com.microsoft.NhwcConv")
+def channels_last_conv(
+    b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None, skip: Value | None = None
+) -> Value:
+    """The filters of NhwcConv are channels-last too, and those of NhwcFusedConv are not."""
+    if attrs.node.op_type == "com.microsoft.NhwcConv":
+        weights = to_channels_first(b, weights)
+    x = to_channels_first(b, x, weights.rank)
+    skip = skip and to_channels_first(b, skip, weights.rank)
+    return to_channels_last(b, fused_conv(b, attrs, x, weights, bias, skip))
+
+
+@lowers("com.microsoft.NhwcMaxPool")
+def channels_last_max_pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    rank = 2 + len(attrs.ints("kernel_shape"))
+    return to_channels_last(b, layers.max_pool(b, attrs, to_channels_first(b, x, rank)))
+
+
+def _activated(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    """A fused product has the name of its activation, and that node's own attributes under longer names."""
+    if "activation" not in attrs:
+        return x
+    activation = attrs.choose("activation", {name: name for name in _PRODUCT_ACTIVATIONS.split()})
+    own = {
+        name: attrs[f"activation_{name}"]
+        for name in ("alpha", "beta", "gamma", "axis")
+        if f"activation_{name}" in attrs
+    }
+    return standard(b, activation, x, **own)
 
 
 @lowers("com.microsoft.FusedGemm")
 @takes(2, 3)
 def fused_gemm(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
-    parameters = [attrs.number(name) for name in ("activation_alpha", "activation_beta") if name in attrs]
-    return _activated(b, attrs, layers.gemm(b, attrs, *inputs), parameters)
+    return _activated(b, attrs, layers.gemm(b, attrs, *inputs))
 
 
-@lowers("com.microsoft.FusedMatMul")
+@lowers("com.microsoft.FusedMatMul", "com.microsoft.FusedMatMulActivation", "com.microsoft.TransposeMatMul")
 def fused_matmul(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
-    attrs.expect("transBatchA", 0)
-    attrs.expect("transBatchB", 0)
-    return layers.gemm(b, attrs, x, weights)
+    x = _first_axis_as_rows(b, x) if attrs.get("transBatchA", 0) else x
+    weights = _first_axis_as_rows(b, weights) if attrs.get("transBatchB", 0) else weights
+    if (attrs.get("transA", 0) and x.shape is None) or (attrs.get("transB", 0) and weights.shape is None):
+        raise UnsupportedError("an input of unknown rank cannot be transposed")
+    return _activated(b, attrs, layers.gemm(b, attrs, x, weights))
+
+
+def _first_axis_as_rows(b: GraphBuilder, x: Value) -> Value:
+    return b.add(ops.Transpose((*range(1, x.rank - 1), 0, x.rank - 1)), x)
 
 
 @lowers("com.microsoft.Gelu", "com.microsoft.BiasGelu", "com.microsoft.FastGelu")
 def gelu(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value | None = None) -> Value:
-    return b.add(ops.Gelu(attrs.node.op_type.endswith("FastGelu")), b.add(ops.Add(), x, bias) if bias else x)
+    return b.add(ops.Gelu(attrs.node.op_type.endswith("FastGelu")), biased(b, x, bias))
 
 
-@lowers("com.microsoft.SkipLayerNormalization")
-def skip_layer_norm(
-    b: GraphBuilder,
-    attrs: Attributes,
-    x: Value,
-    skip: Value,
-    scale: Value,
-    shift: Value | None = None,
-    bias: Value | None = None,
-) -> list[Value | None]:
-    total = b.add(ops.Add(), b.add(ops.Add(), x, bias) if bias else x, skip)
-    return [layer_norm(b, total, scale, shift, -1, attrs.number("epsilon", 1e-12)), None, None, total]
+@lowers("com.microsoft.GemmFastGelu")
+def gemm_gelu(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    return gelu(b, attrs, b.add(ops.MatMul(), x, weights), bias)
 
 
-def _reals(b: GraphBuilder, inputs: Sequence[Any]) -> list[Value]:
-    """From inputs that come in threes: a tensor, its scale and its zero point."""
-    require(inputs and len(inputs) % 3 != 1, "an input has no scale")
-    require(all(x is not None for at, x in enumerate(inputs) if at % 3 != 2), "an input or its scale is missing")
-    return [Scaling(*inputs[at + 1 : at + 3]).dequantize(b, inputs[at]) for at in range(0, len(inputs), 3)]
+@lowers("com.microsoft.BiasSplitGelu")
+def gated_gelu(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value) -> Value:
+    """The GELU of the second half of the features scales the first half."""
+    features, gate = b.add_many(ops.Split(-1, 2), biased(b, x, bias))
+    return b.add(ops.Mul(), features, b.add(ops.Gelu(False), gate))
 
 
-def _qlinear(op_type: str, operands: int) -> None:
-    """Register the quantized form of a standard operator, whose last two inputs scale the result."""
-
-    @lowers(f"com.microsoft.QLinear{op_type}")
-    @takes(3 * operands + 1, 3 * operands + 2)
-    def lowering(b: GraphBuilder, attrs: Attributes, *inputs: Any) -> Value:
-        reals = _reals(b, inputs[: 3 * operands])
-        channels_last = attrs.get("channels_last", 0)
-        if channels_last:
-            to_first = ops.Transpose((0, reals[0].rank - 1, *range(1, reals[0].rank - 1)))
-            reals = [b.add(to_first, x) for x in reals]
-        y: Any = call(DIALECT.lowerings[op_type], b, attrs, *reals)[0]
-        y = b.add(to_first.inverse, y) if channels_last else y
-        require(inputs[3 * operands], "the result's scale is missing")
-        return Scaling(*inputs[3 * operands :]).quantize(b, y, inputs[0].dtype)
+@lowers("com.microsoft.BiasAdd")
+def bias_add(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value, skip: Value) -> Value:
+    return b.add(ops.Add(), biased(b, x, bias), skip)
 
 
-for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid"):
-    _qlinear(_name, 1)
-for _name in ("Add", "Mul"):
-    _qlinear(_name, 2)
+@lowers("com.microsoft.BiasSoftmax")
+def bias_softmax(b: GraphBuilder, attrs: Attributes, x: Value, bias: Value) -> Value:
+    """It stands for an Add and a Softmax over `axis` and all later axes."""
+    attrs.ignore("is_inner_broadcast")  # which the shapes show
+    return along_axis(b, biased(b, x, bias), attrs.integer("axis", 1), 11, lambda x, axis: b.add(ops.Softmax(axis), x))
 
 
-@lowers("com.microsoft.QLinearSoftmax")
-@takes(4, 5)
-def qlinear_softmax(b: GraphBuilder, attrs: Attributes, *inputs: Any) -> Value:
-    (x,) = _reals(b, inputs[:3])
-    y = along_axis(b, x, attrs.integer("axis", -1), attrs.integer("opset"), lambda x, axis: b.add(ops.Softmax(axis), x))
-    require(inputs[3], "the result's scale is missing")
-    return Scaling(*inputs[3:]).quantize(b, y)
+@lowers("com.microsoft.ExpandDims")
+def expand_dims(b: GraphBuilder, attrs: Attributes, x: Value, axis: Value) -> Value:
+    return b.add(ops.Unsqueeze(), x, b.add(ops.Reshape(), cast(b, axis, INT64), [1]))
 
 
-@lowers("com.microsoft.QLinearConcat")
-def qlinear_concat(
-    b: GraphBuilder, attrs: Attributes, scale: Value, zero: Value | None, *inputs: Value | None
-) -> Value:
-    return Scaling(scale, zero).quantize(b, b.add(ops.Concat(attrs.integer("axis")), *_reals(b, inputs)))
+@lowers("com.microsoft.GridSample")
+def grid_sample(b: GraphBuilder, attrs: Attributes, x: Value, grid: Value) -> Value:
+    """Exporters wrote it before the standard had one."""
+    mode = attrs.choose("mode", {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}, "bilinear")
+    others = {name: attrs[name] for name in ("align_corners", "padding_mode") if name in attrs}
+    return standard(b, "GridSample", x, grid, mode=mode, **others)
 
 
-@lowers("com.microsoft.QLinearWhere")
-@takes(8, 9)
-def qlinear_where(b: GraphBuilder, attrs: Attributes, condition: Value, *inputs: Any) -> Value:
-    require(inputs[6], "the result's scale is missing")
-    return Scaling(*inputs[6:]).quantize(b, b.add(ops.Where(), condition, *_reals(b, inputs[:6])))
-
-
-@lowers("com.microsoft.QGemm")
-@takes(6, 7, 8, 9)
-def qgemm(b: GraphBuilder, attrs: Attributes, *inputs: Any) -> Value:
-    """The result is float unless it is given a scale. Unlike in Gemm, `alpha` also scales the bias."""
-    x, x_scale, x_zero, weights, w_scale, w_zero, *optional = inputs
-    require(x and x_scale and weights and w_scale, "an input or its scale is missing")
-    bias, y_scale, y_zero = (*optional, None, None, None)[:3]
-    weights = Scaling(w_scale, w_zero, 0 if attrs.get("transB", 0) else 1).dequantize(b, weights)
-    y = layers.gemm(b, attrs, Scaling(x_scale, x_zero).dequantize(b, x), weights)
-    if bias is not None:
-        unit = b.add(ops.Mul(), x_scale, attrs.number("alpha", 1.0))
-        y = b.add(ops.Add(), y, bias_scaling(b, unit, w_scale, -1).dequantize(b, bias))
-    return y if y_scale is None else Scaling(y_scale, y_zero).quantize(b, y, x.dtype)
+@lowers("com.microsoft.GatherND", "com.microsoft.Trilu")
+def as_in_the_standard(b: GraphBuilder, attrs: Attributes, x: Value, operand: Value | None = None) -> Value:
+    attributes = {name: attrs[name] for name in attrs.node.attributes}
+    op_type = attrs.node.op_type.removeprefix("com.microsoft.")
+    return standard(b, op_type, x, operand and cast(b, operand, INT64), **attributes)
