@@ -35,6 +35,20 @@ def window(padding, stride_h=1, stride_w=1, **options):
     return {"padding": padding, "stride_h": stride_h, "stride_w": stride_w, **options}
 
 
+def _volumes():
+    dilated = {"dilation_d_factor": 2, "dilation_w_factor": 3}
+    for options in (window("SAME", 2, 1, stride_d=3, **RELU6), window("VALID", 1, 2, stride_d=1, **dilated)):
+        yield Case("CONV_3D", x(2, 5, 6, 7, 3), w(2, 3, 2, 3, 4), w(4), table="Conv3D", **options)
+    yield Case("CONV_3D", x(1, 3, 4, 4, 2), w(1, 1, 1, 2, 3), None, table="Conv3D", **window("SAME", stride_d=1))
+    for area, options in (
+        ([6, 7, 4], window("SAME", 2, 1, stride_d=3, **RELU6)),
+        ([5, 10, 5], window("VALID", 2, 1, stride_d=2)),
+        ([2, 8, 4], window("SAME", 2, 1, stride_d=1, **dilated)),
+    ):
+        for shape in ([2, *area, 5], ints(2, *area, 5)):
+            yield Case("CONV_3D_TRANSPOSE", shape, w(2, 3, 2, 5, 3), x(2, 2, 4, 4, 3), w(5), table="Conv3D", **options)
+
+
 def _layers():
     for options in (
         window("SAME", 2, 2, **RELU6),
@@ -56,6 +70,7 @@ def _layers():
         yield Case("TRANSPOSE_CONV", ints(2, *area, 4), w(4, kernel, kernel, 3), x(2, 4, 5, 3), w(4), **options)
     options = {"table": "TransposeConv", "results": [Tensor(shape=(-1, 8, 10, 4))], **window("SAME", 2, 2)}
     yield Case("TRANSPOSE_CONV", ints(2, 8, 10, 4), w(4, 3, 3, 3), x(2, 4, 5, 3), **options)
+    yield from _volumes()
     for name in ("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"):
         for options in (window("SAME", 2, 1), window("VALID", 2, 3, **RELU6)):
             yield Case(name, x(2, 8, 7, 3), table="Pool2D", filter_height=3, filter_width=2, **options)

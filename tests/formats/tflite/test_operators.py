@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.formats.export.oracle import run_saved
-from tests.formats.tflite.cases import FLOAT_CASES, postprocess, w, window, x
+from tests.formats.tflite.cases import FLOAT_CASES, postprocess, w, x
 from tests.formats.tflite.oracle import Case, assert_same, litert, ours
 from workbench.formats.tflite import DIALECT
 
@@ -62,7 +62,7 @@ def test_a_score_equal_to_the_threshold_is_kept():
             Case("FULLY_CONNECTED", x(1, 16), w(4, 16), table="FullyConnected", weights_format="SHUFFLED4x16INT8"),
             "SHUF",
         ),
-        (Case("CONV_3D", x(1, 2, 2, 2, 1), w(1, 1, 1, 1, 1), table="Conv3D", **window("SAME")), "not implemented"),
+        (Case("LSH_PROJECTION", w(3, 2), x(5)), "not implemented"),
         (Case("GATHER", x(2, 3, 4), [[1], [0]], table="Gather", axis=2, batch_dims=1), "batch_dims"),
         (Case("NON_MAX_SUPPRESSION_V5", x(3, 4), x(3), 2, *np.float32([0.5, 0.5, 0.5])), "soft suppression"),
         (postprocess(clip_boxes=True), "clip_boxes"),

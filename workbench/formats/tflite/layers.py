@@ -15,20 +15,31 @@ from workbench.formats.tflite.dialect import DIALECT, EXACT_IMAGE, IMAGE, Form
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import integers
-from workbench.ops.window import Padding, Pads
+from workbench.ops.window import Padding
 
-_NO_PADS: Pads = ((0, 0), (0, 0))
 _LAST_FIRST = ops.Transpose((3, 0, 1, 2))  # for weights whose last axis is the one that we put first
+_VOLUME = ops.Transpose((0, 4, 1, 2, 3))
+_VOLUME_FILTERS = ops.Transpose((4, 3, 0, 1, 2))
 _HYBRID = ("asymmetric_quantize_inputs", "quantized_bias_type")  # LiteRT's default kernels heed neither
 
 
-def _pair(attrs: Attributes, name: str, *default: int) -> tuple[int, ...]:
-    """The attribute for the height, then that for the width, with "h" or "w" in place of the {} in its name."""
-    return tuple(attrs.integer(name.format(axis), *default) for axis in "hw")
+def _axes(attrs: Attributes) -> str:
+    """A letter for each axis that the operator's window moves along: depth, height and width."""
+    return "dhw" if attrs.node.op_type.startswith("CONV_3D") else "hw"
+
+
+def _per_axis(attrs: Attributes, name: str, *default: int) -> tuple[int, ...]:
+    """An attribute for each of those axes, whose letter takes the place of the {} in its name."""
+    return tuple(attrs.integer(name.format(axis), *default) for axis in _axes(attrs))
+
+
+def _geometry(attrs: Attributes) -> tuple[tuple[int, ...], tuple[int, ...], Padding]:
+    """Strides, dilations and padding."""
+    return _per_axis(attrs, "stride_{}"), _per_axis(attrs, "dilation_{}_factor", 1), _padding(attrs)
 
 
 def _padding(attrs: Attributes) -> Padding:
-    meanings: dict[str, Padding] = {"SAME": "same_upper", "VALID": _NO_PADS}
+    meanings: dict[str, Padding] = {"SAME": "same_upper", "VALID": ((0, 0),) * len(_axes(attrs))}
     return attrs.choose("padding", meanings)
 
 
@@ -44,7 +55,7 @@ def _convolve(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bia
         channels = weights.sizes[0] // attrs["depth_multiplier"]
     attrs.ignore("depth_multiplier")  # LiteRT trusts the shapes over it
     groups = max((channels or depth) // depth, 1)
-    conv = ops.Conv(_pair(attrs, "stride_{}"), _pair(attrs, "dilation_{}_factor", 1), _padding(attrs), groups)
+    conv = ops.Conv(*_geometry(attrs), groups)
     is_matrix_product = weights.sizes[2:] == conv.strides == (1, 1) and attrs.node.op_type == "CONV_2D" and groups == 1
     x = dynamic_range.as_multiplied(b, x, weights, dynamic_range.PIXEL if is_matrix_product else dynamic_range.IMAGE)
     return b.add(conv, x, weights, *bias)
@@ -52,24 +63,30 @@ def _convolve(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bia
 
 DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, ops.TO_CHANNELS_FIRST)), "CONV_2D")(_convolve)
 DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, _LAST_FIRST)), "DEPTHWISE_CONV_2D")(_convolve)
+DIALECT.lowers_as(Form((_VOLUME, _VOLUME_FILTERS), _VOLUME.inverse), "CONV_3D")(_convolve)
 
 
 @DIALECT.lowers_as(replace(IMAGE, inputs=(None, _LAST_FIRST, ops.TO_CHANNELS_FIRST)), "TRANSPOSE_CONV")
+@DIALECT.lowers_as(Form((None, _VOLUME_FILTERS, _VOLUME), _VOLUME.inverse), "CONV_3D_TRANSPOSE")
 @takes(3, 4)
 def transpose_conv(b: GraphBuilder, attrs: Attributes, shape: Value, weights: Value, x: Value, *bias: Value) -> Value:
     """The first input is the result's shape. Where only its batch is computed, the file records the rest."""
     attrs.ignore(*_HYBRID)
     x = dynamic_range.as_multiplied(b, x, weights, dynamic_range.IMAGE)
-    area = _declared_area(attrs) if shape.data is None else integers(shape.data)[1:3]
+    area = _declared_area(attrs) if shape.data is None else integers(shape.data)[1:-1]
     if area is not None:
         return _spread_to(b, attrs, area, x, weights, *bias)
-    y = b.add(ops.ConvTranspose(_pair(attrs, "stride_{}"), (1, 1), _NO_PADS), x, weights)
+    strides, dilations, padding = _geometry(attrs)
+    count = len(strides)
+    y = b.add(ops.ConvTranspose(strides, dilations, ((0, 0),) * count), x, weights)
     # Negative pads cut the full result to that shape: SAME from both ends, and VALID from the far one.
-    excess = b.add(ops.Sub(), b.add(ops.Shape(), y), b.add(ops.Gather(), wide(b, shape), [0, 3, 1, 2]))
-    before = b.add(ops.Mul(), b.add(ops.Div(), b.add(ops.Max(), excess, 0), 2), -int(_padding(attrs) != _NO_PADS))
+    excess = b.add(
+        ops.Sub(), b.add(ops.Shape(), y), b.add(ops.Gather(), wide(b, shape), [0, count + 1, *range(1, count + 1)])
+    )
+    before = b.add(ops.Mul(), b.add(ops.Div(), b.add(ops.Max(), excess, 0), 2), -int(padding == "same_upper"))
     after = b.add(ops.Sub(), b.add(ops.Neg(), excess), before)
     y = b.add(ops.Pad(), y, b.add(ops.Concat(0), before, after), b.constant(0, y.dtype))
-    return b.add(ops.Add(), y, b.add(ops.Reshape(), bias[0], [-1, 1, 1])) if bias else y
+    return b.add(ops.Add(), y, b.add(ops.Reshape(), bias[0], [-1, *[1] * count])) if bias else y
 
 
 @DIALECT.lowers_as(replace(IMAGE, inputs=(ops.TO_CHANNELS_FIRST, _LAST_FIRST)), "Convolution2DTransposeBias")
@@ -77,30 +94,30 @@ def transpose_conv_bias(b: GraphBuilder, attrs: Attributes, x: Value, weights: V
     """MediaPipe's operator, from before the built-in one had a bias."""
     if area := _declared_area(attrs):
         return _spread_to(b, attrs, area, x, weights, bias)
-    return b.add(ops.ConvTranspose(_pair(attrs, "stride_{}"), (1, 1), _padding(attrs)), x, weights, bias)
+    return b.add(ops.ConvTranspose(*_geometry(attrs)), x, weights, bias)
 
 
 def _declared_area(attrs: Attributes) -> Any:
-    """The result's height and width, if the file records both."""
+    """The result's sizes between its batch and its channels, if the file records them all."""
     shape = attrs.declared[0] and attrs.declared[0].shape
-    return shape[1:3] if shape and len(shape) == 4 and None not in shape[1:3] else None
+    return shape[1:-1] if shape and len(shape) == 2 + len(_axes(attrs)) and None not in shape[1:-1] else None
 
 
 def _spread_to(b: GraphBuilder, attrs: Attributes, area: list[int], x: Value, weights: Value, *bias: Value) -> Value:
     """The gradient of the convolution that would take an image of this area to `x`."""
-    require(len(area) == 2, "the result's shape must have four numbers")
-    strides = _pair(attrs, "stride_{}")
-    window = ops.Conv(strides, (1, 1), _padding(attrs)).window(weights.sizes)
+    strides, dilations, padding = _geometry(attrs)
+    require(len(area) == len(strides), f"the result's shape must have {2 + len(strides)} numbers")
+    window = ops.Conv(strides, dilations, padding).window(weights.sizes)
     sizes = (count if size is None else size for size, count in zip(x.dims[2:], window.counts(area), strict=True))
-    parts = list(zip(sizes, strides, window.kernel, area, window.pads(area), strict=True))
+    parts = list(zip(sizes, strides, window.spans, area, window.pads(area), strict=True))
     cuts = tuple((before, (size - 1) * step + span - before - end) for size, step, span, end, (before, _) in parts)
-    return b.add(ops.ConvTranspose(strides, (1, 1), cuts), x, weights, *bias)
+    return b.add(ops.ConvTranspose(strides, dilations, cuts), x, weights, *bias)
 
 
 @DIALECT.lowers_as(IMAGE, "MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
 def pool(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     kind = ops.MaxPool if attrs.node.op_type == "MAX_POOL_2D" else ops.AveragePool
-    op = kind((attrs["filter_height"], attrs["filter_width"]), _pair(attrs, "stride_{}"), (1, 1), _padding(attrs))
+    op = kind((attrs["filter_height"], attrs["filter_width"]), _per_axis(attrs, "stride_{}"), (1, 1), _padding(attrs))
     if attrs.node.op_type == "L2_POOL_2D":
         return b.add(ops.Sqrt(), b.add(op, b.add(ops.Mul(), x, x)))
     return b.add(op, x)
