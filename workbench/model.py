@@ -18,6 +18,7 @@ from workbench.formats.lowering import lower
 from workbench.formats.modules import with_modules
 from workbench.graph.collector import collector_paused
 from workbench.graph.metadata import QUANTIZATION_KEY, Metadata
+from workbench.graph.signature import aliases_of
 from workbench.graph.source import SourceGraph
 from workbench.limits import reports_memory
 from workbench.machine import available_threads
@@ -38,8 +39,8 @@ class Model(Displayable):
     def __init__(self, source: SourceGraph) -> None:
         self.source = with_bodies(with_modules(with_filter_axes(source)), formats.dialect_named)
         self.graph = lower(self.source, formats.dialect_named)
-        self.inputs = tuple(self._info(name, source.signature.input_alias(name)) for name in source.inputs)
-        self.outputs = tuple(self._info(name, source.signature.output_alias(name)) for name in source.outputs)
+        self.inputs = tuple(map(self._info, source.inputs, aliases_of(source.inputs, source.signature.inputs)))
+        self.outputs = tuple(map(self._info, source.outputs, aliases_of(source.outputs, source.signature.outputs)))
         self._load_ns = 0
 
     @property

@@ -1,6 +1,6 @@
 """The author's names for a model's inputs and outputs, where the file keeps them apart from its tensors' names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -29,4 +29,10 @@ class Signature:
 
 def alias_of(tensor: str, aliases: Mapping[str, str]) -> str:
     """The author's name for a tensor, or "" if it has only the file's."""
-    return next((alias for alias, name in aliases.items() if name == tensor), "")
+    return aliases_of([tensor], aliases)[0]
+
+
+def aliases_of(tensors: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+    """The same for a list of outputs. One tensor may be several of them, each under its own alias."""
+    left = {tensor: [alias for alias, name in aliases.items() if name == tensor] for tensor in tensors}
+    return [left[tensor].pop(0) if left[tensor] else "" for tensor in tensors]

@@ -6,7 +6,7 @@ from typing import overload
 import numpy as np
 
 from workbench.errors import InputError
-from workbench.graph.signature import alias_of
+from workbench.graph.signature import aliases_of
 from workbench.tensors.types import Array, describe
 from workbench.wording import both_names
 
@@ -27,7 +27,9 @@ class Outputs(Sequence[Array]):
         if not isinstance(key, str):
             return self._arrays[key]
         if key not in self:
-            known = [alias_of(name, self._aliases) or name for name in self.names]
+            known = [
+                alias or name for name, alias in zip(self.names, aliases_of(self.names, self._aliases), strict=True)
+            ]
             raise InputError(f"there is no output {key!r}; the outputs are {known}")
         return self._arrays[self.names.index(key if key in self.names else self._aliases[key])]
 
@@ -42,5 +44,5 @@ class Outputs(Sequence[Array]):
 
     def __repr__(self) -> str:
         kinds = (describe(y.dtype, y.shape) if isinstance(y, np.ndarray) else type(y).__name__ for y in self)
-        names = (both_names(name, alias_of(name, self._aliases)) for name in self.names)
+        names = map(both_names, self.names, aliases_of(self.names, self._aliases))
         return f"Outputs({', '.join(f'{name}: {kind}' for name, kind in zip(names, kinds, strict=True))})"

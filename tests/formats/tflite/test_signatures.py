@@ -74,6 +74,15 @@ def test_a_model_shows_its_names_and_its_other_signatures(data):
     assert "this is signature 'step'; wb.load(path, signature=...) opens 'encode'" in repr(model)
 
 
+def test_one_tensor_that_is_two_outputs_shows_both_names():
+    writer = Writer()
+    x = writer.input("float32", (1, 4))
+    y = writer.tensor("float32", (1, 4))
+    writer.operator("TANH", [x], [y])
+    writer.model.signatureDefs = [signature("serving_default", 0, {"x": x}, {"age": y, "again": y})]
+    assert [info.alias for info in wb.load(writer.finish([y, y])).outputs] == ["age", "again"]
+
+
 def test_the_command_line_names_a_signature_after_the_file(data, tmp_path):
     (tmp_path / "m.tflite").write_bytes(data)
     assert load_model(f"{tmp_path / 'm.tflite'}#encode").outputs[0].alias == "code"
