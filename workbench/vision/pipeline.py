@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from workbench.errors import InputError, NaNError
+from workbench.formats.class_maps import with_plain_scores
 from workbench.graph.metadata import Metadata
 from workbench.limits import reports_memory
 from workbench.model import Model
@@ -102,6 +103,8 @@ class Pipeline:
         check_runtime(runtime, runtime_options, backends, precision)
         if not isinstance(model, Model):
             raise InputError(f"a pipeline needs a model, not {type(model).__name__}; get one from wb.load")
+        if (plain := with_plain_scores(model.source)) is not model.source:
+            model = Model(plain)
         self.model = model
         self.decoder = decode
         self.inputs = dict(inputs or {})

@@ -12,6 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from workbench.backends.onnx.loops import Loop, Scan
+from workbench.errors import require
 from workbench.graph.graph import Value
 from workbench.ops import OnnxNode
 from workbench.ops.onnx_node import all_nodes
@@ -38,7 +39,21 @@ class MaxPool(OpRun):
         return (best, np.take_along_axis(indices, first, 0)[0])[: len(self.onnx_node.output)]
 
 
-_REPLACED: list[type[OpRun]] = [Loop, MaxPool, Scan]
+class ZipMap(OpRun):
+    """A dict by class for each row of scores. onnx.reference has none."""
+
+    op_domain = "ai.onnx.ml"
+
+    def run(self, scores: Array, **_: Any) -> tuple[list[dict[Any, float]]]:  # type: ignore[override]
+        keys = getattr(self, "classlabels_strings", None) or getattr(self, "classlabels_int64s", None) or []
+        fits = scores.ndim in (1, 2) and scores.shape[-1] == len(keys)
+        require(fits, f"{len(keys)} classes do not fit scores of shape {list(scores.shape)}")
+        return ([dict(zip(keys, row, strict=True)) for row in np.atleast_2d(scores).tolist()],)
+
+    _run = run
+
+
+_REPLACED: list[type[OpRun]] = [Loop, MaxPool, Scan, ZipMap]
 
 
 class _Inner(OpRun):

@@ -7,6 +7,7 @@ recorded, or None if the model is not one of its own.
 
 from dataclasses import replace
 
+from workbench.formats.class_maps import labels_of
 from workbench.formats.conventions import (
     image_properties,
     mmdeploy,
@@ -26,6 +27,8 @@ _LIBRARIES = (ultralytics, rfdetr, model_api, image_properties, paddle, transfor
 
 def with_conventions(source: SourceGraph, file: ModelFile) -> SourceGraph:
     """The source, with the gaps in its metadata filled by the first library that claims it."""
+    if not source.metadata.labels and (labels := labels_of(source)):
+        source = replace(source, metadata=replace(source.metadata, labels=labels))
     own = source.metadata
     if own.head or own.task:  # we saved it, and recorded all that there is
         return source
