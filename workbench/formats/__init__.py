@@ -10,9 +10,10 @@ A format's code is imported only when a file gets as far as its turn.
 from types import ModuleType
 
 from workbench.errors import ModelError, require
+from workbench.formats.compiled import explain_binary
 from workbench.formats.conventions import with_conventions
 from workbench.formats.files import ModelFile
-from workbench.formats.impostors import explain
+from workbench.formats.impostors import explain, explain_download
 from workbench.formats.lowering import Dialect
 from workbench.graph.source import SourceGraph, arrange
 from workbench.uninterrupted import import_whole
@@ -35,9 +36,15 @@ def read(file: ModelFile) -> SourceGraph:
         return _read_by_content(file)
     except ModelError as problem:
         # A quick look can take a picture or an archive for a model, and "damaged" would then be the wrong word.
-        if cause := explain(file.data):
+        if cause := _explain(file):
             raise ModelError(cause) from problem
         raise
+
+
+def _explain(file: ModelFile) -> str | None:
+    """Some compiled files are archives, so their names count for more. A failed download counts for most."""
+    has_arrived = len(file.data) and not explain_download(file.data)
+    return (explain_binary(file.name, file.data) if has_arrived else None) or explain(file.data)
 
 
 def _read_by_content(file: ModelFile) -> SourceGraph:

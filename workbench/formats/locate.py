@@ -10,6 +10,7 @@ from typing import BinaryIO, Protocol, TypeAlias
 
 from workbench.errors import InputError, ModelError
 from workbench.formats import FORMATS
+from workbench.formats.compiled import explain_binary
 from workbench.formats.files import ModelFile, read_bytes, read_model
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
@@ -155,6 +156,9 @@ def _only_model(folder: Folder) -> str:
         raise ModelError(f"{str(folder)!r} holds several models; add one's name to the path: {_listed(likely)}")
     if not likely and "config.json" in names and any(map(_CHECKPOINT_PICKLE.fullmatch, names)):
         return "config.json"  # whose reader says why a pickle is not opened
+    for name in [] if likely else [str(folder), *names]:  # Core ML's packages are folders
+        if cause := explain_binary(name):
+            raise ModelError(f"cannot load {name!r}: {cause}")
     if len(likely or possible) != 1:
         raise ModelError(f"{str(folder)!r} holds no model file ({', '.join(endings)}); it has {_listed(names)}")
     chosen = PurePosixPath((likely or possible)[0])

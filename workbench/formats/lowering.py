@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.errors import LoweringError, ModelError, UnsupportedError, WorkbenchError, require
 from workbench.formats.attributes import Attributes
+from workbench.formats.compiled import why_missing
 from workbench.formats.signatures import Inputs, check_inputs
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.constant import Constant
@@ -117,7 +118,7 @@ def lower_node(
     with _blaming(node, present):
         try:
             if node.op_type not in dialect.lowerings:
-                raise UnsupportedError("this operator is not implemented")
+                raise UnsupportedError(why_missing(node))
             if any(value.dtype.hasobject for value in present):
                 raise UnsupportedError("")
             results = dialect.lower(b, attrs, inputs)

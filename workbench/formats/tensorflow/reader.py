@@ -68,6 +68,13 @@ def read(file: ModelFile) -> SourceGraph:
     return replace(whole, nodes=tuple(nodes), tensors=tensors, inputs=tuple(inputs), outputs=outputs, metadata=metadata)
 
 
+def lone_node(data: bytes) -> SourceNode:
+    """From a serialised `NodeDef`, as a TFLite file holds one, with no name."""
+    proto = SCHEMA.parse("Node", data, "a TensorFlow node")
+    proto.name = proto.op
+    return _node(proto)
+
+
 def _parse(data: bytes) -> Any:
     if _UNFROZEN.match(data):
         raise ModelError(f"it is a TensorFlow SavedModel or checkpoint graph, not a frozen graph; {_FREEZE}")

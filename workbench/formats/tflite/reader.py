@@ -10,6 +10,7 @@ from flatbuffers import flexbuffers
 from workbench.errors import require
 from workbench.formats.files import ModelFile
 from workbench.formats.flatbuffer import decode, pick
+from workbench.formats.tflite.custom import as_in_tensorflow, without_scratch
 from workbench.formats.tflite.metadata import read_metadata
 from workbench.formats.tflite.schema import MODEL, OPERATORS
 from workbench.formats.tflite.signatures import choose, read_signature
@@ -40,7 +41,7 @@ def read(file: ModelFile) -> SourceGraph:
     entries = {entry["name"]: pick(buffers, entry["buffer"], "buffer") for entry in model["metadata"]}
     metadata = read_metadata(file.data, entries, model["description"], chosen["subgraph"])
     signature = read_signature(chosen, model["signatures"], main, names)
-    return SourceGraph(file.stem, "TFLite", nodes, tensors, inputs, outputs, metadata, signature)
+    return without_scratch(SourceGraph(file.stem, "TFLite", nodes, tensors, inputs, outputs, metadata, signature))
 
 
 def _contents(data: bytes, buffer: dict[str, Any]) -> Array:
@@ -67,7 +68,8 @@ def _node(operator: dict[str, Any], codes: Sequence[dict[str, Any]], names: Sequ
         attributes = _custom_options(op_type, operator["custom_options"].tobytes())
     inputs = _named(operator["inputs"], names)
     outputs = _named(operator["outputs"], names)
-    return SourceNode(next(iter(outputs), ""), op_type, inputs, outputs, attributes, "tflite", code["version"])
+    node = SourceNode(next(iter(outputs), ""), op_type, inputs, outputs, attributes, "tflite", code["version"])
+    return as_in_tensorflow(node)
 
 
 def _custom_options(op_type: str, raw: bytes) -> dict[str, Any]:

@@ -6,11 +6,13 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from workbench import ops
+from workbench.backends import backend_named
 from workbench.backends.base import Backend
 from workbench.backends.device import DeviceBackend
 from workbench.backends.fusion import Group, find_groups
 from workbench.backends.memory import HOST
 from workbench.errors import UnsupportedError
+from workbench.formats.compiled import is_compiled, original_name
 from workbench.graph.graph import Graph, Node
 from workbench.graph.source import SourceGraph
 from workbench.wording import some
@@ -112,5 +114,32 @@ class Assigner:
         for operator, reason in causes:
             lines.append(f"  {operator} at {some(kinds[operator, reason])}: {reason or _OPAQUE}")
         backends = [backend.name for backend in self._backends]
-        advice = "List another backend, stop before them with compile(outputs=...), or add them with wb.extend."
-        return "\n".join([f"{self._source.name} has operators that backends {backends} cannot run:", *lines, advice])
+        title = f"{self._source.name} has operators that backends {backends} cannot run:"
+        return "\n".join([title, *lines, *self._advice(list(refused))])
+
+    def _advice(self, refused: Sequence[Node]) -> list[str]:
+        """Only what could work. For a compiled node, the reason already says what to do."""
+        foreign = [node.op.source for node in refused if isinstance(node.op, ops.Foreign)]
+        if compiled := [node for node in foreign if is_compiled(node)]:
+            original = original_name(self._source.name, compiled[0])
+            return [f"That file is probably named {original!r}."] if original else []
+        if helpers := self._unlisted_takers(refused):
+            backends = [*(backend.name for backend in self._backends), *helpers]
+            return [f"List another backend, as in backends={backends}, or stop before them with compile(outputs=...)."]
+        advice = [
+            "No backend can run them all. Stop before them with compile(outputs=...), or add them with wb.extend."
+        ]
+        if any(node.op_type.startswith("com.microsoft.") for node in foreign):
+            advice.append("ONNX Runtime may run its own operators: try compile(runtime='onnxruntime').")
+        return advice
+
+    def _unlisted_takers(self, refused: Sequence[Node]) -> list[str]:
+        """The backends that would between them take all these nodes, or none. `reference` runs all that `cpu` does."""
+        takers = []
+        for name in ("reference", "onnx"):
+            backend = backend_named(name, 1)
+            left = [node for node in refused if backend.decline(node) is not None]
+            if len(left) < len(refused):
+                takers.append(name)
+            refused = left
+        return [] if refused else takers
