@@ -140,6 +140,12 @@ def resize(c):
     return c.add(op, c.x(1, 2, *c.sizes(2, 2, 6)), c.sizes(2, 1, 9))
 
 
+def grid_sample(c):
+    axes = c.pick(2, 2, 3)
+    op = ops.GridSample(c.pick("linear", "linear", "nearest"), c.pick("zeros", "border"), c.pick(False, True))
+    return c.add(op, c.x(2, 3, *c.sizes(axes, 2)), c.within(-1.4, 1.4, 2, *c.sizes(axes), axes))
+
+
 def split(c):
     first, _, last = c.add_many(ops.Split(1, 3), c.x(2, 6), [1, 2, 3])
     return c.add(ops.Mul(), first, last)
@@ -217,6 +223,7 @@ CASES = {
     "ScatterND": scatter_nd,
     "ScatterElements": scatter_elements,
     "Resize": resize,
+    "GridSample": grid_sample,
     "open sizes": picked_by_the_data,
 }
 # These round on purpose, and test_session.py has them.
@@ -236,7 +243,7 @@ def gradients_of(name, seed, dtype, backends):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_rule_agrees_with_finite_differences(name):
-    @settings(max_examples=25 if name.startswith(("Conv", "Mat", "Slice")) or "Pool" in name else 6)
+    @settings(max_examples=25 if name.startswith(("Conv", "Mat", "Slice", "Grid")) or "Pool" in name else 6)
     @given(st.integers(0, 2**32))
     def check(seed):
         case, graph, weights, gradients = gradients_of(name, seed, np.float64, ["reference"])
@@ -263,7 +270,7 @@ def test_the_kernels_give_the_same_gradient(name):
 def test_each_operator_has_a_rule_and_each_rule_a_case():
     kinds = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, Op)}
     leaves = {kind for kind in kinds if not any(other is not kind and issubclass(other, kind) for other in kinds)}
-    leaves -= {ops.LSTM, ops.GRU, ops.RNN}  # they are refused by name
+    leaves -= {ops.LSTM, ops.GRU, ops.RNN, ops.RoiAlign}  # they are refused by name
     assert {kind.__name__ for kind in leaves if not issubclass(kind, tuple(RULES))} == {"OnnxNode", "Range"}
     tried = set()
     for build in CASES.values():

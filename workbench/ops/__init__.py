@@ -12,4 +12,5 @@ from workbench.ops.quantization import *
 from workbench.ops.recurrent import *
 from workbench.ops.reductions import *
 from workbench.ops.resize import *
+from workbench.ops.sampling import *
 from workbench.ops.shapes import *

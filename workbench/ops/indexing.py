@@ -127,7 +127,10 @@ class NonZero(Op):
         return TensorType(INT64, (None if x.shape is None else x.rank, None))
 
     def evaluate(self, x: Array) -> Array:
-        return np.argwhere(x).T
+        if x.ndim == 0:
+            return np.argwhere(x).T
+        places = np.flatnonzero(x.astype(bool, copy=False))  # many times quicker than argwhere
+        return places[None] if x.ndim == 1 else np.array(np.unravel_index(places, x.shape))
 
 
 @dataclass(frozen=True)
@@ -152,22 +155,25 @@ class NonMaxSuppression(Op):
         most, overlap, floor = (limit.item() for limit in limits)
         a, b = np.split(np.ascontiguousarray(boxes.swapaxes(1, 2)), 2, 1)  # NumPy is slow along an axis of two
         ends = [a - b / 2, a + b / 2] if self.centred else [np.minimum(a, b), np.maximum(a, b)]
-        corners = np.concatenate(ends, 1)
+        return self.choose(np.concatenate(ends, 1), scores, most, overlap, floor)
+
+    def choose(self, corners: Array, scores: Array, most: int, overlap: float, floor: float) -> Array:
+        """The result, for corners[B, 4, N] that have the two low coordinates first."""
         rows = [np.empty((0, 3), INT64)]
         for batch, kind in np.argwhere((scores > floor).any(2)):
             waiting = np.flatnonzero(scores[batch, kind] > floor)
             waiting = waiting[np.argsort(-scores[batch, kind, waiting], kind="stable")]
-            kept = waiting[self.survivors(corners[batch].take(waiting, 1).T, overlap, most)]
+            kept = waiting[_survivors(corners[batch].take(waiting, 1).T, overlap, most)]
             rows.append(np.stack(np.broadcast_arrays(batch, kind, kept), 1))
         return np.concatenate(rows)
 
-    @staticmethod
-    def survivors(boxes: Array, overlap: float, most: int) -> Array:
-        """The positions of those that are kept, of boxes [N, 4] of (low, low, high, high) that come best first."""
-        alive = np.ones(len(boxes), bool)
-        kept = list[int]()
-        while len(kept) < most and alive.any():
-            kept.append(best := int(alive.argmax()))
-            alive &= intersection_over_union(boxes[best], boxes) <= overlap
-            alive[best] = False
-        return np.array(kept, INT64)
+
+def _survivors(boxes: Array, overlap: float, most: int) -> Array:
+    """The positions of those that are kept, of boxes [N, 4] of (low, low, high, high) that come best first."""
+    alive = np.ones(len(boxes), bool)
+    kept = list[int]()
+    while len(kept) < most and alive.any():
+        kept.append(best := int(alive.argmax()))
+        alive &= intersection_over_union(boxes[best], boxes) <= overlap
+        alive[best] = False
+    return np.array(kept, INT64)

@@ -168,6 +168,11 @@ def tensors():
     for centred in False, True:
         limits = [4], f32(0.3), Fixed(np.array(0.2, np.float32))
         yield ops.NonMaxSuppression(centred), floats(2, 20, 4, low=0), floats(2, 3, 20, low=0, high=1), *limits
+    for op in ops.GridSample(), ops.GridSample("nearest", "border"), ops.GridSample("cubic", "reflection", True):
+        yield op, floats(2, 3, 4, 5), floats(2, 3, 2, 2, low=-1.5, high=1.5)
+    boxes = np.float32([[0.5, 1, 4, 3], [-3, -2, 9.5, 8], [2, 2, 2.3, 2.1]])
+    for mode, samples, aligned in ("average", 0, True), ("max", 2, False), ("max_corner", 2, True):
+        yield ops.RoiAlign((2, 3), samples, 0.7, aligned, mode), floats(2, 3, 4, 5), boxes, np.array([1, 0, 1])
     yield from [(ops.MatMul(), x, floats(4, 5)), (ops.MatMul(), x, floats(4)), (ops.MatMul(), ints(2, 3), ints(3, 2))]
 
 

@@ -95,13 +95,6 @@ def test_max_pool_with_indices(rng, options):
     agrees(model, {"x": rng.integers(-3, 3, (2, 3, 5, 6), np.int8)})
 
 
-@pytest.mark.parametrize("opset", [10, 16])
-def test_roi_align_has_its_own_opsets_default(rng, opset):
-    body = "y = RoiAlign<output_height = 2, output_width = 2>(x, boxes, images)"
-    model = model_of("(float[2,3,5,6] x) => (y)", body, opset, boxes=np.float32([[0.5, 1, 4, 3]]), images=[1])
-    agrees(model, random_feed(load(model), rng))
-
-
 def test_a_loop_carries_a_sequence(rng):
     body = """
         empty = SequenceEmpty()

@@ -118,6 +118,34 @@ OPEN_SIZES = [
     case(16, "y = GridSample(x, g)", IMAGE + ", float[N,3,P,2] g"),
     case(20, 'y = GridSample<padding_mode = "border", align_corners = 1>(x, g)', IMAGE + ", float[N,3,P,2] g"),
     case(20, 'y = GridSample<mode = "nearest">(x, g)', "float[N,2,D,3,W] x, float[N,2,3,P,3] g"),
+    *(
+        case(
+            20,
+            f'y = GridSample<mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}>(x, g)',
+            IMAGE + ", float[N,3,P,2] g",
+        )
+        for mode in ("nearest", "linear", "cubic")
+        for padding, corners in (("zeros", 1), ("border", 0), ("reflection", 0), ("reflection", 1))
+    ),
+    *(
+        case(
+            opset,
+            f"y = RoiAlign<output_height = 2, output_width = 3, {options}>(x, boxes, images)",
+            boxes=floats([0.5, 1, 4, 3], [-3, -2, 9.5, 8], [2, 2, 2.3, 2.1], [20, 20, 30, 30]),
+            images=[1, 0, 2, 1],
+        )
+        for opset in (10, 16)
+        for options in ("spatial_scale = 0.7", "sampling_ratio = 2", 'mode = "max"', 'mode = "max", sampling_ratio = 3')
+    ),
+    case(
+        19,
+        "y = DeformConv<pads = [1, 0, 1, 0], strides = [2, 1], dilations = [1, 2], group = 2, offset_group = 2>"
+        "(x, w, o, b, m)",
+        "float[N,4,5,6] x, float[N,24,3,4] o, float[N,12,3,4] m",
+        w=normal(6, 2, 3, 2),
+        b=normal(6),
+    ),
+    case(10, "y = ReverseSequence<time_axis = 1, batch_axis = 0>(x, n)", "float[3,T,W] x", n=[5, 1, 3]),
 ]
 
 MICROSOFT = [

@@ -281,7 +281,25 @@ def detections():
     yield case("ReorgYolo", numbers(2, 8, 4, 6), stride=[2, 2])
 
 
-GROUPS = elementwise, layers, normalisations, reductions, movements, interpolations, sequences, detections
+def samplings():
+    for mode in ("nearest", "bilinear", "bicubic"):
+        for padding, corners in (("zeros", True), ("border", False), ("reflection", False), ("reflection", True)):
+            options = {"mode": mode, "padding_mode": padding, "align_corners": corners}
+            yield case("GridSample", IMAGE, numbers(2, 3, 3, 2), fed=2, **options)
+    boxes = np.float32([[0.5, 1, 4, 3], [-3, -2, 9.5, 8], [2, 2, 2.3, 2.1], [20, 20, 30, 30]])
+    bins = {"pooled_h": 2, "pooled_w": 3, "spatial_scale": 0.7}
+    for alignment, samples in (("asymmetric", 0), ("half_pixel_for_nn", 2), ("half_pixel", 0)):
+        for mode in ("avg", "max"):
+            options = {"aligned_mode": alignment, "sampling_ratio": samples, "mode": mode}
+            yield case("ROIAlign", IMAGE, boxes, np.int32([1, 0, 0, 1]), fed=2, **bins, **options)
+    yield case("ROIAlign", IMAGE, boxes, [1, 0, 0, 1], opset=3, sampling_ratio=2, mode="avg", **bins)
+    inputs = numbers(2, 4, 5, 6), numbers(2, 24, 3, 4), numbers(6, 2, 3, 2), numbers(2, 12, 3, 4)
+    geometry = {"strides": [2, 1], "dilations": [1, 2], "pads_begin": [1, 0], "pads_end": [1, 0]}
+    options = {"group": 2, "deformable_group": 2, "bilinear_interpolation_pad": True}
+    yield case("DeformableConvolution", *inputs, fed=2, **geometry, **options)
+
+
+GROUPS = elementwise, layers, normalisations, reductions, movements, interpolations, sequences, detections, samplings
 CASES = [item for group in GROUPS for item in group()]
 
 
@@ -330,7 +348,7 @@ def test_the_first_batch_norm_takes_its_scale_and_bias_first(tmp_path):
         (case("Add", IMAGE, numbers(2, 4), auto_broadcast="pdpd"), "auto_broadcast='pdpd'"),
         (case("MaxPool", IMAGE, dilations=[1, 1], **window(kernel=[2, 2])), "output 1"),
         (case("LRN", IMAGE, [2, 3], alpha=0.5, beta=0.75, bias=2.0, size=3), "across the channels"),
-        (case("GridSample", IMAGE, numbers(2, 3, 3, 2)), "GridSample .version 9. at .*not implemented"),
+        (case("RDFT", IMAGE, [1]), "RDFT .version 9. at .*not implemented"),
     ],
 )
 def test_what_we_lack_loads_and_is_refused_by_name(tmp_path, item, words):

@@ -21,7 +21,10 @@ from workbench.backends.cpu.operators import (
     integers,
     matmul,
     recurrent,
-    suppression,
+    sampling,
+    scans,
+    scatters,
+    selections,
     typed,
 )
 from workbench.backends.cpu.operators.builder import CpuStepBuilder
@@ -50,7 +53,8 @@ _ARITHMETIC: dict[type[Op], _Emit] = {
     **dict.fromkeys(instructions.ELEMENTWISE, _emit_elementwise),
     **axes.EMITTERS,
 }
-_EMITTERS = _ARITHMETIC | movement.EMITTERS | gathers.EMITTERS | integers.EMITTERS | recurrent.EMITTERS
+_INDEXING = gathers.EMITTERS | scatters.EMITTERS | sampling.EMITTERS
+_EMITTERS = _ARITHMETIC | _INDEXING | movement.EMITTERS | integers.EMITTERS | recurrent.EMITTERS
 
 
 class Cpu(Backend):
@@ -70,13 +74,13 @@ class Cpu(Backend):
         values = (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
-        if self._is_custom(node) or suppression.takes(node):
+        if self._is_custom(node) or selections.takes(node):
             return None
         if _emitter(node) is None:
             return f"there is no kernel for {op.name}"
         if not all(map(is_placeable, values)) or any(x.constant is None for x in _settings(node)):
             return "its sizes depend on the data, or it is not numeric"
-        if isinstance(op, tuple(_ARITHMETIC)) and not integers.only_chooses(node) and not typed.takes(node):
+        if isinstance(op, tuple(_ARITHMETIC)) and not (integers.only_chooses(node) or _is_typed(node)):
             data = (x for at, x in enumerate(node.inputs) if at not in op.shape_operands)
             if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
                 return f"{op.name} has kernels for float32, not {min(odd)}"
@@ -84,7 +88,8 @@ class Cpu(Backend):
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)
-        reasons = (part.decline(node) for part in (integers, convolution, instructions, movement, gathers, recurrent))
+        parts = (integers, convolution, instructions, movement, gathers, scatters, sampling, recurrent)
+        reasons = (part.decline(node) for part in parts)
         return next(filter(None, reasons), None)
 
     def claim(self, graph: Graph, free: Sequence[Node]) -> list[list[Node]]:
@@ -94,19 +99,20 @@ class Cpu(Backend):
         return [pair for pair in pairs if pair[0] in available and not any(map(self.decline, pair))]
 
     def fusions(self) -> Sequence[Fusion]:
-        return fusions(apart=lambda node: self._is_custom(node) or typed.takes(node))
+        return fusions(apart=lambda node: self._is_custom(node) or _is_typed(node))
 
     def emit(self, group: Sequence[Node], memory: Memory, options: Options) -> list[Step]:
         builder = CpuStepBuilder(memory, self.threads, options)
         if self._is_custom(group[0]):
             self._custom[type(group[0].op)].emit(builder, group[0])
             return builder.steps
-        if suppression.takes(group[0]):
-            return [suppression.suppression_step(group[0], memory)]
+        if selections.takes(group[0]):
+            return [selections.selection_step(group[0], memory)]
         while group:
             first = group[0]
             if first.output.type.size == 0:
-                memory.place(first.output)
+                for y in first.outputs:
+                    memory.place(y)
                 used = 1
             else:
                 emit = _emitter(first)
@@ -144,7 +150,14 @@ class Cpu(Backend):
         return self._pool
 
 
+def _is_typed(node: Node) -> bool:
+    """Whether it has one of the kernels that serve other types than float32 too."""
+    return typed.takes(node) or scans.takes(node)
+
+
 def _emitter(node: Node) -> _Emit | None:
+    if scans.takes(node):
+        return scans.emit_scan
     if typed.takes(node):
         return typed.emit_typed
     return next((_EMITTERS[kind] for kind in type(node.op).__mro__ if kind in _EMITTERS), None)

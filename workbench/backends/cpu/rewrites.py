@@ -141,12 +141,14 @@ def _expand_power(b: Rewriter, node: Node) -> Replacement:
     return y if power > 0 else b.add(ops.Div(), 1, y)
 
 
-@rule(ops.Gather, ops.GatherElements, ops.GatherND)
+@rule(ops.Gather, ops.GatherElements, ops.GatherND, ops.ScatterElements, ops.ScatterND, ops.RoiAlign)
 def _widen_indices(b: Rewriter, node: Node) -> Replacement:
-    x, indices = node.inputs
-    if indices.dtype != np.int32 or not indices.type.is_static or not x.type.is_static:
+    at = 2 if isinstance(node.op, ops.RoiAlign) else 1
+    inputs = list(node.inputs)
+    if inputs[at].dtype != np.int32 or not all(x.type.is_static for x in inputs):
         return None
-    return b.add(node.op, x, b.add(ops.Cast(INT64), indices))
+    inputs[at] = b.add(ops.Cast(INT64), inputs[at])
+    return b.add(node.op, *inputs)
 
 
 @rule(ops.Conv)

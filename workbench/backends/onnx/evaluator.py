@@ -80,11 +80,6 @@ class _Inner(OpRun):
 
 def evaluator_for(op: OnnxNode, inputs: Sequence[Value]) -> ReferenceEvaluator:
     model = op.typed_model(inputs)
-    for each in all_nodes(model.graph.node):
-        if (
-            each.op_type == "RoiAlign" and op.source.version < 16
-        ):  # onnx.reference would take the newest opset's default
-            each.attribute.append(helper.make_attribute("coordinate_transformation_mode", "output_half_pixel"))
     _, *inner = all_nodes(model.graph.node)
     nesting = ("If", "Loop", "Scan", "SequenceMap")
     kinds = {(each.domain, each.op_type) for each in inner if each.op_type not in nesting}

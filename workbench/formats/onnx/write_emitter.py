@@ -27,7 +27,7 @@ _KERNEL_TYPES = {
     op_type: [np.dtype(name) for name in dtypes.split()]
     for dtypes, op_types in {
         "float32": "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Elu Erf Gelu HardSigmoid"
-        " HardSwish LeakyRelu PRelu Sinh Softplus Tan",
+        " GridSample HardSwish LeakyRelu PRelu Sinh Softplus Tan",
         "float32 float64": "BatchNormalization Ceil Cos Exp Floor IsNaN LayerNormalization Log LogSoftmax Round Sigmoid"
         " Sin Softmax Sqrt Tanh",
         "uint8 int8 int32 float32": "Resize",

@@ -1,14 +1,18 @@
 """The ONNX forms of the operators that rearrange, index and reduce."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from workbench import ops
+from workbench.errors import UnsupportedError
 from workbench.formats.lowering import fixed
 from workbench.formats.onnx.write_emitter import Emitter, form
 from workbench.graph.constant import SMALL
 from workbench.graph.graph import Op, Value
 from workbench.ops.axes import integers, known, length_of, product
 from workbench.ops.window import paired
+from workbench.tensors.types import is_float
 
 
 @form(ops.Identity, ops.Shape, ops.NonZero, ops.MatMul, ops.Concat, ops.Transpose, ops.Softmax, ops.LogSoftmax)
@@ -100,6 +104,39 @@ def gather_nd(e: Emitter, op: ops.GatherND, x: Value, indices: Value) -> Value:
 @form(ops.NonMaxSuppression)
 def non_max_suppression(e: Emitter, op: ops.NonMaxSuppression, boxes: Value, scores: Value, *limits: Value) -> Value:
     return e.add("NonMaxSuppression", boxes, scores, *map(e.vector, limits), center_point_box=op.centred)
+
+
+@form(ops.GridSample)
+def grid_sample(e: Emitter, op: ops.GridSample, x: Value, grid: Value) -> Value:
+    grid = e.cast(grid, x.dtype) if is_float(x.dtype) else grid
+    return e.add("GridSample", x, grid, mode=op.mode, padding_mode=op.padding, align_corners=op.align_corners)
+
+
+@form(ops.RoiAlign)
+def roi_align(e: Emitter, op: ops.RoiAlign, x: Value, boxes: Value, images: Value) -> Value:
+    if op.mode == "max":
+        return _largest_samples(e, op, x, boxes, images)
+    return e.add(
+        "RoiAlign",
+        x,
+        e.cast(boxes, x.dtype),
+        images,
+        coordinate_transformation_mode="half_pixel" if op.aligned else "output_half_pixel",
+        mode="avg" if op.mode == "average" else "max",
+        output_height=op.size[0],
+        output_width=op.size[1],
+        sampling_ratio=op.samples,
+        spatial_scale=float(op.scale),
+    )
+
+
+def _largest_samples(e: Emitter, op: ops.RoiAlign, *inputs: Value) -> Value:
+    """ONNX's maximum is another one. So each sample gets a bin of its own, and a pool finds the largest."""
+    if not op.samples:
+        raise UnsupportedError("ONNX has no RoiAlign that takes the largest of a varying number of samples")
+    height, width = (side * op.samples for side in op.size)
+    samples = roi_align(e, replace(op, size=(height, width), samples=1, mode="average"), *inputs)
+    return e.add("MaxPool", samples, kernel_shape=[op.samples] * 2, strides=[op.samples] * 2)
 
 
 @form(ops.ReduceSum, ops.ReduceMean, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin)

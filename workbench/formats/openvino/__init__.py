@@ -10,6 +10,7 @@ from workbench.formats.openvino import (  # noqa: F401 (each registers its lower
     quantization,
     recurrent,
     reductions,
+    sampling,
     sequences,
 )
 from workbench.formats.openvino.dialect import DIALECT

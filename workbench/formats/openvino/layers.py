@@ -12,6 +12,7 @@ from workbench.errors import UnsupportedError, require
 from workbench.formats import dialect_named
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.adaptive_pool import adaptive_pool
+from workbench.formats.decompositions.deformable import deformable_conv
 from workbench.formats.openvino.dialect import cast, fixed_ints, lowers, word
 from workbench.formats.openvino.quantization import transposed, ungrouped
 from workbench.graph.builder import GraphBuilder
@@ -50,6 +51,18 @@ def convolution(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) ->
     (weights, groups) = _weights(b, attrs, weights)
     attrs.expect("output_padding", (0,) * len(strides))  # written by old converters
     return b.add(ops.Conv(strides, attrs.ints("dilations"), _padding(attrs, len(strides)), groups), x, weights)
+
+
+@lowers("DeformableConvolution")
+def deformable_convolution(
+    b: GraphBuilder, attrs: Attributes, x: Value, offsets: Value, weights: Value, mask: Value | None = None
+) -> Value:
+    if not attrs.get("bilinear_interpolation_pad"):
+        raise UnsupportedError("without bilinear_interpolation_pad, it is not supported")
+    attrs.ignore("deformable_group")  # which the offsets' shape shows
+    strides = attrs.ints("strides")
+    op = ops.Conv(strides, attrs.ints("dilations"), _padding(attrs, len(strides)), attrs.integer("group", 1))
+    return deformable_conv(b, op, x, weights, offsets, mask)
 
 
 @lowers("ConvolutionBackpropData", "GroupConvolutionBackpropData")

@@ -7,6 +7,7 @@ from workbench.formats.paddle import (  # noqa: F401 (they fill the dialect)
     indexing,
     layers,
     recurrent,
+    sampling,
     shapes,
 )
 from workbench.formats.paddle.dialect import DIALECT

@@ -1,8 +1,16 @@
 """Reading at indices that a tensor holds. An index that is out of range reads nothing, and is reported."""
 
 from workbench.backends.cpu import simd
-from workbench.backends.cpu.jit.compiler import Body, kernel_family
+from workbench.backends.cpu.jit.compiler import Body, inline, kernel_family
 from workbench.backends.cpu.jit.params import Address, Int64Address, Numbers, Params
+
+
+@inline
+def report_index(fault: int, index: int, length: int) -> None:
+    """Leave 1, an index that is out of range, and the length of its axis."""
+    simd.write(fault, 0, 1)
+    simd.write(fault, 1, index)
+    simd.write(fault, 2, length)
 
 
 class GatherParams(Params):
@@ -23,7 +31,7 @@ class GatherParams(Params):
     block_bytes: int
     batch: int
     total: int
-    fault: Int64Address  # where to leave 1, an index that is out of range, and the length of its axis
+    fault: Int64Address  # for `report_index`
 
 
 @kernel_family
@@ -52,9 +60,7 @@ def gather(fixed_bytes: int, one_axis: bool) -> Body:
                     length = first_length if one_axis else simd.read(axes, 2 * axis)
                     stride = first_stride if one_axis else simd.read(axes, 2 * axis + 1)
                     if (index < -length) | (index >= length):
-                        simd.write(p.fault, 0, 1)
-                        simd.write(p.fault, 1, index)
-                        simd.write(p.fault, 2, length)
+                        report_index(p.fault, index, length)
                         return
                     place += (index + length if index < 0 else index) * stride
                 simd.copy_bytes(target + column * block, place, block)

@@ -50,6 +50,8 @@ OPERATIONS: dict[str, Callable[[Any, Any, Any], Any]] = {
     "Max": inline(lambda a, b, _: a if a > b else b),
     "Div": truncated_quotient,
     "Mod": floor_remainder,
+    "Neg": inline(lambda a, b, _: -a),
+    "Abs": inline(lambda a, b, _: -a if a < 0 else a),
 }
 
 

@@ -19,6 +19,7 @@ from workbench.tensors import layout
 from workbench.tensors.types import FLOAT32, INT64, Array
 
 TASK_BYTES = 1 << 16  # for work that only passes over memory, a smaller task is not worth another thread's while
+OUT_OF_RANGE = "index {} is out of range for an axis of {}"  # what `report_index` complains of
 
 
 class Gathering(NamedTuple):
@@ -72,8 +73,7 @@ class CpuStepBuilder(StepBuilder):
             fault=fault,
             **gathering._asdict(),
         )
-        complaint = "index {} is out of range for an axis of {}"
-        self.add("gather", Launch(bound, ceil_div(total, batch), fault=fault, complaint=complaint), target, [node])
+        self.add("gather", Launch(bound, ceil_div(total, batch), fault=fault, complaint=OUT_OF_RANGE), target, [node])
 
     def zeros(self, shape: layout.Sizes) -> View:
         """A tensor of float32 zeros that takes no memory."""

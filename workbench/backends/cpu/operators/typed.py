@@ -18,7 +18,7 @@ from workbench.graph.graph import Node
 from workbench.tensors import layout
 from workbench.tensors.types import BOOL, FLOAT32, INT64
 
-_KINDS = {
+KINDS = {
     np.dtype("bool"): simd.UINT8,
     np.dtype("uint8"): simd.UINT8,
     np.dtype("int8"): simd.INT8,
@@ -27,12 +27,12 @@ _KINDS = {
     np.dtype("float32"): simd.FLOAT32,
 }
 _ON_ANY_TYPE = (ops.Predicate, ops.Where, ops.And, ops.Or, ops.Xor)
-_ON_INTEGERS = (ops.Add, ops.Sub, ops.Mul, ops.Min, ops.Max, ops.Div, ops.Mod)
+_ON_INTEGERS = (ops.Add, ops.Sub, ops.Mul, ops.Min, ops.Max, ops.Div, ops.Mod, ops.Neg, ops.Abs)
 
 
 def takes(node: Node) -> bool:
     has_kernel = isinstance(node.op, ops.ArgExtreme) or _operation(node) is not None
-    return has_kernel and all(x.dtype in _KINDS for x in (*node.inputs, *node.outputs))
+    return has_kernel and all(x.dtype in KINDS for x in (*node.inputs, *node.outputs))
 
 
 def emit_typed(builder: CpuStepBuilder, nodes: Sequence[Node]) -> int:
@@ -80,7 +80,7 @@ def _emit_map(builder: CpuStepBuilder, node: Node) -> None:
     loops = [(chunk, *steps), (chunks, *(chunk * step for step in steps)), *reversed(outer)]
     batch = builder.batch(lines * chunks, max(chunk * element_bytes, layout.CACHE_LINE))
 
-    first_kind, other_kind, result_kind = (_KINDS[view.dtype] for view in (first, second, target))
+    first_kind, other_kind, result_kind = (KINDS[view.dtype] for view in (first, second, target))
     moving = sum(1 << at for at, step in enumerate(steps[1 : 1 + len(operands)]) if step)
     bound = typed.map_lines(
         line=typed.map_line(list(typed.OPERATIONS).index(operation), first_kind, other_kind, result_kind, moving)(),
@@ -112,7 +112,7 @@ def _emit_extreme(builder: CpuStepBuilder, node: Node) -> None:
     pieces = ceil_div(stored.inner, typed.PIECE)
     total = stored.outer * pieces
     batch = builder.batch(total, 4 * x.nbytes // total)
-    kernel = typed.find_extreme(_KINDS[x.dtype], isinstance(op, ops.ArgMax), op.last)
+    kernel = typed.find_extreme(KINDS[x.dtype], isinstance(op, ops.ArgMax), op.last)
     bound = kernel(
         source=x, target=target, length=stored.length, inner=stored.inner, pieces=pieces, batch=batch, total=total
     )

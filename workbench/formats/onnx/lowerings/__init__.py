@@ -6,7 +6,6 @@ from workbench.formats.onnx.lowerings import (  # noqa: F401
     einsum,
     elementwise,
     experimental,
-    grid_sample,
     layers,
     masks,
     microsoft,
@@ -21,6 +20,7 @@ from workbench.formats.onnx.lowerings import (  # noqa: F401
     recurrent,
     reductions,
     resize,
+    sampling,
     shapes,
 )
 

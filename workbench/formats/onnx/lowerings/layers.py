@@ -9,6 +9,7 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.deformable import deformable_conv
 from workbench.formats.onnx.dialect import DIALECT, lowers
 from workbench.formats.onnx.lowerings.operands import axes_from, sizes
 from workbench.graph.builder import GraphBuilder
@@ -42,6 +43,21 @@ def _spatial_axes(attrs: Attributes, weights: Value) -> int:
 @lowers("Conv")
 def conv(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value, *bias: Value) -> Value:
     return b.add(ops.Conv(*_geometry(attrs, _spatial_axes(attrs, weights)), attrs.get("group", 1)), x, weights, *bias)
+
+
+@lowers("DeformConv")
+def deform_conv(
+    b: GraphBuilder,
+    attrs: Attributes,
+    x: Value,
+    weights: Value,
+    offsets: Value,
+    bias: Value | None = None,
+    mask: Value | None = None,
+) -> Value:
+    attrs.ignore("offset_group")  # which the offsets' shape shows
+    op = ops.Conv(*_geometry(attrs, _spatial_axes(attrs, weights)), attrs.get("group", 1))
+    return deformable_conv(b, op, x, weights, offsets, mask, *([bias] if bias else []))
 
 
 @lowers("ConvTranspose")

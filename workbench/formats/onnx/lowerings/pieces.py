@@ -1,16 +1,19 @@
 """Slicing, joining, padding and indexing."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from workbench import ops
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.floor_division import floor_divide
 from workbench.formats.onnx.dialect import DIALECT, lowers
-from workbench.formats.onnx.lowerings.operands import cast, listed, positions, scalar, sizes
+from workbench.formats.onnx.lowerings.operands import along, cast, listed, positions, scalar, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.tensors.types import INT64
+from workbench.ops.axes import axis_of
+from workbench.tensors.types import INT64, is_float
 
 DIALECT.direct({"NonZero": ops.NonZero()})
 
@@ -100,13 +103,45 @@ def compress(b: GraphBuilder, attrs: Attributes, x: Value, condition: Value) -> 
 
 @lowers("Scatter", "ScatterElements")
 def scatter_elements(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, updates: Value) -> Value:
-    op = ops.ScatterElements(attrs.choose("reduction", _REDUCTIONS, "none"), attrs.get("axis", 0))
-    return b.add(op, x, indices, updates)
+    return _scatter(b, attrs, ops.ScatterElements(axis=attrs.get("axis", 0)), x, indices, updates)
 
 
 @lowers("ScatterND")
 def scatter_nd(b: GraphBuilder, attrs: Attributes, x: Value, indices: Value, updates: Value) -> Value:
-    return b.add(ops.ScatterND(attrs.choose("reduction", _REDUCTIONS, "none")), x, indices, updates)
+    return _scatter(b, attrs, ops.ScatterND(), x, indices, updates)
+
+
+def _scatter(b: GraphBuilder, attrs: Attributes, op: ops.Scatter, x: Value, indices: Value, updates: Value) -> Value:
+    """A mean counts the old value as one of its terms."""
+    if attrs.get("reduction") != "mean":
+        return b.add(replace(op, reduction=attrs.choose("reduction", _REDUCTIONS, "none")), x, indices, updates)
+    add = replace(op, reduction="add")
+    dtype = x.dtype if is_float(x.dtype) else INT64  # narrow integers would overflow
+    old_ones, new_ones = (b.add(ops.Expand(), np.ones((), dtype), sizes(b, each)) for each in (x, updates))
+    sums = b.add(add, cast(b, x, dtype), indices, cast(b, updates, dtype))
+    counts = b.add(add, old_ones, indices, new_ones)
+    return b.add(ops.Div(), sums, counts) if is_float(x.dtype) else cast(b, floor_divide(b, sums, counts), x.dtype)
+
+
+@lowers("TensorScatter")
+def tensor_scatter(b: GraphBuilder, attrs: Attributes, x: Value, updates: Value, starts: Value | None = None) -> Value:
+    """Writes the updates along one axis, from a start of its own for each item of the batch."""
+    axis = axis_of(attrs.get("axis", -2), x.rank)
+    places = along(b, positions(b, updates, axis), axis, x.rank)
+    if starts is not None:
+        places = b.add(ops.Add(), places, along(b, starts, 0, x.rank))
+    if attrs.choose("mode", {"linear": False, "circular": True}, "linear"):
+        places = b.add(ops.Mod(), places, sizes(b, x, axis, axis + 1))
+    return b.add(ops.ScatterElements(axis=axis), x, b.add(ops.Expand(), places, sizes(b, updates)), updates)
+
+
+@lowers("ReverseSequence")
+def reverse_sequence(b: GraphBuilder, attrs: Attributes, x: Value, lengths: Value) -> Value:
+    time = axis_of(attrs.get("time_axis", 0), x.rank)
+    steps = along(b, positions(b, x, time), time, x.rank)
+    last = b.add(ops.Sub(), along(b, lengths, attrs.get("batch_axis", 1), x.rank), 1)
+    sources = b.add(ops.Where(), b.add(ops.Greater(), steps, last), steps, b.add(ops.Sub(), last, steps))
+    return b.add(ops.GatherElements(time), x, b.add(ops.Expand(), sources, sizes(b, x)))
 
 
 @lowers("NonMaxSuppression")
