@@ -75,6 +75,17 @@ def test_rounded_states(settings):
     check(s, *layer(s, ops.LSTM(LANES + 2, extras=("projection",), **settings), 4, 2))
 
 
+@pytest.mark.parametrize("rounding", ["symmetric", "asymmetric"])
+@pytest.mark.parametrize(("kind", "size", "batch"), [(ops.LSTM, LANES + 1, 1), (ops.GRU, 3, 7)])
+def test_weights_on_steps_are_multiplied_as_integers(kind, size, batch, rounding):
+    s = Sketch()
+    steps = s.rng.uniform(0.001, 0.002, (2, kind.gates * size)).astype(np.float32)
+    steps[0, 0] = 0
+    weights = s.rng.integers(-255, 256, (*steps.shape, size)).astype(np.float32) * steps[..., None]
+    op = kind(size, "bidirectional", rounding=rounding, extras=("weight_steps",))
+    check(s, *s.add_many(op, s.input(4, batch, steps.size), weights, steps))
+
+
 def test_a_long_sequence_is_several_steps_so_that_ctrl_c_is_heard(monkeypatch):
     monkeypatch.setattr(recurrent, "TASK_MACS", 40_000)
     s = Sketch()

@@ -76,7 +76,9 @@ class Recurrent(Op):
     `extras` names the optional inputs that the node has. Any layer takes `lengths` (int32 [B]) and a first `hidden`
     state [D, B, P], which is zero otherwise. Past its length, a sequence keeps its state and gives zeros.
     `activations` has those of each direction in turn, or nothing for the usual ones. `clip` bounds what they are given.
-    With `rounding`, each row is rounded to 8 bits over its own range before it is multiplied by weights.
+    With `rounding`, each row is rounded to 8 bits over its own range before it is multiplied by weights. The extra
+    `weight_steps` [D, G * H] changes no result. It promises that each filter is whole numbers within 255 of zero, times
+    its step, so that a backend may multiply integers.
     """
 
     size: int
@@ -155,7 +157,8 @@ class Recurrent(Op):
 
     def _shapes(self, batch: int | None, width: int | None) -> dict[str, Shape]:
         """Those of the extras."""
-        return {"lengths": (batch,), "hidden": (self.directions, batch, width)}
+        ways = self.directions
+        return {"lengths": (batch,), "hidden": (ways, batch, width), "weight_steps": (ways, self.gates * self.size)}
 
     def _advance(self, cell: _Cell, shares: Array, states: Sequence[Array]) -> Sequence[Array]:
         """The states after one step."""

@@ -89,7 +89,8 @@ def test_dynamic_quantize_lstm_rounds_as_onnx_runtime_does(rng, scales):
     model = model_of("(float[6,1,2] x) => (y, h, c)", body, b=weights_for(rng, "LSTM", 2)["b"], **weights)
     feed = random_feed(load(model), rng)
     for backends in CPU, ["reference"]:
-        assert_agrees(model, feed, backends=backends)
+        steps = assert_agrees(model, feed, backends=backends).plan.steps
+        assert any("IntegerMatMul" in step.ops for step in steps)
 
 
 def test_it_is_one_product_and_one_loop_whose_multiplications_are_counted(rng):

@@ -16,10 +16,13 @@ from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.recurrent import (
     SWAP_FIRST_AXES,
+    biased,
     in_gate_order,
+    input_shares,
     recurrent_layer,
-    rounded_to_bytes,
+    rounded_input_shares,
     side_by_side,
+    through_time,
 )
 from workbench.formats.tflite.dialect import DIALECT, Form
 from workbench.graph.builder import GraphBuilder
@@ -40,29 +43,44 @@ _BASIC_KERNEL = 1
 _INTEGER_GATE_BOUND = 8.0  # an integer LSTM adds up a gate in 16 bits, of which 12 follow the point
 
 Operands = Sequence[Value | None]
+_INPUTS = ("input", "auxiliary")
 
 
 @dataclass(frozen=True)
 class _Side:
-    """One direction of a layer. x has time first, and the rest are as `recurrent_layer` takes them."""
+    """One direction of a layer. It reads one or two `inputs`, which have time first.
+
+    `tensors` has the weights of each of `_INPUTS` that it reads, the `recurrence`, a `bias`, and our operator's extras.
+    If the layer rounds, `steps` has the scales of those weights.
+    """
 
     op: ops.Recurrent
-    x: Value
+    inputs: Sequence[Value]
     tensors: Mapping[str, Value]
+    steps: Mapping[str, Value]
     share_bound: float = math.inf
 
     def is_like(self, other: "_Side") -> bool:
         shapes = [{name: x.shape for name, x in side.tensors.items()} for side in (self, other)]
-        return self.op == other.op and self.x is other.x and shapes[0] == shapes[1]
+        return self.op == other.op and self.inputs == other.inputs and shapes[0] == shapes[1]
 
     def results(self, b: GraphBuilder, **changes: Any) -> Value:
         """As [T, B, D * P]."""
         op = replace(self.op, **changes)
         extras = dict(self.tensors)
-        weights = extras.pop("weights")
+        parts = []
+        for name, x in zip(_INPUTS, self.inputs, strict=False):
+            weights = extras.pop(name)
+            if steps := self.steps.get(name):
+                integers = b.add(ops.Round(), b.add(ops.Div(), weights, b.add(ops.Unsqueeze(), steps, [2])))
+                parts.append(rounded_input_shares(b, op, x, integers, steps, [2]))
+            else:
+                parts.append(input_shares(b, op, x, weights))
+        shares = biased(b, b.add(ops.Add(), *parts) if parts[1:] else parts[0], extras.pop("bias", None))
+        if math.isfinite(self.share_bound):
+            shares = b.add(ops.Clip(-self.share_bound, self.share_bound), shares)
         recurrence = extras.pop("recurrence")
-        bias = extras.pop("bias", None)
-        y, *_ = recurrent_layer(b, op, self.x, weights, recurrence, bias, self.share_bound, **extras)
+        y, *_ = through_time(b, op, shares, recurrence, weight_steps=self.steps.get("recurrence"), **extras)
         return side_by_side(b, y)
 
 
@@ -73,8 +91,7 @@ def lstm(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) 
     attrs.expect("diagonal_recurrent_tensors", False)
     operands = _padded(operands, 23)
     rounding = _rounding(b, attrs, x, operands[3])
-    steps = _sequence(b, attrs, x, rounding)
-    side = _lstm_side(b, attrs, steps, rounding, operands[:17], operands[17:19], norms=operands[19:])
+    side = _lstm_side(b, attrs, [_sequence(b, attrs, x)], rounding, operands[:17], operands[17:19], norms=operands[19:])
     if _dequantized(b, x) is not None:
         side = _of_integers(b, side, *_present(operands[17:19], "a state"))
     return _as_given(b, attrs, side.results(b))
@@ -84,7 +101,7 @@ def lstm(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) 
 def bidirectional_lstm(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) -> list[Value]:
     operands = _padded(operands, 47)
     rounding = _rounding(b, attrs, x, operands[3])
-    xs = _both_inputs(b, attrs, x, operands[38], operands[40] is not None, rounding)
+    xs = _both_inputs(b, attrs, x, operands[38], operands[40] is not None)
     forward = _lstm_side(b, attrs, xs[0], rounding, operands[:17], operands[34:36], auxiliary=operands[39:43])
     backward = _lstm_side(b, attrs, xs[1], rounding, operands[17:34], operands[36:38], auxiliary=operands[43:])
     return _both_ways(b, attrs, forward, backward)
@@ -94,7 +111,7 @@ def bidirectional_lstm(b: GraphBuilder, attrs: Attributes, x: Value, *operands: 
 def rnn(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) -> Value:
     operands = _padded(operands, 4)
     rounding = _rounding(b, attrs, x, operands[0])
-    side = _rnn_side(b, attrs, _sequence(b, attrs, x, rounding), rounding, operands, None)
+    side = _rnn_side(b, attrs, [_sequence(b, attrs, x)], rounding, operands, None)
     return _as_given(b, attrs, side.results(b))
 
 
@@ -102,7 +119,7 @@ def rnn(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) -
 def bidirectional_rnn(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) -> list[Value]:
     operands = _padded(operands, 11)
     rounding = _rounding(b, attrs, x, operands[0])
-    xs = _both_inputs(b, attrs, x, operands[8], operands[9] is not None, rounding)
+    xs = _both_inputs(b, attrs, x, operands[8], operands[9] is not None)
     forward = _rnn_side(b, attrs, xs[0], rounding, operands[:4], operands[9])
     backward = _rnn_side(b, attrs, xs[1], rounding, operands[4:8], operands[10])
     return _both_ways(b, attrs, forward, backward)
@@ -125,7 +142,7 @@ def _basic_lstm(
 def _lstm_side(
     b: GraphBuilder,
     attrs: Attributes,
-    x: Value,
+    inputs: Sequence[Value],
     rounding: Rounding,
     operands: Operands,
     states: Operands,
@@ -134,13 +151,15 @@ def _lstm_side(
 ) -> _Side:
     """The file lists four of each kind of operand, but three peepholes. The first is for the input gate."""
     size = _matrix_sizes(*_present(operands[3:4], "the output gate's weights"))[0]
-    tensors = {
-        "weights": _gates(b, operands[:4]),
-        "recurrence": _gates(b, operands[4:8]),
-        "norm_bias" if any(norms) else "bias": _gates(b, operands[11:15]),
-    }
-    if any(auxiliary):
-        tensors["weights"] = b.add(ops.Concat(2), tensors["weights"], _gates(b, auxiliary))
+    matrices = {"input": operands[:4], "recurrence": operands[4:8]}
+    if inputs[1:]:
+        matrices["auxiliary"] = auxiliary
+    tensors = {name: _gates(b, parts) for name, parts in matrices.items()}
+    steps = {}
+    if rounding != "none":
+        for name, parts in matrices.items():
+            steps[name] = _gates(b, [x and _steps(b, x) for x in (parts[0] or parts[1], *parts[1:])])
+    tensors["norm_bias" if any(norms) else "bias"] = _gates(b, operands[11:15])
     if any(operands[8:11]):
         tensors["peepholes"] = _gates(b, operands[8:11])
     if any(norms):  # the norm of a negated sum is negated already
@@ -163,7 +182,7 @@ def _lstm_side(
         cell_clip=_bound(attrs, "cell_clip"),
         hidden_range=(-projection_clip, projection_clip) if projection else (-math.inf, math.inf),
     )
-    return _Side(op, x, tensors)
+    return _Side(op, inputs, tensors, steps)
 
 
 def _gates(b: GraphBuilder, parts: Operands) -> Value:
@@ -199,32 +218,35 @@ def _scale_and_zero(x: Value) -> tuple[float, int]:
 
 
 def _rnn_side(
-    b: GraphBuilder, attrs: Attributes, x: Value, rounding: Rounding, operands: Operands, auxiliary: Value | None
+    b: GraphBuilder,
+    attrs: Attributes,
+    inputs: Sequence[Value],
+    rounding: Rounding,
+    operands: Operands,
+    auxiliary: Value | None,
 ) -> _Side:
     weights, recurrence, bias, hidden = _present(operands, "one of its weights, its bias or its state")
-    weights = _signed(b, weights)
-    if auxiliary:
-        weights = b.add(ops.Concat(1), weights, _signed(b, auxiliary))
-    tensors = {"weights": weights, "recurrence": _signed(b, recurrence), "bias": bias}
+    matrices = {"input": weights, "recurrence": recurrence}
+    if inputs[1:]:
+        (matrices["auxiliary"],) = _present([auxiliary], "a matrix for the auxiliary input")
+    tensors = {name: _signed(b, x) for name, x in matrices.items()} | {"bias": bias}
     if not _is_fresh(b, hidden):
         tensors["hidden"] = hidden
+    steps = {name: _one_way(b, _steps(b, x)) for name, x in matrices.items() if rounding != "none"}
     function = attrs.choose("fused_activation_function", _FUNCTIONS, "NONE")
     op = ops.RNN(_matrix_sizes(weights)[0], activations=(function,), rounding=rounding)
-    return _Side(op, x, {name: _one_way(b, each) for name, each in tensors.items()})
+    return _Side(op, inputs, {name: _one_way(b, x) for name, x in tensors.items()}, steps)
 
 
 def _both_inputs(
-    b: GraphBuilder, attrs: Attributes, x: Value, auxiliary: Value | None, has_weights: bool, rounding: Rounding
-) -> tuple[Value, Value]:
+    b: GraphBuilder, attrs: Attributes, x: Value, auxiliary: Value | None, has_weights: bool
+) -> tuple[list[Value], list[Value]]:
     """An auxiliary input with weights of its own goes to both directions. Without them it is the backward one's x."""
-    x = _sequence(b, attrs, x, rounding)
+    x = _sequence(b, attrs, x)
     if auxiliary is None:
-        return x, x
-    auxiliary = _sequence(b, attrs, auxiliary, rounding)
-    if not has_weights:
-        return x, auxiliary
-    both = b.add(ops.Concat(2), x, auxiliary)
-    return both, both
+        return [x], [x]
+    auxiliary = _sequence(b, attrs, auxiliary)
+    return ([x, auxiliary], [x, auxiliary]) if has_weights else ([x], [auxiliary])
 
 
 def _both_ways(b: GraphBuilder, attrs: Attributes, forward: _Side, backward: _Side) -> list[Value]:
@@ -232,9 +254,9 @@ def _both_ways(b: GraphBuilder, attrs: Attributes, forward: _Side, backward: _Si
     merged = attrs.get("merge_outputs", False)
     if forward.is_like(backward):
         tensors = {name: b.add(ops.Concat(0), x, backward.tensors[name]) for name, x in forward.tensors.items()}
-        y = replace(forward, tensors=tensors).results(
-            b, direction="bidirectional", activations=2 * forward.op.activations
-        )
+        steps = {name: b.add(ops.Concat(0), x, backward.steps[name]) for name, x in forward.steps.items()}
+        both = replace(forward, tensors=tensors, steps=steps)
+        y = both.results(b, direction="bidirectional", activations=2 * forward.op.activations)
         results = [y] if merged else list(b.add_many(ops.Split(2, 2), y))
     else:
         results = [forward.results(b), backward.results(b, direction="reverse")]
@@ -243,12 +265,11 @@ def _both_ways(b: GraphBuilder, attrs: Attributes, forward: _Side, backward: _Si
     return [_as_given(b, attrs, y) for y in results]
 
 
-def _sequence(b: GraphBuilder, attrs: Attributes, x: Value, rounding: Rounding) -> Value:
-    """x with time first, as the weights multiply it. An operator of one step has no axis of time."""
+def _sequence(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
+    """x with time first. An operator of one step has no axis of time."""
     is_sequence = "SEQUENCE" in attrs.node.op_type
     rank = 3 if is_sequence else 2
     require(x.shape is None or x.rank == rank, f"its input must have {rank} axes, not be {x.type}")
-    x = rounded_to_bytes(b, x, rounding, [-1])
     if not is_sequence:
         return _one_way(b, x)
     return x if attrs.get("time_major", False) else b.add(SWAP_FIRST_AXES, x)
@@ -284,6 +305,15 @@ def _signed(b: GraphBuilder, weights: Value) -> Value:
     return b.add(ops.Dequantize(Quant((scale,), (0,))), data.view(np.int8))
 
 
+def _steps(b: GraphBuilder, weights: Value) -> Value:
+    """The scale of each row of a matrix of 8-bit weights."""
+    node = _dequantized(b, weights)
+    quant = node.inputs[0].type.quant if node and node.inputs[0].dtype.itemsize == 1 else None
+    if quant is None or quant.axis is not None:
+        raise UnsupportedError("if one of its matrices has 8 bits, all must, and each must have one scale")
+    return b.constant(np.full(_matrix_sizes(weights)[0], quant.scale[0], np.float32))
+
+
 def _is_fresh(b: GraphBuilder, state: Value) -> bool:
     """Whether the state is a variable that nothing has set. That stands for zeros, whatever its zero point."""
     node = _dequantized(b, state)
@@ -308,10 +338,10 @@ def _matrix_sizes(weights: Value) -> tuple[int, ...]:
     return weights.sizes
 
 
-def _padded(operands: Operands, count: int) -> Operands:
+def _padded(operands: Operands, count: int) -> tuple[Value | None, ...]:
     """With None for those that the file leaves off the end."""
     require(len(operands) <= count, f"it has {1 + len(operands)} inputs, but takes at most {1 + count}")
-    return [*operands, *[None] * (count - len(operands))]
+    return (*operands, *[None] * (count - len(operands)))
 
 
 def _present(operands: Operands, what: str) -> list[Value]:

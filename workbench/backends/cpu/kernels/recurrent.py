@@ -15,7 +15,7 @@ from workbench.backends.cpu.jit.compiler import inline, kernel, record_type
 from workbench.backends.cpu.jit.params import NULL, Address, Calls, FloatAddress, Int64Address, Params, TableOf
 from workbench.backends.cpu.kernels.functions import exp, log, sigmoid, tanh
 from workbench.backends.cpu.kernels.gemm import CALLS_GEMM
-from workbench.backends.cpu.simd import INT32
+from workbench.backends.cpu.simd import INT16, INT32
 from workbench.backends.cpu.simd.kinds import Tile
 
 
@@ -99,7 +99,7 @@ def gate(p: GateParams, target: int, source: int, shares: int, cell: int) -> Non
 
 
 # The slots of a row. The sums of a product come last, and lie side by side with no padding between the gates.
-HIDDEN, CELL, MIDDLE, ROUNDED, FIRST_GATE, SECOND_GATE, THIRD_GATE, SUMS = range(8)
+HIDDEN, CELL, MIDDLE, ROUNDED, STEP, FIRST_GATE, SECOND_GATE, THIRD_GATE, SUMS = range(9)
 
 
 class CellParams(Params):
@@ -195,6 +195,8 @@ def gru_cell(p: GruParams, row: int, shares: int) -> None:
 
 
 class Phase(Params):
+    """With `weight_steps`, the panels and the rounded rows hold int16, and the sums are scaled afterwards."""
+
     source: int  # the slot that is multiplied
     length: int
     microkernel: Annotated[int, CALLS_GEMM]
@@ -203,6 +205,7 @@ class Phase(Params):
     panel_filters: int
     panel_bytes: int
     filters: int
+    weight_steps: FloatAddress = NULL
     cell: CellKernel
 
 
@@ -260,7 +263,10 @@ def copy_numbers(target: int, source: int, count: int) -> None:
 
 
 @inline
-def round_row(p: RecurParams, target: int, source: int, count: int) -> None:
+def round_row(p: RecurParams, phase: Phase, row: int) -> None:
+    source = row + phase.source * p.slot
+    target = row + ROUNDED * p.slot
+    count = phase.length
     high = simd.fill(0.0, 1, 1)
     depth = simd.fill(0.0, 1, 1)  # of the lowest number below zero
     for at in range(0, count, LANES):
@@ -274,17 +280,32 @@ def round_row(p: RecurParams, target: int, source: int, count: int) -> None:
         depth = high
     step = simd.maximum(high + depth, p.smallest_span) / p.levels
     first = simd.nearest((0.0 - depth) / step)
-    for at in range(0, count * FLOAT, VECTOR):
-        steps = simd.nearest(simd.load(source + at, 1) / step)
-        simd.store(target + at, simd.clamp(steps, first, first + p.levels) * step)
+    simd.store(row + STEP * p.slot, step)
+    for at in range(0, count, LANES):
+        x = simd.first_lanes(simd.load(source + at * FLOAT, 1), count - at)
+        steps = simd.clamp(simd.nearest(x / step), first, first + p.levels)
+        if phase.weight_steps:
+            numbers = simd.if_negative(steps - math.inf, steps, 0.0)  # a NaN is no integer, and `step` passes it on
+            simd.store_integers(target + at * 2, simd.truncated(numbers), INT16, LANES)
+        else:
+            simd.store(target + at * FLOAT, steps * step)
+
+
+@inline
+def scale_sums(p: RecurParams, phase: Phase, row: int) -> None:
+    step = simd.load(row + STEP * p.slot, 1)
+    for at in range(0, phase.filters, LANES):
+        sums = row + SUMS * p.slot + at * FLOAT
+        factors = simd.load_first(phase.weight_steps + at * FLOAT, 1, phase.filters - at, 0.0) * step
+        simd.store(sums, simd.scaled(simd.bits_as(simd.load(sums, 1), INT32), factors))
 
 
 @inline
 def multiply_rows(p: RecurParams, phase: Phase, scratch: int, rows: int, turn: int) -> None:
     source = scratch + phase.source * p.slot
     if p.levels:
-        for at in range(0, rows * p.row_bytes, p.row_bytes):
-            round_row(p, scratch + ROUNDED * p.slot + at, source + at, phase.length)
+        for row in range(rows):
+            round_row(p, phase, scratch + row * p.row_bytes)
         source = scratch + ROUNDED * p.slot
     # Every other turn goes through the panels backward. So it begins with those that are still in the cache.
     onward = -1 if turn % 2 else 1
@@ -296,6 +317,9 @@ def multiply_rows(p: RecurParams, phase: Phase, scratch: int, rows: int, turn: i
         ahead = panel + onward * phase.panel_bytes
         simd.invoke(phase.microkernel, (source, sums, 0, panel, rows, phase.filters - first, ahead))
         index += onward
+    if phase.weight_steps:
+        for row in range(rows):
+            scale_sums(p, phase, scratch + row * p.row_bytes)
 
 
 @inline

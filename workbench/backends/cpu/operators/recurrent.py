@@ -10,6 +10,7 @@ from workbench import ops
 from workbench.backends.builder import ceil_div, round_up
 from workbench.backends.convolutions import POINTWISE, Weights
 from workbench.backends.cpu import simd
+from workbench.backends.cpu.encodings import REAL, Encoding
 from workbench.backends.cpu.executor.launch import Launch, together
 from workbench.backends.cpu.isa import FLOAT, L2_BYTES, VECTOR
 from workbench.backends.cpu.jit.params import BoundKernel
@@ -23,6 +24,7 @@ from workbench.backends.cpu.packing import packed_weights
 from workbench.backends.cpu.tiling.layers import GemmConv
 from workbench.backends.memory import View
 from workbench.backends.movement import in_order
+from workbench.graph.constant import Constant
 from workbench.graph.graph import Node, Op, Value
 from workbench.ops.recurrent import LENGTH_COMPLAINT, NORM_EPSILON, SMALLEST_SPAN, GateFunction
 from workbench.tensors.layout import CACHE_LINE
@@ -33,6 +35,7 @@ SHARED_MACS = 1 << 18  # with less work than this, waking another thread does no
 # Ctrl-C is heard only between tasks, so a long sequence is cut into several steps. This much takes some milliseconds.
 TASK_MACS = 1 << 28
 TURN_MACS = 1 << 12  # what the gates of one sequence cost in one turn at the least, as so many multiplications
+LONGEST_INTEGER_SUM = 2**31 // 255**2  # products; more could overflow
 
 _LEVELS = {"none": 0, "symmetric": 254, "asymmetric": 255}
 _IDENTITY = GateFunction("Affine", 1, 0)
@@ -214,30 +217,40 @@ class _Direction:
         """Multiply the slot `source` by some `filters` of [directions, filters, length], and finish with `cell`."""
         layer = self.layer
         length = weights.sizes[2]
-        product = GemmConv(length, (layer.task_rows, 1, len(filters)), POINTWISE, None)
+        steps = self._weight_steps(weights)
+        reads = REAL if steps is None else Encoding(simd.INT16)
+        product = GemmConv(length, (layer.task_rows, 1, len(filters)), POINTWISE, None, reads=reads)
         fits_cache = product.weight_bytes <= L2_BYTES // 2
         rows = np.arange(layer.task_rows) * layer.row_bytes
-        microkernel = gemm(*product.tile, simd.FLOAT32)(
+        microkernel = gemm(*product.tile, reads.kind)(
             sources=rows,
             targets=rows,
             runs=[0],
             run_count=1,
-            run_length=length,
-            pace=0 if fits_cache else prefetch_pace(product.tile, layer.task_rows, length * FLOAT),
+            run_length=product.length,
+            pace=0 if fits_cache else prefetch_pace(product.tile, layer.task_rows, product.length * FLOAT),
         )
         return Phase(
             source=source,
             length=length,
             microkernel=microkernel,
-            panels=self._panels(product, weights, slice(filters.start, filters.stop)),
+            panels=self._panels(product, weights, steps, slice(filters.start, filters.stop)),
             panel_count=ceil_div(len(filters), product.channel_tile),
             panel_filters=product.channel_tile,
-            panel_bytes=(1 + length) * product.channel_tile * FLOAT,
+            panel_bytes=(1 + product.length) * product.channel_tile * FLOAT,
             filters=len(filters),
+            weight_steps=None if steps is None else self._extra("weight_steps", filters.start),
             cell=cell,
         )
 
-    def _panels(self, product: GemmConv, weights: Value, filters: slice) -> View | None:
+    def _weight_steps(self, weights: Value) -> Constant | None:
+        """If the product by these weights can be one of integers, what each filter's integers count."""
+        steps = self.layer.extras.get("weight_steps")
+        if steps is None or weights is not self.weights or weights.constant is None or self.layer.op.rounding == "none":
+            return None
+        return steps.constant if weights.sizes[2] <= LONGEST_INTEGER_SUM else None
+
+    def _panels(self, product: GemmConv, weights: Value, steps: Constant | None, filters: slice) -> View | None:
         builder = self.layer.builder
         constant = weights.constant
         way = self.way
@@ -247,9 +260,12 @@ class _Direction:
 
         def load() -> tuple[Array, Array]:
             matrix = constant.array()[way, filters]
+            if steps is not None:
+                unit = steps.array()[way, filters, None]
+                matrix = np.rint(matrix / np.where(unit, unit, 1))
             return matrix[..., None, None], np.zeros(len(matrix), FLOAT32)
 
-        key = ("recurrent", constant.key, way, filters.start, filters.stop)
+        key = ("recurrent", constant.key, steps and steps.key, way, filters.start, filters.stop)
         return packed_weights(replace(product, weights=Weights(key, load)), builder.memory)
 
     def _own(self, view: View) -> View:

@@ -7,9 +7,16 @@ from typing import Any
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes, is_list
-from workbench.formats.decompositions.recurrent import SWAP_FIRST_AXES, joined_biases, recurrent_layer, rounded_to_bytes
+from workbench.formats.decompositions.recurrent import (
+    SWAP_FIRST_AXES,
+    biased,
+    input_shares,
+    joined_biases,
+    rounded_input_shares,
+    through_time,
+)
 from workbench.formats.onnx.dialect import lowers
-from workbench.formats.onnx.lowerings.operands import cast
+from workbench.formats.onnx.lowerings.operands import cast, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.recurrent import GateFunction
@@ -90,20 +97,24 @@ def dynamic_quantize_lstm(
 
     ONNX Runtime gives one range to the states of all the sequences that a thread has. Here each has its own.
     """
-    weights = _real_weights(b, weights, weight_scale, weight_zero)
-    recurrence = _real_weights(b, recurrence, recurrence_scale, recurrence_zero)
+    weights, input_steps = _centred(b, weights, weight_scale, weight_zero)
+    recurrence, steps = _centred(b, recurrence, recurrence_scale, recurrence_zero)
+    recurrence = b.add(ops.Mul(), recurrence, b.add(ops.Unsqueeze(), steps, [2]))
     op = ops.LSTM(**_settings(attrs, recurrence), coupled=bool(attrs.integer("input_forget", 0)), rounding="asymmetric")
-    x = rounded_to_bytes(b, x, op.rounding, (0, 1, 2))
-    extras = {"lengths": lengths, "hidden": hidden, "cell": cell, "peepholes": peepholes}
-    return _layer(b, attrs, op, x, weights, recurrence, biases, **extras)
+    extras = {"lengths": lengths, "hidden": hidden, "cell": cell, "peepholes": peepholes, "weight_steps": steps}
+    return _layer(b, attrs, op, x, weights, recurrence, biases, input_steps, **extras)
 
 
-def _real_weights(b: GraphBuilder, integers: Value, scale: Value, zero: Value) -> Value:
-    """From [D, inputs, G * H]. There is a scale and a zero point for each direction, or for each of its filters."""
-    require(integers.rank == 3, f"its weights must have three axes, not be {integers.type}")
-    scale, zero = (b.add(ops.Reshape(), cast(b, x, FLOAT32), [0, -1, 1]) for x in (scale, zero))
-    filters = cast(b, b.add(ops.Transpose((0, 2, 1)), integers), FLOAT32)
-    return b.add(ops.Mul(), b.add(ops.Sub(), filters, zero), scale)
+def _centred(b: GraphBuilder, stored: Value, scale: Value, zero: Value) -> tuple[Value, Value]:
+    """From [D, inputs, G * H], the filters less their zero point, and the scale of each filter.
+
+    The file has a scale and a zero point for each direction, or for each of its filters.
+    """
+    require(stored.rank == 3 and stored.dtype.itemsize == 1, f"its weights must be 8-bit matrices, not {stored.type}")
+    filters = cast(b, b.add(ops.Transpose((0, 2, 1)), stored), FLOAT32)
+    zero = b.add(ops.Reshape(), cast(b, zero, FLOAT32), [0, -1, 1])
+    steps = b.add(ops.Expand(), b.add(ops.Reshape(), scale, [0, -1]), sizes(b, filters, 0, 2))
+    return b.add(ops.Sub(), filters, zero), steps
 
 
 def _settings(attrs: Attributes, recurrence: Value) -> dict[str, Any]:
@@ -143,8 +154,10 @@ def _layer(
     weights: Value,
     recurrence: Value,
     biases: Value | None,
+    input_steps: Value | None = None,
     **extras: Value | None,
 ) -> list[Value]:
+    """With `input_steps`, the `weights` are whole numbers of those."""
     batch_first = attrs.choose("layout", {0: False, 1: True}, 0)
     if batch_first:
         x = b.add(SWAP_FIRST_AXES, x)
@@ -157,7 +170,11 @@ def _layer(
         rows = op.gates * op.size
         bias, extras["reset_bias"] = joined_biases(b, op, *b.add_many(ops.Split(1, 2), biases, [rows, rows]))
 
-    y, *states = recurrent_layer(b, op, x, weights, recurrence, bias, **extras)
+    if input_steps is None:
+        shares = input_shares(b, op, x, weights)
+    else:
+        shares = rounded_input_shares(b, op, x, weights, input_steps, (0, 1, 2))
+    y, *states = through_time(b, op, biased(b, shares, bias), recurrence, **extras)
     if batch_first:
         return [b.add(ops.Transpose((2, 0, 1, 3)), y), *(b.add(SWAP_FIRST_AXES, state) for state in states)]
     return [y, *states]
