@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from workbench.vision.labels import read_labels as read_labels
     from workbench.vision.pipeline import Pipeline as Pipeline
     from workbench.widgets.explore import explore as explore
+    from workbench.widgets.report import report as report
     from workbench.widgets.show import show as show
 
 _HOMES = {
@@ -67,6 +68,7 @@ _HOMES = {
     "read_image": "vision.images",
     "read_labels": "vision.labels",
     "read_tensor": "tensors.files",
+    "report": "widgets.report",
     "show": "widgets.show",
     "write_tensor": "tensors.files",
 }

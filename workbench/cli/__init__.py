@@ -17,6 +17,7 @@ from workbench.cli.evaluate import evaluate
 from workbench.cli.info import info
 from workbench.cli.lab import lab
 from workbench.cli.quantize import quantize
+from workbench.cli.report import report
 from workbench.cli.run import run
 from workbench.cli.terminal import complain, say
 from workbench.cli.warm import warm
@@ -33,6 +34,7 @@ app.command()(warm)
 app.command()(info)
 app.command()(run)
 app.command()(bench)
+app.command()(report)
 app.command()(convert)
 app.command()(quantize)
 app.command()(evaluate)

@@ -19,4 +19,4 @@ def save(scene: Scene, path: str | PathLike[str], theme: str = "light") -> None:
 
         write_file(path, to_png(scene, theme))
     else:
-        raise InputError(f"cannot save a picture as {path.name!r}; end the name with .svg or .png")
+        raise InputError(f"cannot save a picture as {path.name!r}; end the name with .svg or .png, or .html for a page")

@@ -17,6 +17,7 @@ from workbench.views.tensor.planes import plain_axes
 from workbench.vision.results import Prediction
 from workbench.vision.tokens import Grid
 from workbench.vision.tokens.weights import AttentionRun, Gaze
+from workbench.widgets.pages.saved import Answers, Saved
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
@@ -111,6 +112,17 @@ class AttentionWidget(RedrawnWidget):
             return matrix.scene()
         picture = self._picture(gaze)
         return picture.scene(self._head(gaze), *self._query(gaze, list(token_names(gaze, picture.boxes))))
+
+    def for_page(self) -> Saved:
+        """The layer on show, with all its heads and queries."""
+        gaze = self._load()
+        if gaze is None or gaze.weights.size > MOST_SENT:
+            return super().for_page()
+        self.redraw()
+        picture = self._picture(gaze)
+        heads = [None, *range(len(gaze.weights))]
+        overlays = {(head,): {"_overlay": to_svg(picture.overlay(head), None)} for head in heads}
+        return Saved.of(self, Answers(("head",), overlays), title="Attention")
 
     @traitlets.validate("layer")
     def _check_layer(self, proposal: Any) -> Any:

@@ -5,23 +5,29 @@ Its script is an ES module (see `sources.py`) that ends with `export default wid
 see `static/base.js`. When the script calls `view.send("pick", {row: 3})`, the method `on_pick(row=3)` runs.
 
 One widget holds another in an `anywidget.WidgetTrait().tag(sync=True)`, which its script draws with `view.embed`.
+A widget that can do something without Python also defines `for_page`; see `pages/`.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 from traceback import format_exception
 from typing import TYPE_CHECKING, Any
 
 import traitlets
 
 from workbench.errors import WorkbenchError
+from workbench.graph.collector import collector_paused
 from workbench.views.files import save
 from workbench.views.scene import Scene
 from workbench.views.svg import to_svg
 from workbench.widgets.connection import Connected
 from workbench.widgets.notebook import notebook, picture_bundle
+from workbench.widgets.pages.html import ENDINGS, to_html
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.sources import script, style
+from workbench.writing import write_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,8 +56,21 @@ class Widget(Connected):
         return self.scene()
 
     def save(self, path: str | PathLike[str], *, theme: str = "light") -> None:
-        """Write the picture as `.svg` or `.png`, in the `"light"` or `"dark"` theme. This needs no browser."""
-        save(self.scene(), path, theme)
+        """Write the picture as `.svg` or `.png`, in the `"light"` or `"dark"` theme. This needs no browser.
+
+        Or write the widget as `.html`: one page that works with no Python and no network. It also turns dark with the
+        reader's system.
+        """
+        if Path(path).suffix.lower() in ENDINGS:
+            with collector_paused():
+                write_file(path, to_html(self.for_page(), theme))
+        else:
+            save(self.scene(), path, theme)
+
+    def for_page(self) -> Saved:
+        """What a saved page holds of the widget, which does not change. By default, its picture."""
+        scene = self.scene()
+        return Saved.of(SceneWidget(scene), _width=round(scene.width))
 
     def draw(self, ax: "Axes", *, theme: str = "light") -> "Axes":
         """Draw the picture on matplotlib axes."""

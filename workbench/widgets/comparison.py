@@ -19,6 +19,8 @@ from workbench.views.scene import Rect, Scene, Text, column, row
 from workbench.views.svg import to_svg
 from workbench.views.text import shorten
 from workbench.widgets.graph import GraphWidget
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import Answers, Saved
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.saving import free_file_name, new_file
 from workbench.widgets.sources import script, style
@@ -43,6 +45,7 @@ class ComparisonWidget(RedrawnWidget):
     advice = traitlets.Instance(Advice, allow_none=True)
 
     _state = traitlets.Dict().tag(sync=True)
+    _named = traitlets.Dict().tag(sync=True)  # the layer in focus; empty if there is none
     _curve = traitlets.Unicode().tag(sync=True)
     _layer = traitlets.Unicode().tag(sync=True)
     _ranking = traitlets.Unicode().tag(sync=True)
@@ -106,39 +109,62 @@ class ComparisonWidget(RedrawnWidget):
 
     def redraw(self) -> None:
         comparison = self.comparison
-        layer = self._focus
         advice = self.advice
         self._state = {
             "heading": self._heading(),
             "side": self._side_width,
             "verdict": comparison.verdict(),
             "budget": float(f"{min(comparison.error, 1) * 50:.1g}") if comparison.can_advise else None,
-            "layer": layer and self._layer_state(layer),
             "advice": advice.lines() if advice else [],
             "option": f"keep_float={list(self._kept)!r}" if self._kept else None,
         }
-        self._curve = to_svg(self._depth_scene(), None)
-        self._layer = to_svg(self._layer_scene(), None)
-        self._ranking = to_svg(ranking_scene(comparison, self._side_width, layer, RANKED), None)
+        self._curve = to_svg(self._depth_scene(None), None)  # the script marks the layer in focus
+        for name, value in self._traits_at(self.selected).items():
+            setattr(self, name, value)
+
+    def for_page(self) -> Saved:
+        written = self.graph.subject.written
+        layers = (layer.name for layer in self.comparison.layers)
+        names = dict.fromkeys([None, *written.nodes, *written.modules.types, *layers])
+        state = self._state | {"heading": list(map(public_text, self._state["heading"])), "budget": None}
+        return Saved.of(
+            self,
+            Answers(("selected",), {(name,): self._traits_at(name) for name in names}),
+            title=self.comparison.title,
+            graph=self.graph.for_page(),
+            _state=state,
+            _saving={},
+        )
+
+    def _traits_at(self, name: str | None) -> dict[str, Any]:
+        """Those that depend on what is selected."""
+        layer = self._layer_of(name)
+        return {
+            "_named": self._layer_state(layer) if layer else {},
+            "_layer": to_svg(self._layer_scene(name), None),
+            "_ranking": to_svg(ranking_scene(self.comparison, self._side_width, layer, RANKED), None),
+        }
 
     def scene(self) -> Scene:
         comparison = self.comparison
         width = self._width
         side_width = self._side_width
+        focus = self._layer_of(self.selected)
         title, subtitle = self._heading()
         heading = [
             Text(MARGIN, 18, title, size=14, bold=True),
             Text(width - MARGIN, 18, shorten(subtitle, width - 260), fill="muted", anchor="end"),
         ]
         notes = note_scene([comparison.verdict(), *(self.advice.lines() if self.advice else ())], width)
-        above = row([self._depth_scene(), ranking_scene(comparison, side_width, self._focus, RANKED)])
-        titles = [layer_title(self._focus, side_width)] if self._focus else []
-        below = row([self.graph.window(width - side_width, GRAPH_HEIGHT), column([*titles, self._layer_scene()])])
+        above = row([self._depth_scene(focus), ranking_scene(comparison, side_width, focus, RANKED)])
+        titles = [layer_title(focus, side_width)] if focus else []
+        beside = column([*titles, self._layer_scene(self.selected)])
+        below = row([self.graph.window(width - side_width, GRAPH_HEIGHT), beside])
         rule = Scene(width, 1, [Rect(0, 0, width, 1, fill="border")])
         return column([Scene(width, 30, heading), notes, above, rule, below])
 
-    def _depth_scene(self) -> Scene:
-        return depth_scene(self.comparison, self._width - self._side_width, self._focus, self._kept)
+    def _depth_scene(self, focus: LayerError | None) -> Scene:
+        return depth_scene(self.comparison, self._width - self._side_width, focus, self._kept)
 
     def close(self) -> None:
         if self.graph is not None:
@@ -166,9 +192,8 @@ class ComparisonWidget(RedrawnWidget):
     def _side_width(self) -> int:
         return min(WIDEST_SIDE, round(0.46 * self._width))
 
-    @property
-    def _focus(self) -> LayerError | None:
-        return self.comparison[self.selected] if self.selected and self.selected in self.comparison else None
+    def _layer_of(self, name: str | None) -> LayerError | None:
+        return self.comparison[name] if name and name in self.comparison else None
 
     @property
     def _kept(self) -> tuple[str, ...]:
@@ -193,8 +218,8 @@ class ComparisonWidget(RedrawnWidget):
         readers = len(layer.cure) - 1
         return "Keep in float" + (f", with its {readers} readers" if readers > 1 else ", with its reader" * readers)
 
-    def _layer_scene(self) -> Scene:
-        if self._focus is not None:
-            return layer_scene(self._focus, self._side_width)
-        words = "This node's result is not compared." if self.selected else "Select a layer to see its values."
+    def _layer_scene(self, name: str | None) -> Scene:
+        if layer := self._layer_of(name):
+            return layer_scene(layer, self._side_width)
+        words = "This node's result is not compared." if name else "Select a layer to see its values."
         return note_scene(["", words], self._side_width, lines=3)

@@ -1,6 +1,10 @@
 """An evaluation's report. A click on a mistake opens it in `wb.explore`, in the report's place."""
 
+import copy
 import sys
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,12 +22,18 @@ from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import WIDTH, Saved, recorded
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.sources import script, style
 from workbench.widgets.table import table_state
 from workbench.wording import printable
 
 HELD_THUMBNAILS = 200
+# A saved page has as many pages of the gallery as fit in this many bytes, and the classes' own if they are few.
+SAVED_GALLERY_BYTES = 4_000_000
+MOST_SAVED_PAGES = 5
+MOST_SAVED_CLASSES = 20
 
 
 class EvaluationWidget(RedrawnWidget):
@@ -64,7 +74,7 @@ class EvaluationWidget(RedrawnWidget):
         ]
         self._mistakes: list[Mistake] = []
         self._listed_for: tuple[int, int | None] | None = None
-        self._thumbnails: dict[str, Array | None] = {}
+        self._thumbnails: dict[Path, Array | None] = {}
         self._last_opened: str | None = None
         self._explored: Pipeline | None = None
         self._image: Array | None = None  # the opened one, if the explorer was given it
@@ -107,6 +117,25 @@ class EvaluationWidget(RedrawnWidget):
             scene: Scene = self.explorer.preview()
             return scene
         return self._scene_of([self._findings])
+
+    def for_page(self) -> Saved:
+        """The report, whose pictures cannot be opened there."""
+        twin = _PublicEvaluation(self.evaluation, part=self.part, focus=self.focus)
+        parts = [at for at, _ in twin._parts]
+        firsts = recorded(twin, ["part"], product(parts), ["_gallery", "_classes"]).cases.values()
+        room = SAVED_GALLERY_BYTES // max(sum(len(each["_gallery"]) for each in firsts), 1)
+        classes = {self.focus, None, *(index for each in firsts for index, _ in each["_classes"])}
+        choices: dict[str, Any] = {"part": parts}
+        if len(classes) <= min(room, MOST_SAVED_CLASSES + 1):
+            choices["focus"] = classes
+            room //= len(classes)
+        twin.most_pages = min(max(room, 1), MOST_SAVED_PAGES)
+        listed = ["_figures", "_confusion", "_classes", "_table", "page"]
+        lists = recorded(twin, [*choices], product(*choices.values()), listed)
+        pages = product(*choices.values(), range(twin.most_pages))
+        galleries = recorded(twin, [*choices, "page"], pages, ["_gallery", "_paging"])
+        twin.redraw()
+        return Saved.of(twin, lists, galleries, title="Evaluation", order=self.order)
 
     @traitlets.validate("part")
     def _check_part(self, proposal: Any) -> Any:
@@ -153,9 +182,9 @@ class EvaluationWidget(RedrawnWidget):
             self._thumbnails = {}
         cards = []
         for mistake in mistakes[shown.start : shown.stop]:
-            if mistake.image not in self._thumbnails:
-                self._thumbnails[mistake.image] = report.thumbnail_of(mistake.path)
-            cards.append((mistake, self._thumbnails[mistake.image]))
+            if mistake.path not in self._thumbnails:
+                self._thumbnails[mistake.path] = report.thumbnail_of(mistake.path)
+            cards.append((mistake, self._thumbnails[mistake.path]))
         return report.gallery_scene(cards, self._room, shown.start, self._last_opened)
 
     def _scene_of(self, wanted: list[Findings]) -> Scene:
@@ -227,6 +256,27 @@ class EvaluationWidget(RedrawnWidget):
         """The user may choose another picture in the explorer, which must not go under the mistake's name."""
         if self._image is not None and not np.array_equal(change.new.image, self._image):
             self._opening = self._opening | {"name": "Another picture", "words": ""}
+
+
+class _PublicEvaluation(EvaluationWidget):
+    """As a saved page shows it: with no folders of this machine, and only the first pages of the gallery."""
+
+    most_pages = MOST_SAVED_PAGES
+
+    def __init__(self, evaluation: Evaluation, *, part: int, focus: int | None) -> None:
+        public = copy.copy(evaluation)
+        public.findings = tuple(replace(each, title=public_text(each.title)) for each in evaluation.findings)
+        super().__init__(public, part=part, focus=focus)
+        self._width = WIDTH
+
+    def redraw(self) -> None:
+        super().redraw()
+        self._remarks = self._svg_of(report.remark_parts(self.evaluation, self._room, public_text))
+        self._paging = self._paging | {"pages": min(self._paging["pages"], self.most_pages)}
+
+    def _gallery_scene(self, mistakes: list[Mistake], shown: range) -> Scene:
+        public = [each._replace(image=public_text(each.image)) for each in mistakes[: shown.stop]]
+        return super()._gallery_scene(public, shown)
 
 
 def _extent(shown: range, count: int) -> str:

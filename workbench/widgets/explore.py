@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -32,6 +33,8 @@ from workbench.widgets.base import Widget
 from workbench.widgets.chooser import thumbnail
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.loader import ModelLoader, without_code
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.panels import PANELS, Focus
 from workbench.widgets.pipeline import PipelineWidget
 from workbench.widgets.profile import ProfileStrip
@@ -40,6 +43,9 @@ from workbench.widgets.sources import script, style
 from workbench.wording import plural
 
 MOST_OPERANDS = 40
+# In a saved page, the room for the timeline and for the prediction in a laptop's window, in pixels.
+SAVED_WIDTH = 1340
+SAVED_PANE = 770, 330
 
 
 def explore(model: Any = None, image: Any = None) -> "Explorer":
@@ -162,6 +168,36 @@ class Explorer(Widget):
         heading = [*self._heading, *filter(None, [self._verdict.get("words")])]
         graph = self.graph.window(GRAPH_WIDTH, HEIGHT)
         return explorer_scene(heading, graph, pane, self.timeline and self.timeline.scene())
+
+    def for_page(self) -> Saved:
+        """Of the tabs that show a tensor or attention, it has only the one on show, and never a weight."""
+        if self.graph is None:
+            return super().for_page()
+        graph = self.graph.for_page(with_panels=True)
+        details = self._panes["details"].for_page()
+        panes = {"details": replace(details, traits={**details.traits, "panel": graph.traits["panel"]})}
+        if self.inference:
+            panes["prediction"] = self.inference.for_page(*SAVED_PANE)
+        shows_tensor = any(panel.shows_tensor for panel in PANELS if panel.name == self.tab)
+        is_withheld = shows_tensor and (self._absent or self.tensor in self.graph.subject.written.constants)
+        if self.tab in self._panes.keys() - panes.keys() and not is_withheld:
+            panes[self.tab] = self._panes[self.tab].for_page()
+        return Saved.of(
+            self,
+            title=self.model.name,
+            fills_window=True,
+            graph=graph,
+            timeline=self.timeline and self.timeline.for_page(SAVED_WIDTH),
+            tab=self.tab if self.tab in panes else "details",
+            problem=public_text(self.problem, self.graph.subject.written.nodes),
+            height=None,
+            _choosing=False,
+            _heading=list(map(public_text, self._heading)),
+            _operands=[],
+            _absent="",
+            _panels=[each for each in self._panels if each["name"] in panes],
+            _panes=panes,
+        )
 
     def parts(self) -> list[Widget]:
         return [*super().parts(), *self._panes.values()]

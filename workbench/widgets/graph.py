@@ -18,6 +18,8 @@ from workbench.views.graph.subjects import DiffSubject, ModelSubject, Subject
 from workbench.views.graph.view import GraphView, Picture
 from workbench.views.scene import Scene
 from workbench.widgets.base import Widget
+from workbench.widgets.pages.graphs import SavedGraph
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.sources import script, style
 
 HEIGHT = 560
@@ -115,6 +117,26 @@ class GraphWidget(Widget):
 
     def preview(self) -> Scene:
         return self.window(PREVIEW_WIDTH, min(self.height, self._picture().arrangement.height + 30))
+
+    def for_page(self, *, with_panels: bool = False) -> Saved:
+        """`with_panels`, it has the side panels even if it does not show them itself."""
+        if not isinstance(self.subject, ModelSubject | DiffSubject):
+            return super().for_page()
+        graph = SavedGraph(self.subject, self.form, self.blocks, self.colour)
+        graph.unfold(self._unfolded)
+        documents = graph.documents()
+        panels = graph.panels() if with_panels or self.has_panel else []
+        return Saved.of(
+            self,
+            documents,
+            graph.foldings(),
+            *panels,
+            title=graph.title,
+            fills_window=True,
+            _choices=graph.choices,
+            **documents.cases[self.form, self.blocks, self.colour],
+            **graph.panel_at(self._box, self.selected),
+        )
 
     def window(self, width: float, height: float) -> Scene:
         """The part around the selection, or else the top."""

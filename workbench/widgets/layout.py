@@ -18,6 +18,7 @@ from workbench.views.layout.storage import Stored
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.views.tensor.planes import axes_for, plain_axes
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.sources import script, style
 
@@ -129,6 +130,9 @@ class LayoutWidget(RedrawnWidget):
 
     def scene(self) -> Scene:
         return column([note_scene([self._address, self._note], self._width), self._picture()])
+
+    def for_page(self) -> Saved:
+        return Saved.of(self, title=self.name)
 
     def _picture(self) -> Scene:
         return layout_scene(self.placement, tuple(self.index), self._width, self._height, self.name, self._array)

@@ -15,6 +15,7 @@ from workbench.widgets.attention import AttentionWidget
 from workbench.widgets.base import Widget
 from workbench.widgets.graph import GraphWidget
 from workbench.widgets.layout import LayoutWidget
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.pipeline import PipelineWidget
 from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
@@ -143,3 +144,7 @@ class DetailsWidget(Widget):
 
     def scene(self) -> Scene:
         return details_scene(self.panel)
+
+    def for_page(self) -> Saved:
+        """It is blank until the page's graph fills it."""
+        return Saved.of(self, panel={})

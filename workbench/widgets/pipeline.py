@@ -24,6 +24,8 @@ from workbench.vision.preprocessing import dequantized
 from workbench.vision.results import Detections, Prediction
 from workbench.widgets.chooser import ImageChooser, first_image
 from workbench.widgets.heat_maps import HeatMaps, Relevance
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import WIDTH, Saved
 from workbench.widgets.prediction import PredictionWidget
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.remedies import for_panel
@@ -126,6 +128,18 @@ class PipelineWidget(Receiver, RedrawnWidget):
     def scene(self) -> Scene:
         result = self.result.scene()
         return column([result, draw_preprocessing(self.prediction, result.width)])
+
+    def for_page(self, width: int = WIDTH, height: int = 0) -> Saved:
+        """The settings are a picture there, and no form."""
+        return Saved.of(
+            self,
+            title=self.pipeline.model.name,
+            result=self.result.for_page(width, height),
+            _width=width,
+            _received=to_svg(draw_preprocessing(self.prediction, width), None),
+            _form={"doubt": public_text(self._form["doubt"]), "heads": []},
+            _saving={},
+        )
 
     def close(self) -> None:
         for part in filter(None, (self.chooser, self.result)):

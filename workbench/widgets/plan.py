@@ -1,5 +1,6 @@
 """A plan: the map of its arena over the table of its steps."""
 
+from dataclasses import replace
 from typing import Any
 
 import traitlets
@@ -11,6 +12,8 @@ from workbench.views.plan import arena_scene, buffers_used, steps_table
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.views.table import table_scene
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import WIDTH, Saved
 from workbench.widgets.redrawn import RedrawnWidget
 from workbench.widgets.sources import script, style
 from workbench.widgets.table import table_state
@@ -45,6 +48,11 @@ class PlanWidget(RedrawnWidget):
 
     def redraw(self) -> None:
         self._arena = to_svg(arena_scene(self.plan, self._width), None)  # the script marks the selection
+
+    def for_page(self) -> Saved:
+        source = replace(self.plan.source, name=public_text(self.plan.source.name))
+        arena = to_svg(arena_scene(replace(self.plan, source=source), WIDTH), None)
+        return Saved.of(self, title=source.name, _width=WIDTH, _arena=arena)
 
     def scene(self) -> Scene:
         arena = arena_scene(self.plan, self._width, self.selected)

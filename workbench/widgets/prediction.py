@@ -1,6 +1,7 @@
 """One prediction, with the controls that its kind has."""
 
 from dataclasses import replace
+from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,10 +17,15 @@ from workbench.views.svg import to_svg
 from workbench.views.tensor.planes import plane_axes
 from workbench.vision.explain.targets import can_explain
 from workbench.vision.results import Classification, Depth, Detections, Embedding, Prediction, Segmentation
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import WIDTH, Saved, recorded
 from workbench.widgets.redrawn import Choice, RedrawnWidget
 from workbench.widgets.remedies import for_panel
 from workbench.widgets.sources import script, style
 from workbench.widgets.tensor import TensorWidget
+
+TOPS = (3, 5, 10, 20)  # the counts of classes to choose from
+SAVED_SCORES = [twentieths / 20 for twentieths in range(1, 21)]  # the stops of a saved page's slider
 
 
 class Fraction(traitlets.Float[float, float]):
@@ -120,6 +126,7 @@ class PredictionWidget(RedrawnWidget):
             "tensors": ["Input", *(f"Output {name}" for name in prediction.outputs)],
             "boxes": isinstance(prediction, Detections),
             "classes": len(prediction.labels) if classified else 0,
+            "tops": TOPS,
             "heat": explains,
             "overlay": prediction.heat is not None or _has_overlay(prediction),
         }
@@ -135,6 +142,29 @@ class PredictionWidget(RedrawnWidget):
 
     def scene(self) -> Scene:
         return self._scene if self.tensor is None else self.values.scene()
+
+    def for_page(self, width: int = WIDTH, height: int = 0) -> Saved:
+        """Overlays are too large to save for each position of a slider."""
+        if self.tensor is not None:
+            values: TensorWidget = self.values
+            return values.for_page()
+        notes = tuple(map(public_text, self.prediction.notes))
+        prediction = replace(self.prediction, notes=notes, evidence=public_text(self.prediction.evidence))
+        twin = PredictionWidget()
+        with twin.changing():
+            twin._width = width
+            twin._height = height
+            twin.top = self.top
+            twin.opacity = self.opacity
+            twin.focus = self.focus
+            twin.set_prediction(prediction)
+        drawn = ["_photo", "_svg"]
+        answers = []
+        if twin._offers["classes"]:
+            answers.append(recorded(twin, ["top"], product({*TOPS, self.top}), drawn))
+        elif twin._offers["boxes"] and not twin._offers["overlay"]:
+            answers.append(recorded(twin, ["min_score"], product(SAVED_SCORES), drawn))
+        return Saved.of(twin, *answers, title="Prediction", _offers=twin._offers | {"tensors": []})
 
     def close(self) -> None:
         if self.values is not None:

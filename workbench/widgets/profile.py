@@ -1,5 +1,6 @@
 """A profile, or two side by side: the timeline of a run, with the explanation, the tables and the roofline."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,14 @@ from workbench.views.profile.roofline import roofline_scene
 from workbench.views.scene import Scene, column
 from workbench.views.svg import to_svg
 from workbench.views.table import table_scene
+from workbench.widgets.pages.privacy import public_profile
+from workbench.widgets.pages.saved import WIDTH, Saved, recorded
 from workbench.widgets.redrawn import Choice, RedrawnWidget
 from workbench.widgets.sources import script, style
 from workbench.widgets.table import table_state
+
+TABS = ("summary", "nodes", "types", "modules", "roofline", None)
+MOST_SAVED_STEPS = 3000  # in all runs together. Of a longer profile, a page has only the run on show.
 
 
 class ProfileWidget(RedrawnWidget):
@@ -41,7 +47,7 @@ class ProfileWidget(RedrawnWidget):
     run = traitlets.Int(None, allow_none=True).tag(sync=True)
     window = traitlets.Any(None).tag(sync=True)
     colour = Choice(list(COLOUR_BY), "kernel").tag(sync=True)
-    tab = Choice(["summary", "nodes", "types", "modules", "roofline", None], "summary", allow_none=True).tag(sync=True)
+    tab = Choice(list(TABS), "summary", allow_none=True).tag(sync=True)
     timeline = traitlets.Bool(True).tag(sync=True)
     order = traitlets.Unicode().tag(sync=True)
     _lanes = traitlets.Dict().tag(sync=True)
@@ -133,6 +139,26 @@ class ProfileWidget(RedrawnWidget):
         lanes = lanes_scene(self._timeline, self._width, self.window, self.selected)
         above = [self._overview_scene(), lanes, legend(self._timeline.legend, self._width)]
         return column([*above * self.timeline, self._tab_scene()])
+
+    def for_page(self, width: int = WIDTH) -> Saved:
+        first, *others = map(public_profile, self.profiles)
+        twin = ProfileStrip(first) if self._is_strip else ProfileWidget(first, against=next(iter(others), None))
+        with twin.changing():
+            twin._width = width
+            for name in (*self.controls, "window", "timeline"):
+                setattr(twin, name, getattr(self, name))
+        count = max(len(profile.runs) for profile in self.profiles)
+        steps = sum(len(profile.steps) for profile in self.profiles)
+        drawn = ["_lanes", "_overview"]
+        twin.tab = None
+        if self._is_strip or count * steps > MOST_SAVED_STEPS:
+            lanes = recorded(twin, ["colour"], product(COLOUR_BY), drawn)
+        else:
+            lanes = recorded(twin, ["run", "colour"], product([None, *range(count)], COLOUR_BY), drawn)
+        tabs = recorded(twin, ["tab"], product(TABS), ["_table", "_summary", "_roofline", "order"])
+        rooflines = recorded(twin, ["tab", "colour"], product(["roofline"], COLOUR_BY), ["_roofline"])
+        twin.tab = self.tab
+        return Saved.of(twin, lanes, tabs, rooflines, title=first.name, selected=self.selected, order=self.order)
 
     def _overview_scene(self) -> Scene:
         pairs = zip(self.profiles, sides(self.profiles), strict=True)

@@ -29,7 +29,7 @@ WIDGETS = {
 
 
 def show(thing: object, *, ax: Any = None, **options: Any) -> Any:
-    """A widget that shows `thing`, with `selected` and `save("x.svg" or "x.png")`, which needs no browser.
+    """A widget that shows `thing`, with `selected` and `save`, which writes .svg, .png or a working .html page.
 
         wb.show(model, colour="time")           the graph; also form=, blocks=, shapes=, profile=
         wb.show(array, channel=3, image=photo)  values; with layout=True or layout="NHWC", the bytes in memory

@@ -16,6 +16,7 @@ from workbench.views.theme import theme_css
 
 IMPORT = re.compile(r'^import (\{[\w\s,]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 EXPORT = re.compile(r"^export (?=(?:async function|function|class|const) (\w+))", re.MULTILINE)
+DEFAULT = re.compile("^export default ", re.MULTILINE)
 
 
 def script(name: str) -> str:
@@ -32,6 +33,11 @@ def script(name: str) -> str:
 
     own = IMPORT.sub(link, _read(name))
     return "\n".join([*scopes.values(), own])
+
+
+def as_expression(module: str) -> str:
+    """What `script` gave, as an expression for its default export, so that several can share one script."""
+    return f"(() => {{\n{DEFAULT.sub('return ', module)}}})()"
 
 
 def style(*names: str) -> str:

@@ -11,7 +11,11 @@ from workbench.runtime.table import Column, Row, Table, selecting
 from workbench.views.scene import Scene
 from workbench.views.table import column_widths, sorted_rows, table_scene
 from workbench.widgets.base import Widget
+from workbench.widgets.pages.privacy import public_text
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.sources import script, style
+
+LEAST_SAVED_WIDTH = 700
 
 
 def table_state(table: Table) -> dict[str, Any]:
@@ -63,6 +67,18 @@ class TableWidget(Widget):
     def preview(self) -> Scene:
         return self._scene(16)
 
+    def for_page(self) -> Saved:
+        """A row that is about no node may be about a file."""
+        rows = [
+            [texts if nodes else list(map(public_text, texts)), values, nodes]
+            for texts, values, nodes in self._table["rows"]
+        ]
+        width = max(self._full_width, LEAST_SAVED_WIDTH)
+        return Saved.of(self, title=self.table.title, _table=self._table | {"rows": rows}, _width=width)
+
+    @property
+    def _full_width(self) -> int:
+        return math.ceil(sum(column["width"] for column in self._table["columns"])) + 12
+
     def _scene(self, rows: int) -> Scene:
-        width = sum(column["width"] for column in self._table["columns"]) + 12
-        return table_scene(self.table, width, self.order, self.selected, rows)
+        return table_scene(self.table, self._full_width, self.order, self.selected, rows)

@@ -18,6 +18,7 @@ from workbench.vision.images import read_image
 from workbench.vision.tokens import Grid
 from workbench.widgets.base import Widget
 from workbench.widgets.layout import LayoutWidget
+from workbench.widgets.pages.saved import Saved
 from workbench.widgets.redrawn import Choice, RedrawnWidget
 from workbench.widgets.sources import script, style
 
@@ -215,6 +216,10 @@ class TensorWidget(RedrawnWidget):
 
     def scene(self) -> Scene:
         return self._picture.scene
+
+    def for_page(self) -> Saved:
+        """Only the part on show, with the values that the pointer reads."""
+        return Saved.of(self, title=self.name)
 
 
 def _modes(planes: Planes) -> list[str]:

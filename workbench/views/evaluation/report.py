@@ -1,6 +1,6 @@
 """The parts of a report: the figures at the top, the confusions, the gallery, and what was not scored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from workbench.analysis.evaluation.report import Evaluation, Findings, Mistake
@@ -66,17 +66,17 @@ def confusion_parts(findings: Findings, focus: int | None, width: float) -> list
     return [row([matrix, pairs_scene(confusion, label, width - left - GAP, focus)], GAP)]
 
 
-def remark_parts(evaluation: Evaluation, width: float) -> list[Scene]:
-    """The first images that were not scored, and the notes."""
+def remark_parts(evaluation: Evaluation, width: float, worded: Callable[[str], str] = str) -> list[Scene]:
+    """The first images that were not scored, and the notes. Each sentence goes through `worded`."""
     parts = []
     if problems := evaluation.problems:
         more = f"and {len(problems) - MOST_PROBLEMS:,} more" if len(problems) > MOST_PROBLEMS else ""
-        lines = [f"{each['image']}: {each['problem']}" for each in problems.rows[:MOST_PROBLEMS]]
+        lines = [worded(f"{each['image']}: {each['problem']}") for each in problems.rows[:MOST_PROBLEMS]]
         parts.append(
             column([heading("Not scored", width, more), *(paragraph(line, width, "danger") for line in lines)])
         )
     if evaluation.notes:
-        parts.append(column([paragraph(f"Note: {note}", width) for note in evaluation.notes]))
+        parts.append(column([paragraph(f"Note: {worded(note)}", width) for note in evaluation.notes]))
     return parts
 
 

@@ -48,7 +48,8 @@ function paint(context, gaze, frames, looks, patch) {
 
 function controls(view, gaze) {
   const layers = view.get("_layers").map((name, at) => [at, `${at} · ${name}`]);
-  const layer = dropDown("Layer", view.get("layer"), layers, (to) => view.set("layer", to));
+  const showLayer = (to) => view.set("layer", to);
+  const layer = view.needsAnswer(dropDown("Layer", view.get("layer"), layers, showLayer));
   if (!gaze) return layer;
   const heads = [[null, "mean"], ...Array.from({ length: gaze.heads }, (_, head) => [head, head])];
   const { tokens } = view.get("_layout");

@@ -89,14 +89,15 @@ export class View {
     this.root.prepend(this.errorNotice());
     this.root.append(this.progressNotice());
     el.append(this.root);
-    this.isLive = true;
+    this.isSaved = Boolean(model.isSaved); // whether it is in a saved page, which never had Python behind it
+    this.isLive = !this.isSaved;
     this.isPart = el.classList.contains("wb-part");
-    onKernelEnd(model, signal, () => this.die());
+    if (this.isLive) onKernelEnd(model, signal, () => this.die());
     this.listen("change", () => this.root.dispatchEvent(new Event("wb-change", { bubbles: true })));
     if (!this.isPart) {
       keepKeys(this.root, signal);
       keepFocus(this.root, signal);
-      standInForPicture(this);
+      if (this.isLive) standInForPicture(this);
     }
     this.root.addEventListener("pointermove", (event) => {
       const text = event.buttons ? null : closest(event, "[data-tip]")?.dataset.tip;
@@ -112,7 +113,7 @@ export class View {
     this.watch("_progress", ({ label, fraction }) => {
       notice.hidden = !label;
       // No animated bar: it could compete for a core with the very run that is being timed.
-      fill(notice, `${label}…`, fraction != null && h("progress", { value: fraction }));
+      fill(notice, label && `${label}…`, fraction != null && h("progress", { value: fraction }));
       follow();
     });
     return notice;
@@ -142,6 +143,19 @@ export class View {
     this.root.classList.add("wb-dead");
     this.root.prepend(notice);
     keepInSight(notice, this.root, this.signal)();
+  }
+
+  /** Whether a change of this trait has its effect, where that takes Python or the answers that a saved page holds. */
+  answersTo(name) {
+    return !this.isSaved || this.model.answersTo(name);
+  }
+
+  /** Grey out the controls within `element`, unless a change of the trait `name`, if any, has its effect. */
+  needsAnswer(element, name = undefined) {
+    if (this.answersTo(name)) return element;
+    element.title = "This needs Python, so it is fixed in a saved page";
+    for (const control of all(element, "button, input, select")) control.toggleAttribute("disabled", true);
+    return element;
   }
 
   get(name) {

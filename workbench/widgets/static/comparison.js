@@ -1,4 +1,4 @@
-import { fill, h, onEnter, widget } from "./base.js";
+import { all, fill, h, onEnter, widget } from "./base.js";
 import { copyButton } from "./copy.js";
 import { picture, rebuild, reportWidth } from "./redrawn.js";
 import { savingForm } from "./saving.js";
@@ -27,12 +27,13 @@ function comparisonHeadline(view) {
 
 /** The selected layer's name, and the button that keeps it in float. */
 function layerHeading(view) {
-  return rebuild(view, h(".wb-layer"), "_state", ({ layer }) => {
-    if (!layer) return [];
+  return rebuild(view, h(".wb-layer"), "_named", (layer) => {
+    if (layer.name === undefined) return [];
     const { name, label, copied, type, kept, action } = layer;
     const onclick = (event) => ask(view, event, "keep", { name, in_float: !kept });
     const words = [h("b", {}, type), h("span.wb-muted", { title: copied }, h("bdi", {}, label))];
-    return [h(".wb-named", {}, words, copyButton(copied)), action && h("button.wb-keep", { onclick }, action)];
+    const keep = action && !view.isSaved && h("button.wb-keep", { onclick }, action);
+    return [h(".wb-named", {}, words, copyButton(copied)), keep];
   });
 }
 
@@ -40,7 +41,7 @@ function layerHeading(view) {
 function adviceBanner(view) {
   const [lines, option] = [h(".wb-lines"), h("span")];
   const ways = h(".wb-ways", {}, option, savingForm(view, "Save model", "As a new ONNX file in the notebook's folder"));
-  const reset = h("button", { onclick: () => view.send("reset") }, "Reset");
+  const reset = h("button", { hidden: view.isSaved, onclick: () => view.send("reset") }, "Reset");
   const banner = h(".wb-advice", { role: "status" }, h(".wb-spacer", {}, lines, ways), reset);
   const follow = keepInSight(banner, view.root, view.signal);
   view.onRepaint(view.body, follow);
@@ -61,7 +62,11 @@ export default widget((view) => {
   const select = (key) => view.set("selected", key);
   const verdict = h(".wb-verdict");
   view.watch("_state", (state) => fill(verdict, state.verdict));
-  const above = h(".wb-halves", {}, picture(view, "_curve", select), picture(view, "_ranking", select));
+  const curve = picture(view, "_curve", select);
+  view.watch("_curve _named", (_, { name }) => {
+    for (const mark of all(curve, ".wb-target")) mark.classList.toggle("wb-chosen", mark.dataset.key === name);
+  });
+  const above = h(".wb-halves", {}, curve, picture(view, "_ranking", select));
   const side = h(".wb-beside", {}, layerHeading(view), picture(view, "_layer"));
   const below = h(".wb-halves", {}, view.embed("graph"), side);
   fill(view.body, comparisonHeadline(view), verdict, above, below, adviceBanner(view)).classList.add("wb-comparison");

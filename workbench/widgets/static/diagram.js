@@ -31,8 +31,10 @@ class Item {
 
 /** The boxes and blocks of a document from views/graph/document.py, linked to each other. A key is an item's index. */
 export class Diagram {
-  constructor(bytes) {
-    const { tree, items, faces, frame, legend, scale } = JSON.parse(new TextDecoder().decode(bytes));
+  /** The document comes from Python as bytes, and from a saved page parsed. */
+  constructor(given) {
+    const whole = ArrayBuffer.isView(given) ? JSON.parse(new TextDecoder().decode(given)) : given;
+    const { tree, items, faces, frame, legend, scale } = whole;
     this.tree = tree;
     this.frame = frame;
     this.legend = legend;

@@ -6,7 +6,8 @@ function narrowingBar(view) {
   const titles = view.get("_parts");
   const parts = titles.length > 1 && view.switch("part", titles);
   const focus = rebuild(view, h("span"), "_classes focus", (classes, chosen) => {
-    return classes.length > 0 && dropDown("Class", chosen, [[null, "all"], ...classes], (to) => view.set("focus", to));
+    const list = dropDown("Class", chosen, [[null, "all"], ...classes], (to) => view.set("focus", to));
+    return classes.length > 0 && view.needsAnswer(list, "focus");
   });
   const bar = h(".wb-toolbar.wb-narrowing", {}, parts, focus);
   view.watch("_classes", (classes) => (bar.hidden = !parts && !classes.length));
@@ -14,14 +15,16 @@ function narrowingBar(view) {
 }
 
 function galleryHeading(view) {
+  const hint = view.isSaved ? "" : " · click one to explore it";
   return rebuild(view, h(".wb-paging"), "_paging", ({ title, extent, page, pages }) => [
-    title && [h("b", {}, title), h("span.wb-muted.wb-spacer", {}, extent && `${extent} · click one to explore it`)],
+    title && [h("b", {}, title), h("span.wb-muted.wb-spacer", {}, extent && `${extent}${hint}`)],
     pages > 1 && pager(page, pages, (to) => view.set("page", to)),
   ]);
 }
 
 function classTable(view) {
-  const table = new SortableTable(view, { linked: "focus", keys: ({ values }) => values.slice(0, 1) });
+  const linked = view.answersTo("focus") ? "focus" : "_row"; // which nothing follows
+  const table = new SortableTable(view, { linked, keys: ({ values }) => values.slice(0, 1) });
   const classes = h(
     "details.wb-classes",
     {},
@@ -53,8 +56,9 @@ export default widget((view) => {
     if (kind === "mistake") view.send("open", { number });
     else view.set("focus", view.get("focus") === number ? null : number);
   };
-  const gallery = h(".wb-gallery", {}, galleryHeading(view), picture(view, "_gallery", pick));
-  const details = [gallery, picture(view, "_confusion", pick), picture(view, "_remarks"), classTable(view)];
+  const gallery = h(".wb-gallery", {}, galleryHeading(view), picture(view, "_gallery", !view.isSaved && pick));
+  const confusion = picture(view, "_confusion", view.answersTo("focus") && pick);
+  const details = [gallery, confusion, picture(view, "_remarks"), classTable(view)];
   const report = h("div", {}, picture(view, "_figures"), narrowingBar(view), details);
   const [bar, explorer, plain] = [openedBar(view), view.embed("explorer"), picture(view, "_plain")];
   const opened = h(".wb-opened", {}, bar, explorer, plain);

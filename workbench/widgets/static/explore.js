@@ -41,7 +41,7 @@ function headline(view) {
     verdict.hidden = !picture;
     fill(verdict, picture && [h("img", { src: picture, alt: "" }), h("span", {}, words)]);
   });
-  const choose = h("button", { onclick: () => view.send("choose") });
+  const choose = h("button", { hidden: view.isSaved, onclick: () => view.send("choose") });
   view.watch("_choosing", (choosing) => fill(choose, choosing ? "Back" : "Open…"));
   return h(".wb-toolbar.wb-headline", {}, title, facts, verdict, choose, fullScreenButton(view));
 }
@@ -97,9 +97,10 @@ export default widget((view) => {
   const loader = view.embed("loader");
   const heading = headline(view);
 
-  view.watch("problem", (text) => {
+  view.watch("problem timeline", (text, timed) => {
+    const title = timed && view.isSaved ? "There is no prediction. " : "The model did not run. ";
     problem.hidden = !text;
-    fill(problem, h("div", {}, h("b", {}, "The model did not run. "), text));
+    fill(problem, h("div", {}, h("b", {}, title), text));
   });
   view.watch("_choosing graph timeline", (choosing, graph, timed) => {
     loader.hidden = !choosing;
@@ -108,6 +109,8 @@ export default widget((view) => {
     timeline.hidden = !timed;
     above.hidden = !timed;
   });
+  // A saved page has no tensors to show for a node, as Python would.
+  if (view.isSaved) view.listen("change:selected", () => view.get("selected") !== null && view.set("tab", "details"));
   view.watch("height", (height) => view.body.style.setProperty("--tall", height ? `${height}px` : ""));
   view.body.classList.add("wb-explore");
   fill(view.body, heading, loader, opened);

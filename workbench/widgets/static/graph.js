@@ -28,8 +28,8 @@ function toolbar(view, search) {
     fill(
       choices,
       form.length > 1 && view.switch("form", labelled(form)),
-      view.select("blocks", labelled(blocks), "What folds"),
-      view.select("colour", labelled(colour, "By "), "Colour"),
+      blocks.length > 1 && view.select("blocks", labelled(blocks), "What folds"),
+      colour.length > 1 && view.select("colour", labelled(colour, "By "), "Colour"),
     );
   });
   const onclick = () => (more.ariaExpanded = String(more.ariaExpanded !== "true"));

@@ -2,7 +2,7 @@ import { all, fill, h, widget } from "./base.js";
 import { dropDown, picture, rebuild, reportSize, stepper } from "./redrawn.js";
 
 export default widget((view) => {
-  const scene = picture(view, "_svg", (key) => view.send("focus", { address: Number(key) }));
+  const scene = picture(view, "_svg", !view.isSaved && ((key) => view.send("focus", { address: Number(key) })));
   const toolbar = rebuild(view, h(".wb-toolbar"), "_offers layout_name index", (offers, name, index) => {
     const layouts = [[null, offers.own], ...offers.layouts.map((each) => [each, each])];
     const move = (axis) => (to) => view.set("index", view.get("index").with(axis, to));
@@ -19,7 +19,7 @@ export default widget((view) => {
   const note = h(".wb-note");
   view.watch("_address", (line) => fill(readout, line));
   view.watch("_offers", (offers) => (fill(note, offers.note).hidden = !offers.note));
-  fill(view.body, toolbar, readout, note, scene).classList.add("wb-layout");
+  fill(view.body, view.needsAnswer(toolbar), readout, note, scene).classList.add("wb-layout");
   scene.classList.add("wb-scroll");
   reportSize(view, scene, 280);
 

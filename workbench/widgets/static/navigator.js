@@ -14,7 +14,7 @@ export class Navigator {
     this.stage = stage;
     this.camera = {}; // how the next change of folding treats the camera; see Stage.draw
     view.watch("_document _unfolded _box", () => this.update());
-    view.listen("change:selected", () => this.followSelection());
+    for (const name of ["selected", "_document"]) view.listen(`change:${name}`, () => this.followSelection());
   }
 
   update() {
@@ -35,7 +35,7 @@ export class Navigator {
     if (this.box?.key !== before?.key) stage.bringIntoView();
   }
 
-  /** Find the node or the module that something else on the page has selected. */
+  /** Find the node or the module that something else on the page has selected, or that was in another tree. */
   followSelection() {
     const name = this.view.get("selected");
     const names = this.diagram.items[this.view.get("_box")]?.names ?? [];

@@ -10,8 +10,8 @@ export function path(name) {
 export function sidePanel(view, tensors = false) {
   const element = h(".wb-panel");
   const row = ({ label, value, node, tensor }) => {
-    const isLink = node != null || (tensors && tensor != null);
-    const onclick = () => view.send("row", { node, tensor });
+    const isLink = node != null || (tensors && tensor != null && !view.isSaved);
+    const onclick = () => (view.isSaved ? view.set("selected", node) : view.send("row", { node, tensor }));
     const kind = `${isLink ? "button" : ""}.wb-row${tensor == null ? "" : ".wb-stacked"}`;
     const cells = [
       tensor == null ? h("span", {}, label) : path(label),

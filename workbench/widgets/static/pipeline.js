@@ -110,7 +110,14 @@ function doubtBanner(view) {
   return banner;
 }
 
+/** In a saved page there is nothing to choose or edit, and `_received` shows the settings too. */
+function savedPanel(view) {
+  const page = h(".wb-scroll", {}, doubtBanner(view), view.embed("result"), picture(view, "_received"));
+  fill(view.body, page).classList.add("wb-pipeline");
+}
+
 export default widget((view) => {
+  if (view.isSaved) return savedPanel(view);
   const reset = h("button", { onclick: () => view.send("reset") }, "Undo edits");
   // The result may be scrolled out of sight while a setting is edited, so its first line is repeated here.
   const outcome = h("span.wb-spacer.wb-outcome", { role: "status" });

@@ -4,12 +4,13 @@ import { dropDown, picture, rebuild, reportWidth } from "./redrawn.js";
 /** A slider from 0 to 1 for a trait, with its value in percent. */
 function slider(view, name, label, title) {
   const [input, figure] = [h("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": label }), h("output")];
+  if (view.isSaved && view.answersTo(name)) Object.assign(input, { min: 0.05, step: 0.05 }); // as `SAVED_SCORES`
   input.oninput = () => view.set(name, input.valueAsNumber);
   view.watch(name, (value) => {
     input.value = value;
     fill(figure, `${Math.round(value * 100)}%`);
   });
-  return h("label", { title }, label, input, figure);
+  return view.needsAnswer(h("label", { title }, label, input, figure), name);
 }
 
 /** Drag the divider between before and after. It moves here at once; Python redraws the close-ups on release. */
@@ -57,7 +58,7 @@ function heatControls(view) {
 
 export default widget((view) => {
   reportWidth(view, 300);
-  const marks = picture(view, "_svg", (key) => view.send("pick", { key }));
+  const marks = picture(view, "_svg", !view.isSaved && ((key) => view.send("pick", { key })));
   wipe(view, marks);
   marks.onpointerover = (event) => {
     const key = closest(event, "[data-key]:not(.wb-inside)")?.dataset.key;
@@ -73,11 +74,12 @@ export default widget((view) => {
       slider(view, "max_overlap", "Most overlap", "Intersection over union with a better box of the same class"),
     ],
   };
-  const choices = rebuild(view, h(".wb-choices"), "_offers tensor top", ({ tensors = [], classes }, tensor, top) => {
+  const choices = rebuild(view, h(".wb-choices"), "_offers tensor top", (offers, tensor, top) => {
+    const { tensors = [], classes, tops = [] } = offers;
     const names = tensors.map((name, at) => [at, name.length > 32 ? `${name.slice(0, 7)}…${name.slice(-24)}` : name]);
-    const counts = [...new Set([3, 5, 10, 20, top])].sort((a, b) => a - b).map((count) => [count, count]);
+    const counts = [...new Set([...tops, top])].sort((a, b) => a - b).map((count) => [count, count]);
     return [
-      dropDown("Show", tensor, [[null, "Result"], ...names], (value) => view.set("tensor", value)),
+      names.length > 0 && dropDown("Show", tensor, [[null, "Result"], ...names], (value) => view.set("tensor", value)),
       tensor == null && classes > 3 && dropDown("Top", top, counts, (value) => view.set("top", value)),
     ];
   });
@@ -89,6 +91,8 @@ export default widget((view) => {
     layers.hidden = tensor != null;
     values.hidden = tensor == null;
   });
+  const toolbar = h(".wb-toolbar", {}, choices, Object.values(controls));
+  toolbar.hidden = view.isSaved && !toolbar.querySelector(":scope > label:not([hidden]), select");
   view.body.classList.add("wb-prediction");
-  fill(view.body, h(".wb-toolbar", {}, choices, Object.values(controls)), layers, values);
+  fill(view.body, toolbar, layers, values);
 });

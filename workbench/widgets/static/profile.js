@@ -125,7 +125,8 @@ export default widget((view) => {
     fill(view.body, h(".wb-toolbar", {}, chooser, search, count, h(".wb-spacer"), zoom), detail, pane);
     reportSize(view, pane, 420);
   } else {
-    const overview = picture(view, "_overview", (key) => view.set("run", Number(key.split(":")[1])));
+    const showRun = (key) => view.set("run", Number(key.split(":")[1]));
+    const overview = picture(view, "_overview", view.answersTo("run") && showRun);
     view.watch("timeline", (shown) => (overview.hidden = lanes.hidden = zoom.hidden = !shown));
     const toolbar = h(".wb-toolbar", {}, search, count, h(".wb-spacer"), zoom);
     const lower = h(".wb-lower", {}, h(".wb-toolbar", {}, foldingTabs(view)), tabs);

@@ -31,13 +31,13 @@ export function isFitted(view) {
   return view.root.matches(".wb-fitted > * > .wb");
 }
 
-/** An element that shows the SVG in a trait. A click on a mark that has a key calls `pick(key)`. */
+/** An element that shows the SVG in a trait. A click on a mark that has a key calls `pick(key)`, if given. */
 export function picture(view, name, pick) {
-  const element = h(".wb-scene");
+  const element = h(pick ? ".wb-scene" : ".wb-scene.wb-still");
   view.watch(name, (svg) => (element.innerHTML = svg));
   element.onclick = (event) => {
     const mark = closest(event, "[data-key]");
-    if (mark) pick?.(mark.dataset.key);
+    if (mark && pick) pick(mark.dataset.key);
   };
   return element;
 }

@@ -46,11 +46,12 @@ function controls(view, offers) {
 }
 
 export default widget((view) => {
-  const scene = picture(view, "_svg", (key) => view.get("mode") === "grid" && view.send("open", { tile: Number(key) }));
+  const open = (key) => view.get("mode") === "grid" && view.send("open", { tile: Number(key) });
+  const scene = picture(view, "_svg", !view.isSaved && open);
   const traits = "_offers axes mode item channel page window scale_each real opacity";
   const toolbar = rebuild(view, h(".wb-toolbar"), traits, (offers) => controls(view, offers));
   const band = h(".wb-band", { hidden: true });
-  fill(view.body, toolbar, scene, band).classList.add("wb-tensor");
+  fill(view.body, !view.isSaved && toolbar, scene, band).classList.add("wb-tensor");
   scene.classList.add("wb-scroll");
   reportSize(view, scene, 280);
 
@@ -86,7 +87,7 @@ export default widget((view) => {
 
   scene.onpointerdown = (event) => {
     const tile = closest(event, ".wb-tile");
-    if (!tile || event.button !== 0 || view.get("mode") === "grid") return;
+    if (!tile || event.button !== 0 || view.get("mode") === "grid" || view.isSaved) return;
     start = { tile, event };
     scene.setPointerCapture(event.pointerId);
     event.preventDefault();

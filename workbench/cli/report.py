@@ -1,0 +1,63 @@
+"""`workbench report`: a model's graph, prediction and times, as one page to send."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from workbench.cli import tensors
+from workbench.cli.arguments import SAMPLE, ModelName, Shapes, Weights, load_model, parse_shapes
+from workbench.cli.pipeline import COMPILING, takes_pipeline_options
+from workbench.cli.terminal import complain, say
+from workbench.errors import InputError
+from workbench.wording import quantity
+
+PHOTO = f"{SAMPLE}photo"
+DEFAULT_OUTPUT = "report.html"
+
+
+@takes_pipeline_options
+def report(
+    name: ModelName,
+    image: Annotated[
+        str | None, typer.Argument(metavar="IMAGE", help="A picture's file, or a tensor's. By default, a sample.")
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help=f"The page to write; by default, a new {DEFAULT_OUTPUT}."),
+    ] = None,
+    inputs: tensors.Inputs = None,
+    file_layout: tensors.FileLayout = None,
+    shapes: Shapes = None,
+    weights: Weights = None,
+    **options: Any,
+) -> None:
+    """Write a model's graph, prediction, timeline and tables as one HTML page, which needs no Python or network.
+
+    The page holds the picture, and no weights, local paths or user name.
+    """
+    from workbench import samples
+    from workbench.vision.images import read_image
+    from workbench.widgets.report import check_target, write_report
+
+    if output is None and Path(DEFAULT_OUTPUT).exists():
+        raise InputError(f"there is already a {DEFAULT_OUTPUT} here; name the page to write with --output")
+    output = output or DEFAULT_OUTPUT
+    check_target(output)
+    compiling = {option: options.pop(option) for option in COMPILING if option in options}
+    given: Any = None
+    if inputs or (image and tensors.is_tensor_file(image)):
+        if unused := [f"--{option.replace('_', '-')}" for option in options]:
+            raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
+        model = load_model(name, weights)
+        infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
+        given = tensors.read_inputs(infos, [*filter(None, [image]), *(inputs or ())], file_layout)
+    elif shapes or file_layout:
+        raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
+    else:
+        if image is not None:  # first, since the model may be a long download
+            given = samples.photo() if image == PHOTO else read_image(image)
+        model = load_model(name, weights)
+    if problem := write_report(model, given, output, compiling, options):
+        complain("note", f"the page has no prediction: {problem}")
+    say(f"Saved {output}, {quantity(Path(output).expanduser().stat().st_size, 'bytes')}")
