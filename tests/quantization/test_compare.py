@@ -207,7 +207,7 @@ def test_the_widget_links_its_parts_and_keeps_a_layer_in_float(spoilt, tmp_path)
     assert all(words in (tmp_path / "kept.svg").read_text() for words in ("Kept in float", "Clipped", "A run takes"))
     widget.on_keep("project", in_float=False)
     widget.graph.selected = "norm"
-    assert widget.advice is None and widget.selected == "norm" and widget._state["layer"]["name"] == "stem"
+    assert widget.advice is None and widget.selected == "norm" and widget._named["name"] == "stem"
 
 
 def test_the_widget_saves_only_new_files_and_speaks_in_percent(spoilt, tmp_path, monkeypatch):

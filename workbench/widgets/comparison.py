@@ -57,9 +57,10 @@ class ComparisonWidget(RedrawnWidget):
         for key, title in titles.items():
             subject.add_colour(title, {name: 100 * getattr(x, key) for x in comparison.layers for name in x.nodes})
         subject.colours = [*reversed(titles.values()), "type"]
-        if comparison.first is not None and comparison.first is comparison.suspect and comparison.first.nodes:
+        first = None if comparison.can_advise else comparison.first  # integers make every layer differ
+        if first is not None and first is comparison.suspect and first.nodes:
             later = {layer.name: "later" for layer in comparison.layers if layer.differs and layer.nodes}
-            subject.add_colour(DIFFERS, later | {comparison.first.name: "first"})
+            subject.add_colour(DIFFERS, later | {first.name: "first"})
             subject.colours.insert(0, subject.colours.pop())
         elif not any(layer.differs for layer in comparison.layers if layer.nodes):
             subject.colours.sort(key=lambda colour: colour != titles["built_up"])

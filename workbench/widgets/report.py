@@ -75,9 +75,8 @@ def _open_on_ones(explorer: Explorer, model: Model, options: Mapping[str, Any], 
     """For a model that cannot run on a picture, for this `reason`. An open first size is taken for the batch's."""
     feeds = {}
     for info in model.inputs:
-        shape = [size if axis or size is not None else 1 for axis, size in enumerate(info.shape or ())]
-        if info.shape is not None and None not in shape:
-            feeds[info.name] = np.ones(shape, info.dtype)  # type: ignore[type-var]
+        if info.shape is not None and None not in info.shape[1:]:
+            feeds[info.name] = np.ones([1 if size is None else size for size in info.shape], info.dtype)
     if len(feeds) < len(model.inputs):
         explorer.set_model(model)
         explorer.problem = f"{reason}. The sizes of its inputs are open, so a report of a run needs arrays for them."
