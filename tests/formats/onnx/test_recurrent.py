@@ -44,10 +44,10 @@ def test_lengths_and_attributes(rng, tmp_path, direction, kind, options, activat
     attributes = f'hidden_size = 3, direction = "{direction}", activations = [{", ".join([activations] * ways)}]'
     body = f"y, {states} = {kind}<{attributes}, {options}>(x, w, r, b, n, h0{', c0, p' if kind == 'LSTM' else ''})"
     model = model_of(f"(float[T,4,2] x, int32[4] n) => (y, {states})", body, **weights_for(rng, kind, ways))
-    feed = {"x": rng.standard_normal((5, 4, 2), np.float32), "n": np.int32([5, 2, 1, 4])}
+    feed = {"x": rng.standard_normal((5, 4, 2), np.float32), "n": np.int32([5, 2, 0, 4])}
     for backends in CPU, ["reference"]:
         assert_agrees(model, feed, backends=backends)
-    assert assert_saved_alike(model, feed, tmp_path / "m.onnx") == [kind]
+    assert {kind} == set(assert_saved_alike(model, feed, tmp_path / "m.onnx")) - {"Unsqueeze", "Greater", "Where"}
 
 
 def test_batch_first_is_time_first_transposed(rng):

@@ -191,3 +191,11 @@ def test_a_missing_tensor_is_named():
     operands[6] = -1
     with pytest.raises(wb.ModelError, match="one of a gate's tensors is missing"):
         wb.load(f.done("UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTM", operands))
+
+
+def test_steps_that_pass_a_state_through_one_variable_are_refused():
+    f = File()
+    operands = [f.given(BATCH, INPUTS), *f.rnn()]
+    f.operator("RNN", operands, [f.tensor()], "RNN")
+    with pytest.raises(wb.UnsupportedError, match="overwrites its state 't4'"):
+        wb.load(f.done("RNN", "RNN", operands)).compile()

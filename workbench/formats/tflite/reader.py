@@ -12,6 +12,7 @@ from workbench.formats.files import ModelFile
 from workbench.formats.flatbuffer import decode, pick
 from workbench.formats.tflite.custom import as_in_tensorflow, without_scratch
 from workbench.formats.tflite.metadata import read_metadata
+from workbench.formats.tflite.recurrent import with_shared_states_marked
 from workbench.formats.tflite.schema import MODEL, OPERATORS
 from workbench.formats.tflite.signatures import choose, read_signature
 from workbench.formats.tflite.tensors import read_tensor
@@ -33,6 +34,7 @@ def read(file: ModelFile) -> SourceGraph:
     nodes = tuple(_node(operator, model["operator_codes"], names) for operator in main["operators"])
     inputs = _named(main["inputs"], names)
     outputs = _named(main["outputs"], names)
+    nodes = with_shared_states_marked(nodes, outputs)
     computed = {*inputs, *(name for node in nodes for name in node.outputs)}
     tensors = {
         name: read_tensor(name, tensor, None if name in computed else pick(buffers, tensor["buffer"], "buffer"))

@@ -5,6 +5,7 @@ run starts afresh. A layer of integers is computed in floats, with its hidden st
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +28,7 @@ from workbench.formats.decompositions.recurrent import (
 from workbench.formats.tflite.dialect import DIALECT, Form
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Node, Value
+from workbench.graph.source import SourceNode
 from workbench.ops.recurrent import RELU, SIGMOID, TANH, GateFunction, Rounding
 from workbench.passes.patterns import made_by
 from workbench.tensors.types import Quant
@@ -41,9 +43,27 @@ _FUNCTIONS = {
 }
 _BASIC_KERNEL = 1
 _INTEGER_GATE_BOUND = 8.0  # an integer LSTM adds up a gate in 16 bits, of which 12 follow the point
+# Where each operator has its states among its inputs.
+_STATES = {
+    **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"), slice(18, 20)),
+    **dict.fromkeys(("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN"), slice(4, 5)),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": slice(35, 39),
+    "BIDIRECTIONAL_SEQUENCE_RNN": slice(4, 9, 4),
+}
+_SHARED_STATE = "shared_state"
 
 Operands = Sequence[Value | None]
 _INPUTS = ("input", "auxiliary")
+
+
+def with_shared_states_marked(nodes: Sequence[SourceNode], outputs: Sequence[str]) -> tuple[SourceNode, ...]:
+    """LiteRT's layers overwrite their states, and ours do not. A layer whose state is read again must be refused."""
+    reads = Counter([*outputs, *(name for node in nodes for name in node.inputs if name)])
+    marked = []
+    for node in nodes:
+        shared = [name for name in node.inputs[_STATES.get(node.op_type, slice(0))] if reads[name] > 1]
+        marked.append(replace(node, attributes={**node.attributes, _SHARED_STATE: shared[0]}) if shared else node)
+    return tuple(marked)
 
 
 @dataclass(frozen=True)
@@ -267,6 +287,8 @@ def _both_ways(b: GraphBuilder, attrs: Attributes, forward: _Side, backward: _Si
 
 def _sequence(b: GraphBuilder, attrs: Attributes, x: Value) -> Value:
     """x with time first. An operator of one step has no axis of time."""
+    if _SHARED_STATE in attrs:
+        raise UnsupportedError(f"it overwrites its state {attrs[_SHARED_STATE]!r}, which something else reads too")
     is_sequence = "SEQUENCE" in attrs.node.op_type
     rank = 3 if is_sequence else 2
     require(x.shape is None or x.rank == rank, f"its input must have {rank} axes, not be {x.type}")

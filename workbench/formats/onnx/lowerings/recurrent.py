@@ -175,6 +175,11 @@ def _layer(
     else:
         shares = rounded_input_shares(b, op, x, weights, input_steps, (0, 1, 2))
     y, *states = through_time(b, op, biased(b, shares, bias), recurrence, **extras)
+    lengths = extras["lengths"]
+    if lengths and any(map(extras.get, op.states)) and (lengths.data is None or not lengths.data.all()):
+        # The standard does not say what state an empty sequence ends in. In ONNX Runtime it is zero.
+        has_steps = b.add(ops.Greater(), b.add(ops.Unsqueeze(), lengths, [1]), 0)
+        states = [b.add(ops.Where(), has_steps, state, 0) for state in states]
     if batch_first:
         return [b.add(ops.Transpose((2, 0, 1, 3)), y), *(b.add(SWAP_FIRST_AXES, state) for state in states)]
     return [y, *states]
