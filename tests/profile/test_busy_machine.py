@@ -13,7 +13,7 @@ import pytest
 import workbench as wb
 from tests.profile.example import example
 from workbench.backends.base import Step
-from workbench.runtime.recorder import Recording
+from workbench.runtime.recorder import Recording, events_of
 from workbench.views.profile.lanes import timeline_of
 
 MS = 1_000_000
@@ -21,8 +21,8 @@ MS = 1_000_000
 
 def kernel_of(*shares):
     recording = Recording(start_ns=MS, end_ns=100 * MS)
-    recording.segments.append(([Step("cpu", "k", (), ())], MS * np.array([shares])))
-    return next(event for event in recording.events(0, 0) if event.kind == "kernel")
+    recording.add([Step("cpu", "k", (), ())], MS * np.array([shares]))
+    return next(event for event in events_of([recording], 1) if event.kind == "kernel")
 
 
 @pytest.mark.parametrize(

@@ -314,7 +314,7 @@ def test_closing_frees_memory_and_ends_every_use(backend):
         x, buffer = row(A), session.buffer("y", "read")
         call = session.bind({"x": x}, {"y": buffer})
         call.run()
-        memory = [weakref.ref(each.base) for each in (x, buffer._memory(), session._runner._arena)]
+        memory = [weakref.ref(each.base) for each in (x, buffer._memory(), session._runner._arena._block)]
         del x
     gc.collect()
     assert [each() for each in memory] == [None] * 3

@@ -65,7 +65,7 @@ def test_a_callback_may_run_its_session(rng):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_closing_in_a_signal_handler_lets_the_run_end(denoiser, large, soon, threads):
     session = denoiser.compile(threads=threads)
-    want, arena = session.run(large)[0], weakref.ref(session._runner._arena.base)
+    want, arena = session.run(large)[0], weakref.ref(session._runner._arena._block.base)
     soon(session.close)
     np.testing.assert_array_equal(session.run(large)[0], want)
     assert "closed" in repr(session) and arena() is None and len(session.thread_ids()) == 1

@@ -14,6 +14,7 @@ from workbench.tensors.types import Array, DType, is_float
 from workbench.wording import printable
 
 TO_DEVICE, TO_HOST = "to_device", "to_host"  # the kernels of the steps that cross between the host and a device
+OPEN_SIZES = "open_sizes"  # the kernel of a step whose nodes are planned when a run has found their sizes
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class Step:
     macs: int = 0
     index: int = 0
     layers: tuple[tuple[tuple[str, ...], int], ...] = ()  # if it chains several products: the origin and macs of each
+    turns: int = 1  # in a profile, how often a step in a loop ran in one run; its `macs` are those of all the turns
     work: Any = field(default=None, repr=False)  # the backend's own account of what to run
 
     @property
@@ -55,7 +57,7 @@ class Step:
     @property
     def nbytes(self) -> int:
         """The least traffic that the step can cause: each tensor once."""
-        return sum(min(view.nbytes, view.buffer.nbytes) for view in (*self.reads, *self.writes))
+        return self.turns * sum(min(view.nbytes, view.buffer.nbytes) for view in (*self.reads, *self.writes))
 
     def credit(self, nodes: Sequence[Node], *, arithmetic: bool = True) -> "Step":
         """Record the nodes that this step serves. One that only prepares their data has no `arithmetic` of theirs."""
@@ -122,6 +124,7 @@ class Backend:
 
     name: ClassVar[str]
     device: ClassVar[str] = HOST
+    needs_sizes: ClassVar[bool] = True  # before it can make a step
 
     def __init__(self, threads: int) -> None:
         self.threads = threads

@@ -5,7 +5,7 @@ from array import array as packed
 from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -238,6 +238,7 @@ class Frame:
 
     on_device: Mapping[Slot, Block] = MappingProxyType({})
     borrows = False
+    tallies: Mapping[object, Any] | None = None  # in a timed run, where a step that runs a plan keeps that plan's times
 
     def __init__(self, blocks: list[Array]) -> None:
         self.blocks = blocks

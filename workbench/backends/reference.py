@@ -1,9 +1,9 @@
 """The `reference` backend: each operator's NumPy meaning, node by node."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from time import perf_counter_ns
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,17 +11,20 @@ from workbench import ops
 from workbench.backends.base import Backend, Options, Segment, Step, precision_of
 from workbench.backends.memory import Frame, Memory, View, is_placeable
 from workbench.errors import InputError, ModelError
-from workbench.graph.builder import GraphBuilder
-from workbench.graph.graph import Node, Op, Value
-from workbench.limits import require_memory
+from workbench.graph.evaluate import can_grow, check_sizes
+from workbench.graph.graph import Node, Value
 from workbench.machine import core_wait_ns
 from workbench.tensors.types import Array
+
+# From a run's frame and a node's inputs to its results, which share no memory with those inputs.
+Compute: TypeAlias = Callable[[Frame, Sequence[Array]], Sequence[Array]]
 
 _SHORT_STEP_NS = 500_000  # it is not worth asking the system whether a shorter step waited for a core
 
 
 class Reference(Backend):
     name = "reference"
+    needs_sizes = False
 
     def decline(self, node: Node) -> str | None:
         return node.op.reason if isinstance(node.op, ops.Foreign) else None
@@ -34,52 +37,69 @@ class Reference(Backend):
         return PythonSegment(steps)
 
 
-def python_step(backend: str, kernel: str, node: Node, memory: Memory) -> Step:
-    """The step that calls a node's `evaluate`, for a `PythonSegment`."""
+def python_step(backend: str, kernel: str, node: Node, memory: Memory, compute: Compute | None = None) -> Step:
+    """The step that calls `compute`, or else the node's `evaluate`, for a `PythonSegment`."""
+    graph = memory.graph
     reads = [memory[x] if is_placeable(x) else None for x in node.inputs]
     writes = [memory.place(y) if is_placeable(y) else None for y in node.outputs]
+    results = (x for x in dict.fromkeys(node.inputs) if x.producer is not None and not is_placeable(x))
+    last_read = [x for x in results if graph.readers[x][-1] is node and x not in graph.output_set]
+    work = PythonCall(node, reads, writes, last_read, compute or _Evaluate(node))
     views = (tuple(view for view in side if view is not None) for side in (reads, writes))
-    return Step(backend, kernel, next(views), next(views), precision_of([node]), work=_Call(node, reads, writes))
+    return Step(backend, kernel, next(views), next(views), precision_of([node]), work=work)
 
 
 @dataclass(frozen=True)
-class _Call:
-    """A node, with the view of each of its inputs and outputs that has one."""
+class PythonCall:
+    """A node, with the view of each of its inputs and outputs that has one. After it, nothing needs `last_read`."""
 
     node: Node
     reads: Sequence[View | None]
     writes: Sequence[View | None]
-
-    @cached_property
-    def sized_by_data(self) -> bool:
-        """Whether numbers that only a run knows could ask for a result of any size."""
-        op = self.node.op
-        inputs = self.node.inputs
-        return not op.rearranges and any(x.constant is None for at, x in enumerate(inputs) if at in op.shape_operands)
+    last_read: Sequence[Value]
+    compute: Compute
 
     def __call__(self, frame: Frame) -> None:
         node = self.node
         inputs = [_fetch(frame, value, view) for value, view in zip(node.inputs, self.reads, strict=True)]
         try:
-            if self.sized_by_data:
-                _check_sizes(node.op, inputs)
-            results = node.op.apply(inputs, [value.dtype for value in node.outputs])
+            results = self.compute(frame, inputs)
         except (ModelError, ValueError, IndexError, OverflowError) as problem:  # NumPy's words for unfit data
-            raise InputError(f"node {node.origin[0]!r} ({node.op.name}) failed on this input: {problem}") from problem
+            raise InputError(f"{self._subject} failed on this input: {problem}") from problem
+        for value in self.last_read:
+            del frame.unplaced[value]
         for value, view, result in zip(node.outputs, self.writes, results, strict=True):
             if view is None:
-                # The result may be a view of the arena, whose bytes later steps will reuse.
-                frame.unplaced[value] = result.copy() if isinstance(result, np.ndarray) else result
+                frame.unplaced[value] = result
             elif result.shape != view.shape:
-                raise InputError(f"node {node.origin[0]!r} gave shape {result.shape}, where {view.shape} was planned")
+                raise InputError(f"{self._subject} gave shape {result.shape}, where {view.shape} was planned")
             else:
                 frame.array(view)[...] = result
 
+    @property
+    def _subject(self) -> str:
+        if isinstance(self.node.op, ops.Deferred):  # the problem names the one of its nodes that it is with
+            return "the model"
+        return f"node {self.node.origin[0]!r} ({self.node.op.name})"
 
-def _check_sizes(op: Op, inputs: Sequence[Array]) -> None:
-    types = op.infer(*map(GraphBuilder().constant, inputs))
-    for kind in types if isinstance(types, tuple) else (types,):
-        require_memory(kind.checked().nbytes if kind.is_static else 0, f"a result of {kind}")
+
+class _Evaluate:
+    """Computes a node by its operator's meaning."""
+
+    def __init__(self, node: Node) -> None:
+        self._op = node.op
+        self._dtypes = [y.dtype for y in node.outputs]
+        self._unplaced = [at for at, y in enumerate(node.outputs) if not is_placeable(y)]
+        self._can_grow = can_grow(node)
+
+    def __call__(self, frame: Frame, inputs: Sequence[Array]) -> list[Array]:
+        if self._can_grow:
+            check_sizes(self._op, inputs)
+        results = self._op.apply(inputs, self._dtypes)
+        for at in self._unplaced:
+            if isinstance(results[at], np.ndarray):  # it may be a view of the arena, whose bytes later steps will reuse
+                results[at] = results[at].copy()
+        return results
 
 
 def _fetch(frame: Frame, value: Value, view: View | None) -> Array:

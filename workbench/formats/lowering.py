@@ -1,8 +1,9 @@
 """From a source graph to our graph, one source node at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,8 +17,8 @@ from workbench.graph.builder import GraphBuilder
 from workbench.graph.constant import Constant
 from workbench.graph.graph import Graph, Op, Value
 from workbench.graph.source import Body, SourceGraph, SourceNode
-from workbench.ops import Foreign
-from workbench.tensors.types import OBJECT, Array, TensorType
+from workbench.ops.foreign import Foreign, has_unknown_rank
+from workbench.tensors.types import OBJECT, Array, TensorType, UnknownRankError
 
 # Called as lowering(builder, attributes, *inputs), with None for an absent input. It returns a value for each output;
 # one that it cannot give is None or left off, which is an error only if something reads it.
@@ -34,6 +35,7 @@ class Dialect:
 
     name: str
     lowerings: dict[str, Lowering] = field(default_factory=dict)
+    takes_objects: set[str] = field(default_factory=set)  # the operators whose inputs need not be plain tensors
 
     def lowers(self, *op_types: str) -> Callable[[L], L]:
         """Make a function the lowering of these operators."""
@@ -88,22 +90,38 @@ def fixed_number(value: Value, what: str) -> Any:
 def lower(source: SourceGraph, dialect_named: Callable[[str], Dialect]) -> Graph:
     """Nodes that we cannot run become `Foreign`; ones that are inconsistent raise `ModelError`."""
     b = GraphBuilder()
-    values = {name: Value(source.tensors[name].type.checked(), name=name) for name in source.inputs}
-    for name, value in values.items():
-        value.alias = source.signature.input_alias(name)
+    inputs = tuple(
+        Value(source.tensors[name].type.checked(), name=name, alias=source.signature.input_alias(name))
+        for name in source.inputs
+    )
+    outputs = lower_graph(b, source, inputs, dialect_named)
+    return Graph(tuple(b.nodes), inputs, tuple(outputs), source.outputs, b.tensors, frozenset(b.folded))
+
+
+def lower_graph(
+    b: GraphBuilder, source: SourceGraph, operands: Sequence[Value], dialect_named: Callable[[str], Dialect]
+) -> list[Value]:
+    """Add the nodes of a model or of a body, given a value for each of its inputs. Returns its outputs."""
+    values = dict(zip(source.inputs, operands, strict=True))
     for name, tensor in source.tensors.items():
         if tensor.data is not None and name not in values:
-            values[name] = Value(tensor.type, constant=Constant(tensor.data), name=name)
+            values[name] = Value(tensor.type, constant=Constant(tensor.data))
+    _enter(b, values)
     read = {*source.outputs, *(name for node in source.nodes for name in node.inputs)} - {""}
     for node in source.nodes:
         declared = tuple(source.tensors[name].type if name in source.tensors else None for name in node.outputs)
         inputs = [values[name] if name else None for name in node.inputs]
         b.origin = (node.name,)
-        for name, value in lower_node(b, dialect_named(node.dialect), Attributes(node, declared), inputs, read).items():
-            values[name] = value
-            value.name = value.name or name
-    inputs_, outputs = (tuple(values[name] for name in side) for side in (source.inputs, source.outputs))
-    return Graph(tuple(b.nodes), inputs_, outputs, source.outputs, values, frozenset(b.folded))
+        results = lower_node(b, dialect_named(node.dialect), Attributes(node, declared), inputs, read)
+        _enter(b, results)
+        values |= results
+    return [values[name] for name in source.outputs]
+
+
+def _enter(b: GraphBuilder, values: Mapping[str, Value]) -> None:
+    b.tensors |= values
+    for name, value in values.items():
+        value.name = value.name or name
 
 
 def lower_node(
@@ -119,7 +137,7 @@ def lower_node(
         try:
             if node.op_type not in dialect.lowerings:
                 raise UnsupportedError(why_missing(node))
-            if any(value.dtype.hasobject for value in present):
+            if node.op_type not in dialect.takes_objects and any(value.dtype.hasobject for value in present):
                 raise UnsupportedError("")
             results = dialect.lower(b, attrs, inputs)
             for added in b.nodes[first:]:
@@ -127,8 +145,24 @@ def lower_node(
             return _named(node, attrs, results, read)
         except UnsupportedError as refusal:
             del b.nodes[first:]
-            results = b.add_many(dialect.foreign(attrs, present, str(refusal)), *present)
-            return dict(zip(filter(None, node.outputs), results, strict=True))
+            op = dialect.foreign(attrs, present, str(refusal))
+            if (isinstance(refusal, UnknownRankError) or not op.reason) and any(map(has_unknown_rank, present)):
+                op = replace(op, lower_again=partial(_lower_again, dialect, node, attrs.declared))
+            return dict(zip(filter(None, node.outputs), b.add_many(op, *present), strict=True))
+
+
+def _lower_again(
+    dialect: Dialect,
+    node: SourceNode,
+    declared: tuple[TensorType | None, ...],
+    b: GraphBuilder,
+    present: Sequence[Value],
+) -> list[Value]:
+    given = iter(present)
+    inputs = [next(given) if name else None for name in node.inputs]
+    outputs = list(filter(None, node.outputs))
+    results = lower_node(b, dialect, Attributes(node, declared), inputs, set(outputs))
+    return [results[name] for name in outputs]
 
 
 @contextmanager

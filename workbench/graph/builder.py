@@ -24,6 +24,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.origin: tuple[str, ...] = ()
         self.folded: set[str] = set()
+        self.tensors: dict[str, Value] = {}  # the value of each source tensor that has been lowered
 
     def constant(self, data: ArrayLike, dtype: DTypeLike | None = None, quant: Quant | None = None) -> Value:
         """A value that holds `data`, without copying it."""
@@ -42,6 +43,9 @@ class GraphBuilder:
     def add_many(self, op: Op, *inputs: Operand) -> tuple[Value, ...]:
         """`add` for an operator with any number of results."""
         values = tuple(x if isinstance(x, Value) else self._literal(x, inputs) for x in inputs)
+        if (expanded := op.expand(self, *values)) is not None:
+            self.folded.update(self.origin)
+            return tuple(expanded)
         types = _infer(op, values)
         known = op.known_result(*values)
         if known is not None:

@@ -17,6 +17,7 @@ class Op:
 
     shape_operands: ClassVar[tuple[int, ...]] = ()  # positions of the inputs whose values decide the result's shape
     rearranges: ClassVar[bool] = False  # every element of the result is an element of the first input, used once
+    selects: ClassVar[bool] = False  # the result is a part of the first input
     foldable: ClassVar[bool] = True  # replaced by its result when all its inputs are constant
 
     @property
@@ -26,6 +27,15 @@ class Op:
     @property
     def attributes(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @property
+    def bodies(self) -> "tuple[Graph, ...]":
+        """The graphs that it owns, such as the branches of an If."""
+        return ()
+
+    def expand(self, *builder_and_inputs: Any, **_: Any) -> "Sequence[Value] | None":
+        """Its results from simpler nodes, added to the `GraphBuilder`, once enough is known of the inputs."""
+        return None
 
     def infer(self, *inputs: Any, **_: Any) -> TensorType | tuple[TensorType, ...]:
         """The result's type, from the input `Value`s, whose sizes may be open. Raises `ModelError` if they do not fit.
@@ -135,6 +145,20 @@ class Graph:
                 readers.setdefault(value, []).append(node)
             readers.update((value, []) for value in node.outputs)
         return readers
+
+    @cached_property
+    def all_nodes(self) -> tuple[Node, ...]:
+        """The nodes, and those in their bodies at any depth."""
+        inner = (each for node in self.nodes for body in node.op.bodies for each in body.all_nodes)
+        return (*self.nodes, *inner)
+
+    @cached_property
+    def all_tensors(self) -> Mapping[str, Value]:
+        """`tensors`, with those of the bodies at any depth."""
+        found = dict(self.tensors)
+        for body in (body for node in self.nodes for body in node.op.bodies):
+            found.update((name, value) for name, value in body.all_tensors.items() if name not in found)
+        return found
 
     @cached_property
     def output_set(self) -> frozenset[Value]:

@@ -121,7 +121,7 @@ class Rewriter(GraphBuilder):
         if all(map(_is_list_of_sizes, node.inputs)) and node.op.foldable:
             return self._fold_sizes(node)
         results = self.add_many(node.op, *node.inputs)
-        if results[0].producer is not None:
+        if results[0].producer is not None and results[0].producer.op is node.op:
             results[0].producer.notes = node.notes
         return results
 

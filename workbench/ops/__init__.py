@@ -1,6 +1,7 @@
 """Our operators: a small set with ONNX's meaning, on channels-first tensors. An axis may be negative."""
 
 from workbench.ops.activations import *
+from workbench.ops.control import *
 from workbench.ops.elementwise import *
 from workbench.ops.foreign import *
 from workbench.ops.indexing import *
@@ -13,4 +14,5 @@ from workbench.ops.recurrent import *
 from workbench.ops.reductions import *
 from workbench.ops.resize import *
 from workbench.ops.sampling import *
+from workbench.ops.sequences import *
 from workbench.ops.shapes import *

@@ -1,6 +1,6 @@
 """An ONNX operator that we leave to the `onnx` backend. The onnx package is imported only when one is met."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,8 @@ import numpy as np
 from workbench.graph.constant import SMALL
 from workbench.graph.graph import Value
 from workbench.ops.foreign import Foreign
-from workbench.tensors.types import OBJECT, Array, TensorType
+from workbench.ops.sequences import SequenceType, sequence_of
+from workbench.tensors.types import OBJECT, TensorType
 
 if TYPE_CHECKING:
     import onnx
@@ -19,7 +20,7 @@ __all__ = ["OnnxNode"]
 
 @dataclass(frozen=True, slots=True)
 class OpaqueType(TensorType):
-    """To us an object of unknown shape, such as a sequence. `proto` is its serialised `TypeProto`."""
+    """To us an object of unknown shape, such as a map. `proto` is its serialised `TypeProto`."""
 
     proto: bytes = b""
 
@@ -29,11 +30,9 @@ class OnnxNode(Foreign):
     """`model` is a serialised ONNX model of this one node, with its inputs and results in order, and with no types.
 
     ONNX's own shape inference gives the results' types, so they sharpen as the inputs' do. `types` fill its gaps.
-    `run_lowered(node_proto, opsets, inputs)` gives the results, by name, of a subgraph's node that does lower.
     """
 
     model: bytes = field(repr=False)
-    run_lowered: Callable[..., dict[str, Array] | None] = field(repr=False)
 
     def typed_model(self, inputs: Sequence[Value]) -> "onnx.ModelProto":
         import onnx
@@ -69,6 +68,8 @@ def type_proto(kind: TensorType) -> "onnx.TypeProto":
 
     if isinstance(kind, OpaqueType):
         return onnx.TypeProto.FromString(kind.proto)
+    if isinstance(kind, SequenceType):
+        return onnx.helper.make_sequence_type_proto(type_proto(kind.item))
     if kind.dtype.hasobject and kind.shape is None:
         return onnx.TypeProto()
     return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
@@ -78,6 +79,8 @@ def tensor_type(proto: "onnx.TypeProto") -> TensorType:
     """The inverse of `type_proto`."""
     import onnx
 
+    if proto.sequence_type.elem_type.tensor_type.elem_type not in (0, onnx.TensorProto.STRING):
+        return sequence_of(tensor_type(proto.sequence_type.elem_type))
     tensor = proto.tensor_type
     if not tensor.elem_type or (tensor.elem_type == onnx.TensorProto.STRING and not tensor.HasField("shape")):
         return OpaqueType(OBJECT, None, proto=proto.SerializeToString())

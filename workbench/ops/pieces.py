@@ -69,6 +69,7 @@ class Slice(Op):
     """Python's slicing. The inputs are x, starts, ends, axes and steps."""
 
     shape_operands = (1, 2, 3, 4)
+    selects = True
 
     @staticmethod
     def slices(rank: int, starts: list[int], ends: list[int], axes: list[int], steps: list[int]) -> tuple[slice, ...]:

@@ -36,7 +36,9 @@ class _Narrow(ops.Cast):
 
 @rule(Op)
 def _compute_in_float32(b: Rewriter, node: Node) -> Replacement:
-    if isinstance(node.op, ops.Foreign) or not any(_is_half(x.dtype) for x in node.inputs):
+    if isinstance(node.op, ops.Foreign | ops.Nested | ops.SequenceOp) or not any(
+        _is_half(x.dtype) for x in node.inputs
+    ):
         return None
 
     def wide(x: Value) -> Value:

@@ -1,12 +1,13 @@
 """From a graph whose sizes may be open to one for given inputs, with its shape arithmetic folded away."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from workbench import ops
 from workbench.graph.constant import Constant
 from workbench.graph.graph import Graph, Value
 from workbench.graph.rewriter import rewrite
-from workbench.tensors.types import Array, Shape, TensorType
+from workbench.tensors.types import Array, Shape
 
 
 def specialise(graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int, Array] | None = None) -> Graph:
@@ -14,7 +15,7 @@ def specialise(graph: Graph, shapes: Sequence[Shape | None], values: Mapping[int
     inputs = {}
     for index, (old, shape) in enumerate(zip(graph.inputs, shapes, strict=True)):
         constant = Constant(values[index].copy()) if values and index in values else None
-        inputs[old] = Value(TensorType(old.dtype, shape, old.type.quant), constant=constant, name=old.name)
+        inputs[old] = Value(replace(old.type, shape=shape), constant=constant, name=old.name)
     return rewrite(graph, [], inputs=inputs)
 
 
@@ -27,7 +28,7 @@ def shape_inputs(graph: Graph) -> tuple[int, ...]:
     small -= {x for x in small if x.type.is_static and x.type.size > 64}
     from_data = set(graph.inputs) - small
     for node in graph.nodes:
-        if isinstance(node.op, ops.Foreign) or not (
+        if isinstance(node.op, ops.Foreign | ops.Nested | ops.SequenceOp) or not (
             isinstance(node.op, ops.Shape) or from_data.isdisjoint(node.inputs)
         ):
             from_data.update(node.outputs)

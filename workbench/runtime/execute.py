@@ -1,6 +1,6 @@
 """A plan together with the memory that it is to run on."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from time import perf_counter_ns
 
 import numpy as np
@@ -11,6 +11,7 @@ from workbench.backends.memory import ARENA_SLOT, Frame, Slot, View
 from workbench.limits import require_memory_for_input
 from workbench.runtime.plan import Plan
 from workbench.runtime.recorder import Recording
+from workbench.runtime.tally import Tally
 from workbench.tensors.layout import aligned_empty
 from workbench.tensors.types import Array
 
@@ -69,7 +70,15 @@ class Execution:
         ]
         return Execution(plan, arena, inputs, self.outputs, [at for at in self._staged_ends if at >= len(inputs)])
 
+    def into(self, arrays: Mapping[int, Array]) -> "Execution":
+        """The same run, with these arrays for some of the outputs, by position."""
+        outputs = [arrays.get(at, y) for at, y in enumerate(self.outputs)]
+        execution = Execution(self.plan, self.frame.blocks[ARENA_SLOT], self._inputs, outputs, self._staged_ends)
+        execution.frame.tallies = self.frame.tallies
+        return execution
+
     def run(self, recording: Recording | None = None) -> list[Array]:
+        self.frame.tallies = None if recording is None else recording.tallies
         self.begin(recording)
         self.advance(self.plan.segments, recording)
         return self.end(recording)
@@ -81,11 +90,11 @@ class Execution:
             if recording:
                 recording.span(name, "copy", started)
 
-    def advance(self, segments: Iterable[Segment], recording: Recording | None = None) -> None:
+    def advance(self, segments: Iterable[Segment], recording: Recording | Tally | None = None) -> None:
         for segment in segments:
             stamps = segment.run(self.frame, recording is not None)
             if recording and stamps is not None:
-                recording.segments.append((segment.steps, stamps))
+                recording.add(segment.steps, stamps)
 
     def end(self, recording: Recording | None = None) -> list[Array]:
         for at in range(len(self.outputs)) if recording else self._late:

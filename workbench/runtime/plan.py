@@ -1,18 +1,19 @@
 """The plan: the kernel calls and the memory that compute a model for one set of input shapes."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias
 
+from workbench import ops
 from workbench.backends.base import Options, Segment, Step
 from workbench.backends.device import DeviceMemory
 from workbench.backends.memory import HOST, Buffer, Slot, View
 from workbench.display import Displayable
 from workbench.graph.graph import Graph, Value
 from workbench.graph.source import SourceGraph
-from workbench.tensors.layout import Sizes
+from workbench.tensors.layout import Order, Sizes
 from workbench.tensors.types import Array, Shape
 
 # What became of a source node: a step does its work; it was computed ahead of time; it only renames or re-views
@@ -36,6 +37,7 @@ class Request:
     """What a plan is made for: a cut of the lowered graph, with the shape of each input.
 
     `values` has, by position, the inputs whose values decide other tensors' sizes. `ends` are those bound on a device.
+    `orders` has, by position, how the axes of an input lie in memory, if that is not C order.
     """
 
     graph: Graph
@@ -43,6 +45,7 @@ class Request:
     values: Mapping[int, Array]
     options: Options
     ends: Sequence[DeviceEnd] = ()
+    orders: Mapping[int, Order] = field(default_factory=dict)
 
     @property
     def key(self) -> Hashable:
@@ -71,6 +74,7 @@ class Plan(Displayable):
     `graph` is the optimised graph that the steps compute. `inputs` and `outputs` have the view of each of its ends, or
     None for one that has no fixed size.
     `views` has every activation of `graph` that is in memory, which one that a kernel fuses away is not.
+    `bodies` are the plans that the steps for branches and loops run.
     """
 
     source: SourceGraph
@@ -86,6 +90,7 @@ class Plan(Displayable):
     views: Mapping[Value, View]
     request: Request
     device: DevicePart | None = None
+    bodies: "tuple[Plan, ...]" = ()
 
     def writes_in_place(self, output: int) -> bool:
         """Whether kernels write this output into its own slot. If not, it is copied there after the last step."""
@@ -117,7 +122,12 @@ class Plan(Displayable):
     def constant_bytes(self) -> dict[int, int]:
         """The size of each constant array that the steps read, by its `id`."""
         buffers = (view.buffer for step in self.steps for view in step.reads)
-        return {id(buffer.array): buffer.nbytes for buffer in buffers if buffer.array is not None}
+        own = {id(buffer.array): buffer.nbytes for buffer in buffers if buffer.array is not None}
+        return {array: nbytes for plan in self.bodies for array, nbytes in plan.constant_bytes.items()} | own
+
+    @property
+    def has_inner_steps(self) -> bool:
+        return any(isinstance(node.op, ops.Nested) for node in self.graph.nodes)
 
     def live_bytes(self) -> Sequence[int]:
         """At each step, the size of the arena's buffers that are alive."""

@@ -1,15 +1,23 @@
 """The plans that a session keeps, so that an input size that comes back is not planned again."""
 
 from collections import OrderedDict, deque
-from collections.abc import Hashable
-
-from workbench.runtime.plan import Plan
+from collections.abc import Hashable, Mapping
+from typing import Generic, Protocol, TypeVar
 
 KEPT_PLANS = 8
 SPARE_BYTES = 4 << 20  # of constants, for all the plans whose size has come only once
 
 
-class RecentPlans:
+class HoldsConstants(Protocol):
+    @property
+    def constant_bytes(self) -> Mapping[int, int]:
+        """The size of each constant array, by its `id`."""
+
+
+Plan = TypeVar("Plan", bound=HoldsConstants)
+
+
+class RecentPlans(Generic[Plan]):
     """Plans share their constants where they can. But a mask, or the packing of weights, may suit one size alone.
 
     An older plan with much of its own is therefore dropped, unless its size has come back before. Two sizes that
@@ -19,7 +27,7 @@ class RecentPlans:
     def __init__(self, most: int = KEPT_PLANS) -> None:
         self._most = most
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()  # the oldest first
-        self._dropped: deque[Hashable] = deque(maxlen=KEPT_PLANS)
+        self._dropped: deque[Hashable] = deque(maxlen=max(most, KEPT_PLANS))
         self._recurring: set[Hashable] = set()
 
     def get(self, key: Hashable) -> Plan | None:

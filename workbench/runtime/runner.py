@@ -14,6 +14,7 @@ from workbench.graph.graph import Graph
 from workbench.graph.modules import Modules
 from workbench.limits import require_memory_for_input
 from workbench.passes.specialise import shape_inputs
+from workbench.runtime.arena import Arena
 from workbench.runtime.counters import count_steps, event_names
 from workbench.runtime.execute import Execution
 from workbench.runtime.plan import Plan, Request
@@ -22,7 +23,7 @@ from workbench.runtime.profile import Profile
 from workbench.runtime.recent_plans import RecentPlans
 from workbench.runtime.recorder import Recording, events_of
 from workbench.runtime.turns import Turns
-from workbench.tensors.layout import aligned_empty, working_memory
+from workbench.tensors.layout import aligned_empty
 from workbench.tensors.types import Array, Shape
 
 
@@ -45,9 +46,9 @@ class Runner:
         self._options = options
         self._threads = threads
         self._load_ns = load_ns
-        self._plans = RecentPlans()
-        self.gradient_plans = RecentPlans()
-        self._arena = aligned_empty(0)
+        self._plans = RecentPlans[Plan]()
+        self.gradient_plans = RecentPlans[Plan]()
+        self._arena = Arena()
         self._close_backends = finalize(self, _close_all, planner.backends)
 
     def plan_ahead(self, shapes: Sequence[Shape | None]) -> None:
@@ -84,11 +85,7 @@ class Runner:
         return plan
 
     def arena_for(self, plan: Plan) -> Array:
-        if len(self._arena) < plan.arena_bytes:  # one arena serves all the plans
-            self._arena = aligned_empty(0)  # the old one and the new one need not fit together
-            require_memory_for_input(plan.arena_bytes + plan.output_bytes)
-            self._arena = working_memory(plan.arena_bytes)
-        return self._arena
+        return self._arena.block_for(plan)
 
     def execution(self, plan: Plan, arrays: Sequence[Array]) -> Execution:
         return Execution.with_new_outputs(plan, self.arena_for(plan), arrays)
@@ -121,15 +118,21 @@ class Runner:
         recordings = []
         plan = execution.plan
         try:
+            if plan.has_inner_steps:  # some of those are planned only when their sizes come a second time
+                execution.run()
             for _ in range(1 + runs):
                 recordings.append(recording := Recording())
                 execution.run(recording)
                 recording.end_ns = perf_counter_ns()
+            execution.frame.tallies = None
             steps = self.planner.one_by_one(plan) if events else []
             counts = count_steps(execution, steps, self.thread_ids(), events, runs)
         except NotFiniteError:
             return self.profile(self._without_winograd(execution), runs, events)
-        return Profile(plan, events_of(recordings[1:]), self._threads, self._load_ns, counts)
+        timeline = events_of(recordings[1:], len(plan.steps))
+        inner = {event.step for event in timeline if event.step}.difference(plan.steps)
+        counts = {name: (*each, *[0] * len(inner)) for name, each in counts.items()}  # the outer step has theirs
+        return Profile(plan, timeline, self._threads, self._load_ns, counts)
 
     def _without_winograd(self, execution: Execution) -> Execution:
         request = execution.plan.request.without_winograd()
@@ -143,7 +146,8 @@ class Runner:
         self._plans = RecentPlans()
         self.gradient_plans = RecentPlans()
         self.latest = None
-        self._arena = aligned_empty(0)
+        self._arena.clear()
+        self.planner.release()
 
 
 def check_runs(runs: object) -> None:

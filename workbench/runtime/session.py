@@ -25,6 +25,7 @@ from workbench.runtime.plan import Plan
 from workbench.runtime.planning.planner import Planner
 from workbench.runtime.profile import Profile
 from workbench.runtime.runner import Runner
+from workbench.runtime.tracing import trace
 from workbench.tensors.types import Array
 from workbench.wording import plural, printable
 
@@ -113,15 +114,11 @@ class Session:
         """The named source tensors, as the model's author would see them; by default every input and activation.
 
         A module's path means its result. They are computed by this session's backends, with a plan that does not fuse
-        them away.
+        them away. A tensor in a loop has one more axis, in front, for the turns; it is a list if its shape changes.
+        One in a body that did not run is None, and by default is left out.
         """
-        runner = self._runner
-        arrays = arrays_of(inputs, self.graph.inputs)
-        names = self.activations() if names is None else [names] if isinstance(names, str) else list(names)
-        results = Modules(self.source).tensors(names, runner.planner.lowered.tensors)
-        request = runner.request(runner.planner.lowered.cut(results), arrays)
-        tensors = runner.turns.take(lambda: runner.run_plan(runner.planner.plan(request), arrays))
-        return dict(zip(names, tensors, strict=True))
+        names = None if names is None else [names] if isinstance(names, str) else list(names)
+        return trace(self._runner, arrays_of(inputs, self.graph.inputs), names)
 
     @reports_memory
     def gradients(

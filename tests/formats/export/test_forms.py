@@ -49,10 +49,11 @@ def retyped(operands, old, new):
 def test_every_operator_has_a_form_and_an_example():
     classes = {item for item in vars(ops).values() if isinstance(item, type) and issubclass(item, Op)}
     bases = {base for item in classes for base in item.__bases__}
-    operators = {item for item in classes - bases if not issubclass(item, ops.Foreign)}
+    operators = {item for item in classes - bases if not issubclass(item, ops.Foreign | ops.Deferred)}
     assert len(operators) > 90
     assert not operators - FORMS.keys(), "add each one's form to workbench/formats/onnx/write_*.py"
-    assert not operators - {type(example[0]) for example in EXAMPLES}, "add an example to forms.py"
+    plain = {item for item in operators if not issubclass(item, ops.Nested | ops.SequenceOp)}  # see tests/control
+    assert not plain - {type(example[0]) for example in EXAMPLES}, "add an example to forms.py"
 
 
 @pytest.mark.parametrize("example", EXAMPLES + STATIC_EXAMPLES, ids=label)

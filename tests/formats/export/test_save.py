@@ -75,23 +75,18 @@ def test_a_rank_that_nothing_shows_is_warned_of(path):
     assert onnxruntime.InferenceSession(path).run(None, {"x": np.float32([-1, 1])})[0].tolist() == [0, 1]
 
 
+BRANCHES = (
+    11,
+    """g (float[2,1,1] x) => (float[2,1,1] y) <float zero = {0}, float one = {1}> {
+            two = Add(one, one)  same = Dropout(x)  total = ReduceSum <keepdims = 0> (x)  c = Greater(total, zero)
+            y = If (c) <then_branch = t () => (float[2,1,1] p) { s = ReduceSum <axes = [1]> (same)  p = Mul(s, two) },
+                        else_branch = e () => (float[2,1,1] q) { q = Neg(same) }> }""",
+)
 FOREIGN = {
     "an absent input and an absent output": (
         17,
         """g (float[2,1,1] x) => (int64[4] y) <int64 one = {1}> {
             e = Exp(x)  s = STFT <onesided = 0> (e, one, "", one)  u, "", y = Unique(s) }""",
-    ),
-    "branches that read a folded and a renamed tensor": (
-        11,
-        """g (float[2,1,1] x) => (float[2,1,1] y) <float zero = {0}, float one = {1}> {
-            two = Add(one, one)  same = Dropout(x)  total = ReduceSum <keepdims = 0> (x)  c = Greater(total, zero)
-            y = If (c) <then_branch = t () => (float[2,1,1] p) { s = ReduceSum <axes = [1]> (same)  p = Mul(s, two) },
-                        else_branch = e () => (float[2,1,1] q) { q = Neg(same) }> }""",
-    ),
-    "a sequence": (
-        11,
-        """g (float[2,1,1] x) => (float[4,1,1] y) {
-            s = SequenceConstruct(x, x)  joined = ConcatFromSequence <axis = 0> (s)  y = Exp(joined) }""",
     ),
     "a later opset": (26, "g (float[2,1,1] x) => (float[2,1,1] y) <int32 a = {0}> { e = Exp(x)  y = CumProd(e, a) }"),
     "another domain": (
@@ -113,7 +108,7 @@ def test_nodes_that_do_not_lower_are_written_back(name, path):
 def test_a_subgraphs_names_do_not_hide_those_of_a_connected_model(path):
     b = wb.Builder()
     head = b.build(b.exp(b.input("p", [2, 1, 1]), name="s"))
-    wb.connect(head, wb.load(parsed(*FOREIGN["branches that read a folded and a renamed tensor"]))).save(path)
+    wb.connect(head, wb.load(parsed(*BRANCHES))).save(path)
     assert run_saved(path, {"p": np.zeros((2, 1, 1), np.float32)})[0].ravel().tolist() == [2, 2]
 
 

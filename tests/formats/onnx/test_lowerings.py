@@ -191,7 +191,7 @@ def test_means_the_same_in_a_subgraph(rng, opset, body, inputs, outputs, weights
     body = f"{outer} = If(go) <then_branch = {branch}, else_branch = {branch}>"
     model = model_of(f"(bool go, {inputs}) => ({outer})", body, opset, **weights)
     feed = random_feed(load(model_of(f"({inputs}) => ()", "")), rng, 5)
-    assert_agrees(model, feed | {"go": np.array(True)}, backends=["onnx"])
+    assert_agrees(model, feed | {"go": np.array(True)})
 
 
 @pytest.mark.parametrize(

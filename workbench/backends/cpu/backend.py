@@ -14,6 +14,7 @@ from workbench.backends.cpu.fusion.patterns import EPILOGUE, LAYER_CHAIN, fusion
 from workbench.backends.cpu.operators import (
     attention,
     axes,
+    bookkeeping,
     conv_transpose,
     convolution,
     elementwise,
@@ -74,7 +75,7 @@ class Cpu(Backend):
         values = (*node.inputs, *node.outputs)
         if isinstance(op, ops.Foreign):
             return op.reason
-        if self._is_custom(node) or selections.takes(node):
+        if self._is_custom(node) or selections.takes(node) or bookkeeping.takes(node):
             return None
         if _emitter(node) is None:
             return f"there is no kernel for {op.name}"
@@ -106,6 +107,8 @@ class Cpu(Backend):
         if self._is_custom(group[0]):
             self._custom[type(group[0].op)].emit(builder, group[0])
             return builder.steps
+        if bookkeeping.takes(group[0]):
+            return [bookkeeping.bookkeeping_step(group[0], memory)]
         if selections.takes(group[0]):
             return [selections.selection_step(group[0], memory)]
         while group:

@@ -2,20 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from workbench.backends.onnx.loops import Loop, Scan
 from workbench.errors import require
 from workbench.graph.graph import Value
 from workbench.ops import OnnxNode
-from workbench.ops.onnx_node import all_nodes
 from workbench.ops.pooling import lowest
 from workbench.ops.window import Window, paired
 from workbench.tensors.types import Array
@@ -53,51 +49,16 @@ class ZipMap(OpRun):
     _run = run
 
 
-_REPLACED: list[type[OpRun]] = [Loop, MaxPool, Scan, ZipMap]
-
-
-class _Inner(OpRun):
-    """A node of a subgraph. It is lowered if it can be, so that an operator means one thing wherever it stands."""
-
-    outer: ClassVar[OnnxNode]
-
-    @cached_property
-    def _fallback(self) -> ReferenceEvaluator:
-        node = self.onnx_node
-        ends = [[helper.make_empty_tensor_value_info(n) for n in side if n] for side in (node.input, node.output)]
-        graph = helper.make_graph([node], "node", ends[0], ends[1])
-        return ReferenceEvaluator(graph, opsets=self.run_params["opsets"], new_ops=_REPLACED)
-
-    def run(self, *inputs: Any, **_: Any) -> tuple[Any, ...]:
-        node = self.onnx_node
-        results: Any = self.outer.run_lowered(node, self.run_params["opsets"], inputs)
-        if results is None:
-            results = self._fallback.run(None, dict(zip(node.input, inputs, strict=True)), intermediate=True)
-        return tuple(results.get(name) for name in node.output)
-
-    _run = run
-
-
 def evaluator_for(op: OnnxNode, inputs: Sequence[Value]) -> ReferenceEvaluator:
-    model = op.typed_model(inputs)
-    _, *inner = all_nodes(model.graph.node)
-    nesting = ("If", "Loop", "Scan", "SequenceMap")
-    kinds = {(each.domain, each.op_type) for each in inner if each.op_type not in nesting}
-    own = [type(op_type, (_Inner,), {"op_domain": domain, "outer": op}) for domain, op_type in kinds]
-    return ReferenceEvaluator(model, new_ops=[*own, *_REPLACED])
+    return ReferenceEvaluator(op.typed_model(inputs), new_ops=[MaxPool, ZipMap])
 
 
 def obstacle(op: OnnxNode, inputs: Sequence[Value]) -> str | None:
     """Why the node cannot be evaluated, if it cannot."""
-    model = op.typed_model(inputs)
-    opsets = {opset.domain: opset.version for opset in model.opset_import}
-    for each in all_nodes(model.graph.node):
-        if not onnx.defs.has(each.op_type, opsets.get(each.domain, 0), each.domain):
-            return f"the {each.op_type} inside it is not implemented"
-        schema = onnx.defs.get_schema(each.op_type, opsets[each.domain], each.domain)
-        for item in each.attribute:
-            if item.name not in schema.attributes:
-                return f"attribute {item.name!r} is not supported"
+    domain, _, op_type = op.name.rpartition(".")
+    known = onnx.defs.get_schema(op_type, op.source.version, domain).attributes
+    if unknown := [name for name in op.attributes if name not in known]:
+        return f"attribute {unknown[0]!r} is not supported"
     if op.name in ("GRU", "LSTM", "RNN"):  # those of onnx.reference ignore lengths, clipping and activations
         return op.reason
     if op.name == "ConvTranspose" and "output_shape" in op.attributes:

@@ -44,8 +44,8 @@ def dtype_of(code: int) -> DType:
 
 
 def type_of(proto: TypeProto) -> TensorType:
-    if proto.tensor_type.elem_type:
-        dtype_of(proto.tensor_type.elem_type)  # which checks it
+    if code := proto.tensor_type.elem_type or proto.sequence_type.elem_type.tensor_type.elem_type:
+        dtype_of(code)  # which checks it
     return tensor_type(proto)
 
 

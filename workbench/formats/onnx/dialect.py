@@ -11,16 +11,15 @@ from onnx import helper
 
 from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.attributes import Attributes, is_list
-from workbench.formats.files import ModelFile
-from workbench.formats.lowering import Dialect, lower_node
+from workbench.formats.lowering import Dialect
 from workbench.formats.onnx.bodies import bodies_of
-from workbench.formats.onnx.decode import Decoder, Subgraph, captures_of
+from workbench.formats.onnx.decode import Subgraph
 from workbench.formats.onnx.encode import node_proto, opsets_of, own_inputs, schema_of
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.graph.source import Body, SourceNode
 from workbench.ops import Foreign, OnnxNode
-from workbench.tensors.types import Array, DType
+from workbench.tensors.types import DType
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
@@ -44,8 +43,9 @@ class OnnxDialect(Dialect):
             raise UnsupportedError(problem)
         _check_inputs(attrs.node)
         _check_attributes(attrs)
+        takes_any = attrs.node.op_type in _ANY_DTYPE or attrs.node.op_type in self.takes_objects
         for value in inputs:
-            if value is not None and not is_ordinary(value.dtype) and attrs.node.op_type not in _ANY_DTYPE:
+            if value is not None and not is_ordinary(value.dtype) and not takes_any:
                 raise UnsupportedError(f"an input of {value.dtype} is not supported")
         return super().lower(b, attrs, inputs)
 
@@ -56,11 +56,11 @@ class OnnxDialect(Dialect):
         """An operator that the standard defines is left to the `onnx` backend."""
         node = attrs.node
         plain = super().foreign(attrs, inputs, reason)
-        if schema_of(node) is None or _opset_problem(node):
+        if schema_of(node) is None or _opset_problem(node) or node.bodies:
             return plain
         _check_inputs(node)
         _check_attributes(attrs)
-        return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString(), _run_lowered)
+        return OnnxNode(node, reason, plain.types, _lone_model(node).SerializeToString())
 
 
 DIALECT = OnnxDialect("onnx")
@@ -116,29 +116,12 @@ def _opset_problem(node: SourceNode) -> str | None:
     )
 
 
-def _run_lowered(proto: onnx.NodeProto, opsets: Mapping[str, int], inputs: Sequence[Any]) -> dict[str, Array] | None:
-    """One node's results, or None if it does not lower. Lowering it with constant inputs does nearly all the work."""
-    node = Decoder(opsets, ModelFile(b"")).node(proto)
-    b = GraphBuilder()
-    if node.op_type not in DIALECT.lowerings or any(isinstance(x, list) for x in inputs):
-        return None
-    values = [b.constant(x) if name else None for name, x in zip(node.inputs, inputs, strict=True)]
-    results = lower_node(b, DIALECT, Attributes(node, (None,) * len(node.outputs)), values, set(node.outputs) - {""})
-    folded: dict[Value, Value] = {}
-    for left in b.nodes:
-        if isinstance(left.op, Foreign):
-            return None
-        folded.update(zip(left.outputs, b.fold(left.op, [folded.get(x, x) for x in left.inputs]), strict=True))
-    return {name: np.asarray(folded.get(value, value).data) for name, value in results.items()}
-
-
 def _lone_model(node: SourceNode) -> onnx.ModelProto:
-    """The names are by position, since one tensor may be two inputs, and odd enough that no subgraph has them."""
-    inputs = [name and f"<input {index}>" for index, name in enumerate(own_inputs(node))]
+    """The names are by position, since one tensor may be two inputs."""
+    inputs = [name and f"<input {index}>" for index, name in enumerate(node.inputs)]
     outputs = [name and f"<output {index}>" for index, name in enumerate(node.outputs)]
     proto = node_proto(node, inputs, outputs)
-    sides = [*inputs, *captures_of(node.attributes)], outputs
-    ends = [[helper.make_empty_tensor_value_info(name) for name in side if name] for side in sides]
+    ends = [[helper.make_empty_tensor_value_info(name) for name in side if name] for side in (inputs, outputs)]
     # An operator of another domain may be defined in terms of the standard ones.
     opsets = {"": NEWEST_OPSET} | opsets_of(node)
     graph = helper.make_graph([proto], "node", ends[0], ends[1])

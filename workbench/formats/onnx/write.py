@@ -16,7 +16,8 @@ from workbench import ops
 from workbench.errors import InputError, UnsupportedError
 from workbench.formats.onnx import write_elementwise, write_resize, write_tensors, write_windows  # noqa: F401  (FORMS)
 from workbench.formats.onnx.modules import write_modules
-from workbench.formats.onnx.write_emitter import FORMS, Emitted, Emitter
+from workbench.formats.onnx.write_control import BodyAttribute
+from workbench.formats.onnx.write_emitter import FORMS, OPSET, Emitted, Emitter
 from workbench.formats.onnx.write_foreign import least_opsets, restored
 from workbench.formats.onnx.write_layer_norm import join_layer_norms
 from workbench.formats.onnx.write_names import node_names, tensor_names
@@ -62,11 +63,20 @@ def write(
 
 def translate(lowered: Graph, name: str, like: SourceGraph | None) -> tuple[ModelProto, dict[str, Value]]:
     """The model without its weights, and those by name. Each node is in the modules of its origin in `like`."""
-    declared = like.tensors if like else {}
-    originals = {node.name: node for node in like.nodes} if like else {}
+    model, weights = _translate(lowered, name, like, OPSET)
+    _warn_of_unknown_ranks([*model.graph.input, *model.graph.output])
+    return model, weights
+
+
+def _translate(
+    lowered: Graph, name: str, like: SourceGraph | None, least_opset: int
+) -> tuple[ModelProto, dict[str, Value]]:
+    declared = like.all_tensors if like else {}
+    originals = {node.name: node for node in like.all_nodes} if like else {}
     graph = specialise(lowered, [x.shape or _implied_shape(lowered, x) for x in lowered.inputs])
     graph = join_layer_norms(cancel_transposes(join_recurrent_layers(graph)))
     e = Emitter()
+    e.needs(least_opset)
     refusals = []
     for node in graph.nodes:
         try:
@@ -90,6 +100,7 @@ def translate(lowered: Graph, name: str, like: SourceGraph | None) -> tuple[Mode
         producer_name="nn-workbench",
     )
     model.opset_import.extend(helper.make_opsetid(*pair) for pair in opsets.items())
+    opset = model.opset_import[0].version
     taken = set(names.values())
     for each, node_name in zip(e.emitted, nodes, strict=True):
         results = [names[y] for y in each.outputs]
@@ -99,21 +110,27 @@ def translate(lowered: Graph, name: str, like: SourceGraph | None) -> tuple[Mode
             source = replace(op.source, name=node_name)
             operands = [*map(described, each.node.inputs)]
             try:
-                model.graph.node.extend(restored(source, operands, results, model.opset_import[0].version, taken))
+                model.graph.node.extend(restored(source, operands, results, opset, taken))
             except UnsupportedError as refusal:
                 refusals.append((each.node, refusal))
         else:
             inputs = ["" if x is None else names[x] for x in each.inputs]
-            while not inputs[-1]:
+            while inputs and not inputs[-1]:
                 inputs.pop()
-            model.graph.node.append(helper.make_node(each.op_type, inputs, results, node_name, **each.attributes))
+            attributes = dict(each.attributes)
+            for role, body in each.attributes.items():
+                if isinstance(body, BodyAttribute):
+                    inner_model, weights = _translate(body.named(), name, like, opset)
+                    if inner_model.opset_import[0].version > opset:  # all the graphs of a model have one opset
+                        return _translate(lowered, name, like, inner_model.opset_import[0].version)
+                    attributes[role] = body.within(model, inner_model, weights, names, taken)
+            model.graph.node.append(helper.make_node(each.op_type, inputs, results, node_name, **attributes))
         original = originals.get(each.node.origin[-1]) if each.node.origin else None
         for proto in model.graph.node[first:]:
             write_modules(proto, original.modules if original else (), original.folded if original else None)
     _refuse(name, refusals)
     inner = (y for each in e.emitted for y in each.outputs if y not in ends and y.shape is not None)
     model.graph.value_info.extend(map(described, inner))
-    _warn_of_unknown_ranks([*model.graph.input, *model.graph.output])
     return model, {text: value for value, text in names.items() if value.constant is not None}
 
 

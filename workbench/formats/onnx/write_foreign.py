@@ -32,7 +32,7 @@ def restored(
     ends = [*{end.name: end for end in inputs}.values()], [ValueInfoProto(name=name) for name in outputs]
     graph = helper.make_graph([proto], "foreign", *ends)
     for body in subgraphs(graph):
-        _rename(body, dict(zip(captures_of(source.attributes), wired[own:], strict=True)), taken)
+        rename_within(body, dict(zip(captures_of(source.attributes), wired[own:], strict=True)), taken)
     if "." in source.op_type or least_opsets(replace(source, version=opset)) == least_opsets(source):
         return list(graph.node)
     return _converted(graph, source, opset, taken)
@@ -47,17 +47,17 @@ def _converted(graph: GraphProto, source: SourceNode, opset: int, taken: set[str
     except (RuntimeError, ValueError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as problem:
         raise UnsupportedError(f"it cannot be moved from opset {source.version} to {opset}: {problem}") from problem
     added = set(filter(None, _defined(new))) - set(_defined(graph))
-    names = {name: _fresh(f"{graph.output[0].name}/{name}", taken) for name in sorted(added)}
+    names = {name: fresh_name(f"{graph.output[0].name}/{name}", taken) for name in sorted(added)}
     nodes = [*(helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in new.initializer), *new.node]
     for node in nodes:
         _rewire(node, names)
     return nodes
 
 
-def _rename(graph: GraphProto, outer: Mapping[str, str], taken: set[str]) -> None:
+def rename_within(graph: GraphProto, outer: Mapping[str, str], taken: set[str]) -> None:
     """Follow the new names of the tensors around a subgraph, and keep its own from hiding any of them."""
     own = dict.fromkeys(filter(None, _defined(graph)))
-    names = {**outer, **{name: _fresh(name, taken) for name in own}}
+    names = {**outer, **{name: fresh_name(name, taken) for name in own}}
     sparse = (item.values for item in graph.sparse_initializer)
     named: list[ValueInfoProto | TensorProto] = [*graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for item in (*named, *sparse):
@@ -65,7 +65,7 @@ def _rename(graph: GraphProto, outer: Mapping[str, str], taken: set[str]) -> Non
     for node in graph.node:
         _rewire(node, names)
     for inner in subgraphs(graph):
-        _rename(inner, names, taken)
+        rename_within(inner, names, taken)
 
 
 def _defined(graph: GraphProto) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _rewire(node: NodeProto, names: Mapping[str, str]) -> None:
         side[:] = [names.get(name, name) for name in side]
 
 
-def _fresh(name: str, taken: set[str]) -> str:
+def fresh_name(name: str, taken: set[str]) -> str:
     while name in taken:
         name += "_"
     taken.add(name)

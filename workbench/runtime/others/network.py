@@ -39,10 +39,13 @@ class Network:
 
         Any other graph is translated, as `Model.save` does it.
         """
-        named = {value: name for name, value in lowered.tensors.items()}
+        outer = {*source.tensors, *(name for node in source.nodes for name in node.outputs)}
+        named = {value: name for name, value in lowered.tensors.items() if name in outer}
         if graph.inputs == lowered.inputs and all(value in named for value in graph.outputs):
             ends = zip(graph.output_names, graph.outputs, strict=True)
-            outputs = tuple(name if lowered.tensors.get(name) is value else named[value] for name, value in ends)
+            outputs = tuple(
+                name if name in outer and lowered.tensors.get(name) is value else named[value] for name, value in ends
+            )
             nodes = _needed(source.nodes, outputs)
             if _is_portable(nodes):
                 return cls(replace(source, nodes=nodes, outputs=outputs), {node.name: node.name for node in nodes})

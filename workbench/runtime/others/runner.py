@@ -91,6 +91,7 @@ class OtherPlanner(Planner):
         self.lowered = lowered
         self.backends = []
         self.engine = engine
+        self._inner = None
         self._compiled: WeakValueDictionary[Hashable, CompiledGraph] = WeakValueDictionary()  # while a plan has them
 
     def plan(self, request: Request) -> Plan:

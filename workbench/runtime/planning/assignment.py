@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from workbench import ops
@@ -13,7 +13,7 @@ from workbench.backends.fusion import Group, find_groups
 from workbench.backends.memory import HOST
 from workbench.errors import UnsupportedError
 from workbench.formats.compiled import is_compiled, original_name
-from workbench.graph.graph import Graph, Node
+from workbench.graph.graph import Graph, Node, needed
 from workbench.graph.source import SourceGraph
 from workbench.wording import some
 
@@ -46,6 +46,8 @@ class Assigner:
                 raise UnsupportedError(f"{problem}. List another to fall back on, as in backends=[{name!r}, 'cpu']")
             warnings.warn(f"{problem}; running on {present[0].name}", stacklevel=6)
         self.first = present[0]
+        # Whether nodes of open sizes are better planned later, when a run has found those sizes.
+        self.needs_sizes = next((each.needs_sizes for each in present if each.device == HOST), False)
 
     def assign(self, graph: Graph) -> Assignment:
         """Offer each backend in turn the nodes that are left, and group those that it takes by its fusions."""
@@ -68,7 +70,7 @@ class Assigner:
     def check(self, graph: Graph) -> None:
         """Refuse at once what no input shape could make runnable."""
         assignment = Assignment()
-        free = [node for node in graph.nodes if isinstance(node.op, ops.Foreign)]
+        free = list(_unlowered(graph))
         for backend in self._backends:
             taken = set(self._offer(backend, free, assignment))
             free = [node for node in free if node not in taken]
@@ -79,7 +81,7 @@ class Assigner:
         """The nodes that the backend takes. Its reasons for declining the others go into the assignment."""
         taken: dict[Node, None] = {}
         for node in nodes:
-            reason = self._absent.get(backend.name) or backend.decline(node)
+            reason = self._absent.get(backend.name) or _declined(backend, node)
             if reason is None and backend is self.device and self._is_better_on_host(node, on_device=taken):
                 reason = "it only rearranges what is on the host"
             if reason is None:
@@ -97,7 +99,7 @@ class Assigner:
         return on_host and any(each.device == HOST and each.decline(node) is None for each in self._backends)
 
     def _refusal(self, refused: Mapping[Node, Mapping[str, str]]) -> str:
-        sources = {node.name: node for node in self._source.nodes}
+        sources = {node.name: node for node in self._source.all_nodes}
         kinds: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         for node, reasons in refused.items():
             source = sources[node.origin[0]]
@@ -138,8 +140,24 @@ class Assigner:
         takers = []
         for name in ("reference", "onnx"):
             backend = backend_named(name, 1)
-            left = [node for node in refused if backend.decline(node) is not None]
+            left = [node for node in refused if _declined(backend, node) is not None]
             if len(left) < len(refused):
                 takers.append(name)
             refused = left
         return [] if refused else takers
+
+
+def _declined(backend: Backend, node: Node) -> str | None:
+    """The runtime itself makes the step for a node that has bodies, and any backend on the host can hold that."""
+    if isinstance(node.op, ops.Nested):
+        return None if backend.device == HOST else "branches and loops run on the host"
+    return backend.decline(node)
+
+
+def _unlowered(graph: Graph) -> Iterator[Node]:
+    """At any depth, without those that may yet be lowered once the inputs have shapes."""
+    for node in needed(graph.nodes, graph.outputs):
+        if isinstance(node.op, ops.Foreign) and node.op.lower_again is None:
+            yield node
+        for body in node.op.bodies:
+            yield from _unlowered(body)

@@ -1,12 +1,12 @@
 """What became of each of the model's own nodes in a plan."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from workbench.backends.base import Step
 from workbench.graph.graph import Graph
-from workbench.graph.source import SourceGraph
-from workbench.runtime.plan import Fate
+from workbench.graph.source import SourceGraph, SourceNode
+from workbench.runtime.plan import Fate, Plan
 
 
 class Fates(Mapping[str, Fate]):
@@ -32,20 +32,44 @@ class Fates(Mapping[str, Fate]):
         return repr(self._found)
 
 
-def fates_of(source: SourceGraph, lowered: Graph, cut: Graph, final: Graph, steps: Sequence[Step]) -> dict[str, Fate]:
+def fates_of(
+    source: SourceGraph, lowered: Graph, cut: Graph, final: Graph, steps: Sequence[Step], bodies: Sequence[Plan] = ()
+) -> dict[str, Fate]:
     """`cut` is the part of the `lowered` graph that was asked for, and `final` is what the passes made of it."""
-    stepped = {name for step in steps for name in step.origin}
-    folded = final.folded - {name for node in final.nodes for name in node.origin}
+    inner = list(_at_any_depth(bodies))
+    stepped = {name for each in (steps, *(plan.steps for plan in inner)) for step in each for name in step.origin}
+    graphs = [final, *(plan.graph for plan in inner)]
+    present = {name for graph in graphs for node in graph.nodes for name in node.origin}
+    folded = {name for graph in graphs for name in graph.folded} - present
     wanted = set(cut.output_names)
     fates = dict[str, Fate]()
     for node in reversed(source.nodes):
         if node.name in stepped:
             fates[node.name] = "step"
-        elif wanted.isdisjoint(node.outputs):
+        elif wanted.isdisjoint(node.outputs) and not _reaches(node, present):
             fates[node.name] = "dead"
         else:
             constant = all(lowered.tensors[y].constant for y in node.outputs if y in lowered.tensors)
-            fates[node.name] = "folded" if constant or node.name in folded else "aliased"
+            is_folded = constant or (node.name in folded and not _reaches(node, stepped))
+            fates[node.name] = "folded" if is_folded else "aliased"
         if fates[node.name] != "dead":
             wanted.update(filter(None, node.inputs))
-    return dict(reversed(fates.items()))
+    for holder in source.all_nodes:
+        for body in holder.bodies:
+            names = [node.name for node in body.graph.nodes]
+            is_live = fates[holder.name] != "dead" and any(name in present or name in folded for name in names)
+            for name in names:
+                unstepped: Fate = "dead" if not is_live else "folded" if name in folded else "aliased"
+                fates[name] = "step" if name in stepped else unstepped
+    return {node.name: fates[node.name] for node in source.all_nodes}
+
+
+def _at_any_depth(bodies: Sequence[Plan]) -> Iterator[Plan]:
+    for plan in bodies:
+        yield plan
+        yield from _at_any_depth(plan.bodies)
+
+
+def _reaches(holder: SourceNode, names: Container[str]) -> bool:
+    """Whether a node in one of its bodies has one of these names."""
+    return any(node.name in names for body in holder.bodies for node in body.graph.all_nodes)

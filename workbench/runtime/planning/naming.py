@@ -14,7 +14,7 @@ class StepNamer:
 
     def __init__(self, lowered: Graph) -> None:
         self._ranks: dict[str, int] = {}
-        for node in lowered.nodes:
+        for node in lowered.all_nodes:
             for name in node.origin:
                 self._ranks[name] = min(self._rank_of(name), _rank(node.op))
 

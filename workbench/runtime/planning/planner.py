@@ -1,12 +1,13 @@
 """Make a plan, in five stages. `Planner._plan` is the list of them."""
 
 from collections.abc import Hashable, Sequence
+from copy import copy
 from functools import partial
 from itertools import groupby
 from time import perf_counter_ns
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from workbench.backends.base import Backend, Segment, Step
+from workbench.backends.base import Backend, Options, Segment, Step
 from workbench.backends.memory import HOST, Buffer, Memory, is_placeable
 from workbench.errors import InputError, ModelError
 from workbench.graph.collector import collector_paused
@@ -14,13 +15,16 @@ from workbench.graph.graph import Graph, Value
 from workbench.graph.source import SourceGraph
 from workbench.limits import require_memory_for_input
 from workbench.passes import optimise, shrink
+from workbench.passes.open_sizes import defer_open_sizes
 from workbench.passes.precision import narrow_weights
 from workbench.passes.specialise import specialise
+from workbench.runtime.arena import Arena
 from workbench.runtime.plan import DevicePart, Plan, Request
 from workbench.runtime.planning.arena import assign_offsets, mark_lifetimes
 from workbench.runtime.planning.assignment import Assigner
 from workbench.runtime.planning.fates import Fates, fates_of
 from workbench.runtime.planning.naming import StepNamer
+from workbench.runtime.planning.nested import Inside
 from workbench.runtime.planning.steps import BuiltSteps
 from workbench.tensors.types import Array, describe
 from workbench.uninterrupted import forks_delayed
@@ -44,6 +48,7 @@ class Planner:
         self._packed = _PACKED.setdefault(source, WeakValueDictionary())
         # None stands for a graph that did not shrink: as a value, it would keep its own weak key alive.
         self._shrunk: WeakKeyDictionary[Graph, Graph | None] = WeakKeyDictionary()
+        self._inner: tuple[Planner, Arena] | None = None
 
     def plan(self, request: Request) -> Plan:
         is_large = len(request.graph.nodes) > _LARGE_GRAPH
@@ -54,6 +59,23 @@ class Planner:
         """The plan's steps, each as a segment of its own."""
         return [self._named[step.backend].link([step]) for step in plan.steps]
 
+    def release(self) -> None:
+        """Let go of the memory in which bodies run."""
+        if self._inner is not None:
+            planner, arena = self._inner
+            arena.clear()
+            planner.release()
+
+    def _inside(self, options: Options) -> Inside:
+        """Bodies run on the host. All those at one depth share an arena, since no two of them run at once."""
+        if self._inner is None:
+            inner = copy(self)
+            inner.backends = [backend for backend in self.backends if backend.device == HOST]
+            inner.assigner = Assigner(self.source, inner.backends)
+            self._inner = inner, Arena()
+        planner, arena = self._inner
+        return Inside(planner.plan, arena, options, has_reference="reference" in self._named)
+
     def _plan(self, request: Request) -> Plan:
         started = perf_counter_ns()
         # 1. Give every tensor its size, and run the passes.
@@ -62,7 +84,7 @@ class Planner:
         assignment = self.assigner.assign(graph)
         # 3. Choose kernels and tiles.
         memory = Memory(graph, self._packed)
-        built = BuiltSteps(memory, assignment, request, self.assigner.device)
+        built = BuiltSteps(memory, assignment, request, self.assigner.device, partial(self._inside, request.options))
         self._namer.put_main_node_first(built.steps)
         # 4. Give each buffer a place in the arena.
         buffers, arena_bytes, device = self._allocate(graph, built)
@@ -78,11 +100,12 @@ class Planner:
             outputs=built.outputs,
             buffers=buffers,
             arena_bytes=arena_bytes,
-            fates=Fates(partial(fates_of, self.source, self.lowered, request.graph, graph, built.steps)),
+            fates=Fates(partial(fates_of, self.source, self.lowered, request.graph, graph, built.steps, built.bodies)),
             compile_ns=perf_counter_ns() - started,
             views=built.activations(),
             request=request,
             device=device,
+            bodies=tuple(built.bodies),
         )
 
     def _optimise(self, request: Request) -> Graph:
@@ -102,7 +125,7 @@ class Planner:
         weight_bytes = sum(x.type.nbytes for x in given if x.constant is not None)
         packed_bytes = sum(array.nbytes for array in list(self._packed.values()))
         require_memory_for_input(weight_bytes - packed_bytes)
-        return graph
+        return defer_open_sizes(graph) if self.assigner.needs_sizes else graph
 
     def _allocate(self, graph: Graph, built: BuiltSteps) -> tuple[tuple[Buffer, ...], int, DevicePart | None]:
         """The buffers in the host's arena, that arena's size, and the same for a device."""

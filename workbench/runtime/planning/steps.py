@@ -1,24 +1,36 @@
 """Let each backend build the steps for its groups of nodes, with transfers where a value crosses to a device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from workbench import ops
 from workbench.backends.base import Backend, Step
 from workbench.backends.device import DeviceBackend
 from workbench.backends.fusion import Group
 from workbench.backends.memory import Memory, Slot, View, is_placeable
 from workbench.graph.graph import Value
-from workbench.runtime.plan import Request
+from workbench.runtime.plan import Plan, Request
 from workbench.runtime.planning.assignment import Assignment
+from workbench.runtime.planning.nested import Inside, nested_step
 from workbench.runtime.planning.transfers import DeviceTransfers
 
 
 class BuiltSteps:
     """The `steps` of a graph, and the views of its `inputs` and `outputs`. Buffers in the arena have no place yet.
 
-    `transfers` is None if everything is on the host.
+    `transfers` is None if everything is on the host. `bodies` are the plans inside the steps.
     """
 
-    def __init__(self, host: Memory, assignment: Assignment, request: Request, device: DeviceBackend | None) -> None:
+    def __init__(
+        self,
+        host: Memory,
+        assignment: Assignment,
+        request: Request,
+        device: DeviceBackend | None,
+        inside: Callable[[], Inside],
+    ) -> None:
+        self.bodies: list[Plan] = []
+        self._inside = inside
+        self._orders = request.orders
         self.steps: list[Step] = []
         self.transfers: DeviceTransfers | None = None
         self._host = host
@@ -43,7 +55,7 @@ class BuiltSteps:
         value = self._graph.inputs[at]
         view = None
         if is_placeable(value) and value.constant is None:
-            view = self._host.place(value)
+            view = self._host.place(value, self._orders.get(at))
             view.buffer.role = "input"
             view.buffer.slot = Slot.of_end(at)
         on_device = self.transfers.receive(at) if self.transfers else None
@@ -51,7 +63,12 @@ class BuiltSteps:
 
     def _add_group(self, backend: Backend, group: Group, declined: Sequence[str]) -> None:
         memory = self.transfers.memory_for(group.nodes, backend) if self.transfers else self._host
-        steps = backend.emit(group.nodes, memory, self._options)
+        if isinstance(group.nodes[0].op, ops.Nested):
+            step, bodies = nested_step(backend.name, group.nodes[0], memory, self._inside())
+            steps = [step]
+            self.bodies += bodies
+        else:
+            steps = backend.emit(group.nodes, memory, self._options)
         first = next((step for step in steps if step.ops), None)  # those before it only prepare its data
         if first is not None and group.missed is not None:
             first.notes += (group.missed,)

@@ -6,7 +6,7 @@ from statistics import median
 
 from workbench.backends.base import Step
 from workbench.runtime.others import LAUNCH_ONLY, OURS, TITLES
-from workbench.runtime.profile.timings import BETWEEN_STEPS, LAYOUT_CHANGE, OFF_CORE, UNPLACED, Timings
+from workbench.runtime.profile.timings import BETWEEN_STEPS, FINDING_SIZES, LAYOUT_CHANGE, OFF_CORE, UNPLACED, Timings
 from workbench.wording import brief, plural, quantity
 
 BUSY = 0.1  # with this part of the time off the core, the threads' rates and waits say little of the kernels
@@ -124,6 +124,10 @@ class _Findings:
             cost = f"{_percent(self.part(conversions))} goes on converting between integers and floats"
             cause = f"; {floats} of the {len(heavy)} convolutions and matrix products run in float" if floats else ""
             yield self.part(conversions), f"{cost}, in {plural(len(conversions), 'step')}{cause}."
+        if FINDING_SIZES in types:
+            waits = types[FINDING_SIZES].steps
+            cost = f"{_percent(self.part(waits))} goes on nodes whose sizes depend on the data ({self.worst(waits)})"
+            yield self.part(waits), f"{cost}: on finding their plans, and on the sizes that have no plan yet."
         between = "Python" if self.profile.runtime == OURS else "the runtime and its profiler"
         for name, what in (("(copy)", "copying inputs and outputs"), (BETWEEN_STEPS, f"{between}, between the steps")):
             if name in types:

@@ -115,8 +115,15 @@ def _module(record: Sequence[Any]) -> Module:
 
 def _step_record(step: Step) -> dict[str, Any]:
     plain = {name: getattr(step, name) for name in ("backend", "kernel", "precision", "origin", "ops", "notes")}
+    turns = {"turns": step.turns} if step.turns > 1 else {}
     views = {"reads": list(map(_view_record, step.reads)), "writes": list(map(_view_record, step.writes))}
-    return {**plain, "macs": int(step.macs), "layers": [(origin, int(macs)) for origin, macs in step.layers], **views}
+    return {
+        **plain,
+        "macs": int(step.macs),
+        "layers": [(origin, int(macs)) for origin, macs in step.layers],
+        **turns,
+        **views,
+    }
 
 
 def _step(record: Mapping[str, Any], index: int) -> Step:
@@ -127,7 +134,9 @@ def _step(record: Mapping[str, Any], index: int) -> Step:
     layers = tuple(
         ((str(main), *map(str, rest)), max(int(macs), 1)) for (main, *rest), macs in record.get("layers", ())
     )
-    return step_class(backend, kernel, reads, writes, precision, origin, ops, notes, int(record["macs"]), index, layers)
+    macs = int(record["macs"])
+    turns = max(int(record.get("turns", 1)), 1)
+    return step_class(backend, kernel, reads, writes, precision, origin, ops, notes, macs, index, layers, turns)
 
 
 def _view_record(view: View) -> dict[str, Any]:

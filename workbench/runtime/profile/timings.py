@@ -7,16 +7,17 @@ from functools import cached_property
 from statistics import fmean, median
 from typing import NamedTuple
 
-from workbench.backends.base import Step
+from workbench.backends.base import OPEN_SIZES, Step
 from workbench.graph.source import Module, SourceGraph, is_pytorch_stack
 from workbench.runtime.others import OURS, OtherStep
 from workbench.runtime.plan import Plan
-from workbench.runtime.recorder import DEVICE_LANE, Event
+from workbench.runtime.recorder import BODY, DEVICE_LANE, Event
 from workbench.uninterrupted import import_whole
 
 LAYOUT_CHANGE = "(layout change)"
 BETWEEN_STEPS = "(between steps)"
 OFF_CORE = "(off the core)"
+FINDING_SIZES = "(open sizes)"
 UNPLACED = "(unplaced)"
 
 
@@ -52,12 +53,16 @@ class Outline:
     folded: Mapping[str, Module] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, plan: Plan) -> "Outline":
-        nodes = [node for node in plan.source.nodes if plan.fates[node.name] == "step"]
+    def of(cls, plan: Plan, events: Iterable[Event] = ()) -> "Outline":
+        """The steps that ran inside the plan's own are found among the `events`, and come after those."""
+        inner = {event.step for event in events if event.step is not None}.difference(plan.steps)
+        steps = (*plan.steps, *sorted(inner, key=lambda step: step.index))
+        served = {name for step in steps for name in step.origin}
+        nodes = [node for node in plan.source.all_nodes if node.name in served]
         op_types = {node.name: node.op_type for node in nodes}
         modules = {node.name: node.modules for node in nodes if node.modules}
         folded = {node.name: node.folded for node in nodes if node.folded}
-        return cls(plan.source.name, plan.steps, op_types, plan.compile_ns, modules, folded)
+        return cls(plan.source.name, steps, op_types, plan.compile_ns, modules, folded)
 
     @cached_property
     def module_types(self) -> dict[str, str]:
@@ -86,6 +91,8 @@ class Outline:
         """The operator, in the author's words, to which a step's time is charged: the first of those fused in it."""
         if step.is_transfer:
             return "(copy)"
+        if step.kernel == OPEN_SIZES:
+            return FINDING_SIZES
         if isinstance(step, OtherStep) and not step.origin:
             return UNPLACED
         return LAYOUT_CHANGE if changes_layout(step) else self.op_types.get(step.name, step.kernel)
@@ -178,7 +185,7 @@ class Timings:
 
     @cached_property
     def outline(self) -> Outline:
-        return Outline.of(self.subject) if isinstance(self.subject, Plan) else self.subject
+        return Outline.of(self.subject, self.events) if isinstance(self.subject, Plan) else self.subject
 
     @property
     def name(self) -> str:
@@ -192,7 +199,7 @@ class Timings:
         """Whether this is a profile of that model. Without a plan, only the nodes' names and operators can tell."""
         if self.plan is not None:
             return self.plan.source is source
-        return self.outline.op_types.items() <= {node.name: node.op_type for node in source.nodes}.items()
+        return self.outline.op_types.items() <= {node.name: node.op_type for node in source.all_nodes}.items()
 
     @cached_property
     def runtime(self) -> str:
@@ -280,7 +287,7 @@ class Timings:
         ]
         spans: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(self.runs))
         for event in self.events:
-            if event.step is None and event.parent is not None and event.parent.kind == "run":
+            if event.step is None and event.kind != BODY and event.parent is not None and event.parent.kind == "run":
                 spans[event.name, event.kind][event.run] += event.duration_ns
         shares += [Share(span_name(name, kind), f"({kind})", (), (times,)) for (name, kind), times in spans.items()]
         if any(self.off_core_ns):

@@ -2,7 +2,8 @@
 
 from workbench.formats.onnx.dialect import DIALECT
 from workbench.formats.onnx.lowerings import (  # noqa: F401
-    bodies,
+    by_function,
+    control,
     einsum,
     elementwise,
     experimental,
@@ -21,6 +22,7 @@ from workbench.formats.onnx.lowerings import (  # noqa: F401
     reductions,
     resize,
     sampling,
+    sequences,
     shapes,
 )
 

@@ -6,7 +6,7 @@ from workbench import ops
 from workbench.errors import require
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import DIALECT, lowers
-from workbench.formats.onnx.lowerings.bodies import by_function
+from workbench.formats.onnx.lowerings.by_function import by_function
 from workbench.formats.onnx.lowerings.operands import END
 from workbench.formats.onnx.lowerings.standard import standard
 from workbench.graph.builder import GraphBuilder

@@ -1,38 +1,32 @@
-"""Operators that stand for a graph: those that ONNX defines by a function, and an If whose condition is constant."""
+"""Operators that ONNX defines by a function of other operators."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import onnx
-from onnx import FunctionProto, GraphProto, helper
+from onnx import FunctionProto, helper
 
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.bodies import with_bodies
 from workbench.formats.files import ModelFile
-from workbench.formats.lowering import fixed_number, lower_node
-from workbench.formats.onnx.decode import Subgraph, captures_of
+from workbench.formats.lowering import lower_graph
 from workbench.formats.onnx.dialect import DIALECT, lowers
 from workbench.formats.onnx.encode import node_proto, schema_of
 from workbench.formats.onnx.functions import inline_functions
 from workbench.formats.onnx.read import source_graph
+from workbench.graph.bodies import inlined
 from workbench.graph.builder import GraphBuilder
-from workbench.graph.graph import Value
+from workbench.graph.graph import Graph, Value
 from workbench.ops import Foreign
 from workbench.ops.onnx_node import type_proto
+from workbench.tensors.types import UnknownRankError
 
 _DEFINED_BY_FUNCTION = """
     AffineGrid Attention BlackmanWindow CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU GroupedMatMul
     HammingWindow HannWindow Mish NegativeLogLikelihoodLoss RMSNormalization RotaryEmbedding
     Shrink SoftmaxCrossEntropyLoss Softsign SwiGLU
 """
-
-
-@lowers("If")
-def if_(b: GraphBuilder, attrs: Attributes, condition: Value, *captured: Value) -> list[Value | None]:
-    branches: list[Subgraph] = [attrs["else_branch"], attrs["then_branch"]]
-    branch = branches[bool(fixed_number(condition, "the condition"))]
-    opsets = [helper.make_opsetid(*pair) for pair in branch.opsets]
-    model = helper.make_model(GraphProto.FromString(branch.proto), opset_imports=opsets)
-    return _lower_graph(b, model, dict(zip(captures_of(attrs.node.attributes), captured, strict=True)))
 
 
 @lowers(*_DEFINED_BY_FUNCTION.split())
@@ -74,15 +68,21 @@ def _function(
 
 def _lower_graph(b: GraphBuilder, model: onnx.ModelProto, given: Mapping[str, Value]) -> list[Value | None]:
     """Lower all the model's nodes as parts of the current source node, which is declined if any of them is."""
-    source = source_graph(model, ModelFile(b""))
-    weights = {name: b.constant(tensor.data) for name, tensor in source.tensors.items() if tensor.data is not None}
-    values = {**given, **weights}
-    read = {*source.outputs, *(name for node in source.nodes for name in node.inputs if name)}
-    for node in source.nodes:
-        inputs = [values[name] if name else None for name in node.inputs]
-        results = lower_node(b, DIALECT, Attributes(node, (None,) * len(node.outputs)), inputs, read)
-        for value in results.values():
-            if value.producer is not None and isinstance(op := value.producer.op, Foreign) and op.source is node:
-                raise UnsupportedError(f"in its {node.op_type}, {op.reason or 'the inputs are not plain tensors'}")
-        values |= results
+    source = with_bodies(source_graph(model, ModelFile(b"")), lambda _: DIALECT)
+    made = {name for node in source.nodes for name in node.outputs if name}
+    results = tuple(name for name in source.outputs if name in made)
+    whole = replace(source, inputs=tuple(given), outputs=results)
+    inner = GraphBuilder()
+    stand_ins = [Value(x.type, constant=x.constant) for x in given.values()]
+    outputs = lower_graph(inner, whole, stand_ins, lambda _: DIALECT)
+    graph = Graph(tuple(inner.nodes), tuple(stand_ins), tuple(outputs), results)
+    for node in graph.all_nodes:
+        if isinstance(node.op, Foreign) and node.op.lower_again is not None:
+            raise UnknownRankError(f"in its {node.op.name}, the rank of an input must be known")
+        if isinstance(node.op, Foreign):
+            raise UnsupportedError(f"in its {node.op.name}, {node.op.reason or 'the inputs are not plain tensors'}")
+        node.origin = b.origin
+    for value in inner.tensors.values():
+        value.name = ""
+    values = dict(zip(results, inlined(b, graph, list(given.values())), strict=True))
     return [values.get(name) for name in source.outputs]

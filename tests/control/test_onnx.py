@@ -1,0 +1,190 @@
+"""Branches, loops, sequences and open sizes, held to ONNX Runtime."""
+
+import dataclasses
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+
+import workbench as wb
+from tests.control.cases import CASES, normal
+from tests.formats.onnx.oracle import assert_agrees, assert_same, load, model_of, onnxruntime_run
+from workbench.graph.evaluate import evaluate_graph
+
+
+def steps_that_ran(session, feed):
+    return session.profile(feed, runs=1).steps
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("backends", [None, ["reference"]], ids=["default", "reference"])
+def test_agrees(name, backends):
+    model, feeds = CASES[name]
+    session = assert_agrees(model, *feeds, *feeds, backends=backends, rtol=1e-3)
+    steps = [step for step in steps_that_ran(session, feeds[0]) if step.ops not in (("Cast",), ("_Narrow",))]
+    assert {step.backend for step in steps} == {"reference" if backends else "cpu"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_operators_own_meaning_agrees(name):
+    model, feeds = CASES[name]
+    graph = load(model).graph
+    if name == "a squeeze that depends on a size":  # its Transpose is lowered only once the rank is known
+        assert graph.nodes[-1].op.lower_again is not None
+        return
+    for feed in feeds:
+        assert_same(evaluate_graph(graph, [feed[x.name] for x in graph.inputs]), onnxruntime_run(model, feed), 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:the rank of")
+@pytest.mark.parametrize("name", CASES)
+def test_is_saved_as_onnx(name, tmp_path):
+    model, feeds = CASES[name]
+    load(model).save(tmp_path / "saved.onnx")
+    for feed in feeds:
+        assert_same(onnxruntime_run(onnx.load(tmp_path / "saved.onnx"), feed), onnxruntime_run(model, feed), 1e-3)
+
+
+@pytest.mark.parametrize("opened", [True, False], ids=["today's", "with its bodies only as attributes"])
+def test_a_pickle_opens(opened):
+    model, feeds = CASES["a branch in a loop in a loop"]
+    source = load(model).source
+    if not opened:
+        source = dataclasses.replace(source, nodes=tuple(dataclasses.replace(n, bodies=()) for n in source.nodes))
+    copy = wb.Model(pickle.loads(pickle.dumps(source)))
+    assert [n.name for n in copy.source.all_nodes] == [n.name for n in load(model).source.all_nodes]
+    assert_same(copy.compile().run(feeds[0]), onnxruntime_run(model, feeds[0]))
+
+
+def test_names_are_unique_and_the_outer_ones_are_kept():
+    source = load(CASES["nested branches that repeat names and read a later tensor"][0]).source
+    assert [node.name for node in source.all_nodes] == [
+        *("Exp_1", "If_0", "If_0/then_branch/If_0", "Softmax_0", "Neg_0", "Add_0")
+    ]
+    assert [node.outputs[0] for node in source.all_nodes] == [
+        *("late", "y", "t", "p", "If_0/then_branch/If_0/else_branch/p", "If_0/else_branch/t")
+    ]
+
+
+def test_a_branch_that_sizes_decide_leaves_no_step():
+    model, feeds = CASES["a squeeze that depends on a size"]
+    session = assert_agrees(model, feeds[1], backends=["cpu"])
+    assert "branch" not in [step.kernel for step in session.plan.steps]
+    assert (session.plan.fates["Neg_0"], session.plan.fates["Squeeze_0"]) == ("step", "dead")
+
+
+def test_weights_that_a_loop_hands_on_are_packed_and_the_body_is_planned_once():
+    model, feeds = CASES["a loop that swaps two values and hands on its weights"]
+    session = assert_agrees(model, *feeds, backends=["cpu"])
+    (body,) = session.plan.bodies
+    (product,) = [step for step in body.steps if step.macs]
+    assert [view.buffer.role for view in product.reads].count("constant") >= 1
+    assert len(body.inputs) == 3, "the turn's number and two carried values"
+
+
+def test_a_body_reads_a_channels_last_tensor_where_it_lies():
+    model, feeds = CASES["branches of different sizes between convolutions"]
+    session = assert_agrees(model, *feeds, backends=["cpu"])
+    assert session.plan.bodies[0].inputs[0].layout == "NHWC"
+
+
+def test_pieces_are_joined_once_after_the_loop():
+    model, feeds = CASES["a loop that joins slices"]
+    turns = {op: step.turns for step in steps_that_ran(load(model).compile(), feeds[0]) for op in step.ops}
+    assert (turns["Exp"], turns["ConcatFromSequence"], "Concat" in turns) == (3, 1, False)
+    model, feeds = CASES["a loop that reads a growing tensor"]
+    assert "Concat" in [op for step in steps_that_ran(load(model).compile(), feeds[0]) for op in step.ops]
+
+
+def test_sizes_that_come_back_are_not_planned_again_and_share_packed_weights():
+    model, feeds = CASES["layers after NonZero"]
+    session = load(model).compile(backends=["cpu"])
+
+    def weights_and_shape(feed):
+        (step,) = [step for step in steps_that_ran(session, feed) if "MatMul" in step.ops]
+        return step.writes[0], max((view.buffer.array for view in step.reads if view.buffer.array is not None), key=len)
+
+    (three, weights), (five, same), (three_again, _) = map(weights_and_shape, feeds[:3])
+    assert (three.shape, five.shape) == ((3, 5), (5, 5))
+    assert three_again is three
+    assert same is weights
+
+
+def test_a_first_run_and_later_ones_give_the_same_bits():
+    model, feeds = CASES["layers after NonZero"]
+    session = load(model).compile()
+    first, *later = (session.run(feeds[0]) for _ in range(3))
+    assert all(np.array_equal(a, b) for each in later for a, b in zip(first, each, strict=True))
+
+
+def test_results_are_the_callers_and_inputs_are_left_alone():
+    model, feeds = CASES["a loop that swaps two values and hands on its weights"]
+    session = load(model).compile()
+    for feed in feeds:
+        before = {name: x.copy() for name, x in feed.items()}
+        first = session.run(feed)
+        kept = [y.copy() for y in first]
+        session.run({**feed, "x": feed["x"] + 1})
+        assert_same(first, kept)
+        assert_same(list(feed.values()), list(before.values()))
+        assert not any(np.shares_memory(y, x) for y in first for x in feed.values())
+
+
+def test_a_bound_call_runs_a_loop_again_and_again():
+    model, _ = CASES["a branch in a loop in a loop"]
+    x, y = normal(3), np.empty(3, np.float32)
+    call = load(model).compile().bind({"n": np.array(4), "x": x}, {"y": y})
+    for _ in range(2):
+        x += 1
+        call.run()
+        assert_same([y], onnxruntime_run(model, {"n": np.array(4), "x": x}))
+
+
+def test_callbacks_see_a_loop_as_one_node():
+    model, feeds = CASES["a loop over (n, go)"]
+    seen = []
+    outputs = load(model).compile().run(feeds[0], after=lambda call: seen.append((call.op_type, [*call.outputs])))
+    assert seen == [("Loop", ["y", "all", "counts"]), ("Relu", ["z"])]
+    assert_same(outputs, onnxruntime_run(model, feeds[0]))
+
+
+@pytest.mark.parametrize("shape", ["2,3", "N,M"])
+def test_a_branch_that_cannot_take_the_input_fails_only_when_chosen(shape):
+    body = """y = If(c) <then_branch = a () => (float[] t) { t = Reshape(x, five) },
+                         else_branch = b () => (float[] e) { e = Neg(x) }>"""
+    session = load(model_of(f"(bool c, float[{shape}] x) => (y)", body, five=np.int64([5]))).compile()
+    x = normal(2, 3)
+    assert_same(session.run({"c": np.array(False), "x": x}), [-x])
+    with pytest.raises(wb.InputError, match=r"Reshape_0.*cannot reshape"):
+        session.run({"c": np.array(True), "x": x})
+
+
+def test_an_unknown_operator_in_a_body_is_refused_by_name_when_compiling():
+    branch = "g () => (float[2] t) { t = local.Magic(x) }"
+    model = model_of("(bool c, float[N] x) => (y)", f"y = If(c) <then_branch = {branch}, else_branch = {branch}>")
+    with pytest.raises(wb.UnsupportedError, match=r"local\.Magic .* at 'local\.Magic_0'"):
+        load(model).compile()
+
+
+def test_a_failure_names_its_node():
+    model = model_of("(float[2,3] x, int64 i) => (y)", "s = SplitToSequence(x) y = SequenceAt(s, i)")
+    with pytest.raises(wb.InputError, match=r"SequenceAt.*no position 7"):
+        load(model).compile().run({"x": np.ones((2, 3), np.float32), "i": np.array(7)})
+
+
+def test_a_body_with_the_wrong_inputs_is_refused():
+    body = 'y = Loop(n, "", x) <body = g (int64 i, float[2] a) => (bool d, float[2] b) { d = Less(i, n) b = Neg(a) }>'
+    with pytest.raises(wb.ModelError, match=r"Loop.*its body has 2 inputs, and needs 3"):
+        load(model_of("(int64 n, float[2] x) => (y)", body))
+
+
+def test_an_infinity_in_a_body_is_not_spread_by_winograd():
+    branch = "g () => (float[1,32,24,24] t) { t = Conv<pads = [1, 1, 1, 1]>(x, w) }"
+    body = f"y = If(c) <then_branch = {branch}, else_branch = {branch}>"
+    model = model_of("(bool c, float[1,32,24,24] x) => (y)", body, w=np.abs(normal(32, 32, 3, 3)))
+    x = normal(1, 32, 24, 24)
+    x[0, 0, 9, 9] = np.inf
+    session = load(model).compile()
+    assert "winograd" in session.plan.bodies[0].steps[0].kernel
+    assert (~np.isfinite(session.run({"c": np.array(True), "x": x})[0])).sum() == 32 * 9
