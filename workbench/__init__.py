@@ -91,3 +91,4 @@ def __dir__() -> list[str]:
 
 
 _Displayable.show_hook = lambda thing: __getattr__("show")(thing)
+_Displayable.annotate_hook = lambda thing: _import_whole("workbench.views.prediction.annotated").annotate(thing)

@@ -1,4 +1,4 @@
-"""The hook through which objects in the lower layers show themselves in a notebook without importing a view."""
+"""The hooks through which objects in the lower layers show themselves without importing a view."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -14,6 +14,7 @@ class Displayable:
     """
 
     show_hook: ClassVar[Callable[[Any], Any]]  # set by the package's __init__
+    annotate_hook: ClassVar[Callable[[Any], Any]]  # likewise; it draws a prediction on its picture
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -23,6 +23,7 @@ KINDS = {
     "plan": "pipeline.session.plan",
     "prediction": "pipeline(digit)",
     "pipeline": "wb.show(pipeline)",
+    "stream": "pipeline.stream(wb.samples.digits().images[:5])",
     "evaluation": "wb.evaluate(pipeline, pathlib.Path(digits.name, 'digits'))",
     "tensor": "wb.show(tensor, channel=1)",
     "layout": "wb.show(tensor, layout=True)",

@@ -26,7 +26,7 @@ MEMBERS = {
     "runtime.call:Call": "run profile",
     "runtime.buffers:SessionBuffer": "map",
     "vision.pipeline:Pipeline": "model session task head labels preprocessing preprocess run decode edit save"
-    " explain occlusion",
+    " explain occlusion stream",
     "runtime.profile:Profile": "events plan run_ns counters explain by_node by_type by_module sequence report save"
     " load",
     "runtime.table:Table": "rows total column to_csv to_pandas",
@@ -44,7 +44,10 @@ OTHER_MEMBERS = {
     + " ".join(name for name in vars(wb.Builder) if not name.startswith("_")),
     "authoring.tensor:Tensor": "name shape dtype quant named",
     "runtime.recorder:Event": "name kind run lane parent step start_ns duration_ns off_core_ns",
-    "vision:Prediction": "image tensor preprocessing outputs values labels notes received feeds head evidence heat",
+    "vision:Prediction": "image tensor preprocessing outputs values labels notes received feeds head evidence heat"
+    " frame annotated",
+    "vision.frames.frame:Frame": "item path number time duration",
+    "vision.frames.stream:Stream": "problems close",
     "vision:Classification": "of best top scores heat multi_label",
     "vision:Detections": "of boxes with_thresholds",
     "vision.results:Box": "class_index label score corners mask points point_scores angle outline",

@@ -22,6 +22,7 @@ from workbench.runtime.feeds import arrays_of
 from workbench.runtime.part import Part
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
+from workbench.vision.frames.sources import clip_of
 from workbench.vision.pipeline import Pipeline
 from workbench.wording import plural
 
@@ -184,7 +185,8 @@ def _arrays(model: Model | Pipeline, inputs: Any, progress: Progress) -> Iterato
     for number, item in enumerate(counted(inputs, "Calibrating", progress), 1):
         try:
             if isinstance(model, Pipeline):
-                yield arrays_of(model.preprocess(item).feeds, model.model.graph.inputs)
+                for _, pixels in clip_of(item, number - 1).frames():  # each frame of a video or an animation counts
+                    yield arrays_of(model.preprocess(pixels).feeds, model.model.graph.inputs)
             else:
                 yield arrays_of(item, model.graph.inputs)
         except InputError as problem:

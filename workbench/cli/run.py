@@ -1,4 +1,4 @@
-"""`workbench run`: a model's prediction for a picture, or its outputs for tensor files."""
+"""`workbench run`: a model's prediction for a picture or for many, or its outputs for tensor files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +35,9 @@ def run(
     image: Annotated[
         str | None,
         typer.Argument(
-            metavar="IMAGE", help=f"A picture's file, a tensor's, or `{PHOTO}`. A sample model brings its own."
+            metavar="IMAGE",
+            help=f"A picture, a folder, a video, an animation, a tensor's file, or `{PHOTO}`. "
+            "A sample model brings its own.",
         ),
     ] = None,
     output: Annotated[
@@ -45,8 +47,13 @@ def run(
             "-o",
             metavar="[NAME=]FILE",
             help="Save the picture that the model made, or else a drawing of the prediction as .png or .svg. "
-            "Or save each output as .npy, ONNX .pb or raw .bin.",
+            "Or save each output as .npy, ONNX .pb or raw .bin. "
+            "Many frames are saved with their results drawn, as .mp4, .mov, .mkv, .webm or .gif, or in a folder.",
         ),
+    ] = None,
+    fps: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Frames a second of the saved video; by default the source's, or 2 for stills."),
     ] = None,
     inputs: tensors.Inputs = None,
     file_layout: tensors.FileLayout = None,
@@ -54,13 +61,19 @@ def run(
     weights: Weights = None,
     **options: Any,
 ) -> None:
-    """Run a model on a picture and print its prediction, or on tensor files and describe its outputs.
+    """Run a model on a picture, a folder or a video and print its predictions, or on tensor files.
 
     Preprocessing that is not given here is as the model records it, or else a guess, which is printed as a note.
     """
+    from workbench.cli.frames import has_many_pictures, run_frames
+    from workbench.vision.folders import expanded
     from workbench.vision.pipeline import Pipeline
 
-    if inputs or (image and tensors.is_tensor_file(image)):
+    source = expanded(image) if image else None
+    is_many = source is not None and not inputs and has_many_pictures(source)
+    if fps is not None and not is_many:
+        raise InputError("--fps is for a folder, a video or an animation")
+    if inputs or (image and not is_many and tensors.is_tensor_file(image)):
         if unused := [f"--{option.replace('_', '-')}" for option in options if option not in COMPILING]:
             raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
         model = load_model(name, weights)
@@ -70,6 +83,9 @@ def run(
         return
     if shapes or file_layout:
         raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
+    if source and is_many:
+        run_frames(lambda: Pipeline(load_model(name, weights), **options), source, output or (), fps)
+        return
     pixels = _picture(image, name)  # first, since the model may be a long download
     model = load_model(name, weights)
     prediction = Pipeline(model, **options)(pixels)

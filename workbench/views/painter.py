@@ -5,9 +5,11 @@ One artist paints the whole scene, since an artist for each mark is ten times sl
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -22,6 +24,7 @@ from matplotlib.patches import BoxStyle
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, Bbox
 
+from workbench.tensors.types import Array
 from workbench.views.scene import Circle, Figure, Group, Image, Line, Mark, Rect, Scene, Text
 from workbench.views.svg import BASELINE
 from workbench.views.text import MONO, SANS, text_width
@@ -30,6 +33,7 @@ from workbench.wording import printable
 
 MAX_SIDE = 32_000
 MAX_PIXELS = 40e6
+_UNHINTED: Any = {"text.hinting": "no_hinting"}  # hinting would change the widths that were measured
 
 
 def to_png(scene: Scene, theme: str = "light", scale: float = 2) -> bytes:
@@ -41,11 +45,22 @@ def to_png(scene: Scene, theme: str = "light", scale: float = 2) -> bytes:
     rows = max(1, int(height * scale))
     renderer = RendererAgg(columns, rows, 72)  # type: ignore[no-untyped-call]
     place = Affine2D().scale(scale, -scale).translate(0, rows)
-    with rc_context({"text.hinting": "no_hinting"}):  # hinting would change the widths that were measured
+    with rc_context(_UNHINTED):
         _Painter(renderer, theme).scene(scene, place, Bbox.from_bounds(0, 0, columns, rows))
     pixels = np.asarray(renderer.buffer_rgba())  # type: ignore[no-untyped-call]
     PIL.Image.fromarray(pixels).convert("RGB").save(file := BytesIO(), "PNG")
     return file.getvalue()
+
+
+def paint_over(picture: PIL.Image.Image, marks: Iterable[Mark], scale: float) -> Array:
+    """An RGBA picture with marks on it, as RGB. `scale` is in pixels to a unit of the marks."""
+    renderer = RendererAgg(*picture.size, 72)  # type: ignore[no-untyped-call]
+    canvas = np.asarray(renderer.buffer_rgba())  # type: ignore[no-untyped-call]
+    canvas[:] = np.asarray(picture)
+    place = Affine2D().scale(scale, -scale).translate(0, picture.height)
+    with rc_context(_UNHINTED), _missing_glyphs_allowed():
+        _Painter(renderer, "dark").marks(marks, place, Bbox.from_bounds(0, 0, *picture.size), 1)
+    return np.array(PIL.Image.fromarray(canvas).convert("RGB"))
 
 
 def draw(scene: Scene, ax: Axes, theme: str = "light") -> Axes:
@@ -78,8 +93,7 @@ class _Painter:
         self.points_per_pixel = 1 / float(np.asarray(renderer.points_to_pixels(1)))
 
     def scene(self, scene: Scene, place: Affine2D, clip: Bbox) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the box drawn in its place says as much
+        with _missing_glyphs_allowed():
             self.marks([Rect(0, 0, scene.width + 1, scene.height + 1, fill="paper"), *scene.marks], place, clip, 1)
 
     def marks(self, marks: Iterable[Mark], place: Affine2D, clip: Bbox, opacity: float) -> None:
@@ -154,6 +168,13 @@ class _Painter:
 
     def colour(self, colour: str, alpha: float) -> tuple[float, float, float, float]:
         return to_rgba(colour if colour.startswith("#") else self.colours[colour], alpha)
+
+
+@contextmanager
+def _missing_glyphs_allowed() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the box drawn in its place says as much
+        yield
 
 
 def _path(figure: Figure) -> Path:

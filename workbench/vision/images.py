@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -18,6 +17,7 @@ from workbench.formats.impostors import explain_download
 from workbench.limits import reports_memory, require_memory
 from workbench.tensors.types import Array, describe
 from workbench.vision import bit_depth
+from workbench.vision.pages import DAMAGE, pictures_of, starts_like_video
 
 ImageFile: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image
 ImageSource: TypeAlias = ImageFile | Array
@@ -36,8 +36,7 @@ _TO_UPRIGHT = {
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "PALM", "PDF", "WMF"}  # Pillow names these but has no decoder
 _ENDINGS_THAT_NEED_A_PLUGIN = {".avif", ".heic", ".heif", ".jxl"}
 _EXIF_TAG_COUNT = re.compile(rb"(II\*\0\x08\0\0\0|MM\0\*\0\0\0\x08)..", re.DOTALL)  # it follows the header
-# Pillow's readers of the rarer formats meet damage with any of these.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
+_USE_STREAM = "pipeline.stream(file) runs each frame, and wb.show of that steps through them"
 
 
 @reports_memory
@@ -46,24 +45,37 @@ def read_image(source: ImageSource) -> Array:
 
     EXIF orientation is applied, samples of 10 to 16 bits are scaled, and transparent pixels are laid over white. An
     array is H x W or H x W x (1, 2, 3 or 4), and holds 0..255, or uint16, or floats of 0..1.
+    A file of several frames is refused; a PIL image stands for the frame that it is at.
     """
     if isinstance(source, np.ndarray):
         is_ready = source.dtype == np.uint8 and source.shape[2:] == (3,) and source.size
-        return np.array(source, order="C") if is_ready else _to_rgb(_from_array(source))
+        return _copy_of(source) if is_ready else _to_rgb(_from_array(source))
     with open_image(source) as image:
         return _to_rgb(_with_8_bit_samples(image))
 
 
 @contextmanager
 def open_image(source: ImageFile) -> Iterator[Image.Image]:
-    """The picture as Pillow opens it, not yet decoded. Whatever is wrong with it, now or within, is an `InputError`."""
+    """As `open_frames`, for a file that must hold one picture."""
+    with open_frames(source) as image:
+        if image is not source:
+            pictures = pictures_of(image)
+            if len(pictures) > 1:
+                kind = "pages" if image.format == "TIFF" else "frames"
+                raise InputError(f"{_name_of(source)} has {len(pictures):,} {kind}, not one picture; {_USE_STREAM}")
+            go_to(image, pictures[0])
+        yield image
+
+
+@contextmanager
+def open_frames(source: ImageFile) -> Iterator[Image.Image]:
+    """The file as Pillow opens it, not yet decoded. Whatever is wrong with it, now or within, is an `InputError`."""
+    what = _name_of(source)
     if isinstance(source, bytes | bytearray | memoryview):
         source = io.BytesIO(source)
     if isinstance(source, str | os.PathLike):
-        what, source = f"image {os.fspath(source)!r}", os.path.expanduser(source)  # noqa: PTH111 (keeps the spelling)
-    elif isinstance(source, Image.Image) or hasattr(source, "read"):
-        what = "the image"
-    else:
+        source = os.path.expanduser(source)  # noqa: PTH111 (keeps the spelling)
+    elif not isinstance(source, Image.Image) and not hasattr(source, "read"):
         raise InputError(f"an image is a path, bytes, a PIL image or an array, not {type(source).__name__}")
     try:
         if isinstance(source, Image.Image):
@@ -72,9 +84,9 @@ def open_image(source: ImageFile) -> Iterator[Image.Image]:
         with _open(source) as image:
             if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
                 raise InputError(f"{what} is PostScript; save it as PNG")
-            require_memory(_BYTES_A_PIXEL * image.width * image.height, f"its {image.width} x {image.height} size")
-            if image.format == "TIFF":
-                _drop_side_metadata(image)
+            if image.format == "MPEG":  # Pillow knows its header, and no more
+                raise InputError(f"cannot read {what}: it is a video; {_USE_STREAM}")
+            go_to(image, image.tell())
             yield image
     except UnidentifiedImageError as problem:
         if cause := _impostor(source):
@@ -84,9 +96,23 @@ def open_image(source: ImageFile) -> Iterator[Image.Image]:
         ) from problem
     except (Image.DecompressionBombError, ModelError) as problem:
         raise InputError(f"{what} has too many pixels; make it smaller. {problem}") from problem
-    except _DAMAGE as problem:
+    except DAMAGE as problem:
         cause = getattr(problem, "strerror", None) or f"it is damaged or cut short ({problem})"
         raise InputError(f"cannot read {what}: {cause}") from problem
+
+
+def go_to(image: Image.Image, frame: int) -> None:
+    """Make one of an open file's frames ready to be decoded."""
+    if frame != image.tell():
+        image.seek(frame)
+    require_room(image.width, image.height)
+    if image.format == "TIFF":
+        _drop_side_metadata(image)
+
+
+def require_room(width: int, height: int) -> None:
+    """Raise `ModelError` unless there is memory to read a picture of this size."""
+    require_memory(_BYTES_A_PIXEL * width * height, f"its {width} x {height} size")
 
 
 def upright(image: Image.Image) -> Image.Image:
@@ -101,7 +127,7 @@ def exif_orientation(image: Image.Image) -> int:
     """1 to 8, where 5 to 8 exchange width and height. It is 1 if the tag is missing or makes no sense."""
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except (*_DAMAGE, Warning):
+    except (*DAMAGE, Warning):
         image.load()  # a PNG is decoded in search of its EXIF, and damage to the pixels must not be hidden
         return 1
     return int(orientation or 1) if orientation in list(_TO_UPRIGHT) else 1
@@ -124,10 +150,24 @@ def to_bytes(pixels: Array) -> Array:
     return np.clip(np.rint(np.nan_to_num(pixels)), 0, 255).astype(np.uint8)  # type: ignore[no-any-return]
 
 
+def _copy_of(pixels: Array) -> Array:
+    """In C order. A view that is turned, or has its channels reversed, is copied much faster a channel at a time."""
+    if pixels.strides[1:] == (3, 1):
+        return np.array(pixels, order="C")
+    copy = np.empty(pixels.shape, np.uint8)
+    for channel in range(3):
+        copy[..., channel] = pixels[..., channel]
+    return copy
+
+
+def _name_of(source: object) -> str:
+    return f"image {os.fspath(source)!r}" if isinstance(source, str | os.PathLike) else "the image"
+
+
 def _open(source: str | IO[bytes]) -> Image.Image:
     try:
         return Image.open(source)
-    except (*_DAMAGE, AttributeError):
+    except (*DAMAGE, AttributeError):
         # Pillow rewrites an AVIF file's EXIF as it opens it, and fails on an odd tag. The rotation is stored elsewhere
         # too, so the picture is opened again with no tags in its EXIF directory.
         if _first_bytes(source, 12)[4:] not in (b"ftypavif", b"ftypavis"):
@@ -150,6 +190,8 @@ def _impostor(source: Any) -> str | None:
     head = _first_bytes(source, 4096)
     if head[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         return "it is a HEIC photo; export it as JPEG"
+    if starts_like_video(head):
+        return f"it is a video; {_USE_STREAM}"
     return explain_download(head)
 
 
@@ -181,8 +223,8 @@ def _from_deep_colour(image: Any, stated_white: int | None) -> Image.Image:
     """Pillow has no mode for 16-bit colour, so the file is decoded once for each byte of a sample."""
 
     def decoded(low_bytes: bool) -> Array:
-        with open_image(image.fp) as again:
-            again.seek(image.tell())
+        with open_frames(image.fp) as again:
+            go_to(again, image.tell())
             if low_bytes:
                 bit_depth.select_low_bytes(again)
             return np.array(upright(again))

@@ -22,6 +22,9 @@ from workbench.vision.explain.explainer import Explainer
 from workbench.vision.explain.seeds import Decoding
 from workbench.vision.explain.targets import AskedTarget
 from workbench.vision.feeding import Feeder
+from workbench.vision.frames.frame import Frame
+from workbench.vision.frames.sources import Source
+from workbench.vision.frames.stream import Stream
 from workbench.vision.heads.choice import RAW, Choice, choose_head
 from workbench.vision.heads.head import MisfitError, Task
 from workbench.vision.images import ImageSource, read_image
@@ -53,6 +56,7 @@ class Prepared:
 
     image: Array
     feeds: dict[str, Array]
+    frame: Frame | None = None
 
 
 @dataclass(frozen=True)
@@ -151,6 +155,16 @@ class Pipeline:
         self._check_settled()
         prepared = self.preprocess(image)
         return self.decode(prepared, self.run(prepared))
+
+    def stream(self, source: Source) -> Stream:
+        """An iterator of predictions over a folder, a video, an animation, or a list or any iterable of pictures.
+
+        Each has a `frame` that says which file, frame and time it is of. Only a few pictures are in memory at once.
+        Among several files, one that cannot be read is skipped with a warning, and listed in the stream's `problems`.
+        `wb.show(stream)` steps through the frames.
+        """
+        self._check_settled()
+        return Stream(self, source)
 
     @reports_memory
     def preprocess(self, image: ImageSource) -> Prepared:
@@ -313,6 +327,7 @@ class Pipeline:
             values=tuple(dequantized(outputs[info.name], info.quant) for info in self.model.outputs),
             labels=self.labels,
             feeds=prepared.feeds,
+            frame=prepared.frame,
         )
 
     def _read(self, raw: Prediction) -> Prediction:

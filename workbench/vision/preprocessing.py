@@ -29,6 +29,7 @@ CHOICES = {
 PADS = ("usual", "edge", "zero", "none")
 LETTERBOX_GREY = 114  # what the YOLO family is trained with
 _BYTES_A_SAMPLE = 16  # resizing, padding and scaling each make a copy, some of them of 32-bit numbers
+_BAND_PIXELS = 16_000  # that are scaled together; NumPy widens each to 8 bytes, which should stay in the cache
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,8 @@ class Preprocessing:
         if self.pad == "edge" or (self.pad in ("usual", "none") and None in self.size):
             return np.pad(pixels, [(top, rows - bottom), (left, columns - right), (0, 0)][: pixels.ndim], "edge")
         framed = np.empty((rows, columns, *pixels.shape[2:]), pixels.dtype)
-        framed[:] = self._border_colour() if pixels.ndim == 3 else self._border_colour()[0]
+        framed[0] = self._border_colour() if pixels.ndim == 3 else self._border_colour()[0]
+        framed[1:] = framed[0]  # whole rows are copied many times faster than single pixels
         framed[top:bottom, left:right] = pixels
         return framed
 
@@ -149,12 +151,14 @@ class Preprocessing:
         is_read = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size
         rgb: Array = image if is_read else read_image(image)  # type: ignore[assignment]
         pixels = self._fitted(luma(rgb))[..., None] if self.channels == "L" else self._fitted(rgb)
-        planes = self._scaled(pixels[..., ::-1] if self.channels == "BGR" else pixels)
+        is_channels_last = self.layout.endswith("C")
+        tensor = np.empty(pixels.shape if is_channels_last else np.roll(pixels.shape, 1), self.dtype)
+        planes = tensor.transpose(2, 0, 1) if is_channels_last else tensor
+        self._scale(pixels[..., ::-1] if self.channels == "BGR" else pixels, planes)
         if self.pad == "zero":  # which lies between two grey levels
             left, top, right, bottom = self.place(rgb.shape).window
             for plane in planes:
                 plane[:top] = plane[bottom:] = plane[:, :left] = plane[:, right:] = self._stored(np.zeros(()))
-        tensor = np.stack(planes, axis=-1 if self.layout.endswith("C") else 0)
         return tensor[None] if self.layout in ("NCHW", "NHWC") else tensor
 
     def picture(self, tensor: Array) -> Array:
@@ -170,15 +174,19 @@ class Preprocessing:
         pixels = (values * std + mean - black) * (255 / (white - black))
         return np.broadcast_to(pixels[..., ::-1] if self.channels == "BGR" else pixels, (*pixels.shape[:2], 3))
 
-    def _scaled(self, pixels: Array) -> list[Array]:
-        """Each channel as the input holds it."""
+    def _scale(self, pixels: Array, planes: Array) -> None:
+        """Write each channel into its plane, as the input holds it."""
         black, white = self.range
         if pixels.dtype != np.uint8:
             real = (pixels * ((white - black) / 255) + black - self.mean) / self.std
-            return list(self._stored(real).transpose(2, 0, 1))
+            planes[:] = self._stored(real).transpose(2, 0, 1)
+            return
         levels = self._stored((np.linspace(black, white, 256)[:, None] - self.mean) / self.std)  # of each pixel value
         levels = np.broadcast_to(levels, (256, len(self.channels)))
-        return [np.take(levels[:, channel], pixels[..., channel]) for channel in range(len(self.channels))]
+        rows = max(_BAND_PIXELS // pixels.shape[1], 1)
+        for channel, plane in enumerate(planes):
+            for top in range(0, len(plane), rows):
+                plane[top : top + rows] = levels[:, channel].take(pixels[top : top + rows, :, channel], mode="wrap")
 
     def _border_colour(self) -> Array:
         if self.pad == "zero":

@@ -18,6 +18,7 @@ Region: TypeAlias = tuple[float, float, float, float]  # left, top, right, botto
 
 _CUBIC_SLOPE = -0.75  # OpenCV's and PyTorch's; Pillow's is -0.5
 _WEIGHT_BITS = 11  # of OpenCV's fixed-point weights
+_BAND_ROWS = 16  # that are resized together, so that what lies between the steps stays in the cache
 
 
 def resize(pixels: Array, size: tuple[int, int], interpolation: Interpolation, region: Region | None = None) -> Array:
@@ -88,13 +89,21 @@ def _bilinear_in_fixed_point(pixels: Array, rows: Array, columns: Array) -> Arra
     height, width = pixels.shape[:2]
     left, right, left_weight, right_weight = _fixed_point_taps(columns.clip(0, width - 1), width)
     upper, lower, upper_weight, lower_weight = _fixed_point_taps(rows, height)
-    result = np.full((len(rows), len(columns), *pixels.shape[2:]), 2, np.int32)  # half of the last shift
-    across = (-1, *[1] * (pixels.ndim - 2))
-    for row, weight in (upper, upper_weight), (lower, lower_weight):
-        lines = pixels[row]
-        mixed = lines[:, left] * left_weight.reshape(across) + lines[:, right] * right_weight.reshape(across)
-        result += ((mixed >> 4) * weight.reshape(*across, 1)) >> 16
-    return np.asarray(result >> 2, np.uint8)
+    # A row's samples are taken as one axis, since NumPy is slow over a last axis of three.
+    lines = pixels.reshape(height, -1)
+    channels = lines.shape[1] // width
+    left, right = ((column[:, None] * channels + np.arange(channels)).ravel() for column in (left, right))
+    left_weight, right_weight = (weight.repeat(channels) for weight in (left_weight, right_weight))
+    result = np.empty((len(rows), len(left)), np.uint8)
+    for start in range(0, len(rows), _BAND_ROWS):
+        band = slice(start, start + _BAND_ROWS)
+        total: Array = np.array(2, np.int32)  # half of the last shift
+        for row, weight in (upper[band], upper_weight[band]), (lower[band], lower_weight[band]):
+            near = lines[row]
+            mixed = near.take(left, 1, mode="wrap") * left_weight + near.take(right, 1, mode="wrap") * right_weight
+            total = total + (((mixed >> 4) * weight[:, None]) >> 16)
+        result[band] = total >> 2
+    return result.reshape(len(rows), len(columns), *pixels.shape[2:])
 
 
 def _fixed_point_taps(places: Array, length: int) -> tuple[Array, Array, Array, Array]:

@@ -19,6 +19,7 @@ WIDGETS = {
     "workbench.runtime.plan.Plan": ("a plan", "plan:PlanWidget"),
     "workbench.vision.results.prediction.Prediction": ("a prediction", "prediction:show_prediction"),
     "workbench.vision.pipeline.Pipeline": ("a pipeline", "pipeline:show_pipeline"),
+    "workbench.vision.frames.stream.Stream": ("a stream", "frames:show_stream"),
     "workbench.analysis.evaluation.report.Evaluation": ("an evaluation", "evaluation:EvaluationWidget"),
     "workbench.analysis.benchmark.race.Race": ("a race", "lessons.race:RaceWidget"),
     "numpy.ndarray": ("an array", "tensor:show_tensor"),

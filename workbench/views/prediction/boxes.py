@@ -37,8 +37,6 @@ def draw_boxes(prediction: Detections, look: Look) -> Scene:
     boxes = prediction.boxes
     drawn = boxes[:MOST_BOXES]
     colours = _colours(prediction)
-    explained = prediction.heat_source.boxes
-    opacities = [ASIDE if explained and box not in explained else 1 for box in drawn]
     overlay = [*heat_layer(prediction, photo, look), *photo.veil(prediction.placement.region)]
     overlay += _insides(photo, drawn) if look.explains else []
     masked = drawn[:MOST_MASKS] if prediction.heat is None else ()
@@ -46,13 +44,22 @@ def draw_boxes(prediction: Detections, look: Look) -> Scene:
         if (mask := box.mask_at(photo.resolution)) is not None and mask.any():
             layer = mask_layer(photo, {colours[at]: mask}, look.opacity)
             overlay.append(Group([layer], key=f"box:{at}", role="wb-found wb-inert"))
+    overlay += box_marks(prediction, photo, colours)
+    return page(photo, overlay, _list(prediction, colours, photo.room_beside(look.width)[2]), look.width)
+
+
+def box_marks(prediction: Detections, photo: Photo, colours: list[str]) -> list[Mark]:
+    """The outlines, skeletons and tags. There is a colour for each box."""
+    drawn = prediction.boxes[:MOST_BOXES]
+    explained = prediction.heat_source.boxes
+    opacities = [ASIDE if explained and box not in explained else 1 for box in drawn]
+    found: list[Mark] = []
     for at, box in enumerate(drawn):
         marks = _frame(photo, box, colours[at])
         if box.points is not None:
             marks += skeleton(photo, box.points, box.point_scores, prediction.edges, colours[at])
-        overlay.append(Group([Group(marks, opacity=opacities[at])], key=f"box:{at}", tip=_tip(box), role="wb-found"))
-    overlay += _tags(photo, drawn, colours, opacities)
-    return page(photo, overlay, _list(prediction, colours, photo.room_beside(look.width)[2]), look.width)
+        found.append(Group([Group(marks, opacity=opacities[at])], key=f"box:{at}", tip=_tip(box), role="wb-found"))
+    return found + _tags(photo, drawn, colours, opacities)
 
 
 def _colours(prediction: Detections) -> list[str]:

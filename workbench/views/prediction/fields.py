@@ -21,19 +21,24 @@ _MEANINGS = {
 def draw_depth(prediction: Depth, look: Look) -> Scene:
     photo = Photo.on_page(prediction.image, look, 400)
     width = photo.room_beside(look.width)[2]
-    depths = resize(prediction.map, photo.resolution, "nearest")
-    is_known = np.isfinite(depths)
-    low, high = np.quantile(depths[is_known], [_OUTLIERS, 1 - _OUTLIERS]) if is_known.any() else (0, 0)
-    fractions = np.where(is_known, (depths - low) / ((high - low) or 1), 0).clip(0, 1)
-    is_reversed = prediction.meaning == "metres"
-    pixels = np.dstack([colour_map(1 - fractions if is_reversed else fractions, "magma"), is_known * np.uint8(255)])
+    pixels, fractions, low, high = depth_colours(prediction, photo.resolution)
     side = [
         heading("Depth", width, f"median {np.nanmedian(prediction.map):.3g}"),
-        _scale(fractions[is_known], low, high, is_reversed, min(width, 360)),
+        _scale(fractions, low, high, prediction.meaning == "metres", min(width, 360)),
         paragraph(_MEANINGS[prediction.meaning], width),
     ]
-    overlay = [photo.layer(pixels, _over_photo(look)), *photo.veil(prediction.placement.region)]
+    overlay = [photo.layer(pixels, over_photo(look)), *photo.veil(prediction.placement.region)]
     return page(photo, overlay, column(side), look.width)
+
+
+def depth_colours(prediction: Depth, size: tuple[int, int]) -> tuple[Array, Array, float, float]:
+    """The map as RGBA of this size, where its known depths lie on the colour scale, and the ends of that scale."""
+    depths = resize(prediction.map, size, "nearest")
+    is_known = np.isfinite(depths)
+    low, high = np.quantile(depths[is_known], [_OUTLIERS, 1 - _OUTLIERS]).tolist() if is_known.any() else (0, 0)
+    fractions = np.where(is_known, (depths - low) / ((high - low) or 1), 0).clip(0, 1)
+    colours = colour_map(1 - fractions if prediction.meaning == "metres" else fractions, "magma")
+    return np.dstack([colours, is_known * np.uint8(255)]), fractions[is_known], low, high
 
 
 def draw_embedding(prediction: Embedding, look: Look) -> Scene:
@@ -49,7 +54,7 @@ def draw_embedding(prediction: Embedding, look: Look) -> Scene:
         rows, columns, _ = prediction.patches.shape
         colours, share = principal_colours(prediction.patches)
         left, top, right, bottom = np.multiply(prediction.placement.extent, photo.zoom).tolist()
-        grid = Image(left, top, right - left, bottom - top, colours, opacity=_over_photo(look))
+        grid = Image(left, top, right - left, bottom - top, colours, opacity=over_photo(look))
         overlay.append(Group([grid], photo.x, photo.y, clip=(photo.width, photo.height)))
         words = (
             "Red, green and blue are their first three principal components, which hold "
@@ -73,7 +78,7 @@ def principal_colours(patches: Array) -> tuple[Array, float]:
     return np.rint(levels).astype(np.uint8).reshape(*patches.shape[:2], 3), float(share)
 
 
-def _over_photo(look: Look) -> float:
+def over_photo(look: Look) -> float:
     """These colours are the result itself, so they hide more of the photo than a mask does at the same setting."""
     return float(1 - (1 - look.opacity) ** 2.5)
 

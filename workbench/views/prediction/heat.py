@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.views.prediction.parts import Look, Photo, heading, page, paragraph
-from workbench.views.scene import Image, Mark, Scene, Text, column
+from workbench.views.scene import Image, Scene, Text, column
 from workbench.views.text import shorten
 from workbench.views.theme import colour_map
 from workbench.vision.class_names import label_of
@@ -32,7 +32,7 @@ def photo_of(prediction: Prediction, look: Look, height: float, *, list_first: b
     return replace(photo, is_grey=look.opacity > 0 and _peak(prediction) > 0)
 
 
-def heat_layer(prediction: Prediction, photo: Photo, look: Look) -> list[Mark]:
+def heat_layer(prediction: Prediction, photo: Photo, look: Look) -> list[Image]:
     """Nothing, if the prediction has no heat."""
     peak = _peak(prediction)
     if prediction.heat is None or peak <= 0:

@@ -18,14 +18,14 @@ def mask_layer(photo: Photo, masks: Mapping[str, Array], opacity: float) -> Imag
     pixels = np.zeros((*photo.resolution, 4), np.uint8)
     for colour, mask in masks.items():
         pixels[mask] = *rgb(colour), round(255 * opacity)
-        pixels[mask & _borders(mask), 3] = 255 * (opacity > 0)
+        pixels[mask & borders(mask), 3] = 255 * (opacity > 0)
     return photo.layer(pixels)
 
 
 def outline_layer(photo: Photo, mask: Array, colour: str) -> Image:
     """Only the edge of a mask of the photo's `resolution`."""
     pixels = np.zeros((*photo.resolution, 4), np.uint8)
-    pixels[_borders(mask)] = *rgb(colour), 255
+    pixels[borders(mask)] = *rgb(colour), 255
     return photo.layer(pixels)
 
 
@@ -49,8 +49,10 @@ def skeleton(
     return [*bones(photo, points, is_seen, edges, colour), *joints]
 
 
-def _borders(mask: Array) -> Array:
+def borders(mask: Array) -> Array:
     """Where a pixel differs from one of its four neighbours."""
     padded = np.pad(mask, 1, "edge")
-    neighbours = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
-    return np.asarray(np.any(np.not_equal(neighbours, mask), axis=0))
+    differs = np.zeros(mask.shape, bool)
+    for neighbour in padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]:
+        differs |= neighbour != mask
+    return differs

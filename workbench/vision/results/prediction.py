@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from workbench.display import Displayable
 from workbench.tensors.types import Array, describe
+from workbench.vision.frames.frame import Frame
 from workbench.vision.placement import Placement
 from workbench.vision.preprocessing import Preprocessing
 from workbench.wording import printable, printable_lines
 
 if TYPE_CHECKING:
     from workbench.vision.results.boxes import Box
+
+_LABEL_WIDTH = 40
 
 
 class HeatSource(NamedTuple):
@@ -34,6 +37,7 @@ class Prediction(Displayable):
         notes: what you should know before trusting the result.
         heat: from `Pipeline.explain` or `Pipeline.occlusion`, H x W float32: how much the result rests on each pixel.
             `heat_class` is the class that it is about, and `heat_source` says how it was made.
+        frame: from `Pipeline.stream`, which file, frame and time the picture is; otherwise None.
     """
 
     image: Array
@@ -49,6 +53,7 @@ class Prediction(Displayable):
     heat: Array | None = None
     heat_class: int | None = None
     heat_source: HeatSource = HeatSource()  # noqa: RUF009  (a tuple)
+    frame: Frame | None = None
 
     @property
     def placement(self) -> Placement:
@@ -69,6 +74,11 @@ class Prediction(Displayable):
     def reading(self) -> str:
         """Which head read the outputs and why, in a line; or "" if none did."""
         return f"read by head {self.head!r}: {self.evidence}" if self.head else ""
+
+    def annotated(self) -> Array:
+        """The picture alone with the result drawn on it: a new H x W x 3 uint8 RGB array of the size of `image`."""
+        pixels: Array = Displayable.annotate_hook(self)
+        return pixels
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
@@ -118,6 +128,13 @@ class Custom(Prediction):
 
 def two_columns(rows: Iterable[Sequence[str]]) -> list[str]:
     """Lines of a label and its figures, with the figures under each other."""
-    rows = [(printable(label), figures) for label, figures in rows]
-    width = min(max((len(label) for label, _ in rows), default=0), 40)
+    rows = [(_first_synonyms(printable(label)), figures) for label, figures in rows]
+    width = min(max((len(label) for label, _ in rows), default=0), _LABEL_WIDTH)
     return [f"{label:<{width}}  {figures}" for label, figures in rows]
+
+
+def _first_synonyms(label: str) -> str:
+    """As many of a label's synonyms as fit in its column, and at least one."""
+    while len(label) > _LABEL_WIDTH and ", " in label:
+        label = label.rpartition(", ")[0]
+    return label

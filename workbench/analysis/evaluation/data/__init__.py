@@ -8,11 +8,12 @@ from pathlib import Path
 
 from workbench.analysis.evaluation.data import layouts
 from workbench.analysis.evaluation.data.coco import read_coco_data
-from workbench.analysis.evaluation.data.folders import images_in, is_image
+from workbench.analysis.evaluation.data.folders import images_in
 from workbench.analysis.evaluation.data.lists import read_listed
 from workbench.analysis.evaluation.data.types import Data, Images, Place
 from workbench.analysis.evaluation.data.yolo import YAML_ENDINGS, read_description
 from workbench.errors import InputError
+from workbench.vision.folders import is_image
 
 __all__ = ["Data", "Place", "find_data"]
 

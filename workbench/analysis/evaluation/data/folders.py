@@ -9,39 +9,8 @@ from unicodedata import normalize
 
 from workbench.analysis.evaluation.data.types import Images
 from workbench.errors import InputError
-from workbench.vision.images import picture_endings
+from workbench.vision.folders import files_in, is_image
 from workbench.wording import some
-
-_CLUTTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
-
-
-def is_image(name: str) -> bool:
-    """Whether a file is named like a picture."""
-    stem, dot, ending = name.rpartition(".")
-    return bool(stem) and dot + ending.lower() in picture_endings()
-
-
-def files_in(folder: Path) -> tuple[list[str], list[str]]:
-    """Paths at any depth, in order, and notes on folders that cannot be read. Hidden files are passed over."""
-    files: list[str] = []
-    notes: list[str] = []
-
-    def visit(here: Path, prefix: str, above: tuple[Path, ...]) -> None:
-        try:
-            entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(here))
-        except OSError as problem:
-            notes.append(f"the folder {prefix or here.name!r} is left out: {problem.strerror}")
-            return
-        for name, is_folder in entries:
-            if name.startswith(".") or name in _CLUTTER:
-                continue
-            if not is_folder:
-                files.append(prefix + name)
-            elif (real := (here / name).resolve()) not in above:  # a link may lead back up
-                visit(here / name, f"{prefix}{name}/", (*above, real))
-
-    visit(folder, "", (folder.resolve(),))
-    return files, notes
 
 
 def images_in(folder: Path) -> Images:

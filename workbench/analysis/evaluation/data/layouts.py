@@ -7,14 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.analysis.evaluation.data.coco import read_coco_data
-from workbench.analysis.evaluation.data.folders import (
-    child_named,
-    files_in,
-    images_in,
-    is_image,
-    pair_files,
-    stem_of,
-)
+from workbench.analysis.evaluation.data.folders import child_named, images_in, pair_files, stem_of
 from workbench.analysis.evaluation.data.lists import read_listed
 from workbench.analysis.evaluation.data.masks import read_pairs
 from workbench.analysis.evaluation.data.types import Data, Images
@@ -27,6 +20,7 @@ from workbench.analysis.evaluation.data.yolo import (
     read_yolo,
 )
 from workbench.errors import InputError
+from workbench.vision.folders import files_in, is_image
 from workbench.wording import some
 
 _IMAGE_FOLDERS = ("images", "JPEGImages", "leftImg8bit")

@@ -5,16 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.analysis.evaluation.data.folders import (
-    files_in,
-    is_image,
-    locate,
-    refuse_repeats,
-    stem_of,
-)
+from workbench.analysis.evaluation.data.folders import locate, refuse_repeats, stem_of
 from workbench.analysis.evaluation.data.types import Data
 from workbench.delimited import Row, heading_key, read_text, split_rows
 from workbench.errors import InputError
+from workbench.vision.folders import files_in, is_image
 from workbench.vision.images import picture_endings
 
 # Headings of the column that holds the labels, the likeliest first.

@@ -8,13 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from workbench.analysis.evaluation.data.folders import is_image
 from workbench.analysis.evaluation.data.types import Data
 from workbench.analysis.evaluation.orientation import Frame
 from workbench.analysis.evaluation.task import Columns, Flaw, Scores, Task
 from workbench.errors import InputError
 from workbench.runtime.table import Row
 from workbench.tensors.types import Array
+from workbench.vision.folders import is_image
 from workbench.vision.images import read_image
 from workbench.vision.results import Picture
 
