@@ -1,13 +1,15 @@
 """Examples of every operator. An array is fed when the model runs; a list or a `Fixed` is a constant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from workbench import ops
+from workbench.formats.onnx.lowerings.recurrent import ACTIVATIONS
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Value
+from workbench.ops.recurrent import GateFunction
 from workbench.tensors.types import Quant, TensorType
 
 _rng = np.random.default_rng(0)
@@ -198,6 +200,12 @@ def recurrent():
     yield ops.GRU(3, extras=("reset_bias",), linear_before_reset=True), floats(4, 2, 9), small(1, 9, 3), small(1, 3)
     lstm = ops.LSTM(2, "bidirectional", extras=("cell", "lengths", "peepholes"))
     yield lstm, floats(4, 3, 16), small(2, 8, 2), floats(2, 3, 2), np.int32([4, 1, 2]), small(2, 6)
+    # These have something that ONNX's own layers lack, and so become loops.
+    bounded = replace(lstm, cell_clip=0.5, coupled=True, clip=1.0)
+    yield bounded, floats(4, 3, 16), small(2, 8, 2), floats(2, 3, 2), np.int32([4, 0, 2]), small(2, 6)
+    for name in ACTIVATIONS:
+        functions = (GateFunction(name, 0.3, 0.6), GateFunction("Clip", -0.5, 1.0))
+        yield ops.RNN(2, "bidirectional", functions), floats(3, 1, 4), small(2, 2, 2)
 
 
 EXAMPLES = [*elementwise(), *quantization(), *windows(), *resizes(), *tensors(), *reductions(), *recurrent()]

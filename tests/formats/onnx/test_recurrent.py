@@ -80,17 +80,18 @@ def test_weights_behind_a_dequantize_are_packed_once(rng, tmp_path):
 
 
 @pytest.mark.parametrize("scales", [(2,), (2, 12)], ids=["for each direction", "for each filter"])
-def test_dynamic_quantize_lstm_rounds_as_onnx_runtime_does(rng, scales):
+def test_dynamic_quantize_lstm_rounds_as_onnx_runtime_does(rng, tmp_path, scales):
     """The weights have 7 bits, since with 8 its sums saturate on some processors."""
     weights = {name: rng.integers(-63, 64, (2, size, 12), np.int8) for name, size in (("w", 2), ("r", 3))}
     weights |= {"s": rng.uniform(0.01, 0.03, scales).astype(np.float32), "z": np.zeros(scales, np.int8)}
     layer = 'com.microsoft.DynamicQuantizeLSTM<hidden_size = 3, direction = "bidirectional">'
     body = f'y, h, c = {layer}(x, w, r, b, "", "", "", "", s, z, s, z)'
-    model = model_of("(float[6,1,2] x) => (y, h, c)", body, b=weights_for(rng, "LSTM", 2)["b"], **weights)
-    feed = random_feed(load(model), rng)
+    model = model_of("(float[T,1,2] x) => (y, h, c)", body, b=weights_for(rng, "LSTM", 2)["b"], **weights)
+    feed = {"x": rng.standard_normal((6, 1, 2), np.float32)}
     for backends in CPU, ["reference"]:
         steps = assert_agrees(model, feed, backends=backends).plan.steps
         assert any("IntegerMatMul" in step.ops for step in steps)
+    assert "Loop" in assert_saved_alike(model, feed, tmp_path / "m.onnx")
 
 
 def test_it_is_one_product_and_one_loop_whose_multiplications_are_counted(rng):

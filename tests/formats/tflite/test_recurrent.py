@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from scripts.fixtures.tflite_writer import Writer
+from tests.formats.export.oracle import run_saved
 from tests.formats.tflite.oracle import assert_same, litert
 
 STEPS, BATCH, INPUTS, SIZE = 5, 2, 3, 4
@@ -59,11 +60,13 @@ class File(Writer):
         return self.finish(results)
 
     def check(self, data, tmp_path, steps=0):
-        """On cpu."""
+        """On cpu, and in ONNX Runtime once it is saved."""
         want = litert(data, self.feed)
         model = wb.load(data)
         feed = {info.name: x for info, x in zip(model.inputs, self.feed, strict=True)}
         assert_same(list(model.compile(backends=["cpu"]).run(feed)), want, steps)
+        model.save(tmp_path / "saved.onnx")
+        assert_same(run_saved(tmp_path / "saved.onnx", feed), want, steps)
 
 
 def gates(make, coupled):

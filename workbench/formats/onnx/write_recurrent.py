@@ -10,6 +10,7 @@ from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.onnx.lowerings.recurrent import ACTIVATIONS
 from workbench.formats.onnx.write_emitter import Emitter, form
+from workbench.formats.onnx.write_recurrent_loop import as_loops
 from workbench.graph.graph import Graph, Node, Op, Value
 from workbench.graph.rewriter import Replacement, Rewriter, rewrite, rule
 from workbench.passes.patterns import made_by
@@ -50,7 +51,7 @@ def _join(b: Rewriter, node: Node) -> Replacement:
     op = node.op
     assert isinstance(op, ops.Recurrent)
     if not _is_standard(op):
-        return None
+        return None if isinstance(op, ops.GRU) else as_loops(b, node)
     shares, recurrence, *extras = node.inputs
     ways = op.directions
     rows = op.gates * op.size
@@ -98,4 +99,5 @@ def whole_layer(e: Emitter, op: WholeLayer, *inputs: Value) -> list[Value]:
 
 @form(ops.LSTM, ops.GRU, ops.RNN)
 def unusual_layer(e: Emitter, op: ops.Recurrent, *inputs: Value) -> Value:
+    """One that `join_recurrent_layers` has left. No format has such a layer."""
     raise UnsupportedError(f"ONNX's {op.name} cannot do all that this one does")
