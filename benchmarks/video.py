@@ -13,7 +13,8 @@ perfectly. A frame then takes the longest of
 - the inference, and
 - the time of both on all cores: (decoding + inference x the session's threads) / cores.
 
-Resizing, scaling and reading the outputs are not in the bound, so the stream has to hide them.
+Resizing, scaling and reading the outputs are not in the bound, so the stream has to hide them. That needs a spare
+core. The second share, which is not the target, counts preprocessing as a part of decoding.
 """
 
 import argparse
@@ -75,26 +76,34 @@ def noting_memory(predictions, held):
         yield prediction
 
 
+def least_seconds(decoding, inference, threads):
+    return max(decoding, inference, (decoding + inference * threads) / available_threads())
+
+
 def measure(pipeline, path, frames, rounds):
     """Prints the best round of each, and returns whether the targets are met."""
     session = pipeline.session
-    feeds = pipeline(next(decoded(path))).feeds
+    picture = next(decoded(path))
+    feeds = pipeline(picture).feeds
     runs = min(RUNS, frames)
     times = []
     growths = []
     for _ in range(rounds):
         held = []
         decoding = seconds_each(decoded(path), frames)
+        preprocessing = seconds_each((pipeline.preprocess(picture) for _ in range(runs)), runs)
         inference = seconds_each((session.run(feeds) for _ in range(runs)), runs)
         streaming = seconds_each(noting_memory(pipeline.stream(path), held), frames)
-        times.append((decoding, inference, streaming))
+        times.append((decoding, preprocessing, inference, streaming))
         third = max(len(held) // 3, 1)
         growths.append(max(held[-third:]) - max(held[:third]))
-    decoding, inference, streaming = np.min(times, axis=0)
-    bound = max(decoding, inference, (decoding + inference * session.threads) / available_threads())
+    decoding, preprocessing, inference, streaming = np.min(times, axis=0)
+    bound = least_seconds(decoding, inference, session.threads)
+    looser = least_seconds(decoding + preprocessing, inference, session.threads)
     print(
         f"threads={session.threads}: decoding {decoding * 1e3:.1f} ms, inference {inference * 1e3:.1f} ms, "
         f"bound {1 / bound:.1f} frames/s, stream {1 / streaming:.1f} frames/s ({bound / streaming:.0%}); "
+        f"{looser / streaming:.0%} if its {preprocessing * 1e3:.1f} ms of preprocessing count; "
         f"memory from the first third to the last {max(growths) / 1e6:+.1f} MB"
     )
     return bound / streaming >= LEAST_SHARE and max(growths) <= MOST_GROWTH
