@@ -188,3 +188,16 @@ def test_an_infinity_in_a_body_is_not_spread_by_winograd():
     session = load(model).compile()
     assert "winograd" in session.plan.bodies[0].steps[0].kernel
     assert (~np.isfinite(session.run({"c": np.array(True), "x": x})[0])).sum() == 32 * 9
+
+
+def test_loops_nest_up_to_the_limit():
+    def nested(levels):
+        body = f"b{levels} = Concat<axis = 0>(a{levels}, x)"
+        for at in reversed(range(levels)):
+            ends = f"(int64 i{at}, bool c{at}, float[] a{at + 1}) => (bool d{at}, float[] b{at + 1})"
+            body = f'b{at} = Loop(n, "", a{at}) <body = g {ends} {{ d{at} = Identity(c{at}) {body} }}>'
+        return model_of("(float[1] a0, float[1] x) => (b0)", body, n=np.int64(2))
+
+    assert_agrees(nested(6), {"a0": normal(1), "x": normal(1)}, backends=None)
+    with pytest.raises(wb.ModelError, match="7 loops within loops are more than the limit of 6"):
+        load(nested(7))

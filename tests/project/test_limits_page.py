@@ -16,6 +16,7 @@ EVIDENCE = {
     "memory:": [REFUSED],
     "nodes,": [REFUSED],
     "nesting": [REFUSED, "robustness/test_limits.py::test_nesting_up_to_the_limit_runs"],
+    "loops": ["control/test_onnx.py::test_loops_nest_up_to_the_limit"],
     "axes": [REFUSED],
     "parts": [REFUSED],
     "padding": [REFUSED],

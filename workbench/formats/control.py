@@ -10,7 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from workbench import ops
-from workbench.errors import ModelError, require
+from workbench.errors import ModelError, UnsupportedError, require
+from workbench.formats.attributes import Attributes
 from workbench.formats.lowering import Dialect, lower_graph
 from workbench.graph.bodies import enclosed, free_values
 from workbench.graph.builder import GraphBuilder
@@ -23,6 +24,13 @@ from workbench.tensors.types import BOOL, INT64, TensorType
 LoopBody: TypeAlias = Callable[[GraphBuilder, Value, Sequence[Value]], Sequence[Value]]
 
 ENDLESS = np.iinfo(INT64).max  # turns
+
+
+def bodies_of(attrs: Attributes) -> tuple[Body, ...]:
+    """Those of a node that needs some. Only ONNX nodes kept theirs in what the first release pickled."""
+    if not attrs.node.bodies:
+        raise UnsupportedError("this copy of the model lacks the graphs inside the node; load it from its file again")
+    return attrs.node.bodies
 
 
 def inline(b: GraphBuilder, dialect: Dialect, body: Body, operands: Sequence[Value]) -> list[Value]:

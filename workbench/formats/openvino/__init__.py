@@ -2,6 +2,7 @@
 
 from workbench.formats.openvino import (  # noqa: F401 (each registers its lowerings)
     arithmetic,
+    control,
     detection,
     interpolate,
     layers,

@@ -40,7 +40,7 @@ class OpenVino(Dialect):
     """
 
     def lower(self, b: GraphBuilder, attrs: Attributes, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
-        results = super().lower(b, attrs, [value and _widened(b, value) for value in inputs])
+        results = super().lower(b, attrs, [value and widened(b, value) for value in inputs])
         return [
             cast(b, value, kind.dtype) if value and not value.constant and kind and kind.dtype in HALVES else value
             for value, kind in zip(results, attrs.declared, strict=False)
@@ -51,7 +51,7 @@ DIALECT = OpenVino("openvino")
 lowers = DIALECT.lowers
 
 
-def _widened(b: GraphBuilder, x: Value) -> Value:
+def widened(b: GraphBuilder, x: Value) -> Value:
     if x.dtype not in HALVES:
         return x
     if x.producer and isinstance(x.producer.op, ops.Cast):

@@ -13,9 +13,11 @@ import numpy as np
 
 from workbench.errors import ModelError, UnsupportedError, require
 from workbench.formats.files import ModelFile
+from workbench.formats.openvino.bodies import with_bodies
 from workbench.formats.openvino.dialect import DTYPES, HALVES
 from workbench.formats.openvino.hints import read_metadata
 from workbench.graph.source import SourceGraph, SourceNode, SourceTensor, unique_names
+from workbench.limits import MAX_NESTING, at_most
 from workbench.tensors.types import FLOAT32, OBJECT, Array, Shape, TensorType
 
 Port: TypeAlias = tuple[str, str]  # the ids of a layer and of one of its ports
@@ -61,7 +63,7 @@ def recognises(data: bytes) -> bool:
 
 def read(file: ModelFile) -> SourceGraph:
     try:
-        return _graph(fromstring(file.data), file)
+        return _network(fromstring(file.data), file)
     except ParseError as problem:
         raise ModelError(f"its XML is cut short or damaged ({problem}); fetch it again") from problem
     except KeyError as problem:
@@ -70,22 +72,31 @@ def read(file: ModelFile) -> SourceGraph:
         raise ModelError(f"its XML is damaged: {problem}") from problem
 
 
-def _graph(net: Element, file: ModelFile) -> SourceGraph:
+def _network(net: Element, file: ModelFile) -> SourceGraph:
     version = int(net.get("version", 0))
     if version not in _VERSIONS:
         raise UnsupportedError(f"it is OpenVINO IR version {version}; convert the model again to version 10 or 11")
+    weights = cache(lambda: file.weights_file(f"{file.stem}.bin"))  # a model without weights needs no such file
+    graph, _ = _graph(net, version, weights, depth=0)
+    if weights.cache_info().currsize:
+        file.check_all_used(f"{file.stem}.bin", len(weights()), _end_of_weights(net))
+    return replace(graph, name=net.get("name") or file.stem, metadata=read_metadata(net))
+
+
+def _graph(net: Element, version: int, weights: Callable[[], bytes], depth: int) -> tuple[SourceGraph, dict[str, str]]:
+    """The network or a body, and the tensor of each of its Parameter and Result layers, by the layer's id."""
+    at_most(MAX_NESTING, depth, "levels of subgraphs")
     layers = [Layer.of(element) for element in net.iterfind("layers/layer")]
     require(len({layer.id for layer in layers}) == len(layers), "two layers have the same id")
     feeds = _feeds(net, layers)
     results = [layer for layer in layers if layer.type == "Result"]
     require(results and all(layer.inputs for layer in results), "it has no Result layer, or one with no input")
     names = _tensor_names(layers, {feeds[layer.id][0]: layer for layer in results}, version)
-    weights = cache(lambda: file.weights_file(f"{file.stem}.bin"))  # a model without weights needs no such file
     ranked = not any(layer.type == "Parameter" and layer.data["shape"] == "..." for layer in layers)
 
     nodes = []
     tensors = {}
-    inputs = list[str]()
+    inputs = dict[str, str]()
     for layer in layers:
         outputs = tuple(names[layer.port(port)] for port in layer.outputs)
         types = [_port_type(port, ranked) for port in layer.outputs]
@@ -99,14 +110,13 @@ def _graph(net: Element, file: ModelFile) -> SourceGraph:
             types = [replace(kind, dtype=FLOAT32) if kind.dtype in HALVES else kind for kind in types]
         tensors.update(zip(outputs, map(SourceTensor, types), strict=True))
         if layer.type == "Parameter":
-            inputs += outputs
+            inputs[layer.id] = outputs[0]
         elif layer.type != "Result":
-            nodes.append(_node(layer, tuple(names[port] for port in feeds[layer.id]), outputs))
-    if weights.cache_info().currsize:
-        file.check_all_used(f"{file.stem}.bin", len(weights()), _end_of_weights(net))
-    ends = tuple(names[feeds[layer.id][0]] for layer in results)
-    title = net.get("name") or file.stem
-    return SourceGraph(title, f"OpenVINO IR v{version}", tuple(nodes), tensors, tuple(inputs), ends, read_metadata(net))
+            node = _node(layer, tuple(names[port] for port in feeds[layer.id]), outputs)
+            nodes.append(with_bodies(node, layer.element, lambda body: _graph(body, version, weights, depth + 1)))
+    ends = {layer.id: names[feeds[layer.id][0]] for layer in results}
+    graph = SourceGraph("", f"OpenVINO IR v{version}", tuple(nodes), tensors, (*inputs.values(),), (*ends.values(),))
+    return graph, inputs | ends
 
 
 def _end_of_weights(net: Element) -> int:

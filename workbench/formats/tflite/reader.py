@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from flatbuffers import flexbuffers
 from workbench.errors import require
 from workbench.formats.files import ModelFile
 from workbench.formats.flatbuffer import decode, pick
+from workbench.formats.tflite.control import with_bodies
 from workbench.formats.tflite.custom import as_in_tensorflow, without_scratch
 from workbench.formats.tflite.metadata import read_metadata
 from workbench.formats.tflite.recurrent import with_shared_states_marked
@@ -17,6 +19,7 @@ from workbench.formats.tflite.schema import MODEL, OPERATORS
 from workbench.formats.tflite.signatures import choose, read_signature
 from workbench.formats.tflite.tensors import read_tensor
 from workbench.graph.source import SourceGraph, SourceNode, unique_names
+from workbench.limits import MAX_NESTING, MAX_NODES, at_most
 from workbench.tensors.types import Array
 
 
@@ -25,25 +28,53 @@ def recognises(data: bytes) -> bool:
 
 
 def read(file: ModelFile) -> SourceGraph:
-    """The file gives operators no names, so each takes that of its first output."""
     model = decode(file.data, MODEL, "the TFLite file")
     chosen = choose(model["signatures"], file.signature)
     main = pick(model["subgraphs"], chosen["subgraph"], "subgraph")
     buffers = [_contents(file.data, buffer) for buffer in model["buffers"]]
-    names = unique_names(tensor["name"] or f"tensor_{index}" for index, tensor in enumerate(main["tensors"]))
-    nodes = tuple(_node(operator, model["operator_codes"], names) for operator in main["operators"])
-    inputs = _named(main["inputs"], names)
-    outputs = _named(main["outputs"], names)
-    nodes = with_shared_states_marked(nodes, outputs)
-    computed = {*inputs, *(name for node in nodes for name in node.outputs)}
-    tensors = {
-        name: read_tensor(name, tensor, None if name in computed else pick(buffers, tensor["buffer"], "buffer"))
-        for name, tensor in zip(names, main["tensors"], strict=True)
-    }
+    graph = _Subgraphs(model, buffers).read(chosen["subgraph"])
     entries = {entry["name"]: pick(buffers, entry["buffer"], "buffer") for entry in model["metadata"]}
     metadata = read_metadata(file.data, entries, model["description"], chosen["subgraph"])
-    signature = read_signature(chosen, model["signatures"], main, names)
-    return without_scratch(SourceGraph(file.stem, "TFLite", nodes, tensors, inputs, outputs, metadata, signature))
+    signature = read_signature(chosen, model["signatures"], main, _tensor_names(main))
+    return replace(graph, name=file.stem, metadata=metadata, signature=signature)
+
+
+class _Subgraphs:
+    """Reads each subgraph once, however many operators run it."""
+
+    def __init__(self, model: dict[str, Any], buffers: Sequence[Array]) -> None:
+        self._model = model
+        self._buffers = buffers
+        self._read: dict[int, SourceGraph] = {}
+        self._node_counts: dict[SourceGraph, int] = {}  # with those of their bodies
+
+    def read(self, index: int, depth: int = 0) -> SourceGraph:
+        at_most(MAX_NESTING, depth, "levels of subgraphs")  # which also ends one that runs itself
+        if index not in self._read:
+            graph = self._graph(pick(self._model["subgraphs"], index, "subgraph"), depth)
+            inner = sum(self._node_counts[body.graph] for node in graph.nodes for body in node.bodies)
+            self._node_counts[graph] = at_most(MAX_NODES, len(graph.nodes) + inner, "nodes")
+            self._read[index] = graph
+        return self._read[index]
+
+    def _graph(self, subgraph: dict[str, Any], depth: int) -> SourceGraph:
+        """The file gives operators no names, so each takes that of its first output."""
+        names = _tensor_names(subgraph)
+        plain = (_node(operator, self._model["operator_codes"], names) for operator in subgraph["operators"])
+        nodes = tuple(with_bodies(node, lambda index: self.read(index, depth + 1)) for node in plain)
+        inputs = _named(subgraph["inputs"], names)
+        outputs = _named(subgraph["outputs"], names)
+        nodes = with_shared_states_marked(nodes, outputs)
+        computed = {*inputs, *(name for node in nodes for name in node.outputs)}
+        tensors = {
+            name: read_tensor(name, each, None if name in computed else pick(self._buffers, each["buffer"], "buffer"))
+            for name, each in zip(names, subgraph["tensors"], strict=True)
+        }
+        return without_scratch(SourceGraph("", "TFLite", nodes, tensors, inputs, outputs))
+
+
+def _tensor_names(subgraph: dict[str, Any]) -> list[str]:
+    return unique_names(tensor["name"] or f"tensor_{index}" for index, tensor in enumerate(subgraph["tensors"]))
 
 
 def _contents(data: bytes, buffer: dict[str, Any]) -> Array:

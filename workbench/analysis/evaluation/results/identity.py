@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.graph.source import SourceGraph
 from workbench.runtime.others import OURS
 from workbench.vision.pipeline import Pipeline
 from workbench.vision.preprocessing import SETTINGS, Preprocessing
@@ -32,10 +33,8 @@ def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, 
     """
     source = pipeline.model.source
     decode = pipeline.decoder
-    nodes = [(node.op_type, node.version, node.inputs, node.outputs, node.attributes) for node in source.nodes]
-    tensors = {name: (tensor.data, tensor.type.quant) for name, tensor in source.tensors.items()}
     identity = {
-        "model": _digest([nodes, tensors, source.inputs, source.outputs]),
+        "model": _digest(_contents(source)),
         **{f"preprocessing {name}": getattr(pipeline.preprocessing, name) for name in SETTINGS},
         "min_score": pipeline.min_score,
         "max_overlap": pipeline.max_overlap,
@@ -48,6 +47,14 @@ def identity_of(pipeline: Pipeline, scratch: Collection[str] = ()) -> dict[str, 
         _VALUES: {name: None if name in scratch else digest for name, digest in values_of(decode).items()},
     }
     return dict(_as_read_back(identity))
+
+
+def _contents(source: SourceGraph) -> list[Any]:
+    """All that decides a graph's results. The bodies of an ONNX node are among its attributes."""
+    nodes = [(node.op_type, node.version, node.inputs, node.outputs, node.attributes) for node in source.nodes]
+    tensors = {name: (tensor.data, tensor.type.quant) for name, tensor in source.tensors.items()}
+    bodies = (body for node in source.nodes if node.dialect != "onnx" for body in node.bodies)
+    return [nodes, tensors, source.inputs, source.outputs, *(_contents(body.graph) for body in bodies)]
 
 
 def changed_settings(model: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
