@@ -3,7 +3,7 @@
 from dataclasses import MISSING, fields
 
 from workbench import ops
-from workbench.errors import UnsupportedError, require
+from workbench.errors import require
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings import layers
@@ -96,8 +96,6 @@ def fused_gemm(b: GraphBuilder, attrs: Attributes, *inputs: Value) -> Value:
 def fused_matmul(b: GraphBuilder, attrs: Attributes, x: Value, weights: Value) -> Value:
     x = _first_axis_as_rows(b, x) if attrs.get("transBatchA", 0) else x
     weights = _first_axis_as_rows(b, weights) if attrs.get("transBatchB", 0) else weights
-    if (attrs.get("transA", 0) and x.shape is None) or (attrs.get("transB", 0) and weights.shape is None):
-        raise UnsupportedError("an input of unknown rank cannot be transposed")
     return _activated(b, attrs, layers.gemm(b, attrs, x, weights))
 
 

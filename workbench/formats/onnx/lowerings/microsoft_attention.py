@@ -150,16 +150,19 @@ def _attend(
 def _kept(b: GraphBuilder, mask: Value, keys: Value) -> Value:
     """Which keys count, shaped to broadcast over the scores.
 
-    A mask has a flag for each key, or for each query and key. A vector has where each sequence's keys end, and may then
-    have where they start.
+    A mask has a flag for each key, or for each query and key. A vector begins with where each sequence's keys end.
+    If it has two numbers for each sequence, the rest is where they start.
     """
     if mask.rank in (2, 3):
         return b.add(ops.Unsqueeze(), b.add(ops.Greater(), mask, 0), [1, 2] if mask.rank == 2 else [1])
     if mask.rank != 1:
         raise UnsupportedError(f"a mask of {mask.rank} axes is not supported")
-    rows = b.add(ops.Reshape(), cast(b, mask, INT64), b.add(ops.Concat(0), [-1], sizes(b, keys, 0, 1), [1, 1, 1]))
-    ends = b.add(ops.Gather(0), rows, np.array(0))
-    starts = b.add(ops.Gather(0), b.add(ops.Pad(), rows, [0] * 5 + [1, 0, 0, 0, 0], b.constant(0, INT64)), np.array(1))
+    mask = cast(b, mask, INT64)
+    batch = sizes(b, keys, 0, 1)
+    ends = along(b, b.add(ops.Slice(), mask, [0], batch, [0], [1]), 0, 4)
+    has_starts = cast(b, b.add(ops.Equal(), sizes(b, mask), b.add(ops.Mul(), batch, 2)), INT64)
+    last = b.add(ops.Slice(), mask, b.add(ops.Neg(), batch), sizes(b, mask), [0], [1])
+    starts = along(b, b.add(ops.Mul(), last, has_starts), 0, 4)
     places = positions(b, keys, 2)
     return b.add(ops.And(), b.add(ops.Less(), places, ends), b.add(ops.GreaterOrEqual(), places, starts))
 
