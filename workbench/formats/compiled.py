@@ -64,6 +64,11 @@ def is_compiled(node: SourceNode) -> bool:
     return _compiler(node) is not None or re.fullmatch(_OWN_LAYOUTS, node.op_type) is not None
 
 
+def family(node: SourceNode) -> str:
+    """What a refusal calls the node's operator. Those of a machine's own layout are many, and have one cause."""
+    return f"{node.op_type.rpartition('.')[0]}.*" if re.fullmatch(_OWN_LAYOUTS, node.op_type) else node.op_type
+
+
 def why_missing(node: SourceNode) -> str:
     """Why there is no lowering for a node's operator, and what to do if there never can be one."""
     if compiler := _compiler(node):

@@ -12,7 +12,7 @@ from workbench.backends.device import DeviceBackend
 from workbench.backends.fusion import Group, find_groups
 from workbench.backends.memory import HOST
 from workbench.errors import UnsupportedError
-from workbench.formats.compiled import is_compiled, original_name
+from workbench.formats.compiled import family, is_compiled, original_name
 from workbench.graph.graph import Graph, Node, needed
 from workbench.graph.source import SourceGraph
 from workbench.wording import some
@@ -109,7 +109,7 @@ class Assigner:
             reason = "; ".join(filter(None, dict.fromkeys(reasons.values())))
             if isinstance(node.op, ops.Foreign) and not node.op.reason:
                 reason = ""
-            kinds[source.op_type + version, reason][source.name] = None
+            kinds[family(source) + version, reason][source.name] = None
         # A node with no reason of its own only waits for one that has.
         causes = [kind for kind in kinds if kind[1]] or list(kinds)
         lines = []
