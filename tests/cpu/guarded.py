@@ -58,7 +58,7 @@ def check(sketch, *outputs, threads=2, expected=None, least_scale=0.0, **options
     arena = GuardedArena()
     with (
         patch("workbench.runtime.planning.planner.assign_offsets", arena.assign_offsets),
-        patch("workbench.runtime.runner.working_memory", arena.allocate),
+        patch("workbench.runtime.arena.working_memory", arena.allocate),
         patch("workbench.backends.cpu.packing.aligned_empty", guarded),
         patch("workbench.backends.cpu.requantization.aligned_empty", guarded),
         patch("workbench.backends.cpu.executor.thread_pool.working_memory", guarded),
