@@ -36,5 +36,10 @@ def test_every_view_draws_and_the_explorer_takes_clicks_and_keys(tmp_path):
         lab.wait_until(f"explorer.tensor != {result!r}")
         assert lab.cells() == cells
         assert page.evaluate(f"{find('.wb-below canvas')}.getBoundingClientRect().bottom < innerHeight")
+
+        lab.execute("explorer.save('sent.html')")
+        page.goto((tmp_path / "sent.html").as_uri())
+        page.click('.wb-box[data-tip="block3/relu"]')
+        page.wait_for_function(f"{find('.wb-details .wb-title')}?.textContent.startsWith('Relu')")
         lab.forgive(SLOW_START)
         assert not lab.problems

@@ -54,6 +54,8 @@ def test_a_failure_leaves_the_old_page(tmp_path):
         wb.report(models.residual(1), tmp_path / "missing.png", path)
     with pytest.raises(wb.InputError, match=r"must end in \.html"):
         wb.report("no such model", None, tmp_path / "x.pdf")
+    with pytest.raises(wb.InputError, match="'z'"):
+        wb.report(models.residual(1), {"z": np.ones(3)}, path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
@@ -85,10 +87,13 @@ def test_the_command(command, tmp_path):  # noqa: F811
 
     assert "already a report.html" in command("report", "sample:digit_classifier").err
     assert "fit must be" in command("report", "sample:digit_classifier", "-o", "b.html", "--fit", "sideways").err
+    assert "quick" in command("report", "sample:digit_classifier", "b.html", "--backend", "quick").err
+    assert "ends in .html" in command("report", "sample:digit_classifier", "sample:photo", "b.pdf").err
+    assert not (tmp_path / "b.html").exists()
 
     vector_model([1, "length"]).save(tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", np.ones((1, 7), "f4"))
-    assert command("report", "m.onnx", "x.npy", "-o", "c.html").err == ""
+    assert command("report", "m.onnx", "x.npy", "c.html").err == ""
     assert "float32[1,7]" in text_of(tmp_path / "c.html")
     done = command("report", "m.onnx", "-o", "c.html")
     assert done.status == 0 and "the page has no prediction" in done.err

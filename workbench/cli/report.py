@@ -10,7 +10,7 @@ from workbench.cli.arguments import SAMPLE, ModelName, Shapes, Weights, load_mod
 from workbench.cli.pipeline import COMPILING, takes_pipeline_options
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
-from workbench.wording import quantity
+from workbench.wording import quantity, some
 
 PHOTO = f"{SAMPLE}photo"
 DEFAULT_OUTPUT = "report.html"
@@ -19,8 +19,9 @@ DEFAULT_OUTPUT = "report.html"
 @takes_pipeline_options
 def report(
     name: ModelName,
-    image: Annotated[
-        str | None, typer.Argument(metavar="IMAGE", help="A picture's file, or a tensor's. By default, a sample.")
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILES", help="A picture or a tensor, by default a sample; then the page to write."),
     ] = None,
     output: Annotated[
         str | None,
@@ -38,8 +39,15 @@ def report(
     """
     from workbench import samples
     from workbench.vision.images import read_image
+    from workbench.widgets.pages.html import ENDINGS
     from workbench.widgets.report import check_target, write_report
 
+    files = list(files or ())
+    if output is None and files and Path(files[-1]).suffix.lower() in ENDINGS:
+        output = files.pop()
+    if len(files) > 1:
+        raise InputError(f"a report takes one picture and then a name that ends in .html, not {some(files)}")
+    image = next(iter(files), None)
     if output is None and Path(DEFAULT_OUTPUT).exists():
         raise InputError(f"there is already a {DEFAULT_OUTPUT} here; name the page to write with --output")
     output = output or DEFAULT_OUTPUT
@@ -51,7 +59,7 @@ def report(
             raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
         model = load_model(name, weights)
         infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
-        given = tensors.read_inputs(infos, [*filter(None, [image]), *(inputs or ())], file_layout)
+        given = tensors.read_inputs(infos, [*files, *(inputs or ())], file_layout)
     elif shapes or file_layout:
         raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
     else:

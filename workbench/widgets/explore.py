@@ -182,6 +182,7 @@ class Explorer(Widget):
         is_withheld = shows_tensor and (self._absent or self.tensor in self.graph.subject.written.constants)
         if self.tab in self._panes.keys() - panes.keys() and not is_withheld:
             panes[self.tab] = self._panes[self.tab].for_page()
+        problem = public_text(without_code(self.problem), self.graph.subject.written.nodes)
         return Saved.of(
             self,
             title=self.model.name,
@@ -189,7 +190,7 @@ class Explorer(Widget):
             graph=graph,
             timeline=self.timeline and self.timeline.for_page(SAVED_WIDTH),
             tab=self.tab if self.tab in panes else "details",
-            problem=public_text(self.problem, self.graph.subject.written.nodes),
+            problem=problem[:1].upper() + problem[1:],
             height=None,
             _choosing=False,
             _heading=list(map(public_text, self._heading)),
@@ -275,7 +276,7 @@ class Explorer(Widget):
 
     def _show_graph(self, subject: ModelSubject) -> None:
         source = self.model.source
-        heading = [source.name, source.format, f"{len(source.nodes):,} nodes"]
+        heading = [source.name, source.format, plural(len(source.nodes), "node")]
         if self._run:
             profile = self._run.profile
             where = f"in {TITLES[profile.runtime]} on" if profile.runtime in TITLES else "on"

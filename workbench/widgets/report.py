@@ -1,18 +1,21 @@
 """`wb.report`: the explorer, as one file to send."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError, LoweringError, ModelError, UnsupportedError, WorkbenchError
 from workbench.model import Model, load
+from workbench.runtime.feeds import arrays_of
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
 from workbench.widgets.explore import Explorer
+from workbench.widgets.loader import without_code
 from workbench.widgets.pages.html import ENDINGS
 
 
@@ -40,12 +43,18 @@ def write_report(
     check_target(path)
     given = image if image is None or isinstance(image, Mapping) else read_image(image)
     opened = model if isinstance(model, Model | Pipeline) else load(model)
+    bare = opened.model if isinstance(opened, Pipeline) else opened
+    if isinstance(given, Mapping):
+        arrays_of(given, bare.graph.inputs)  # wrong arrays are the caller's to mend, and no news for a reader
     explorer = Explorer()
     try:
         if isinstance(opened, Pipeline) or isinstance(given, Mapping):
             explorer.set_model(opened, given, **compiling)
         else:
             _open_on_picture(explorer, opened, given, compiling, settings)
+        if compiling and explorer.timeline is None:
+            with suppress(UnsupportedError, ModelError, LoweringError):
+                bare.compile(**compiling).close()  # and likewise wrong options
         explorer.save(path)
         return explorer.problem
     finally:
@@ -66,7 +75,7 @@ def _open_on_picture(
     except WorkbenchError as problem:
         if isinstance(problem, InputError) and settings:
             raise  # the settings may be what is wrong
-        _open_on_ones(explorer, model, compiling, str(problem))
+        _open_on_ones(explorer, model, compiling, without_code(str(problem)).rstrip("."))
     else:
         explorer.set_model(pipeline, image)
 
