@@ -20,7 +20,7 @@ MAX_PADDING = 65_536  # at each end of an axis, for a sliding window
 MAX_PHASES = 16_384  # the product of a transposed convolution's strides; each phase is planned on its own
 MAX_ROWS = 2**22  # of a table that an attribute asks for, such as a detector's results
 
-_SURELY_FITS = 1 << 24  # below this, the system is not asked
+SURELY_FITS = 1 << 24  # below this, the system is not asked
 
 
 def require_memory(nbytes: int, what: str, *, partly_held: bool = False) -> None:
@@ -28,7 +28,7 @@ def require_memory(nbytes: int, what: str, *, partly_held: bool = False) -> None
 
     They must fit beside what the process holds, unless they are `partly_held`: a total that includes some of that.
     """
-    if nbytes <= _SURELY_FITS:
+    if nbytes <= SURELY_FITS:
         return
     limit = memory_limit()
     held = 0 if partly_held else memory_held()

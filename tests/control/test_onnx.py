@@ -201,3 +201,25 @@ def test_loops_nest_up_to_the_limit():
     assert_agrees(nested(6), {"a0": normal(1), "x": normal(1)}, backends=None)
     with pytest.raises(wb.ModelError, match="7 loops within loops are more than the limit of 6"):
         load(nested(7))
+
+
+@pytest.mark.parametrize(("size", "is_native"), [(3, True), (300_000, False)], ids=["short turns", "long turns"])
+def test_turns_in_native_code_and_in_python_agree(size, is_native):
+    """The short ones take several calls of native code. Two values swap places, and one layer is a carried input."""
+    body = """p, q, seen, sums = Loop(n, "", x, y) <
+        body = g (int64 i, bool c, float[N] a, float[N] b) => (bool d, float[N] a2, float[N] b2, float[N] s, float t) {
+            d = Less(i, last) a2 = Identity(b) b2 = Identity(a) s = Identity(a) t = Gather(b, zero) }>"""
+    last = np.int64(40_000 if is_native else 4)
+    model = model_of("(int64 n, float[N] x, float[N] y) => (p, q, seen, sums)", body, last=last, zero=np.int64(0))
+    feeds = [{"n": np.array(turns), "x": normal(size), "y": normal(size)} for turns in (last - 1, last + 9)]
+    session = assert_agrees(model, *feeds, backends=["cpu"])
+    assert (session.plan.steps[-1].work.compute._repeater is not None) == is_native
+
+
+def test_a_bad_index_in_a_native_loop_is_reported():
+    body = 'y = Loop(n, "") <body = g (int64 i, bool c) => (bool d, float e) { d = Identity(c) e = Gather(x, i) }>'
+    session = load(model_of("(int64 n, float[4] x) => (y)", body)).compile(backends=["cpu"])
+    x = normal(4)
+    with pytest.raises(wb.InputError, match="Gather_1"):
+        session.run({"n": np.array(2**62), "x": x})
+    assert_same(session.run({"n": np.array(4), "x": x}), [x])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from workbench.backends.fusion import Fusion
 from workbench.backends.memory import HOST, Frame, Memory, View
@@ -119,6 +119,32 @@ class Segment(Protocol):
         """
 
 
+class LoopEnds(NamedTuple):
+    """Where a loop's body has its inputs and outputs. `before` and `after` are those of the carried values."""
+
+    number: View
+    going: View
+    before: Sequence[View]
+    after: Sequence[View]
+    layers: Sequence[View]
+
+
+class Turns(NamedTuple):
+    """What came of some turns of a loop: a stack for each layer and, if they were timed, each step's nanoseconds."""
+
+    taken: int
+    going: bool
+    stacks: list[Array]
+    durations: Array
+
+
+class Repeater(Protocol):
+    """The steps of a loop's body, ready to run many times in one call."""
+
+    def run(self, frame: Frame, first: int, most: int, timed: bool) -> Turns:
+        """Take at least the turn `first`, and none from `most` on. The carried values end up in the body's inputs."""
+
+
 class Backend:
     """One is made for each session, and serves all its plans."""
 
@@ -164,6 +190,10 @@ class Backend:
     def link(self, steps: Sequence[Step]) -> Segment:
         """Make steps runnable, now that their buffers have places."""
         raise NotImplementedError
+
+    def link_loop(self, steps: Sequence[Step], ends: LoopEnds) -> Repeater | None:
+        """The same for a loop's whole body, if the backend gains from taking the turns itself."""
+        return None
 
     def thread_ids(self) -> list[int]:
         """The system's ids of the threads that this backend has started."""

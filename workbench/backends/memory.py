@@ -245,10 +245,17 @@ class Frame:
         self.addresses = packed("q", map(layout.address_of, blocks))
         self.addresses_at = self.addresses.buffer_info()[0]
         self.unplaced: dict[Value, Array] = {}
+        self._arrays: dict[View, Array] = {}
 
     def array(self, view: View) -> Array:
         """The view's elements, not copied."""
-        if view.size == 0:
+        array = self._arrays.get(view)  # a loop asks again in every turn
+        if array is None:
+            array = self._arrays[view] = self._array(view)
+        return array
+
+    def _array(self, view: View) -> Array:
+        if 0 in view.shape:
             return np.empty(view.shape, view.dtype)
         buffer = view.buffer
         block = self.blocks[buffer.slot] if buffer.array is None else buffer.array

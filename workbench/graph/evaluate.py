@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from workbench.errors import ModelError
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Graph, Node, Op, Value, needed
-from workbench.limits import require_memory
+from workbench.limits import SURELY_FITS, require_memory
 from workbench.tensors.types import Array
 
 
@@ -38,4 +38,5 @@ def check_sizes(op: Op, inputs: Sequence[Array]) -> None:
     """Raise `ModelError` if the results would not fit in memory."""
     types = op.infer(*map(GraphBuilder().constant, inputs))
     for kind in types if isinstance(types, tuple) else (types,):
-        require_memory(kind.checked().nbytes if kind.is_static else 0, f"a result of {kind}")
+        if kind.is_static and kind.checked().nbytes > SURELY_FITS:
+            require_memory(kind.nbytes, f"a result of {kind}")

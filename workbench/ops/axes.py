@@ -29,7 +29,10 @@ def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 def integers(array: Array) -> list[int]:
     at_most(MAX_PARTS, array.size, "numbers in a list of sizes or axes")
-    require(array.dtype.kind in "biu" or np.isfinite(array).all(), "a list of sizes or axes holds an infinity or NaN")
+    if array.dtype.kind in "iu":
+        numbers: list[int] = array.ravel().tolist()
+        return numbers
+    require(array.dtype.kind == "b" or np.isfinite(array).all(), "a list of sizes or axes holds an infinity or NaN")
     return [int(item) for item in array.ravel()]
 
 

@@ -157,10 +157,14 @@ def repeat(turn: Turn, most: int, going: bool, carried: Sequence[Array], stacks:
         number += 1
         if stacks:
             history.append(results[1 + count :])
-            if number.bit_count() == 1:  # as many turns again, and then the stacks themselves, must fit
-                each = sum(getattr(layer, "nbytes", 0) + _ARRAY_OVERHEAD for layer in history[-1])
-                require_memory(each * (number + 2 * min(number, most - number)), f"keeping {number:,} turns")
+            if number.bit_count() == 1:
+                require_room(number, most, sum(getattr(layer, "nbytes", 0) + _ARRAY_OVERHEAD for layer in history[-1]))
     return [*carried, *(_stacked([layers[at] for layers in history], kind) for at, kind in enumerate(stacks))]
+
+
+def require_room(turns: int, most: int, bytes_a_turn: int) -> None:
+    """Raise `ModelError` unless a loop can keep the layers of as many turns again, and then stack them all."""
+    require_memory(bytes_a_turn * (turns + 2 * min(turns, most - turns)), f"going on after {turns:,} turns")
 
 
 def _check_condition(condition: Value) -> None:

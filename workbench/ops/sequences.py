@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from workbench.errors import require
+from workbench.errors import ModelError, require
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Op, Value
 from workbench.limits import MAX_PARTS, at_most
@@ -65,6 +65,11 @@ class SequenceOp(Op):
     """Where the graph shows what a list holds, `expand` works on those tensors, and no list is made."""
 
     foldable = False
+
+    def apply(self, inputs: Sequence[Array], dtypes: Sequence[DType]) -> list[Array]:
+        """There is no arithmetic to guard, and a loop may come here in every turn."""
+        result = self.evaluate(*inputs)
+        return [result if dtypes[0].hasobject else np.asarray(result, dtypes[0])]
 
 
 @dataclass(frozen=True)
@@ -236,5 +241,6 @@ def _item_type(sequence: Value) -> TensorType:
 
 
 def _index(position: int, length: int) -> int:
-    require(-length <= position < length, f"a sequence of {length} has no position {position}")
+    if not -length <= position < length:
+        raise ModelError(f"a sequence of {length} has no position {position}")
     return position % length

@@ -38,6 +38,11 @@ class Tally:
         if len(self._stamps) >= _UNSUMMED:
             self.totals()
 
+    def add_turns(self, steps: Sequence[Step], turns: int, durations: Array) -> None:
+        """Several runs of some steps on the caller's thread, with the sum of each one's times."""
+        for step, duration in zip(steps, durations.tolist(), strict=True):
+            self._count(step, Total(turns, duration, np.array([[duration, 0]])))
+
     def totals(self) -> dict[Step, Total]:
         """In the order in which the steps first ran."""
         runs = defaultdict(list)
@@ -46,8 +51,11 @@ class Tally:
         self._stamps.clear()
         for steps, turns in runs.items():
             for step, total in zip(steps, _summed(np.array(turns)), strict=True):
-                self._totals[step] = self._totals[step] + total if step in self._totals else total
+                self._count(step, total)
         return self._totals
+
+    def _count(self, step: Step, total: Total) -> None:
+        self._totals[step] = self._totals[step] + total if step in self._totals else total
 
 
 def _summed(stamps: Array) -> list[Total]:

@@ -5,9 +5,10 @@ from itertools import groupby
 
 from workbench import ops
 from workbench.backends import instructions, movement
-from workbench.backends.base import Backend, Options, Segment, Step
+from workbench.backends.base import Backend, LoopEnds, Options, Repeater, Segment, Step
 from workbench.backends.cpu import custom, rewrites
 from workbench.backends.cpu.executor.launch import Launch
+from workbench.backends.cpu.executor.native_loop import NativeLoop, can_repeat
 from workbench.backends.cpu.executor.segment import Joined, NativeSegment
 from workbench.backends.cpu.executor.thread_pool import ThreadPool
 from workbench.backends.cpu.fusion.patterns import EPILOGUE, LAYER_CHAIN, fusions
@@ -137,6 +138,9 @@ class Cpu(Backend):
             NativeSegment(list(some), self._get_pool) if native else PythonSegment(list(some)) for native, some in runs
         ]
         return segments[0] if len(segments) == 1 else Joined(segments, self.threads)
+
+    def link_loop(self, steps: Sequence[Step], ends: LoopEnds) -> Repeater | None:
+        return NativeLoop(steps, ends, self._get_pool) if can_repeat(steps, ends) else None
 
     def thread_ids(self) -> list[int]:
         return [] if self._pool is None else self._pool.thread_ids()

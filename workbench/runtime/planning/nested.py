@@ -1,16 +1,18 @@
 """The steps that run other plans: a branch, a loop, and nodes that wait for their sizes.
 
-Each is a little Python around native segments, so Ctrl-C is heard between any two turns of a loop.
+Each is a little Python around native code. A loop comes back to Python after each turn, or after some milliseconds if
+its backend takes the turns itself, so Ctrl-C is heard.
 """
 
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from workbench import ops
-from workbench.backends.base import OPEN_SIZES, Options, Step
+from workbench.backends.base import OPEN_SIZES, LoopEnds, Options, Repeater, Step
 from workbench.backends.memory import Frame, Memory, is_placeable
 from workbench.backends.reference import python_step
 from workbench.errors import InputError, ModelError
@@ -18,7 +20,7 @@ from workbench.graph.bodies import bound
 from workbench.graph.constant import Constant
 from workbench.graph.evaluate import evaluate_graph
 from workbench.graph.graph import Graph, Node, Value
-from workbench.ops.control import Turn, repeat
+from workbench.ops.control import Turn, repeat, require_room
 from workbench.runtime.arena import Arena
 from workbench.runtime.execute import Execution, is_direct
 from workbench.runtime.plan import Plan, Request
@@ -35,6 +37,7 @@ class Inside:
     """What the bodies in one plan are planned with, and run on. `has_reference` says if NumPy may do their work."""
 
     plan: Callable[[Request], Plan]
+    link_loop: Callable[[Sequence[Step], LoopEnds], Repeater | None]
     arena: Arena
     options: Options
     has_reference: bool
@@ -144,19 +147,49 @@ class _Repetition(_Work):
         changing = 1 + op.carried  # inputs of the body: the turn's number, and the carried values
         body_orders = [*[None] * changing, *orders[2 + op.carried :]]
         self._body = self.planned(lambda: _Planned(op.body_for(node.inputs[2:]), body_orders, inside, changing))
+        self._is_steady = False  # whether the carried values keep their sizes
+        self._repeater = None
+        if isinstance(self._body, _Planned):
+            plan = self._body.plan
+            number, *before = (view for view in plan.inputs[:changing] if view is not None)
+            results = list(takewhile(lambda view: view is not None, plan.outputs))
+            self._is_steady = len(before) == op.carried and len(results) >= changing
+            if self._is_steady and len(results) == len(plan.outputs):
+                going, *others = filter(None, results)
+                ends = LoopEnds(number, going, before, others[: op.carried], others[op.carried :])
+                self._repeater = inside.link_loop(plan.steps, ends)
 
     def run(self, inputs: Sequence[Array], frame: Frame, tally: Tally | None) -> list[Array]:
-        most, start, *operands = inputs
-        first = [_own(x) for x in operands[: self._carried]]
-        fixed = operands[self._carried :]
-        if most.item() <= 0 or not start.item():
+        most = inputs[0].item()
+        first = [_own(x) for x in inputs[2 : 2 + self._carried]]
+        fixed = inputs[2 + self._carried :]
+        if most <= 0 or not inputs[1].item():
             return repeat(lambda *_: [], 0, False, first, self._stacks)
         body = _reached(self._body)
-        is_steady = (
-            None not in body.plan.inputs[: 1 + self._carried] and None not in body.plan.outputs[: 1 + len(first)]
-        )
-        turn = (_turn_in_place if is_steady else _turn_anew)(body, first, fixed, frame, tally)
-        return repeat(turn, most.item(), True, first, self._stacks)
+        if self._repeater is not None:
+            execution = body.execution([np.zeros((), INT64), *first, *fixed], frame)
+            return [*first, *_stacks_from(self._repeater, execution, most, tally)]
+        turn = (_turn_in_place if self._is_steady else _turn_anew)(body, first, fixed, frame, tally)
+        return repeat(turn, most, True, first, self._stacks)
+
+
+def _stacks_from(repeater: Repeater, execution: Execution, most: int, tally: Tally | None) -> list[Array]:
+    """Have a backend take all the turns of a loop."""
+    execution.begin()
+    pieces = []
+    number = 0
+    going = True
+    while going and number < most:
+        turns = repeater.run(execution.frame, number, most, tally is not None)
+        number += turns.taken
+        going = turns.going
+        if tally is not None:
+            tally.add_turns(execution.plan.steps, turns.taken, turns.durations)
+        if turns.stacks:
+            pieces.append(turns.stacks)
+            if len(pieces).bit_count() == 1:
+                require_room(number, most, sum(stack.nbytes for stack in turns.stacks) // turns.taken)
+    return pieces[0] if len(pieces) == 1 else [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
 
 def _own(x: Array) -> Array:

@@ -74,7 +74,9 @@ class Planner:
             inner.assigner = Assigner(self.source, inner.backends)
             self._inner = inner, Arena()
         planner, arena = self._inner
-        return Inside(planner.plan, arena, options, has_reference="reference" in self._named)
+        return Inside(
+            planner.plan, planner.assigner.first.link_loop, arena, options, has_reference="reference" in self._named
+        )
 
     def _plan(self, request: Request) -> Plan:
         started = perf_counter_ns()

@@ -45,16 +45,25 @@ class NativeSegment:
         if timed:
             self._stamps[...] = 0
         self._commands.not_finite[0] = 0
-        for step in self._checked:
-            step.work.fault[0] = 0
+        clear_faults(self._checked)
         self._pool.run(self._job, frame.addresses_at, self._parallel)
         if self._commands.not_finite[0]:
             raise NotFiniteError
-        for step in self._checked:
-            failed, *numbers = step.work.fault
-            if failed:
-                raise InputError(f"node {step.name!r} failed on this input: {step.work.complaint.format(*numbers)}")
+        check_faults(self._checked)
         return self._stamps.copy() if timed else None
+
+
+def clear_faults(steps: Sequence[Step]) -> None:
+    for step in steps:
+        step.work.fault[0] = 0
+
+
+def check_faults(steps: Sequence[Step]) -> None:
+    """Raise `InputError` for the first of these steps whose kernel found bad data."""
+    for step in steps:
+        if step.work.fault[0]:
+            numbers = step.work.fault[1:]
+            raise InputError(f"node {step.name!r} failed on this input: {step.work.complaint.format(*numbers)}")
 
 
 class Joined:
@@ -66,6 +75,14 @@ class Joined:
         self._threads = threads
 
     def run(self, frame: Frame, timed: bool) -> Array | None:
+        if not timed:
+            for segment in self._segments:
+                segment.run(frame, False)
+            return None
         stamps = [each for segment in self._segments if (each := segment.run(frame, timed)) is not None]
-        padded = [np.pad(each, ((0, 0), (0, self._threads - each.shape[1]), (0, 0))) for each in stamps]
-        return np.concatenate(padded) if timed else None
+        joined = np.zeros((len(self.steps), self._threads, STAMPS), np.int64)
+        at = 0
+        for each in stamps:
+            joined[at : at + len(each), : each.shape[1]] = each
+            at += len(each)
+        return joined

@@ -27,7 +27,7 @@ _SPINS = 20_000
 _SPINS_IF_CROWDED = 50
 _RESUME = scheduler.JobParams.index("resume")
 _COUNT = scheduler.JobParams.index("count")
-_CLOCK = ctypes.pythonapi["PyTime_PerfCounterRaw" if scheduler.CLOCK_WRITES else "_PyTime_GetPerfCounter"]
+CLOCK = ctypes.pythonapi["PyTime_PerfCounterRaw" if scheduler.CLOCK_WRITES else "_PyTime_GetPerfCounter"]
 if sys.platform == "win32":
     _SCHED_YIELD = ctypes.windll.kernel32.SwitchToThread
     _CLOCK_GETTIME = _SCHED_YIELD  # never called
@@ -105,7 +105,7 @@ class ThreadPool:
         record = scheduler.PoolParams(
             counters=self._counters,
             threads=self.threads,
-            clock=_CLOCK,
+            clock=CLOCK,
             cpu_clock=_CPU_CLOCK,
             clock_gettime=_CLOCK_GETTIME,
             sched_yield=_SCHED_YIELD,

@@ -26,10 +26,13 @@ FLUSH_DENORMALS = 0x9FC0  # numbers under 1e-38 count as zero; x86 is a hundred 
 CLOCK_WRITES = sys.version_info >= (3, 13)  # from then on, the clock writes its result through a pointer
 
 
-class PoolParams(Params):
+class Timed(Params):
+    clock: CFunction  # the C function under time.perf_counter_ns
+
+
+class PoolParams(Timed):
     counters: Address
     threads: int
-    clock: CFunction  # the C function under time.perf_counter_ns
     cpu_clock: int  # the id of the clock that runs only while a thread has a core; 0 if there is no fine one
     clock_gettime: CFunction
     sched_yield: CFunction
@@ -62,7 +65,7 @@ COMMAND_BYTES = Command.size
 
 
 @inline
-def now(pool: PoolParams) -> int:
+def now(pool: Timed) -> int:
     slot = simd.stack_memory(8)
     result = simd.call(pool.clock, (slot,))
     return int(simd.read(slot, 0) if CLOCK_WRITES else result)
