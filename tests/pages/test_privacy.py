@@ -128,6 +128,15 @@ def test_an_evaluation_names_its_pictures_and_not_their_folder(tmp_path):
         assert "secret" not in text and "zelda" not in text and "3/….png" in text
 
 
+def test_a_frame_of_a_stream_has_its_caption_without_the_user(tmp_path):
+    (tmp_path / "secret").mkdir()
+    PIL.Image.new("L", (28, 28)).save(tmp_path / "secret" / "by_zelda.png")
+    pipeline = wb.Pipeline(wb.samples.digit_classifier(), threads=1)
+    wb.show(pipeline.stream(tmp_path / "secret")).save(tmp_path / "x.html")
+    text = text_of(tmp_path / "x.html")
+    assert "by_….png" in text and "secret" not in text and "zelda" not in text
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -25,6 +25,7 @@ from workbench.views.svg import to_svg
 from workbench.widgets.connection import Connected
 from workbench.widgets.notebook import notebook, picture_bundle
 from workbench.widgets.pages.html import ENDINGS, to_html
+from workbench.widgets.pages.privacy import public_scene
 from workbench.widgets.pages.saved import Saved
 from workbench.widgets.sources import script, style
 from workbench.writing import write_file
@@ -69,7 +70,7 @@ class Widget(Connected):
 
     def for_page(self) -> Saved:
         """What a saved page holds of the widget, which does not change. By default, its picture."""
-        scene = self.scene()
+        scene = public_scene(self.scene())
         return Saved.of(SceneWidget(scene), _width=round(scene.width))
 
     def draw(self, ax: "Axes", *, theme: str = "light") -> "Axes":

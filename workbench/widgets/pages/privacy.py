@@ -21,6 +21,7 @@ from workbench.graph.source import SourceNode
 from workbench.model import Model
 from workbench.runtime.profile import Profile
 from workbench.tensors.types import describe
+from workbench.views.scene import Group, Mark, Scene, Text
 
 WITHHELD = "(not saved)"
 LONGEST_SHAPE = 16  # a longer list of integers is a table, and no shape, axes or pads
@@ -53,6 +54,11 @@ def public_text(text: str, names: Container[str] = ()) -> str:
     return _without_user(_PATH.sub(lambda path: path[0] if path[0] in names else path[1], without_homes(text)))
 
 
+def public_scene(scene: Scene) -> Scene:
+    """Without the user's name in its words, as in the caption of a picture's file."""
+    return replace(scene, marks=list(map(_public_mark, scene.marks)))
+
+
 def public_profile(profile: Profile) -> Profile:
     public = copy.copy(profile)
     vars(public)["outline"] = replace(profile.outline, name=public_text(profile.name))
@@ -76,6 +82,14 @@ def public_model(model: Model) -> Model:
 
 def public_diff(diff: Diff) -> Diff:
     return Diff(public_model(diff.a), public_model(diff.b), tuple(map(_public_difference, diff.differences)))
+
+
+def _public_mark(mark: Mark) -> Mark:
+    if isinstance(mark, Group):
+        mark = replace(mark, marks=list(map(_public_mark, mark.marks)))
+    elif isinstance(mark, Text):
+        mark = replace(mark, text=_without_user(mark.text))
+    return replace(mark, tip=_without_user(mark.tip)) if mark.tip else mark
 
 
 def _public_value(value: Value) -> Value:
