@@ -149,7 +149,8 @@ def test_the_policy_stops_any_other_script_and_any_request(opened, shared_tab, n
     shared_tab.forgive("Content Security Policy")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+# These lessons' pages are plain pictures, as that of "passes" is.
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("race", "play", "convolution", "field")])
 def test_every_widget_saves_a_page(opened, names, kind):
     page = opened(eval(KINDS[kind], names))
     expect(page.locator("main svg text, main [role=cell]").first).to_be_attached()
