@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.authoring.alignment import Traits, align, walk
+from workbench.authoring.unnested import unnested
 from workbench.display import Displayable
 from workbench.errors import InputError
 from workbench.graph.graph import Node, Value
@@ -85,14 +86,14 @@ class _Side:
 
     def __init__(self, model: Model, names: bool) -> None:
         # Formats put the transposes of a channels-last model in different places, but its names hang on them.
-        self.graph = model.graph if names else cancel_transposes(model.graph)
+        self.graph = unnested(model.graph if names else cancel_transposes(model.graph))
         self.names = names
-        self.op_types = {node.name: node.op_type for node in model.source.nodes}
+        self.op_types = {node.name: node.op_type for node in model.source.all_nodes}
         self.inputs = dict(zip(model.source.inputs, self.graph.inputs, strict=True))
         self.outputs = dict(zip(self.graph.output_names, self.graph.outputs, strict=True))
         self.serial = {  # names such as Conv_12, which only count the nodes and all change when one is inserted
             name
-            for node in model.source.nodes
+            for node in model.source.all_nodes
             for name in (node.name, *node.outputs)
             if re.fullmatch(rf"{re.escape(node.op_type)}_\d+(:\d+)?", name)
         }

@@ -29,6 +29,11 @@ def explorer_scene(heading: Sequence[str], graph: Scene | None, pane: Scene | st
     return column(rows)
 
 
+def with_remark(pane: Scene, remark: str) -> Scene:
+    line = Text(12, 14, shorten(remark, pane.width - 24), fill="muted")
+    return column([Scene(pane.width, 26, [line]), pane]) if remark else pane
+
+
 def details_scene(panel: Mapping[str, Any]) -> Scene:
     """A graph's side panel, given as the fields of a `Panel`, for as far as the pane has room."""
     room = PANE_WIDTH - 40

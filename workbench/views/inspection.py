@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import PIL.Image
 
-from workbench.analysis.inspect.run import Run
+from workbench.analysis.inspect.run import Run, bodies_around, not_computed
 from workbench.formats.filters import filter_axes
 from workbench.graph.source import SourceNode
 from workbench.model import Model
@@ -16,6 +16,7 @@ from workbench.views.layout.placement import Placement
 from workbench.views.layout.storage import Storage, Stored
 from workbench.views.tensor.planes import plain_axes, plane_axes
 from workbench.vision.tokens import Grid, Stretch
+from workbench.wording import brief, plural
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Inspected:
     run: Run | None = None
     reader: str | None = None
     grid: Grid | None = None
+    remark: str = ""  # on how the array differs from the tensor as the file has it
 
     @property
     def axes(self) -> str:
@@ -84,7 +86,9 @@ def _snapped(stretch: Stretch, cells: int) -> Stretch:
 
 def inspect(model: Model, run: Run | None, name: str, node: SourceNode | None) -> Inspected | None:
     """The tensor `name`, which `node` reads or writes. Without a run, only constants have values."""
-    value = model.graph.tensors[name]
+    value = model.graph.all_tensors.get(name)
+    if value is None:  # it is in a branch that the model's constants or sizes rule out
+        raise not_computed(model.source, name)
     if (data := value.data) is not None:
         letters = filter_axes(model.source).get(name, "")
         letters = letters if len(letters) == data.ndim else plain_axes(data.ndim)
@@ -93,6 +97,23 @@ def inspect(model: Model, run: Run | None, name: str, node: SourceNode | None) -
     if run is None:
         return None
     array = run.activation(name)
+    if loops := [node for node, body in bodies_around(model.source, name) if body.repeats]:
+        return _stacked(name, array, value.type.quant, loops, run)
     letters, ground = run.axes.meaning(value) or (plain_axes(np.ndim(array)), None)
     grid = None if ground else run.tokens.grid(value)
     return Inspected(name, array, letters, value.type.quant, False, grid.ground if grid else ground, run, grid=grid)
+
+
+def _stacked(
+    name: str, array: Array | list[Array], quant: Quant | None, loops: list[SourceNode], run: Run
+) -> Inspected:
+    """A tensor of which each turn of these loops, the innermost first, makes one."""
+    turns = f"{plural(len(array), 'turn')} of {' within '.join(repr(brief(loop.name)) for loop in loops)}"
+    if not len(array):
+        raise not_computed(run.model.source, name)
+    if isinstance(array, list):
+        remark = f"The last of {turns}. Its shape changes from turn to turn, so the turns cannot be stacked."
+        array = array[-1]
+    else:
+        remark = f"Stacked over {turns}: the first axis has one item for each turn that computed it."
+    return Inspected(name, array, plain_axes(array.ndim), quant, False, run=run, remark=remark)

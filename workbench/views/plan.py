@@ -1,13 +1,15 @@
 """A plan: its steps as a table, and its arena as a map of offset against lifetime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from workbench.backends.base import Step
 from workbench.backends.memory import Buffer, View
 from workbench.runtime.plan import Plan
 from workbench.runtime.table import Column, Table
 from workbench.views.chart import MARGIN, legend, ticks
+from workbench.views.inner_steps import inner_plans
 from workbench.views.scene import Line, Mark, Rect, Scene, Text, column
 from workbench.views.text import format_shape, shorten, text_width
 from workbench.wording import brief, quantity
@@ -34,8 +36,14 @@ _SELECTION = {"read by the selected node": "orange", "written by it": "green"}
 
 
 def steps_table(plan: Plan) -> Table:
-    rows = [
-        {
+    """The steps of a body follow that of its branch or loop, and share its number."""
+    return Table(f"Steps of {plan.source.name}", _COLUMNS, list(_rows(plan)))
+
+
+def _rows(plan: Plan) -> Iterator[dict[str, Any]]:
+    bodies = inner_plans(plan)
+    for step in plan.steps:
+        yield {
             "step": step.index,
             "name": step.name,
             "ops": " + ".join(step.ops),
@@ -50,9 +58,12 @@ def steps_table(plan: Plan) -> Table:
             "notes": "; ".join(step.notes),
             "nodes": step.origin,
         }
-        for step in plan.steps
-    ]
-    return Table(f"Steps of {plan.source.name}", _COLUMNS, rows)
+        for body, inner in bodies.get(step, ()):
+            part = "each turn" if body.repeats else f"the {body.role}"
+            where = f"in {part} of {brief(step.name)!r}"
+            for row in _rows(inner):
+                place = {"step": step.index, "ops": f"\N{RIGHTWARDS ARROW} {row['ops']}"}
+                yield row | place | {"notes": "; ".join(filter(None, [where, row["notes"]]))}
 
 
 def buffers_used(plan: Plan) -> list[tuple[tuple[str, ...], list[int], list[int]]]:

@@ -22,7 +22,7 @@ from workbench.runtime.feeds import arrays_of
 from workbench.runtime.others import TITLES
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
-from workbench.views.explorer import GRAPH_WIDTH, HEIGHT, explorer_scene
+from workbench.views.explorer import GRAPH_WIDTH, HEIGHT, explorer_scene, with_remark
 from workbench.views.graph.subjects import ModelSubject, known_name
 from workbench.views.inspection import Inspected, inspect
 from workbench.views.scene import Scene
@@ -90,6 +90,7 @@ class Explorer(Widget):
     _verdict = traitlets.Dict().tag(sync=True)  # the prediction in brief, which stays in sight
     _operands = traitlets.List[list[str]]().tag(sync=True)
     _absent = traitlets.Unicode().tag(sync=True)  # why no tensor shows
+    _remark = traitlets.Unicode().tag(sync=True)  # on the tensor that does
     _panels = traitlets.List(traitlets.Dict()).tag(sync=True)
     _panes = traitlets.Dict().tag(  # each panel's widget, by its name
         sync=True, to_json=lambda panes, _: {name: f"anywidget:{each.model_id}" for name, each in panes.items()}
@@ -164,7 +165,7 @@ class Explorer(Widget):
         if widget is None or (self._absent if shows_tensor else self.problem):
             pane: Scene | str = self.problem or self._absent
         else:
-            pane = widget.scene()
+            pane = with_remark(widget.scene(), self._remark if shows_tensor else "")
         heading = [*self._heading, *filter(None, [self._verdict.get("words")])]
         graph = self.graph.window(GRAPH_WIDTH, HEIGHT)
         return explorer_scene(heading, graph, pane, self.timeline and self.timeline.scene())
@@ -222,8 +223,9 @@ class Explorer(Widget):
         if proposal.trait.name == "selected":
             return self.graph.subject.check_node(proposal.value)
         written = self.graph.subject.written
-        name = known_name(proposal.value, written.values, "tensor", written.modules)
-        return written.modules.tensors([name or ""], written.values)[0]
+        tensors = {*written.values, *written.makers}
+        name = known_name(proposal.value, tensors, "tensor", written.modules)
+        return written.modules.tensors([name or ""], tensors)[0]
 
     def _open_chosen(self, *given: Any, **options: Any) -> None:
         self.set_model(*given, **options)
@@ -256,11 +258,12 @@ class Explorer(Widget):
             self.graph.drop_colour(change.old.title)
 
     def _take(self, session: Session, feeds: Mapping[str, Array], layout: str | None = None) -> None:
-        """Bring every part up to date with new inputs. The times stand for as long as their shapes do."""
+        """Bring every part up to date with new inputs. The times stand while their shapes do, unless it has bodies."""
         old = self._run
         self._run = None
         with self.working("Timing and tracing the model"):
-            if old and all(old.feeds[name].shape == array.shape for name, array in feeds.items()):
+            is_alike = old and all(old.feeds[name].shape == array.shape for name, array in feeds.items())
+            if old and is_alike and not self.model.source.holders:
                 profile = old.profile
                 subject = self.graph.subject
             else:
@@ -276,7 +279,7 @@ class Explorer(Widget):
 
     def _show_graph(self, subject: ModelSubject) -> None:
         source = self.model.source
-        heading = [source.name, source.format, plural(len(source.nodes), "node")]
+        heading = [source.name, source.format, plural(len(source.all_nodes), "node")]
         if self._run:
             profile = self._run.profile
             where = f"in {TITLES[profile.runtime]} on" if profile.runtime in TITLES else "on"
@@ -312,7 +315,9 @@ class Explorer(Widget):
         node = written.node_of(self.selected)
         inputs, outputs = (node.inputs, node.outputs) if node else (source.inputs, source.outputs)
         names = [*outputs, *inputs] if node else [*inputs, *outputs]
-        known = [name for name in dict.fromkeys(names) if name in (written.values if self._run else written.constants)]
+        is_ruled_out = node is not None and written.values.keys().isdisjoint(outputs) and node.name in source.holders
+        offered = (outputs if is_ruled_out else written.values) if self._run else written.constants
+        known = [name for name in dict.fromkeys(names) if name and name in offered]
         self._operands = [
             [name, "output" if name in outputs else "weight" if name in written.constants else "input"]
             for name in known[:MOST_OPERANDS]
@@ -348,6 +353,7 @@ class Explorer(Widget):
         with self.hold_sync():
             self._panes = panes
             self._absent = absent
+            self._remark = tensor.remark if tensor else ""
 
     def _inspect(self) -> tuple[Inspected | None, str]:
         """The tensor in focus, or the reason why there is none."""

@@ -205,7 +205,7 @@ class GraphWidget(Widget):
 
     def _find_selected(self) -> None:
         box = self._focus()
-        names = box.nodes if isinstance(box, Box) else box.modules if box else ()
+        names = box.nodes if isinstance(box, Box) else box.names if box else ()
         if self.selected not in names and (names or self.selected is not None):
             box = self._view.find(self.selected)
         if box and self._view.reveal(box):

@@ -82,7 +82,7 @@ class ModelLoader(Receiver):
         self._wanted = ""
         self._loaded = {
             "name": model.name,
-            "facts": f"{model.source.format} · {len(model.source.nodes):,} nodes",
+            "facts": f"{model.source.format} · {len(model.source.all_nodes):,} nodes",
             "takes_picture": sizes.preprocessing is not None,
             "obstacle": "" if sizes.preprocessing else _why_no_pipeline(model),
             "inputs": [

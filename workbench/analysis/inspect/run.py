@@ -5,11 +5,14 @@ from functools import cached_property
 from itertools import accumulate, takewhile
 
 from workbench.analysis.inspect.axes import AxisMap
+from workbench.errors import InputError
+from workbench.graph.source import Body, SourceGraph, SourceNode
 from workbench.model import Model
 from workbench.runtime.profile import Profile
 from workbench.runtime.session import Session
 from workbench.tensors.types import Array
 from workbench.vision.tokens import TokenMap
+from workbench.wording import brief
 
 PROFILE_NS = 500_000_000
 MOST_RUNS = 10
@@ -41,16 +44,8 @@ class Run:
         self.feeds = feeds
         self.profile = profile
         self.plan = profile.plan or session.plan
-        live = (node for node in model.source.nodes if self.plan.fates[node.name] in ("step", "aliased"))
-        types = {
-            name: model.graph.tensors[name].type
-            for node in live
-            for name in node.outputs
-            if name in model.graph.tensors
-        }
-        self._bytes = {name: kind.nbytes for name, kind in types.items() if kind.is_static}
-        self._held: dict[str, Array] = {}
-        for name in list(self._bytes)[:1]:
+        self._held: dict[str, Array | None] = {}
+        for name in list(self._bytes_in(model.source))[:1]:
             self.activation(name)
 
     @cached_property
@@ -71,17 +66,44 @@ class Run:
         return name in self._held or name in self.feeds
 
     def activation(self, name: str) -> Array:
+        """As `session.trace` gives it. One in a body that did not run is an `InputError` that says so."""
         if name in self.feeds:
             return self.feeds[name]
         if name not in self._held:
             self._held = {}  # first, so that two sets are never held at once
-            self._held = self.session.trace(self.feeds, self._neighbours(name))
-        return self._held[name]
+            self._held = dict(self.session.trace(self.feeds, self._neighbours(name)))
+        if (array := self._held[name]) is None:
+            raise not_computed(self.model.source, name)
+        return array
 
     def _neighbours(self, name: str) -> list[str]:
-        if name not in self._bytes:
+        """Those in the same body. How large a loop's tensors are is not known, so each of them comes alone."""
+        around = bodies_around(self.model.source, name)
+        sizes = self._bytes_in(around[0][1].graph if around else self.model.source)
+        if name not in sizes or any(body.repeats for _, body in around):
             return [name]
-        place = {each: index for index, each in enumerate(self._bytes)}
+        place = {each: index for index, each in enumerate(sizes)}
         nearest = sorted(place, key=lambda each: abs(place[each] - place[name]))
-        fitting = takewhile(lambda total: total <= HELD_BYTES, accumulate(self._bytes[each] for each in nearest))
+        fitting = takewhile(lambda total: total <= HELD_BYTES, accumulate(sizes[each] for each in nearest))
         return nearest[: max(1, len(list(fitting)))]
+
+    def _bytes_in(self, source: SourceGraph) -> dict[str, int]:
+        """The size of each activation of the model's own graph or of a body, where that is known."""
+        values = self.model.graph.all_tensors
+        live = (node for node in source.nodes if self.plan.fates[node.name] in ("step", "aliased"))
+        types = {name: values[name].type for node in live for name in node.outputs if name in values}
+        return {name: kind.nbytes for name, kind in types.items() if kind.is_static}
+
+
+def bodies_around(source: SourceGraph, tensor: str) -> list[tuple[SourceNode, Body]]:
+    """The bodies that a tensor is in, each after the node that holds it, from the innermost outwards."""
+    for node in source.nodes:
+        for body in node.bodies:
+            if (inner := bodies_around(body.graph, tensor)) or tensor in body.own_tensors:
+                return [*inner, (node, body)]
+    return []
+
+
+def not_computed(source: SourceGraph, tensor: str) -> InputError:
+    places = [f"the {body.role} of {brief(node.name)!r}" for node, body in bodies_around(source, tensor)[:1]]
+    return InputError(f"This tensor was not computed: {''.join(places) or 'its node'} did not run on this input.")

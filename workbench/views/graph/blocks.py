@@ -5,14 +5,14 @@ A block is always an unbroken run of an order in which the boxes can be computed
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from typing import TypeAlias
 
 from workbench.graph.source import Module, common_modules, is_pytorch_stack
-from workbench.views.graph.diagram import CONTAINERS, Block, Box, Item
+from workbench.views.graph.diagram import CONTAINERS, Block, Box, Frame, Item
 from workbench.views.graph.repeats import with_repeats_folded
 
 GROUPINGS = ("auto", "names", "structure", "none")
@@ -21,32 +21,55 @@ LONG_RUN = 16  # items, more of which in one block are gathered further
 LONG_MODULE = 60  # boxes in a row that are in no submodule, more of which are gathered by structure
 MAX_DEPTH = 12
 
-Scopes: TypeAlias = Mapping[Box, tuple[Module, ...]]
+Scopes: TypeAlias = Mapping[Item, tuple[Module, ...]]
 
 
 def gather(boxes: Sequence[Box], grouping: str = "auto", title: str = "") -> Block:
     """The tree of a graph's boxes. `"auto"` goes by modules, and by structure wherever they leave a long run.
 
     PyTorch's modules are followed exactly. Scopes in names are often a converter's, so `"auto"` leaves out those that
-    only add clutter.
+    only add clutter. A branch or a loop is a block in every grouping, and so is each of its bodies.
     """
-    inner = [box for box in boxes if box.kind in ("node", "step")]
-    items: Sequence[Item] = inner
-    is_pytorch = any(is_pytorch_stack(box.scope) for box in inner)
-    if grouping == "names" or (grouping == "auto" and (is_pytorch or len(inner) > SMALL_GRAPH)):
-        inner = _ordered(inner)
-        if grouping == "auto" and not is_pytorch:
-            items = _by_scopes(inner, _scopes(inner), 0)
-        else:
-            items = _by_modules(inner, _scopes(inner), 0, is_tidied=grouping == "auto")
-    elif grouping == "structure":
-        items = _by_structure(inner)
-    while len(items) == 1 and isinstance(items[0], Block) and items[0].count == 1:  # a frame around all says nothing
-        items = items[0].children
-    inputs, outputs = ([box for box in boxes if box.kind == kind] for kind in ("input", "output"))
-    root = Block(title, [*inputs, *items, *outputs])
+    members = defaultdict(list)
+    for box in boxes:
+        members[box.within].append(box)
+    is_pytorch = any(is_pytorch_stack(box.scope) for box in boxes)
+
+    def contents(frame: Frame | None) -> list[Item]:
+        inner = [whole(box) if box.frames else box for box in members[frame] if not box.is_end]
+        inputs, outputs = ([box for box in members[frame] if box.kind == kind] for kind in ("input", "output"))
+        return [*inputs, *_grouped(inner, grouping, is_pytorch, frame.holder.scope if frame else ()), *outputs]
+
+    def whole(holder: Box) -> Block:
+        name = holder.name.rpartition("/")[2]
+        kind = "" if name == holder.title else name
+        if len(holder.frames) == 1:
+            frame = holder.frames[0]
+            title = f"{holder.title} {frame.role}".strip()
+            return Block(title, [*contents(frame), holder], kind=kind, holder=holder, frame=frame)
+        bodies = [Block(frame.role, contents(frame), frame=frame) for frame in holder.frames if members[frame]]
+        return Block(holder.title, [*bodies, holder], kind=kind, holder=holder)
+
+    root = Block(title, contents(None))
     _label(root)
     return root
+
+
+def _grouped(items: Sequence[Item], grouping: str, is_pytorch: bool, around: tuple[Module, ...]) -> Sequence[Item]:
+    """The nodes of a model, or of a body that is in the modules `around`. A branch or a loop is one item of them."""
+    is_large = sum(len(item.boxes) for item in items) > SMALL_GRAPH
+    if grouping == "names" or (grouping == "auto" and (is_pytorch or is_large)):
+        items = _ordered(items)
+        scopes = _scopes(items, around)
+        if grouping == "auto" and not is_pytorch:
+            items = _by_scopes(items, scopes, 0)
+        else:
+            items = _by_modules(items, scopes, 0, is_tidied=grouping == "auto")
+    elif grouping == "structure":
+        items = _by_structure(items)
+    while len(items) == 1 and isinstance(only := items[0], Block) and only.count == 1 and only.holder is None:
+        items = only.children  # a frame around all says nothing
+    return items
 
 
 def _label(root: Block) -> None:
@@ -59,38 +82,41 @@ def _label(root: Block) -> None:
             block.shape = f"{len(shapes)} tensors" if len(shapes) > 1 else "".join(shapes)
 
 
-def _ordered(boxes: Sequence[Box]) -> list[Box]:
+def _ordered(items: Sequence[Item]) -> list[Item]:
     """An order of computing that stays in one scope for as long as it can, and otherwise follows the file."""
-    place = {box: index for index, box in enumerate(boxes)}
-    waiting = Counter[Box]()
+    place = {box: index for index, item in enumerate(items) for box in item.boxes}
+    scopes = [item.boxes[-1].scope for item in items]
+    waiting = [0] * len(items)
     readers = defaultdict(list)
-    for box in boxes:
-        for source in filter(place.__contains__, box.sources):
-            waiting[box] += 1
-            readers[source].append(box)
-    ready = [box for box in reversed(boxes) if not waiting[box]]
-    order = list[Box]()
+    for box, index in place.items():
+        for source in box.sources:
+            if place.get(source, index) != index:
+                waiting[index] += 1
+                readers[place[source]].append(index)
+    ready = [index for index in reversed(range(len(items))) if not waiting[index]]
+    order = list[int]()
     while ready:
         best = 0
         if len(ready) > 1:
-            scope = order[-1].scope if order else ()
+            scope = scopes[order[-1]] if order else ()
             newest = range(max(0, len(ready) - 32), len(ready))
-            best = max(newest, key=lambda at: (len(common_modules(scope, ready[at].scope)), -place[ready[at]]))
+            best = max(newest, key=lambda at: (len(common_modules(scope, scopes[ready[at]])), -ready[at]))
         order.append(ready.pop(best))
         for reader in readers[order[-1]]:
             waiting[reader] -= 1
             if not waiting[reader]:
                 ready.append(reader)
-    return order
+    return [items[index] for index in order]
 
 
-def _scopes(boxes: Sequence[Box]) -> Scopes:
+def _scopes(items: Sequence[Item], around: tuple[Module, ...]) -> Scopes:
     """A box with no scope, such as a step that only copies, joins the scope that surrounds it."""
-    scopes = [box.scope for box in boxes]
+    scopes = [item.boxes[-1].scope for item in items]
     before = _filled(scopes)
     after = _filled(scopes[::-1])
     found = (common_modules(a, b) for a, b in zip(before, reversed(after), strict=True))
-    return {box: tuple(m for m in scope if m.path)[:MAX_DEPTH] for box, scope in zip(boxes, found, strict=True)}
+    own = (tuple(module for module in scope if module.path and module not in around) for scope in found)
+    return {item: scope[:MAX_DEPTH] for item, scope in zip(items, own, strict=True)}
 
 
 def _filled(scopes: Sequence[tuple[Module, ...]]) -> list[tuple[Module, ...]]:
@@ -99,17 +125,17 @@ def _filled(scopes: Sequence[tuple[Module, ...]]) -> list[tuple[Module, ...]]:
     return [last := scope or last for scope in scopes]
 
 
-def _runs(boxes: Sequence[Box], scopes: Scopes, depth: int) -> Iterator[tuple[Module | None, list[Box]]]:
+def _runs(items: Sequence[Item], scopes: Scopes, depth: int) -> Iterator[tuple[Module | None, list[Item]]]:
     """The stretches that are in one module at this depth, or in none."""
-    for path, group in groupby(boxes, lambda box: [module.path for module in scopes[box][depth : depth + 1]]):
+    for path, group in groupby(items, lambda item: [module.path for module in scopes[item][depth : depth + 1]]):
         run = list(group)
         yield scopes[run[0]][depth] if path else None, run
 
 
-def _by_modules(boxes: Sequence[Box], scopes: Scopes, depth: int, is_tidied: bool) -> Sequence[Item]:
+def _by_modules(members: Sequence[Item], scopes: Scopes, depth: int, is_tidied: bool) -> Sequence[Item]:
     """A block for each module of several boxes. `is_tidied`, a long stretch that is in none is gathered too."""
     items: list[Item] = []
-    for module, run in _runs(boxes, scopes, depth):
+    for module, run in _runs(members, scopes, depth):
         if module is not None and len(run) > 1:
             items.append(_block_of(module, _by_modules(run, scopes, depth + 1, is_tidied)))
         else:
@@ -117,14 +143,14 @@ def _by_modules(boxes: Sequence[Box], scopes: Scopes, depth: int, is_tidied: boo
     return with_repeats_folded(items)
 
 
-def _by_scopes(boxes: Sequence[Box], scopes: Scopes, depth: int) -> Sequence[Item]:
+def _by_scopes(members: Sequence[Item], scopes: Scopes, depth: int) -> Sequence[Item]:
     items: list[Item] = []
-    for module, run in _runs(boxes, scopes, depth):
+    for module, run in _runs(members, scopes, depth):
         if module is None or len(run) == 1:
             items += run
             continue
         children = run if len(run) <= LONG_RUN else _by_scopes(run, scopes, depth + 1)
-        if 0.9 * len(boxes) < len(run) < len(boxes):  # a frame around nearly everything is only clutter
+        if 0.9 * len(members) < len(run) < len(members):  # a frame around nearly everything is only clutter
             items += children
         else:
             items.append(_block_of(module, children))

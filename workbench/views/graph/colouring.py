@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from workbench.errors import InputError
-from workbench.views.graph.diagram import Box, Item
+from workbench.views.graph.diagram import Box, Item, dearest_run
 from workbench.views.scene import Mark, Rect, Scene, Text
 from workbench.views.text import shorten, text_width
 from workbench.views.theme import HEAT_LEVELS, SERIES, heat
@@ -38,10 +38,13 @@ class Quantity:
     values: Mapping[Box, float]
     words: Callable[[float], str] = "{:.3g}".format
     adds_up: bool = True
+    of_one_run: bool = False  # then only one side of a branch counts
 
     def totals(self, items: Iterable[Item]) -> dict[Item, float]:
         """The number of each item that has one."""
         found = {item: [self.values[box] for box in item.boxes if box in self.values] for item in items}
+        if self.of_one_run:
+            return {item: dearest_run(item.boxes, self.values) for item, values in found.items() if values}
         return {item: sum(v) if self.adds_up else max(v, key=_nan_last) for item, v in found.items() if v}
 
     def paint(self, items: Iterable[Item]) -> Painting:

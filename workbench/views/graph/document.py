@@ -56,7 +56,7 @@ def document(view: GraphView, colour: str) -> bytes:
         if isinstance(item, Block):
             record["title"] = face.title
             record["name"] = item.title
-            record["modules"] = item.modules
+            record["modules"] = item.names
             record["kind"] = class_of(item)
             record["frameTitle"] = frame_title(item, paints)
             record["frameWidth"] = frame_width(record["frameTitle"])
@@ -88,8 +88,8 @@ def _add_unusual(record: dict[str, Any], box: Box, words: Sequence[str]) -> None
         record["name"] = name
     if more := [word for word in words if word != box.title and word not in box.nodes]:
         record["words"] = more
-    if box.kind in ("input", "output"):
-        record["about"] = f"The model's {box.kind}"
+    if box.is_end:
+        record["about"] = f"The {'body' if box.within else 'model'}'s {box.kind}"
     elif box.problem:
         record["about"] = box.problem
     if box.only_moves:
@@ -111,7 +111,7 @@ class _Faces:
         if isinstance(item, Box):
             paint = self.paints.get(item) if self.paints else None
             likeness = item.title, item.kind, item.family, item.shape, item.problem, paint, *item.lines, *item.tags
-            likeness = likeness, item.label
+            likeness = likeness, item.label, item.is_idle
         if likeness not in self._found:
             self._found[likeness] = self._add(face_of(item, self.paints), "" if isinstance(item, Block) else item.title)
         return self._found[likeness]

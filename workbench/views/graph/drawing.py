@@ -14,7 +14,7 @@ from workbench.views.graph.nesting import Arrangement, Place, Size
 from workbench.views.scene import Group, Line, Mark, Rect, Text
 from workbench.views.text import TIMES, shorten, text_width
 from workbench.views.theme import FAMILIES
-from workbench.wording import printable
+from workbench.wording import plural, printable
 
 HEAD = 23
 LINE = 15
@@ -24,6 +24,7 @@ TITLE_SIZE = 11.5
 SMALL_SIZE = 10
 WIDEST_TEXT = 190
 MOST_TAGS = 5
+IDLE_OPACITY = 0.5
 _UNPAINTED = Paint()
 _BY_FAMILY = Paint(by_family=True)
 
@@ -42,6 +43,7 @@ class Face(NamedTuple):
     is_broken: bool = False
     contents: tuple[tuple[str, float], ...] = ()  # each family's share of a block
     label: str = ""  # the path of a box's module
+    is_idle: bool = False  # in a body that did not run
 
 
 class Drawing:
@@ -88,20 +90,23 @@ def face_of(item: Item, paints: Mapping[Item, Paint] | None) -> Face:
     if isinstance(item, Block):
         contents = _contents(item) if paint.by_family else ()
         lines = (*filter(None, [_fitted(class_of(item))]), _summary(item), *warning)
-        return Face(title, paint.note, lines, (), item.shape, paint.fill, True, False, is_broken, contents)
-    is_end = item.kind in ("input", "output")
+        face = Face(title, paint.note, lines, (), item.shape, paint.fill, True, False, is_broken, contents)
+        return face._replace(is_idle=item.is_idle)
+    is_end = item.is_end
     fill = item.family if paint.by_family and not is_end else paint.fill
     lines = (*map(_fitted, item.lines), *warning)
     tags = list(item.tags)
     if len(tags) > MOST_TAGS:
         tags[MOST_TAGS - 1 :] = [(f"{len(tags) - MOST_TAGS + 1} more", "shape")]
-    coloured = tuple((_fitted(words), family if paint.by_family else "wire") for words, family in tags)
+    coloured = tuple((_fitted(words), family if paint.by_family or is_end else "wire") for words, family in tags)
     label = _fitted_path(item.label, SMALL_SIZE)
-    return Face(title, paint.note, lines, coloured, item.shape, fill, False, is_end, is_broken, (), label)
+    return Face(title, paint.note, lines, coloured, item.shape, fill, False, is_end, is_broken, (), label, item.is_idle)
 
 
 def class_of(block: Block) -> str:
-    """As in "BasicBlock", with the count in front if it is repeated."""
+    """As in "BasicBlock", with the count in front if it is repeated. For a body, how often it ran."""
+    if block.frame:
+        return " · ".join(filter(None, [block.frame.how_often, block.kind]))
     return f"{block.count} {TIMES} {block.kind or 'the same block'}" if block.count > 1 else block.kind
 
 
@@ -150,7 +155,8 @@ def draw_face(face: Face, at: Place, key: str | None = None) -> Group:
     if face.shape:
         below = height + (10 if face.is_block else 9)
         marks.append(Text(width / 2 + 6, below, face.shape, size=SMALL_SIZE, fill="muted", role="wb-shape"))
-    return Group(marks, at.x, at.y, key=key, role="wb-block" if face.is_block else "wb-box")
+    role = "wb-block" if face.is_block else "wb-box"
+    return Group(marks, at.x, at.y, key=key, role=role, opacity=IDLE_OPACITY if face.is_idle else 1)
 
 
 def draw_frame(title: str, at: Place) -> Group:
@@ -228,11 +234,12 @@ def _fitted_path(path: str, size: float, bold: bool = False, width: float = WIDE
 
 
 def _contents(block: Block) -> tuple[tuple[str, float], ...]:
-    counts = Counter(box.family for box in block.boxes)
-    return tuple((family, counts[family] / len(block.boxes)) for family in FAMILIES if family in counts)
+    counts = Counter(box.family for box in block.boxes if not box.is_end)
+    return tuple((family, counts[family] / counts.total()) for family in FAMILIES if family in counts)
 
 
 def _summary(block: Block) -> str:
-    count = f"{len(block.boxes):,} {block.boxes[0].kind}s"
+    kinds = [box.kind for box in block.boxes if not box.is_end]
+    count = plural(len(kinds), kinds[0] if kinds else "node")
     layers = Counter(box.title for box in block.boxes if box.family == "layer").most_common(1)
     return _fitted("".join([count, *(f" · {number} {title}" for title, number in layers)]))

@@ -1,13 +1,14 @@
 """What a graph view is of: a model, or the difference between two."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
 from workbench.analysis.inspect.footprint import with_shapes
 from workbench.analysis.inspect.trial import Trial
 from workbench.authoring.diff import Diff, Difference
+from workbench.backends.base import Step
 from workbench.errors import InputError
 from workbench.graph.modules import Modules
 from workbench.graph.names import whole_name
@@ -20,7 +21,9 @@ from workbench.views.graph.colouring import Categories, Families, Quantity, from
 from workbench.views.graph.diagram import Block, Box
 from workbench.views.graph.executed import executed
 from workbench.views.graph.panel import Panel, Row, box_panel, model_panel, module_panel, tidy
+from workbench.views.graph.turns import mark_turns
 from workbench.views.graph.written import Written
+from workbench.views.inner_steps import likeness, steps_at_any_depth
 from workbench.views.text import format_bytes, format_count, format_ns
 
 Colouring: TypeAlias = Quantity | Categories | Families | None  # None is by family
@@ -96,7 +99,9 @@ class ModelSubject:
                 self.colours.append(title)
 
     def tree(self, form: str, grouping: str) -> Block:
-        return gather(self.written.boxes if form == "written" else executed(self.written, self.plan()), grouping)
+        boxes = self.written.boxes if form == "written" else executed(self.written, self.plan())
+        mark_turns(boxes, self._trial.known_profile)
+        return gather(boxes, grouping)
 
     def colouring(self, colour: str, boxes: Sequence[Box]) -> Colouring:
         if colour in self._given:
@@ -108,7 +113,10 @@ class ModelSubject:
             return Categories("Backend", self._backends(boxes), BACKEND_COLOURS)
         if colour == "macs":
             self._trial.check_sizes("count MACs")
-            return Quantity("MACs", {box: n for box in boxes if (n := self._macs(box))}, format_count)
+            steps = profile.steps if (profile := self._trial.known_profile) else ()
+            found = _by_box(boxes, {step: step.macs for step in steps})  # for sizes that only a run can tell
+            macs = {box: n for box in boxes if (n := self._macs(box) or found.get(box, 0))}
+            return Quantity("MACs", macs, format_count, of_one_run=True)
         if colour == "memory":
             self._trial.check_sizes("measure memory")
             return Quantity("Results and weights", {box: self._bytes(box) for box in boxes}, format_bytes)
@@ -116,9 +124,8 @@ class ModelSubject:
 
     def panel(self, box: Box | None, node: str | None) -> Panel:
         if box is None and node is None:
-            return model_panel(
-                self.written, None if self._trial.open_inputs else sum(map(self._macs, self.written.boxes))
-            )
+            macs = None if self._trial.open_inputs else self.written.total_macs(self.written.nodes)
+            return model_panel(self.written, macs)
         if node is not None and node not in self.written.nodes:
             return module_panel(self.written, node, self._trial.known_profile)
         return box_panel(self.written, box, node, self._trial.known_plan, self._trial.known_profile)
@@ -140,20 +147,21 @@ class ModelSubject:
 
     def _time(self, boxes: Sequence[Box]) -> dict[Box, float]:
         """As in the profile's tables: medians, and a fused step's whole time at the node that gives it its name."""
-        homes = {box.step or name: box for box in boxes for name in box.nodes or [box.name]}
-        totals: dict[Box, float] = defaultdict(float)
-        for step, duration_ns in self._trial.profile().step_medians.items():
-            if home := homes.get(step) or homes.get(step.name):
-                totals[home] += duration_ns
-        return totals
+        profile = self._trial.profile()
+        mark_turns(boxes, profile)
+        return _by_box(boxes, profile.step_medians)
 
     def _backends(self, boxes: Sequence[Box]) -> dict[Box, str]:
-        steps = sorted(self.plan().steps, key=lambda step: bool(step.ops))  # a step that only moves data yields
+        steps = sorted(
+            steps_at_any_depth(self.plan()), key=lambda step: bool(step.ops)
+        )  # a step that only moves data yields
         ran = {name: step.backend for step in steps for name in step.origin}
         return {box: box.step.backend if box.step else ran.get(box.name, "no kernel") for box in boxes}
 
     def _macs(self, box: Box) -> int:
-        return box.step.macs if box.step else sum(map(self.written.macs, box.nodes))
+        """In a run, if a profile says how often the box ran; and otherwise each time that it does."""
+        macs = box.step.macs if box.step else sum(map(self.written.macs, box.nodes))
+        return macs if box.within is None or box.within.turns is None else round(macs * box.within.turns)
 
     def _bytes(self, box: Box) -> int:
         if box.step:
@@ -215,6 +223,17 @@ class DiffSubject:
 
     def words(self, box: Box) -> Sequence[str]:
         return _words(self._side[box], box)
+
+
+def _by_box(boxes: Sequence[Box], amounts: Mapping[Step, float]) -> dict[Box, float]:
+    """The sum, for each box, of some figure of a profile's steps."""
+    homes: dict[Hashable, Box] = {name: box for box in boxes for name in box.nodes or [box.name]}
+    homes |= {key: box for box in boxes if box.step for key in (box.step, likeness(box.step))}
+    totals: dict[Box, float] = defaultdict(float)
+    for step, amount in amounts.items():
+        if home := homes.get(step) or homes.get(likeness(step)) or homes.get(step.name):
+            totals[home] += amount
+    return totals
 
 
 def _rows(differences: Sequence[Difference]) -> list[Row]:

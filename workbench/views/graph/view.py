@@ -65,13 +65,16 @@ class GraphView:
         ranked = sorted(self.root.boxes, key=lambda box: not box.only_moves)
         self.box_of = {name: box for box in ranked for name in box.nodes}
         self._block_of = {path: item for item in self.items if isinstance(item, Block) for path in item.modules}
+        self._wholes = {item.holder: item for item in self.items if isinstance(item, Block) and item.holder}
         self.unfolded: set[Block] = set()
         self._unfold_at_first()
 
     def find(self, name: str | None) -> Item | None:
-        """The box of a source node, or the block of a module. A module with no block is found at its last box."""
+        """The box of a source node, or the block of a module, branch or loop; failing that, a module's last box."""
         if not name:
             return None
+        if (box := self.box_of.get(name)) in self._wholes and box.name == name:
+            return self._wholes[box]
         if found := self.box_of.get(name) or self._block_of.get(name):
             return found
         boxes = (self.box_of.get(node) for node in reversed(self.subject.nodes_in(name)))
@@ -108,6 +111,8 @@ class GraphView:
 
     def _unfold_at_first(self) -> None:
         """As much as is easily taken in; then whatever hides the first notable boxes."""
+        if self.grouping == "none":
+            self.unfold_all()
         self.unfolded.update(first_unfolded(self.root))
         for box in list(filter(self.subject.notable, self.root.boxes))[:8]:
             self.reveal(box)

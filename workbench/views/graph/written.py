@@ -1,44 +1,65 @@
 """The graph as its author wrote it, with constants, sizes and quantize/dequantize pairs folded into their nodes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby, zip_longest
+
+import numpy as np
 
 from workbench import ops
 from workbench.backends import backend_named
 from workbench.graph.graph import Node, Op, Value
 from workbench.graph.modules import Modules
-from workbench.graph.source import SourceNode, is_pytorch_stack
+from workbench.graph.source import Body, SourceGraph, SourceNode, is_pytorch_stack
 from workbench.model import Model
-from workbench.tensors.types import is_float
-from workbench.views.graph.diagram import Box
+from workbench.tensors.types import BOOL, INT64, TensorType, is_float
+from workbench.views.graph.diagram import Box, Frame, dearest_run
 from workbench.views.graph.families import family_of
+from workbench.views.graph.passing import Change, Passing, carries
 from workbench.views.text import TIMES, format_shape
 
 LISTED_VALUES = 6  # a list of integers this short, such as a shape, shows as its values
+_CARRIED = "other"  # the family whose colour marks both ends of what goes round a loop
+_ENTRANCES = {
+    "carried": ("from the turn before", _CARRIED),
+    "slice": ("one slice each turn", "shape"),
+    "counter": ("the turn's number", "shape"),
+}
 
 
 class Written:
-    """A model's source nodes, with what lowering learnt of them. `boxes` is their diagram."""
+    """A model's source nodes, with what lowering learnt of them. `boxes` is their diagram. Both reach into bodies."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.values = model.graph.tensors
-        self.nodes = {node.name: node for node in model.source.nodes}
-        self.modules = Modules(model.source)
-        self.makers = {name: node for node in model.source.nodes for name in node.outputs if name}
+        source = model.source
+        self.values = model.graph.all_tensors
+        self.nodes = {node.name: node for node in source.all_nodes}
+        self.passing = Passing(source, self.values)
+        flat = self.passing.flattened()
+        self.modules = Modules(flat)
+        self.makers = {name: node for node in source.all_nodes for name in node.outputs if name}
         self.lowered: dict[str, list[Node]] = {name: [] for name in self.nodes}
-        for each in model.graph.nodes:
+        for each in model.graph.all_nodes:
             self.lowered[each.origin[0]].append(each)
+        bodies = [body for node in source.all_nodes for body in node.bodies]
+        self._results = {*source.outputs, *(name for body in bodies for name in body.graph.outputs)}
         self.readers: dict[str, list[SourceNode]] = defaultdict(list)
-        self.constants = {name for name, tensor in model.source.tensors.items() if tensor.data is not None}
-        self.constants -= set(model.source.inputs)
-        for node in model.source.nodes:
+        self.constants = {name for name, tensor in source.all_tensors.items() if tensor.data is not None}
+        self.constants -= set(source.inputs)
+        for node in (self.nodes[each.name] for each in flat.nodes):
             for name in filter(None, node.inputs):
                 self.readers[name].append(node)
+                if self.passing.outermost(name) in self.constants:
+                    self.constants.add(name)
             if self._is_constant(node):
                 self.constants.update(filter(None, node.outputs))
-        self.boxes = self._boxes()
+        self.stored = _stored_weights(source)
+        self.boxes: list[Box] = []
+        self._made_by: dict[str, Box] = {}
+        self._waiting = set[str]()  # nodes that make constants or sizes, until the first reader takes them in
+        self._add_model()
+        self._places = {name: place for place, box in enumerate(self.boxes) for name in box.nodes}
         _label_leaves(self.boxes)
 
     def node_of(self, name: str | None) -> SourceNode | None:
@@ -48,11 +69,11 @@ class Written:
         return self.nodes.get(name or "")
 
     def family(self, name: str) -> str:
-        return family_of(node.op for node in self.lowered[name])
+        return "other" if self.nodes[name].bodies else family_of(node.op for node in self.lowered[name])
 
     def shape(self, tensors: Sequence[str]) -> str:
         """The label of the wire that carries these tensors."""
-        used = [name for name in tensors if name in self.readers or name in self.model.source.outputs] or tensors
+        used = [name for name in tensors if self._is_used(name)] or tensors
         if len(used) == 1:
             return format_shape(self.values[used[0]].shape) if used[0] in self.values else ""
         shapes = [format_shape(self.values[name].shape) for name in used if name in self.values]
@@ -70,17 +91,34 @@ class Written:
         products = (node for node in self.lowered[name] if type(node.op).macs is not Op.macs)
         return sum(n.op.macs(n) for n in products if all(x.type.is_static for x in (*n.inputs, *n.outputs)))
 
+    def total_macs(self, names: Collection[str]) -> int:
+        """Of these source nodes together, with one turn of each loop and the larger side of each branch."""
+        places = sorted({self._places[name] for name in names if name in self._places})
+        boxes = [self.boxes[place] for place in places]
+        macs = {box: sum(self.macs(name) for name in box.nodes if name in names) for box in boxes}
+        return round(dearest_run(boxes, macs))
+
+    def frames(self, name: str) -> list[Frame]:
+        """Those of a source node's bodies."""
+        return self.boxes[self._places[name]].frames if self.nodes[name].bodies else []
+
     def end(self, name: str, sources: list[Box] | None = None) -> Box:
         """The box of an input; given its `sources`, of an output."""
+        signature = self.model.source.signature
         if sources is None:
-            return Box("input", name, name, shape=self.shape([name]))
-        return Box("output", name, name, sources=sources)
+            return Box("input", name, signature.input_alias(name) or name, shape=self.shape([name]))
+        return Box("output", name, signature.output_alias(name) or name, sources=sources)
 
     def weights(self, node: SourceNode) -> list[Value]:
-        return [self.values[name] for name in node.inputs if name in self.constants]
+        return [self.values[name] for name in node.inputs if name in self.constants and name in self.values]
+
+    def parameters(self, nodes: Iterable[SourceNode]) -> list[TensorType]:
+        """The types of the stored weights that these nodes read."""
+        read = dict.fromkeys(self.passing.outermost(name) for node in nodes for name in node.inputs)
+        return [self.stored[name] for name in read if name in self.stored]
 
     def _is_constant(self, node: SourceNode) -> bool:
-        known = all(name in self.constants for name in node.inputs if name)
+        known = not node.bodies and all(name in self.constants for name in node.inputs if name)
         return known and not any(isinstance(each.op, ops.Foreign) for each in self.lowered[node.name])
 
     def _reads_only_sizes(self, node: SourceNode) -> bool:
@@ -88,32 +126,117 @@ class Written:
         is_known = not any(isinstance(each.op, ops.Foreign) for each in self.lowered[node.name])
         return is_known and self.modules.activations.isdisjoint(node.outputs)
 
-    def _boxes(self) -> list[Box]:
+    def _add_model(self) -> None:
         source = self.model.source
-        boxes = [self.end(name) for name in source.inputs]
-        made_by = dict(zip(source.inputs, boxes, strict=True))
-        waiting: dict[str, SourceNode] = {}  # nodes that make constants or sizes, until the first reader takes them in
-        for node in source.nodes:
+        self.boxes += [self.end(name) for name in source.inputs]
+        self._made_by.update(zip(source.inputs, self.boxes, strict=True))
+        self._add_nodes(source.nodes, None)
+        self.boxes += [self.end(name, self._sources([name])) for name in source.outputs]
+
+    def _add_nodes(self, nodes: Sequence[SourceNode], within: Frame | None) -> None:
+        for node in nodes:
             outputs = [name for name in node.outputs if name]
-            is_read = any(name in self.readers for name in outputs) and set(outputs).isdisjoint(source.outputs)
-            if is_read and (outputs[0] in self.constants or self._reads_only_sizes(node)):
-                waiting[node.name] = node
+            if not node.bodies and self._can_wait(node, outputs):
+                self._waiting.add(node.name)
                 continue
-            sources = list(dict.fromkeys(made_by[name] for name in node.inputs if name in made_by))
-            if len(sources) == 1 and sources[0].kind == "node" and self._joins_its_source(node):
+            sources = self._sources(node.inputs)
+            follows_one = len(sources) == 1 and sources[0].kind == "node" and sources[0].within is within
+            if follows_one and self._joins_its_source(node):
                 box = sources[0]
                 box.nodes.append(node.name)
                 first = self.lowered[node.name][0]
                 box.tags += [(first.output.dtype.name, "quantization")] * isinstance(first.op, ops.Quantize)
             else:
-                boxes.append(box := self._box(node, sources))
-            made_by.update(dict.fromkeys(outputs, box))
-            pending = list(node.inputs)
-            while pending:
-                if (name := pending.pop()) in self.makers and (maker := waiting.pop(self.makers[name].name, None)):
-                    box.nodes.append(maker.name)
-                    pending += maker.inputs
-        return boxes + [self.end(name, [made_by[name]] if name in made_by else []) for name in source.outputs]
+                box = self._holder_box(node, within) if node.bodies else self._box(node, sources)
+                box.within = within
+                self.boxes.append(box)
+            self._made_by.update(dict.fromkeys(outputs, box))
+            self._take_in(box, [*node.inputs, *(name for body in node.bodies for name in body.graph.outputs)])
+
+    def _can_wait(self, node: SourceNode, outputs: Sequence[str]) -> bool:
+        """Whether a node needs no box of its own, since whatever reads it can stand for it."""
+        if not self.passing.handed_on.isdisjoint(outputs) and self.readers.keys().isdisjoint(outputs):
+            return True
+        is_read = any(name in self.readers for name in outputs) and self._results.isdisjoint(outputs)
+        return is_read and (outputs[0] in self.constants or self._reads_only_sizes(node))
+
+    def _take_in(self, box: Box, tensors: list[str]) -> None:
+        """Fold into a box the waiting nodes that these tensors come from."""
+        while tensors:
+            maker = self.makers.get(self.passing.outermost(tensors.pop()))
+            if maker and maker.name in self._waiting:
+                self._waiting.remove(maker.name)
+                box.nodes.append(maker.name)
+                tensors += maker.inputs
+
+    def _sources(self, tensors: Iterable[str]) -> list[Box]:
+        return list(dict.fromkeys(filter(None, (self._made_by.get(self.passing.outermost(name)) for name in tensors))))
+
+    def _holder_box(self, node: SourceNode, within: Frame | None) -> Box:
+        """The box where the results of a node's bodies leave it. Their own boxes are added first."""
+        fed = {at for body in node.bodies for at in body.feeds}
+        deciding = self._sources(name for at, name in enumerate(node.inputs) if at not in fed)
+        box = Box("node", node.name, node.op_type, "other", [node.name], deciding, self.shape(node.outputs))
+        box.scope = node.modules
+        box.problem = self.problem(node.name)
+        box.lines = ["after the last turn" if node.bodies[0].repeats else "takes one branch's results"]
+        for body in node.bodies:
+            box.frames.append(frame := Frame.of(body, box))
+            frame.is_ruled_out = (within is not None and within.is_ruled_out) or self._is_ruled_out(node, body)
+            self._add_entrances(node, body, frame)
+            self._add_nodes(body.graph.nodes, frame)
+            results = self._add_exits(node, body, frame)
+            box.sources = list(dict.fromkeys([*box.sources, *results]))
+        return box
+
+    def _is_ruled_out(self, holder: SourceNode, body: Body) -> bool:
+        """A branch whose condition is constant is lowered as its chosen side, with no node of its own."""
+        is_settled = not body.repeats and not self.lowered[holder.name]
+        return is_settled and bool(body.graph.nodes) and self.values.keys().isdisjoint(body.own_tensors)
+
+    def _add_entrances(self, holder: SourceNode, body: Body, frame: Frame) -> None:
+        """A box for each input of a body that changes from turn to turn. Any other needs only a wire."""
+        for name, feed in zip(body.own_inputs, body.feeds, strict=False):
+            change = self.passing.changing.get(name)
+            given = [] if feed is None else [holder.inputs[feed]]
+            if change is None or not (self._is_used(name) or self._sources(given)):
+                continue
+            box = entrance(name, change, self._sources(given), frame)
+            box.shape = self.shape([name])
+            first = [self.values[each] for each in given if each in self.constants and each in self.values]
+            box.lines = [f"at first {_brief(value)}" for value in first]
+            self._made_by[name] = box
+            self.boxes.append(box)
+
+    def _add_exits(self, holder: SourceNode, body: Body, frame: Frame) -> list[Box]:
+        """The boxes that a body's results come from. In a loop, each result has one that says where it goes."""
+        is_empty = not self.boxes or self.boxes[-1].within is not frame
+        found = []
+        for name, given, carried in zip_longest(body.graph.outputs, body.gives, carries(holder, body)):
+            if name in self.passing.handed_on:
+                if given is not None and carried is not None and self._is_used(holder.outputs[given]):
+                    found += self._sources([body.graph.inputs[carried]])
+                continue
+            box = Box("output", name, name, sources=self._sources([name]), shape=self.shape([name]), within=frame)
+            if not body.repeats:
+                box.tags = [("passed on as it is", "shape")]
+            elif given is None and self._is_flag(name):
+                box.tags = [("whether to go on", "shape")]
+            elif carried is not None:
+                box.title = f"next {body.graph.inputs[carried]}"
+                box.tags = [("to the next turn", _CARRIED)]
+            else:
+                box.tags = [("a result of each turn", "shape")]
+            is_drawn = body.repeats or is_empty
+            self.boxes += [box] * is_drawn
+            found += [box] if is_drawn else box.sources
+        return found
+
+    def _is_used(self, tensor: str) -> bool:
+        return tensor in self.readers or tensor in self._results
+
+    def _is_flag(self, tensor: str) -> bool:
+        return tensor not in self.values or self.values[tensor].dtype == BOOL
 
     def _box(self, node: SourceNode, sources: list[Box]) -> Box:
         family = self.family(node.name)
@@ -137,17 +260,32 @@ class Written:
         if kinds == [ops.Dequantize]:
             maker = self.makers.get(tensor)
             return maker is not None and self._kinds(maker) == [ops.Quantize] and self._is_paired(maker)
-        if kinds[:1] != [ops.Quantize] or len(self.readers[tensor]) > 1 or tensor in self.model.source.outputs:
+        if kinds[:1] != [ops.Quantize] or len(self.readers[tensor]) > 1 or tensor in self._results:
             return False
         return kinds == [ops.Quantize, ops.Dequantize] or (kinds == [ops.Quantize] and self._is_paired(node))
 
     def _is_paired(self, quantize: SourceNode) -> bool:
         result = quantize.outputs[0]
         readers = self.readers.get(result, ())
-        return result not in self.model.source.outputs and all(self._kinds(r) == [ops.Dequantize] for r in readers)
+        return result not in self._results and all(self._kinds(r) == [ops.Dequantize] for r in readers)
 
     def _kinds(self, node: SourceNode) -> list[type]:
         return [type(each.op) for each in self.lowered[node.name]]
+
+
+def _stored_weights(source: SourceGraph) -> dict[str, TensorType]:
+    """Some exporters keep weights in Constant nodes, among single numbers and shapes, which do not count."""
+    arrays = {name: tensor.data for name, tensor in source.all_tensors.items() if tensor.data is not None}
+    for node in source.all_nodes:
+        data = node.attributes.get("value") if node.op_type == "Constant" else None
+        if isinstance(data, np.ndarray) and data.size > 1 and data.dtype not in (INT64, BOOL):
+            arrays[node.outputs[0]] = data
+    return {name: TensorType(data.dtype, data.shape) for name, data in arrays.items()}
+
+
+def entrance(name: str, change: Change, sources: list[Box], frame: Frame) -> Box:
+    """The box of a body's input that changes from turn to turn."""
+    return Box("input", name, name or "turn", sources=sources, tags=[_ENTRANCES[change]], within=frame)
 
 
 def _label_leaves(boxes: Sequence[Box]) -> None:
@@ -177,7 +315,8 @@ def _brief(value: Value) -> str:
     kind = value.type
     if kind.is_static and kind.size <= LISTED_VALUES and value.dtype.kind in "iuf" and (data := value.data) is not None:
         if kind.size == 1:
-            return f"{data.item():.4g}"
+            is_short_integer = value.dtype.kind in "iu" and abs(data.item()) < 1e7
+            return str(data.item()) if is_short_integer else f"{data.item():.4g}"
         if not is_float(value.dtype):
             return f"[{', '.join(f'{size:.5g}' for size in data.ravel().tolist())}]"
     return f"({format_shape(value.shape)})"

@@ -35,7 +35,7 @@ class Storage:
         self._makers = {name: node.name for node in model.source.nodes for name in node.outputs}
         tensors = model.graph.tensors
         self._sole_results = {n.name: tensors.get(n.outputs[0]) for n in model.source.nodes if len(n.outputs) == 1}
-        self._positions = {node.name: at for at, node in enumerate(model.source.nodes)}
+        self._positions = {node.name: at for at, node in enumerate(model.source.all_nodes)}
         self._named = {value.name: view for value, view in plan.views.items()}
         ends = zip((*model.source.inputs, *plan.graph.output_names), (*plan.inputs, *plan.outputs), strict=True)
         self._named |= {name: view for name, view in ends if view is not None}
@@ -55,6 +55,8 @@ class Storage:
         """`own` is the tensor as an array, in the author's order."""
         if self._runtime:
             return Stored(own, "as an array", f"{self._runtime} does not show how it stores this tensor.")
+        if name not in self._model.graph.tensors:
+            return Stored(own, "as an array", "It is in a branch or a loop, whose memory is not shown.")
         if (view := self.view_of(name)) is not None:
             return Stored(Placement.of_view(view, own.axes))
         steps = self._steps_of(self._makers.get(name))
@@ -68,7 +70,9 @@ class Storage:
         """As the step of the source node `reader` has it; by default, as that of its first reader has."""
         if self._runtime:
             return Stored(own, "in the file", f"{self._runtime} does not show how it stores these weights.")
-        reader = reader or next((node.name for node in self._model.source.nodes if name in node.inputs), None)
+        reader = reader or next(
+            (node.name for node in self._model.source.all_nodes if name in node.inputs and not node.bodies), None
+        )
         reads = [view for step in self._steps_of(reader) for view in step.reads if view.buffer.role == "constant"]
         for view in reads:
             if view.buffer.name == name and (view.shape, view.dtype) == (own.shape, own.dtype):

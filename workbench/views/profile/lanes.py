@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from workbench.backends.base import Step
+from workbench.backends.base import OPEN_SIZES, Step
 from workbench.runtime.others import OURS, TITLES
 from workbench.runtime.profile import Profile
 from workbench.runtime.profile.modules import nested_shares
 from workbench.runtime.profile.timings import BETWEEN_STEPS, OFF_CORE, UNPLACED, Share, changes_layout, span_name
-from workbench.runtime.recorder import DEVICE_LANE, Event
+from workbench.runtime.recorder import BODY, DEVICE_LANE, Event
 from workbench.views.chart import MARGIN, ticks
+from workbench.views.inner_steps import roles_run, turns_of
 from workbench.views.scene import Group, Mark, Rect, Scene, Text
 from workbench.views.text import format_shape, shorten
 from workbench.wording import brief, plural, quantity
@@ -26,6 +27,8 @@ _HUES = ("blue", "orange", "green", "sky", "pink", "purple", "yellow")
 _MOVING = "copy, sync or layout change"
 _OTHER = "other"
 _OUTSIDE = "outside kernels"
+_OUTSIDE_COLOUR = "shape"
+_BODY_COLOUR = "arithmetic"
 _LONG_GAP = 0.01  # of a run
 _LARGEST_MODULE = 0.25  # of the steps' time
 
@@ -82,7 +85,8 @@ class Slice(NamedTuple):
 class Lane(NamedTuple):
     """`slices` are in order and do not overlap. Only the lanes of steps are `labelled`.
 
-    `run_ns` is the length of the run that the lane belongs to.
+    `run_ns` is the length of the run that the lane belongs to. One that `is_inner` has the steps of branches and loops,
+    under their own bars in the lane above.
     """
 
     title: str
@@ -92,6 +96,7 @@ class Lane(NamedTuple):
     slices: list[Slice]
     run_ns: int
     of_modules: bool = False
+    is_inner: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,32 +146,42 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
         for event in profile.events:
             if event.run == root.run:
                 children[event.parent].append(event)
-        steps: list[Slice] = []
+        levels: dict[int, list[Slice]] = defaultdict(list)  # by the number of bodies around a step
         threads: list[list[Slice]] = [[] for _ in range(profile.threads)] if profile.runtime == OURS else []
         device: list[Slice] = []
-        for event in children[root]:
+        for depth, event in _nested(root, children):
             whole = Slice(event.start_ns - root.start_ns, event.duration_ns, len(items))
+            if event.kind == BODY:
+                levels[depth].append(whole)
+                items.append(describe.body(event, children))
+                continue
             on_core = whole._replace(duration_ns=event.duration_ns - event.off_core_ns)
-            steps.append(on_core)
+            levels[depth].append(on_core)
             work = children[event] if event.step else [event]
-            device += steps[-1:] * (event.lane == DEVICE_LANE)
+            device += [on_core] * (event.lane == DEVICE_LANE)
             for lane, slices in enumerate(threads):
                 slices += _thread_slices(whole, [w for w in work if w.lane == lane], root.start_ns)
             items.append(describe(event))
             if event.off_core_ns:
-                steps.append(Slice(on_core.start_ns + on_core.duration_ns, event.off_core_ns, len(items), waiting=True))
+                off_core = Slice(on_core.start_ns + on_core.duration_ns, event.off_core_ns, len(items), waiting=True)
+                levels[depth].append(off_core)
                 items.append(describe.off_core(event))
+        steps = levels.pop(0, [])
         if profile.runtime != OURS and (gaps := _long_gaps(steps, root.duration_ns, len(items))):
             steps = sorted([*steps, *gaps])
             items.append(describe.outside_kernels())
         modules = {share.name: share for share in nested_shares(profile) if share.name in profile.outline.module_types}
         places = {path: len(items) + at for at, path in enumerate(modules)}
         items += map(describe.module, modules.values())
-        spans = _module_slices(profile, modules, places, children[root], root.start_ns)
+        innermost = [event for _, event in _nested(root, children) if event.kind != BODY]
+        spans = _module_slices(profile, modules, places, innermost, root.start_ns)
         above = Lane(f"{side} modules" if side else "Modules", top, 16, False, spans, root.duration_ns, of_modules=True)
         top += 19 if spans else 0
         lanes.append(Lane(f"{side} steps" if side else "Steps", top, 36, True, steps, root.duration_ns))
         top = top + 40
+        for slices in levels.values():
+            lanes.append(Lane("inside", top, 36, True, slices, root.duration_ns, is_inner=True))
+            top += 40
         height = 18 if profile.threads <= 8 else 11
         for lane, slices in enumerate(threads):
             lanes.append(Lane(f"thread {lane}", top, height, False, slices, root.duration_ns))
@@ -178,8 +193,11 @@ def timeline_of(profiles: Sequence[Profile], run: int | None = None, colour: str
             lanes.append(above)
         top = top + 12
         end_ns = max(end_ns, root.duration_ns)
-    outside = {item.kind: item.colour for item in items if item.kind == _OUTSIDE}
-    return Timeline(lanes, items, colouring.legend | outside | {"waiting": "border"}, end_ns)
+    colours = {item.colour for item in items}
+    more = {
+        words: hue for words, hue in ((_OUTSIDE, _OUTSIDE_COLOUR), ("branch or loop", _BODY_COLOUR)) if hue in colours
+    }
+    return Timeline(lanes, items, colouring.legend | more | {"waiting": "border"}, end_ns)
 
 
 def sides(profiles: Sequence[Profile]) -> Sequence[str]:
@@ -190,6 +208,16 @@ def sides(profiles: Sequence[Profile]) -> Sequence[str]:
 def run_shown(profile: Profile, run: int | None) -> int:
     """Of two profiles, one may have fewer runs."""
     return run if run is not None and run < len(profile.runs) else profile.typical_run
+
+
+def _nested(
+    parent: Event, children: Mapping[Event | None, Sequence[Event]], depth: int = 0
+) -> Iterator[tuple[int, Event]]:
+    """The events of a run in order, each after the number of branches and loops that it is in."""
+    for event in children[parent]:
+        yield depth, event
+        if event.kind == BODY:
+            yield from _nested(event, children, depth + 1)
 
 
 def _module_slices(
@@ -266,6 +294,12 @@ class _Describer:
             figures.append(f"{quantity(2e9 * step.macs / typical, 'count')}FLOP/s")
         figures.append(f"{quantity(1e9 * step.nbytes / typical, 'bytes')}/s")
         kernel = f"{step.backend} {step.kernel}"
+        if step.turns > 1:
+            figures.append(f"over {plural(step.turns, 'turn')}")
+        if not {"If", "Loop"}.isdisjoint(step.ops) and profile.runtime == OURS:
+            kind = f"{profile.outline.op_type(step)}'s own work"
+        elif step.kernel == OPEN_SIZES:
+            kind = f"sizes from the data, for {plural(len(step.origin), 'node')}"
         facts = [
             kernel,
             f"from {quantity(min(times), 'ns')} to {quantity(max(times), 'ns')}",
@@ -276,6 +310,24 @@ class _Describer:
         words = "\n".join([brief(step.name), label, kind, kernel, *step.notes])
         modules = profile.outline.paths(step.origin)
         return Item(label, kind, colour, step.origin, self._side, " · ".join(figures), "\n".join(facts), words, modules)
+
+    def body(self, event: Event, children: Mapping[Event | None, Sequence[Event]]) -> Item:
+        """For a branch or a loop. The first event in it is its own step's."""
+        profile = self._profile
+        own, *steps = (each.step for each in children[event] if each.step)
+        kind = profile.outline.op_type(own)
+        turns = turns_of(steps)
+        inside = {each.step for _, each in _nested(event, children) if each.step}
+        facts = plural(len(inside), "step")
+        if "Loop" in own.ops and turns:
+            kind += f" · {plural(turns, 'turn')}"
+            facts += ", each drawn once, with its time summed over the turns"
+        elif profile.plan and (roles := roles_run(profile.plan.source, event.name, inside)):
+            kind += f" · {' and '.join(roles)}"
+        time = self._time(sum(profile.step_medians[step] for step in inside))
+        label = brief(event.name)
+        modules = profile.outline.paths([event.name])
+        return Item(label, kind, _BODY_COLOUR, (event.name,), self._side, time, facts, f"{label}\n{kind}", modules)
 
     def module(self, share: Share) -> Item:
         figures = [self._time(share.median_ns)]
@@ -300,7 +352,9 @@ class _Describer:
         if runtime == "openvino":
             facts += "\nit does not tell when kernels start, so this time is drawn after the last"
         time = self._time(self._span_ns[BETWEEN_STEPS])
-        return Item(BETWEEN_STEPS, _OUTSIDE, "shape", (), self._side, time, facts, f"{BETWEEN_STEPS}\n{_OUTSIDE}")
+        return Item(
+            BETWEEN_STEPS, _OUTSIDE, _OUTSIDE_COLOUR, (), self._side, time, facts, f"{BETWEEN_STEPS}\n{_OUTSIDE}"
+        )
 
     def _time(self, median_ns: float) -> str:
         return f"median {quantity(median_ns, 'ns')} ({self._profile.part(median_ns):.1%})"

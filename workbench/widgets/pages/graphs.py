@@ -24,6 +24,7 @@ class PublicSubject(ModelSubject):
     def __init__(self, subject: ModelSubject) -> None:
         vars(self).update(vars(subject))
         self.written = Written(public_model(subject.written.model))
+        self.written.stored = subject.written.stored  # only their types, which the blanked attributes no longer tell
         trial = self._trial
         lacking = {
             "time": trial.known_profile is None,

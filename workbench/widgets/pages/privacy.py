@@ -76,7 +76,8 @@ def public_model(model: Model) -> Model:
         nodes=tuple(map(_public_node, source.nodes)),
         metadata=Metadata(properties={key: public_text(text) for key, text in properties.items()}),
     )
-    public.graph = replace(model.graph, tensors={name: _public_value(x) for name, x in model.graph.tensors.items()})
+    values = {name: _public_value(x) for name, x in model.graph.all_tensors.items()}  # which hide the bodies' own
+    public.graph = replace(model.graph, tensors=values)
     return public
 
 
@@ -104,7 +105,11 @@ def _public_node(node: SourceNode) -> SourceNode:
         key: WITHHELD if key.startswith("value") and isinstance(value, float) else _public_attribute(value)
         for key, value in node.attributes.items()
     }
-    return replace(node, attributes=attributes)
+    bodies = [
+        replace(body, graph=replace(body.graph, nodes=tuple(map(_public_node, body.graph.nodes))))
+        for body in node.bodies
+    ]
+    return replace(node, attributes=attributes, bodies=tuple(bodies))
 
 
 def _public_attribute(value: Any) -> Any:

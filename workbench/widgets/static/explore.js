@@ -76,8 +76,12 @@ function side(view) {
     operands.hidden = !showsTensor || !listed.length;
     fill(absent, reason).hidden = !showsTensor || !reason;
   });
+  const remark = h(".wb-remark.wb-muted");
+  view.watch("tab _remark", (tab, words) => {
+    fill(remark, words).hidden = !words || !panels.find(({ name }) => name === tab).shows_tensor;
+  });
   const slots = panes.map(({ slot }) => fitted(slot));
-  return h(".wb-side", {}, h(".wb-toolbar", {}, tabs, operands), h(".wb-panes", {}, slots, absent));
+  return h(".wb-side", {}, h(".wb-toolbar", {}, tabs, operands), remark, h(".wb-panes", {}, slots, absent));
 }
 
 function fitted(slot) {

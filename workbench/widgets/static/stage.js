@@ -70,7 +70,7 @@ export class Stage {
     if (!places.size || Math.min(clientWidth / width, clientHeight / height) > 0.75) return this.fit();
     const scale = Math.max(0.75, Math.min(1, (clientWidth - 60) / width));
     const chosen = places.get(this.focus);
-    const place = chosen ?? [...places.values()].reduce((a, b) => (b.y < a.y ? b : a));
+    const place = chosen ?? [...places.values()].find(({ y }) => y * scale < 160) ?? { x: 0, width };
     const middle = width * scale < clientWidth ? width / 2 : place.x + place.width / 2;
     this.camera.centre(middle, Math.max(chosen ? place.y + head(place) / 2 : 0, clientHeight / 2 / scale), scale);
   }

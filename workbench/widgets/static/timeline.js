@@ -115,7 +115,7 @@ export class Timeline {
 
   isBetweenSteps(event) {
     const lane = this.lanes.find(({ top, height }) => event.offsetY >= top && event.offsetY <= top + height);
-    return lane?.labelled && event.offsetX >= this.data.gutter && this.timeAt(event) < lane.run_ns;
+    return lane?.labelled && !lane.is_inner && event.offsetX >= this.data.gutter && this.timeAt(event) < lane.run_ns;
   }
 
   /** Show a stretch of the run, and tell Python once it has stopped changing. */
