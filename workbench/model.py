@@ -118,7 +118,7 @@ class Model(Displayable):
         if (signature := self.source.signature).others:
             others = some(signature.others, 12)
             notes.append(f"  this is signature {signature.key!r}; wb.load(path, signature=...) opens {others}")
-        title = f"Model {self.name!r} ({self.source.format}, {len(self.source.nodes)} nodes)"
+        title = f"Model {self.name!r} ({self.source.format}, {len(self.source.all_nodes)} nodes)"
         return "\n".join([title, *ends, *notes])
 
     def _info(self, name: str, alias: str) -> TensorInfo:

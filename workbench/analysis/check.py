@@ -161,9 +161,11 @@ class Checker:
 
 def _weight_bytes(source: SourceGraph) -> dict[str, float]:
     """By the first node that applies each weight to an activation, perhaps after others have decoded it."""
-    weights = {"": 0} | {name: tensor.data.nbytes for name, tensor in source.tensors.items() if tensor.data is not None}
+    weights = {"": 0} | {
+        name: tensor.data.nbytes for name, tensor in source.all_tensors.items() if tensor.data is not None
+    }
     totals: dict[str, float] = {}
-    for node in source.nodes:
+    for node in source.all_nodes:
         read = [name for name in node.inputs if name in weights]
         held = sum(value.nbytes for value in node.attributes.values() if isinstance(value, np.ndarray))
         total = held + sum(weights[name] for name in set(read))

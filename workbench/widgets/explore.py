@@ -180,10 +180,12 @@ class Explorer(Widget):
         if self.inference:
             panes["prediction"] = self.inference.for_page(*SAVED_PANE)
         shows_tensor = any(panel.shows_tensor for panel in PANELS if panel.name == self.tab)
-        is_withheld = shows_tensor and (self._absent or self.tensor in self.graph.subject.written.constants)
+        written = self.graph.subject.written
+        value = written.values.get(self.tensor)  # a loop or a branch may give a weight as its result
+        is_withheld = shows_tensor and (self._absent or self.tensor in written.constants or (value and value.constant))
         if self.tab in self._panes.keys() - panes.keys() and not is_withheld:
             panes[self.tab] = self._panes[self.tab].for_page()
-        problem = public_text(without_code(self.problem), self.graph.subject.written.nodes)
+        problem = public_text(without_code(self.problem), written.nodes)
         return Saved.of(
             self,
             title=self.model.name,

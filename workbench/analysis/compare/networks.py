@@ -87,10 +87,10 @@ class Compiled(Network):
         self.is_quantized = _is_quantized(self.model)
         self.is_replayable = self.session.runtime == OURS
         made = {y.dtype for node in self.graph.nodes for y in node.outputs}
-        weights = {tensor.type.dtype for tensor in self.model.source.tensors.values() if tensor.data is not None}
+        weights = {tensor.type.dtype for tensor in self.model.source.all_tensors.values() if tensor.data is not None}
         self.computes_in = {dtype.name for dtype in made if is_float(dtype)}
         self.stores_in = {self.session.precision, *(dtype.name for dtype in weights if is_float(dtype))}
-        self.source_nodes = {node.name: node for node in self.model.source.nodes}
+        self.source_nodes = {node.name: node for node in self.model.source.all_nodes}
 
     def arrays_of(self, example: Any) -> list[Array]:
         return arrays_of(example, self.graph.inputs)
@@ -158,7 +158,7 @@ class Compiled(Network):
 
 def _is_quantized(model: Model) -> bool:
     """Whether it rounds activations to integers, or keeps a matrix of weights in bytes."""
-    weights = (tensor.data for tensor in model.source.tensors.values() if tensor.data is not None)
+    weights = (tensor.data for tensor in model.source.all_tensors.values() if tensor.data is not None)
     has_bytes = any(x.ndim > 1 and x.itemsize == 1 and "int" in x.dtype.name for x in weights)
     return has_bytes or any(isinstance(node.op, ops.Quantize) for node in model.graph.nodes)
 

@@ -196,6 +196,6 @@ def _output(given: Any) -> Path:
 
 def _copies(pipelines: Sequence[Pipeline]) -> int:
     """As many sessions as fit in a quarter of the memory, if packing makes the weights three times as large."""
-    tensors = (tensor for each in pipelines for tensor in each.model.source.tensors.values())
+    tensors = (tensor for each in pipelines for tensor in each.model.source.all_tensors.values())
     weights = sum(tensor.data.nbytes for tensor in tensors if tensor.data is not None)
     return int(max(1, min(MOST_COPIES, memory_limit() / 4 / (3 * weights + 1))))

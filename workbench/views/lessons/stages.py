@@ -89,7 +89,7 @@ class Stage:
         return Panel(self.name, sections=tidy({"Passed over": declined, **sections}))
 
     def check_node(self, name: str | None) -> str | None:
-        return known_name(name, {node.name for node in self.model.source.nodes})
+        return known_name(name, {node.name for node in self.model.source.all_nodes})
 
     def nodes_in(self, path: str) -> list[str]:
         return []
@@ -113,7 +113,7 @@ def stages_of(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> list[
             boxes, unit, len(names), Counter(names), lambda box: sized.panel(box, next(iter(box.nodes), None)), {}
         )
 
-    source = side(written.boxes, "source node", [node.op_type for node in model.source.nodes])
+    source = side(written.boxes, "source node", [node.op_type for node in model.source.all_nodes])
     about = "Spell the file's operators in a small set of our own, whatever the format."
     stages = [Stage(model, "lower", about, source, _side_of(graph))]
     sizes = [info.shape for info in sized.written.model.inputs]
