@@ -55,6 +55,14 @@ def test_grid_sample(mode, axes, seed, padding, align_corners):
     check(s, s.add(ops.GridSample(mode, padding, align_corners), x, shuffled(s, grid)), least_scale=1)
 
 
+def test_a_grid_of_float64_reaches_the_kernel():
+    s = Sketch()
+    y = s.add(ops.GridSample(), s.input(1, 3, 4, 5), s.given(s.rng.uniform(-1, 1, (1, 2, 6, 2))))
+    session = s.session(y, backends=["cpu", "reference"])
+    assert_close(session.run(s.feed)[0], *meaning(s.graph(y), s.feed))
+    assert "grid_sample" in [step.kernel for step in session.plan.steps]
+
+
 @pytest.mark.parametrize(
     ("dtype", "reduction"), [*(("f4", name) for name in ("none", "add", "mul", "max")), ("i8", "min"), ("?", "none")]
 )

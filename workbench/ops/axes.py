@@ -55,7 +55,8 @@ def length_of(value: Value) -> int | None:
 
 
 def one_number(value: Value, what: str) -> None:
-    require(length_of(value) in (1, None), f"{what} must be one number, not {value.type}")
+    if length_of(value) not in (1, None):  # a loop may ask on each turn, so the message is not made beforehand
+        raise ModelError(f"{what} must be one number, not {value.type}")
 
 
 def product(sizes: Sequence[int | None]) -> int | None:

@@ -34,6 +34,7 @@ def for_cpu(graph: Graph) -> Graph:
         _gate_by_table,
         _expand_power,
         _widen_indices,
+        _narrow_grid,
         convolve_by_slices,
         pool_by_slices,
         _scale_channels,
@@ -149,6 +150,15 @@ def _widen_indices(b: Rewriter, node: Node) -> Replacement:
         return None
     inputs[at] = b.add(ops.Cast(INT64), inputs[at])
     return b.add(node.op, *inputs)
+
+
+@rule(ops.GridSample)
+def _narrow_grid(b: Rewriter, node: Node) -> Replacement:
+    """PyTorch's older exporter gives Deformable DETR a grid of float64, where the module itself has float32."""
+    x, grid = node.inputs
+    if not _is_sized_float(x) or grid.dtype != np.float64:
+        return None
+    return b.add(node.op, x, b.add(ops.Cast(FLOAT32), grid))
 
 
 @rule(ops.Conv)
