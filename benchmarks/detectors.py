@@ -27,8 +27,8 @@ from benchmarks.timing import least_times
 
 MODELS = ("fasterrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn")
 PICTURES = 3
-# Pixels, probabilities and probabilities. A mask is pasted at whole pixels, so a box that differs by rounding can
-# move its mask by one: it is the mean difference that is held to this.
+# Boxes are in pixels, and the others are probabilities. A mask is pasted at whole pixels, so a box that differs by
+# rounding can move its mask by one. It is therefore a mask's mean difference that counts.
 TOLERANCES = {"boxes": 0.05, "scores": 1e-3, "masks": 1e-3}
 
 
@@ -41,7 +41,9 @@ def peer(source, threads):
 
 def differences(ours, theirs):
     """By output. Objects whose scores all but tie may swap places, so each is paired with the nearest of its class."""
-    assert len(ours["boxes"]) == len(theirs["boxes"]) > 0, "the runtimes found different numbers of objects"
+    assert len(ours["boxes"]) == len(theirs["boxes"]), "the runtimes found different numbers of objects"
+    if not len(theirs["boxes"]):
+        return {}
     distances = np.abs(theirs["boxes"][:, None] - ours["boxes"]).max(2)
     partners = np.where(theirs["labels"][:, None] == ours["labels"], distances, np.inf).argmin(1)
     np.testing.assert_array_equal(ours["labels"][partners], theirs["labels"])
@@ -74,6 +76,7 @@ def race_model(name, threads):
             counts.append(len(results["ours"]["boxes"]))
     print(f"{name}: {counts} objects; differences up to", ", ".join(f"{gap:.1e} in {y}" for y, gap in worst.items()))
     report("  each new picture", {runtime: median(times[1:]) for runtime, times in seconds.items()})
+    assert worst, "no object was found, so nothing was compared"
     assert all(gap <= TOLERANCES[output] for output, gap in worst.items()), "the runtimes disagree"
 
 
