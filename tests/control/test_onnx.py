@@ -223,3 +223,16 @@ def test_a_bad_index_in_a_native_loop_is_reported():
     with pytest.raises(wb.InputError, match="Gather_1"):
         session.run({"n": np.array(2**62), "x": x})
     assert_same(session.run({"n": np.array(4), "x": x}), [x])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_arithmetic_after_an_open_size_gives_the_same_bits_planned_or_not(seed):
+    rng = np.random.default_rng(seed)
+    lines = ["kept = Greater(s, zero) v0 = Compress<axis = 0>(x, kept)"]
+    for at in range(4):
+        other = rng.choice(["k", "row", f"v{rng.integers(at + 1)}"])
+        lines.append(f"v{at + 1} = {rng.choice(['Add', 'Sub', 'Mul', 'Div', 'Max'])}(v{at}, {other})")
+    weights = {"zero": np.float32(0), "k": np.float32(0.7), "row": normal(4)}
+    session = load(model_of("(float[99,4] x, float[99] s) => (v4)", " ".join(lines), **weights)).compile()
+    feed = {"x": normal(99, 4), "s": normal(99)}
+    np.testing.assert_array_equal(session.run(feed)[0], session.run(feed)[0])

@@ -57,7 +57,13 @@ class _Opener:
         tensors = {"": "", **outer, **_unique(local, path, self._tensor_names)}
         names = _unique((node.name for node in graph.nodes), path, self._node_names)
         nodes = [
-            replace(node, name=names[node.name], inputs=_of(node.inputs, tensors), outputs=_of(node.outputs, tensors))
+            replace(
+                node,
+                name=names[node.name],
+                inputs=_of(node.inputs, tensors),
+                outputs=_of(node.outputs, tensors),
+                modules=node.modules or holder.modules,
+            )
             for node in graph.nodes
         ]
         return replace(

@@ -140,8 +140,9 @@ class Body:
 
     `feeds` has, for each of the graph's inputs, the position of the node's input that first gives it a value, or None
     for one such as a loop's counter. `gives` has, for each of its outputs, the position of the node's output that it
-    makes, or None. The last `captured` inputs are the very tensors of the graph around it, and have their names. Any
-    other name of a node or a tensor occurs only once in a whole model.
+    makes, or None. `carries` has, for each output of a loop's body, the position of the input that it becomes in
+    the next turn, or None. The last `captured` inputs are the very tensors of the graph around it, and have their
+    names. Any other name of a node or a tensor occurs only once in a whole model.
     """
 
     role: str
@@ -150,6 +151,7 @@ class Body:
     gives: tuple[int | None, ...]
     repeats: bool = False
     captured: int = 0
+    carries: tuple[int | None, ...] = ()
 
     @property
     def own_inputs(self) -> tuple[str, ...]:

@@ -127,7 +127,7 @@ class Loop(Nested):
 class Deferred(Nested):
     """Nodes whose sizes only a run can tell. The values of the inputs at `deciding` are among what decides them.
 
-    If they are `exact`, no node rounds, so that every backend gives the same bits.
+    If they are `exact`, every backend gives the very same bits for them.
     """
 
     body: Graph = field(repr=False)

@@ -13,14 +13,16 @@ from workbench import ops
 from workbench.graph.bodies import enclosed, free_values
 from workbench.graph.constant import SMALL
 from workbench.graph.graph import Graph, Node, Value
-from workbench.tensors.types import is_float
+from workbench.passes.patterns import made_by
+from workbench.tensors.types import BOOL, is_float
 
 _FIND_SIZES = (ops.NonZero, ops.NonMaxSuppression, ops.Foreign, ops.Nested, ops.SequenceOp)
 _MOST_SIZES = 64  # numbers in a value that counts as a list of sizes
-# These only move, choose or compare numbers, or round them in the one way that there is.
+# These only move or choose numbers, or round them in the one way that IEEE 754 allows.
 _EXACT = (
-    *(ops.Shape, ops.Concat, ops.Split, ops.Slice, ops.Gather, ops.Expand, ops.Tile, ops.Pad),
-    *(ops.Cast, ops.Where, ops.Floor, ops.Ceil, ops.Abs, ops.Neg),
+    *(ops.Shape, ops.Concat, ops.Split, ops.Slice, ops.Gather, ops.Expand, ops.Tile, ops.Pad, ops.Cast),
+    *(ops.Where, ops.Floor, ops.Ceil, ops.Abs, ops.Neg, ops.Min, ops.Max, ops.ReduceMin, ops.ReduceMax),
+    *(ops.Add, ops.Sub, ops.Mul, ops.Div),
 )
 
 
@@ -130,13 +132,14 @@ def _spreads(node: Node) -> bool:
 
 
 def _is_exact(node: Node) -> bool:
+    """Whether every backend gives the very same bits."""
     op = node.op
-    if op.rearranges or isinstance(op, _EXACT):
-        return True
-    is_whole = not any(is_float(x.dtype) for x in (*node.inputs, *node.outputs))
-    if isinstance(op, ops.Elementwise):
-        return is_whole or node.output.dtype.kind == "b"
-    return is_whole and isinstance(op, ops.Range | ops.Reduce)
+    if not any(is_float(x.dtype) for x in (*node.inputs, *node.outputs)):
+        return op.rearranges or isinstance(op, (*_EXACT, ops.Elementwise, ops.Range, ops.Reduce))
+    if isinstance(op, ops.Add | ops.Sub) and any(made_by(x, ops.Mul) for x in node.inputs):
+        return False  # a kernel may multiply and add with one rounding
+    is_comparison = isinstance(op, ops.Elementwise) and node.output.dtype == BOOL
+    return op.rearranges or is_comparison or isinstance(op, _EXACT)
 
 
 def _connected(nodes: Sequence[Node]) -> Iterator[list[Node]]:

@@ -10,7 +10,7 @@ from workbench.formats.lowering import UNKNOWN
 from workbench.formats.onnx.decode import Subgraph, captures_of
 from workbench.formats.onnx.encode import own_inputs
 from workbench.formats.onnx.read import source_graph
-from workbench.graph.source import Body, SourceNode, SourceTensor
+from workbench.graph.source import Body, SourceGraph, SourceNode, SourceTensor
 
 _ROLES = {"If": ("then_branch", "else_branch"), "Loop": ("body",), "Scan": ("body",), "SequenceMap": ("body",)}
 
@@ -44,4 +44,14 @@ def _body(node: SourceNode, role: str) -> Body:
     captured = dict.fromkeys(subgraph.captures, SourceTensor(UNKNOWN))
     closed = replace(graph, inputs=(*graph.inputs, *captured), tensors={**graph.tensors, **captured})
     feeds += [places[name] for name in captured]
-    return Body(role, closed, tuple(feeds), tuple(gives), repeats=node.op_type != "If", captured=len(captured))
+    is_loop = node.op_type != "If"
+    return Body(role, closed, tuple(feeds), tuple(gives), is_loop, len(captured), _carries(node, graph))
+
+
+def _carries(node: SourceNode, graph: SourceGraph) -> tuple[int | None, ...]:
+    carried = range(0)
+    if node.op_type == "Loop":
+        carried = range(1, len(graph.inputs))
+    elif node.op_type == "Scan" and isinstance(scanned := node.attributes.get("num_scan_inputs"), int):
+        carried = range(len(graph.inputs) - max(scanned, 0))
+    return tuple(carried[at] if at < len(carried) else None for at in range(len(graph.outputs)))

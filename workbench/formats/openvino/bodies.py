@@ -40,12 +40,10 @@ def with_bodies(node: SourceNode, layer: Element, read: ReadGraph) -> SourceNode
     more = [*(edge.attrib["from-layer"] for edge in edges), *(port.attrib["internal_layer_id"] for port in conditions)]
     graph = replace(graph, inputs=_named(parameters, tensors), outputs=_named([*results, *more], tensors))
     gives = (*range(len(outputs)), *[None] * len(more))
-    attributes = {
-        "back_edges": tuple(parameters.index(edge.attrib["to-layer"]) for edge in edges),
-        "sliced_inputs": _slices(inputs),
-        "joined_outputs": _slices(outputs),
-    }
-    body = Body("body", graph, tuple(_feed(node, port) for port in inputs), gives, repeats=True)
+    back_edges = tuple(parameters.index(edge.attrib["to-layer"]) for edge in edges)
+    carries = (*[None] * len(outputs), *back_edges, *[None] * len(conditions))
+    attributes = {"back_edges": back_edges, "sliced_inputs": _slices(inputs), "joined_outputs": _slices(outputs)}
+    body = Body("body", graph, tuple(_feed(node, port) for port in inputs), gives, repeats=True, carries=carries)
     return replace(node, attributes={**node.attributes, **attributes}, bodies=(body,))
 
 

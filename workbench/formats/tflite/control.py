@@ -28,7 +28,8 @@ def with_bodies(node: SourceNode, subgraph: Callable[[int], SourceGraph]) -> Sou
         gives = (None,) if role == "cond" else tuple(range(len(node.outputs)))
         fits = (len(graph.inputs), len(graph.outputs)) == (len(feeds), len(gives))
         require(fits, f"the inputs and outputs of subgraph {index} do not fit those of node {node.name!r}")
-        bodies.append(Body(role, graph, feeds, gives, repeats=node.op_type == "WHILE"))
+        carries = gives if role == "body" else ()
+        bodies.append(Body(role, graph, feeds, gives, repeats=node.op_type == "WHILE", carries=carries))
     return replace(node, bodies=tuple(bodies)) if bodies else node
 
 

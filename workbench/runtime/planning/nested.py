@@ -235,8 +235,8 @@ def _turn_in_place(
 class _Waiting(_Work):
     """Plans its nodes for the sizes that each run brings, and keeps the recent plans.
 
-    Planning takes longer than NumPy does to move some data about. So nodes that do no rounding are planned only for
-    sizes that come a second time, if the session may use the reference backend.
+    Planning takes longer than NumPy does to gather or to add some boxes. So if the session may use the reference
+    backend, and that gives the very same bits, the nodes are planned only for sizes that come a second time.
     """
 
     def __init__(self, node: Node, orders: Sequence[Order | None], inside: Inside) -> None:
