@@ -123,7 +123,7 @@ class GraphWidget(Widget):
         if not isinstance(self.subject, ModelSubject | DiffSubject):
             return super().for_page()
         graph = SavedGraph(self.subject, self.form, self.blocks, self.colour)
-        graph.unfold(self._unfolded)
+        graph.unfold(self._unfolded_keys())
         documents = graph.documents()
         panels = graph.panels() if with_panels or self.has_panel else []
         return Saved.of(
@@ -135,7 +135,7 @@ class GraphWidget(Widget):
             fills_window=True,
             _choices=graph.choices,
             **documents.cases[self.form, self.blocks, self.colour],
-            **graph.panel_at(self._box, self.selected),
+            **graph.panel_at(self._box if self._focus() else None, self.selected),
         )
 
     def window(self, width: float, height: float) -> Scene:
