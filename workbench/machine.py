@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,11 @@ CGROUP = Path("/sys/fs/cgroup")
 
 def available_threads() -> int:
     """As many as the CPU affinity and the cgroup's quota allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [_numbers(folder / "cpu.max") for folder in _cgroups()]
     quotas.append(_numbers(CGROUP / "cpu/cpu.cfs_quota_us") + _numbers(CGROUP / "cpu/cpu.cfs_period_us"))
     # A fraction of a core is rounded down: a thread that is throttled holds the others up.
-    return max(1, min([cores, *(quota[0] // quota[1] for quota in quotas if len(quota) == 2 and min(quota) > 0)]))
+    shares = [quota[0] // quota[1] for quota in quotas if len(quota) == 2 and min(quota) > 0]
+    return max(1, min([_allowed_cores(), *shares]))
 
 
 def core_wait_ns(thread: int | None = None) -> int:
@@ -47,20 +48,39 @@ def memory_limit() -> int:
 
 
 def memory_held() -> int:
-    """The bytes that this process has in memory, less the pages of files, which the system can take back."""
+    """The bytes that this process has in memory, less the pages of files, which the system can take back.
+
+    macOS does not tell those apart, so there they count.
+    """
     import psutil
 
     memory = psutil.Process().memory_info()
+    if sys.platform == "win32":
+        return int(min(memory.rss, memory.vms))  # `vms` is all that is private to the process, in memory or not
     return int(memory.rss - getattr(memory, "shared", 0))
 
 
-def peak_memory() -> int | None:
-    """The most bytes that this process has had in memory, or None where the system does not say."""
+def peak_memory() -> int:
+    """The most bytes that this process has had in memory."""
     if sys.platform == "win32":
-        return None
+        import psutil
+
+        return int(psutil.Process().memory_info().peak_wset)
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _allowed_cores() -> int:
+    """Those of the process's affinity. macOS has none, nor has a Windows process that spans over 64 cores."""
+    allowed: Collection[int] = ()
+    if hasattr(os, "sched_getaffinity"):
+        allowed = os.sched_getaffinity(0)
+    elif sys.platform == "win32":
+        import psutil
+
+        allowed = psutil.Process().cpu_affinity()
+    return len(allowed) or os.cpu_count() or 1
 
 
 def _cgroups() -> list[Path]:

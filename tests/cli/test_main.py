@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 import tomllib
@@ -5,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from workbench.cli import app
+import workbench as wb
+from workbench.cli import app, main
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = [each.name or each.callback.__name__ for each in app.registered_commands]
@@ -39,3 +41,13 @@ def test_a_mistyped_command_has_another_status(command):
     done = command("[/walk]")
     assert done.status == 2
     assert "[/walk]" in done.err
+
+
+def test_a_name_that_the_outputs_encoding_lacks_is_escaped(tmp_path, monkeypatch):
+    """A pipe has this encoding on Windows in western Europe and America."""
+    b = wb.Builder()
+    b.build(b.relu(b.input("é猫", [1]))).save(tmp_path / "m.onnx")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252"))
+    with pytest.raises(SystemExit) as ended:
+        main(["info", str(tmp_path / "m.onnx")])
+    assert ended.value.code == 0 and b"\xe9\\u732b" in pipe.getvalue()

@@ -29,5 +29,5 @@ def test_the_background_run_has_a_low_priority_and_ends_with_the_lab():
     before = set(psutil.Process().children())
     with warming_in_background():
         (child,) = set(psutil.Process().children()) - before
-        assert child.cmdline()[-1] == "warm" and child.nice() != 0
+        assert child.cmdline()[-1] == "warm" and child.nice() == getattr(psutil, "IDLE_PRIORITY_CLASS", 19)
     assert not child.is_running()

@@ -1,6 +1,7 @@
 """The panel that opens a model, with no browser."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -8,10 +9,12 @@ import pytest
 
 import workbench as wb
 from tests.inference_view.browserless import send, upload
+from tests.systems import needs_links
 from tests.vision.made import onnx_model
 from workbench.analysis.inspect import footprint
 from workbench.widgets import uploads
 from workbench.widgets.loader import ModelLoader, without_code
+from workbench.widgets.reach import typed_path
 
 DATA = Path(wb.samples.__file__).parent / "data"
 XML, BIN = ({f"net.{end}": (DATA / f"digit_classifier.{end}").read_bytes()} for end in ("xml", "bin"))
@@ -131,17 +134,34 @@ def test_a_voila_page_reaches_only_its_own_folder(loader, tmp_path, monkeypatch)
     for folder in (page, page / ".hidden", other):
         folder.mkdir()
         (folder / "m.onnx").write_bytes((DATA / "digit_classifier.onnx").read_bytes())
-    (page / "link.onnx").symlink_to(other / "m.onnx")
     monkeypatch.chdir(page)
     assert not send(loader, "path", path="../page2/m.onnx")  # in a notebook
     monkeypatch.setenv("VOILA_PREHEAT", "False")
     chooser = wb.show(wb.Pipeline(wb.samples.digit_classifier(), backends=["reference"])).chooser
-    for path in ["../page2/m.onnx", str(other), "../absent", "link.onnx", ".hidden/m.onnx", "~/m.onnx"]:
+    for path in ["../page2/m.onnx", str(other), "../absent", ".hidden/m.onnx", "~/m.onnx"]:
         for widget in (loader, chooser):
             assert "only the files in its own folder" in send(widget, "path", path=path)
     assert not send(loader, "path", path="m.onnx")
     monkeypatch.setenv("WORKBENCH_FOLDERS", str(other))
     assert not send(loader, "path", path=str(other))
+
+
+@pytest.mark.parametrize("path", [r"\\server\share\m.onnx", "//server/share/m.onnx"])
+def test_a_voila_page_refuses_a_network_path_without_looking_it_up(path, monkeypatch):
+    monkeypatch.setenv("VOILA_PREHEAT", "False")
+    with patch("os.path.realpath", return_value="elsewhere") as look_up, pytest.raises(wb.InputError, match="its own"):
+        typed_path(path)
+    look_up.assert_not_called()
+
+
+@needs_links
+def test_a_link_cannot_lead_out_of_a_voila_pages_folder(loader, tmp_path, monkeypatch):
+    (tmp_path / "link.onnx").symlink_to(DATA / "digit_classifier.onnx")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VOILA_PREHEAT", "False")
+    chooser = wb.show(wb.Pipeline(wb.samples.digit_classifier(), backends=["reference"])).chooser
+    for widget in (loader, chooser):
+        assert "only the files in its own folder" in send(widget, "path", path="link.onnx")
 
 
 @pytest.mark.parametrize(("memory", "limit"), [(2 * 10**9, 500_000_000), (64 * 10**9, 2_000_000_000)])

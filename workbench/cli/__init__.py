@@ -5,6 +5,7 @@ Those files import the rest of the package inside their functions, so that `--he
 
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -61,6 +62,9 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0 if it worked, 1 after a `WorkbenchError`, and 2 if it was mistyped."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        # On Windows a pipe or a file gets the local code page, which lacks most letters that a label may have.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments[:1] == ["bench"] and mindspore.is_dialect(arguments):
             sys.exit(mindspore.main(arguments[1:]))

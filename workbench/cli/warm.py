@@ -1,5 +1,6 @@
 """`workbench warm`: compile kernels now, so that nobody waits for them later."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import typer
 from workbench.cli.arguments import load_model
 from workbench.cli.terminal import say
 
-_LOWEST_PRIORITY = 19  # on Unix; Windows has a name for it
+_LOWEST_PRIORITY = 19  # on Unix
 
 
 def warm(
@@ -39,19 +40,20 @@ def warm(
 @contextmanager
 def warming_in_background() -> Iterator[None]:
     """Run `workbench warm` at a low priority, for at most the length of the block."""
-    import psutil
-
+    command = [sys.executable, "-m", "workbench", "warm"]
     quiet = subprocess.DEVNULL
+    # On Windows a virtual environment's Python starts the real one at once, so the priority must be there to inherit.
+    flags = getattr(subprocess, "IDLE_PRIORITY_CLASS", 0)
     try:
-        process = psutil.Popen([sys.executable, "-m", "workbench", "warm"], stdin=quiet, stdout=quiet, stderr=quiet)
+        process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, creationflags=flags)
     except OSError:  # kernels then compile when they are first used
         yield
         return
     try:
-        with suppress(psutil.Error):
-            process.nice(getattr(psutil, "IDLE_PRIORITY_CLASS", _LOWEST_PRIORITY))
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
         yield
     finally:
-        with suppress(psutil.Error):
-            process.kill()
+        process.kill()
         process.wait()

@@ -4,7 +4,7 @@ Whoever has a notebook open can run any code, so there every path may. A Voilà 
 """
 
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from workbench.errors import InputError
 
@@ -21,7 +21,8 @@ def typed_path(text: str) -> str:
     if not is_public_page() or text.startswith("hf://"):
         return text
     folders = [Path.cwd(), *map(Path, filter(None, os.environ.get(MORE_FOLDERS, "").split(os.pathsep)))]
-    if "\0" not in text and not text.startswith("~"):
+    is_on_a_server = PureWindowsPath(text).drive.startswith("\\\\")  # Windows would sign in there to resolve it
+    if "\0" not in text and not text.startswith("~") and not is_on_a_server:
         path = Path(os.path.realpath(text))
         for folder in map(Path.resolve, folders):
             if path.is_relative_to(folder) and not any(part.startswith(".") for part in path.relative_to(folder).parts):

@@ -35,7 +35,7 @@ VERSION = 1
 class Benchmark:
     """`run_ns` has each timed run. `outputs` and `first_ns` are those of one more run, made before the warm-up.
 
-    `peak_bytes` is the most that the whole process has had in memory, or None where the system does not say.
+    `peak_bytes` is the most that the whole process has had in memory.
     """
 
     model: str
@@ -48,7 +48,7 @@ class Benchmark:
     warmup: int
     run_ns: tuple[int, ...]
     arena_bytes: int
-    peak_bytes: int | None
+    peak_bytes: int
     outputs: Outputs
     profile: Profile | None
     accuracy: Accuracy | None
@@ -100,8 +100,7 @@ class Benchmark:
             return ", ".join(f"{name} {quantity(getattr(self, f'{name}_ns'), 'ns')}" for name in names)
 
         memory = [f"arena {quantity(self.arena_bytes, 'bytes')}"] if TITLES.keys().isdisjoint(self.backends) else []
-        if self.peak_bytes:
-            memory.append(f"the process's peak {quantity(self.peak_bytes, 'bytes')}")
+        memory.append(f"the process's peak {quantity(self.peak_bytes, 'bytes')}")
         rows = [
             ("inputs", ", ".join(f"{name!r} {kind}" for name, kind in self.inputs.items())),
             ("prepare", f"{quantity(self.prepare_ns, 'ns')}: {times('load', 'compile')}"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 DTYPE_WORDS = ("Float16", "Float32", "Int8", "Int16", "Int32", "UInt8", "UInt16", "UInt32", "Bool")
 DUMP_VARIABLE = "MINDSPORE_DUMP_CONFIG"
+_NOT_IN_A_FILE_NAME = r'[/\\:*?"<>|\0-\x1f]' if sys.platform == "win32" else r"[/\\]"
 DUMP_KEYS: dict[str, Any] = {"dump_mode": None, "path": None, "net_name": "default", "input_output": 0, "kernels": []}
 
 
@@ -76,7 +78,7 @@ class Dump:
 
         def save(node: "NodeCall") -> None:
             source = sources[node.name]
-            stem = re.sub(r"[/\\]", ".", node.name)
+            stem = re.sub(_NOT_IN_A_FILE_NAME, ".", node.name)
             ends = {"input": (source.inputs, node.inputs), "output": (source.outputs, node.outputs)}
             for side in self.sides if self.nodes is None or node.name in self.nodes else ():
                 names, arrays = ends[side]
