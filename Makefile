@@ -55,7 +55,7 @@ lint: $(VENV)/installed-test node_modules/installed
 	npm run --silent lint
 
 notebooks: $(VENV)/installed
-	$(BIN)/python scripts/refresh_notebooks.py notebooks/0*.ipynb
+	$(BIN)/python scripts/refresh_notebooks.py notebooks/[0-9]*.ipynb
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("nn-workbench needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.systems import needs_linux
 from workbench.analysis.benchmark.expected import read_expected_text
 from workbench.analysis.inspect.callbacks import dump_tensors, print_tensors
 
@@ -171,6 +172,7 @@ def test_the_figures_are_strict_json(model):
     assert document["arena_bytes"] == session.plan.arena_bytes < 1e7 < document["peak_bytes"] < 1e11
 
 
+@needs_linux("sched_setaffinity")
 def test_threads_are_bound_while_timed_and_then_set_free(monkeypatch):
     b = wb.Builder()
     session = b.build(b.relu(b.input("x", (1 << 20,)))).compile(backends=["cpu"], threads=2)

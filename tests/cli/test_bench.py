@@ -258,7 +258,7 @@ def test_mindspore_bind_modes(tmp_path, monkeypatch, speeds, mode, cores):
         (tmp_path / f"cpu{core}/cpufreq").mkdir(parents=True)
         (tmp_path / f"cpu{core}/cpufreq/cpuinfo_max_freq").write_text(f"{speed}000000\n")
     monkeypatch.setattr(mindspore, "CPUS", tmp_path)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2, 3})
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
     assert mindspore._cores(mindspore.HONOURED | {"cpuBindMode": mode}) == cores
 
 

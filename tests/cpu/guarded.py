@@ -4,20 +4,18 @@ Inputs and outputs are guarded at both ends. Packed weights, scratch memory and 
 their ends. Small tables, and constants that kernels read as they are, have no guard.
 """
 
-import ctypes
 import math
 import mmap
-import sys
 from unittest.mock import patch
 
 import numpy as np
 
 from tests.graphs import TOLERANCES, assert_close, meaning
+from tests.systems import forbid
 
 
 def protect(address):
-    if sys.platform != "win32":
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    forbid(address, mmap.PAGESIZE)
 
 
 def guarded(shape, dtype=np.uint8, at_end=True):

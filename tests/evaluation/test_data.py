@@ -8,6 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.evaluation.made import colour_folder, colour_pipeline, passing_pipeline, plain, save, write
+from tests.systems import needs_links
 from workbench.analysis.evaluation.data import find_data
 
 CLEAN = {"a.png": "red", "my café/b 2.JPG": "light green", "c.jpeg": "blue"}
@@ -80,7 +81,6 @@ def test_hidden_files_are_neither_images_nor_classes(colours):
     for name in (".ipynb_checkpoints/1.png", "red/.ipynb_checkpoints/1.png", "red/._1.png", "__MACOSX/red/1.png"):
         save(colours / name, plain("green"))
     (colours / "red" / "notes.txt").touch()
-    (colours / "red" / "loop").symlink_to(colours)
     evaluation = wb.evaluate(colour_pipeline(), colours)
     assert (evaluation.extent, evaluation.figures["top1"]) == ("7 images", 6 / 7)
     assert "'red/notes.txt'" in evaluation.notes[-1]
@@ -89,11 +89,20 @@ def test_hidden_files_are_neither_images_nor_classes(colours):
 def test_an_unreadable_image_is_listed_and_stops_nothing(colours):
     (colours / "blue" / "0 empty.JPG").touch()
     (colours / "blue" / "cut.png").write_bytes((colours / "blue" / "1.png").read_bytes()[:50])
+    evaluation = wb.evaluate(colour_pipeline(), colours)
+    assert (evaluation.extent, evaluation.figures["top1"]) == ("9 images, 2 not scored", 6 / 7)
+    for row, cause in zip(evaluation.problems, ["empty", "cut short"], strict=True):
+        assert cause in row["problem"]
+
+
+@needs_links
+def test_a_link_in_a_circle_or_to_nothing_stops_nothing(colours):
+    (colours / "red" / "loop").symlink_to(colours)
     (colours / "blue" / "link.png").symlink_to("nowhere")
     evaluation = wb.evaluate(colour_pipeline(), colours)
-    assert (evaluation.extent, evaluation.figures["top1"]) == ("10 images, 3 not scored", 6 / 7)
-    for row, cause in zip(evaluation.problems, ["empty", "cut short", "No such file"], strict=True):
-        assert cause in row["problem"]
+    assert (evaluation.extent, evaluation.figures["top1"]) == ("8 images, 1 not scored", 6 / 7)
+    (row,) = evaluation.problems
+    assert "No such file" in row["problem"]
 
 
 def test_subfolders_that_are_not_classes_are_refused_or_set_aside(colours):

@@ -31,6 +31,7 @@ from tests.evaluation.made import (
     wait_for,
     write,
 )
+from tests.systems import set_home
 from workbench.vision import Classification
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -310,7 +311,7 @@ def test_whatever_was_written_can_be_read(text, tmp_path):
 
 def test_results_do_not_name_the_user(tmp_path, monkeypatch):
     home = tmp_path / "home" / "user_name"
-    monkeypatch.setenv("HOME", str(home))
+    set_home(monkeypatch, home)
     for name in ("noisy/a.png", "noisy/b.png", "clean/a.png"):
         save(home / name, plain("red"))
     write(home / "clean/b.png", b"")

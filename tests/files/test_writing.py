@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.systems import needs_posix
 from workbench import writing
 from workbench.writing import replacing, replacing_together, write_file
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+needs_full_disk = needs_posix("limit on the size of a file")
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@posix_only
+@needs_full_disk
 def test_no_kind_of_file_is_lost_on_a_full_disk(tmp_path):
     model = wb.samples.digit_classifier()
     x = np.zeros((1, 1, 28, 28), "float32")
@@ -93,7 +94,7 @@ def test_files_that_belong_together_all_change_or_none(old, tmp_path, monkeypatc
     assert contents(tmp_path) == {"a": b"new", "b": b"new"}
 
 
-@posix_only
+@needs_posix("permission bits")
 def test_links_and_permissions_stay(tmp_path):
     real = tmp_path / "real"
     (tmp_path / "link").symlink_to("real")
@@ -126,7 +127,7 @@ def test_a_file_that_is_mounted_on_its_own_is_written_in_place(new, tmp_path, mo
     assert contents(tmp_path) == {"a": new}
 
 
-@posix_only
+@needs_full_disk
 def test_writing_in_place_survives_a_full_disk_too(tmp_path):
     (tmp_path / "a").write_bytes(b"old")
     (tmp_path / "draft").write_bytes(bytes(200))
@@ -135,7 +136,7 @@ def test_writing_in_place_survives_a_full_disk_too(tmp_path):
     assert (tmp_path / "a").read_bytes() == b"old"
 
 
-@posix_only
+@needs_posix("pipes in folders")
 def test_a_pipe_stays_a_pipe(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
@@ -144,7 +145,7 @@ def test_a_pipe_stays_a_pipe(tmp_path):
     os.close(reader)
 
 
-@posix_only
+@needs_posix("/dev/stdout")
 def test_standard_output_that_goes_to_a_log_is_added_to(tmp_path):
     (tmp_path / "log").write_text("before\n")
     program = "from workbench.writing import write_file; write_file('/dev/stdout', 'table\\n'); print('after')"

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.systems import needs_links, set_home
 from workbench import InputError, ModelError, load
 from workbench.formats.locate import locate
 
@@ -20,12 +21,13 @@ def fill(folder, *names):
 
 def test_a_path_may_have_any_letters_and_start_at_home(tmp_path, monkeypatch):
     fill(tmp_path / "模型 ü", "réseau.xml", "réseau.bin")
-    monkeypatch.setenv("HOME", str(tmp_path))
+    set_home(monkeypatch, tmp_path)
     file = locate("~/模型 ü/réseau.xml")
     assert (file.name, file.data.decode(), file.from_hub) == ("réseau.xml", "réseau.xml", False)
     assert (file.neighbour("réseau.bin").decode(), file.neighbour("other")) == ("réseau.bin", None)
 
 
+@needs_links
 def test_neighbours_are_beside_a_link_and_not_its_target(tmp_path):
     blobs, snapshot = fill(tmp_path / "blobs", "a1", "b2"), fill(tmp_path / "snapshot")
     (snapshot / "m.xml").symlink_to(blobs / "a1")

@@ -17,7 +17,9 @@ import pytest
 import rattler
 import yaml
 
-pytestmark = pytest.mark.slow
+from tests.systems import needs_linux
+
+pytestmark = [pytest.mark.slow, needs_linux("what Binder runs on")]
 
 ROOT = Path(__file__).parents[2]
 TOUR = "notebooks/01-tour.ipynb"
@@ -47,8 +49,8 @@ class Image:
     def __init__(self, folder):
         self.home, self.prefix = folder / "home", folder / "environment"
         self.home.mkdir()
-        # Of the lessons, the first fetches a model and the last writes files. The others would only add a minute.
-        left_out = shutil.ignore_patterns("__pycache__", "practice", "0[2-7]-*.ipynb")
+        # Of the lessons, the first fetches a model and the eighth writes files. The others would only add a minute.
+        left_out = shutil.ignore_patterns("__pycache__", "practice", "0[2-79]-*.ipynb", "10-*.ipynb")
         for name in "binder", "notebooks", "workbench":
             shutil.copytree(ROOT / name, self.home / name, ignore=left_out)
         for name in "pyproject.toml", "README.md", "LICENSE":

@@ -24,7 +24,7 @@ def script_of(text):
     script = "from tests.project.shell import shell"
     for block in BLOCK.finditer(text):
         language, code = block.groups()
-        if language == "sh":
+        if language in ("sh", "powershell"):
             code = "".join(f"shell({line!r})\n" for line in code.splitlines())
         elif language == "console":
             sessions = (each.splitlines() for each in re.split(r"^\$ ", code, flags=re.MULTILINE)[1:])

@@ -1,7 +1,6 @@
 """Processes of their own, and caps on them, so that a missing check fails a test and not the machine."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -12,7 +11,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def cap_memory(extra_bytes):
-    """Allow this much more address space than the process has now."""
+    """Allow this much more address space than the process has now. Only Linux can."""
+    import resource
+
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + extra_bytes, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
@@ -20,6 +21,8 @@ def cap_memory(extra_bytes):
 @contextmanager
 def capped(seconds=5, extra_bytes=1 << 28):
     """Within this, the process ends if it uses more processor time, and cannot have more memory."""
+    import resource
+
     before = resource.getrlimit(resource.RLIMIT_AS)
     cap_memory(extra_bytes)
     signal.setitimer(signal.ITIMER_PROF, seconds)

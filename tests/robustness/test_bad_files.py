@@ -19,6 +19,7 @@ from tests.formats.mindspore.cases import Case, w, x
 from tests.formats.onnx.oracle import model_of
 from tests.formats.recorded import write
 from tests.robustness.seeds import GROUPS, SAMPLES, recorded
+from tests.systems import needs_links
 from workbench.cli import main
 from workbench.formats.mindspore.schema import MODEL
 
@@ -240,6 +241,7 @@ def test_many_comments_before_a_model_take_no_time():
 
 
 @pytest.mark.parametrize(("link", "location"), [("m.data", "m.data"), ("inner", "inner/m.data")])
+@needs_links
 def test_a_link_cannot_lead_external_data_out_of_the_folder(tmp_path, link, location):
     files, private = external_onnx(location), tmp_path / "private"
     write({"m.data": files["m.data"]}, private)
@@ -250,6 +252,7 @@ def test_a_link_cannot_lead_external_data_out_of_the_folder(tmp_path, link, loca
     assert wb.load(folder, weights=folder / location).source.nodes
 
 
+@needs_links
 def test_the_links_of_a_download_cache_work(tmp_path):
     files, snapshot = external_onnx(), tmp_path / "snapshots/1234/onnx"
     write({"a1": files["m.onnx"], "b2": files["m.data"]}, tmp_path / "blobs")

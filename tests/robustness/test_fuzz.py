@@ -5,6 +5,7 @@ import pytest
 
 from tests.robustness import fuzz, random_graphs
 from tests.robustness.caps import python
+from tests.systems import needs_linux
 from workbench import ops
 from workbench.backends.cpu import backend
 from workbench.formats import lowering
@@ -13,6 +14,7 @@ QUICK = [group for group in fuzz.GROUPS if group != "onnx_suite"]
 
 
 @pytest.mark.slow
+@needs_linux("this cap on memory")
 def test_damaged_models_give_only_our_errors():
     report = python("-m", "tests.robustness.fuzz", "--cases", "150", *QUICK, "files")
     for line, group in zip(report.splitlines(), [*QUICK, "files"], strict=True):

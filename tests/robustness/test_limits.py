@@ -12,6 +12,7 @@ import workbench as wb
 from benchmarks import scaling
 from tests.robustness import oversized
 from tests.robustness.caps import python
+from tests.systems import needs_linux
 from workbench import limits
 from workbench.backends.memory import Buffer, View
 from workbench.runtime.planning.arena import assign_offsets
@@ -25,6 +26,7 @@ def outcomes(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", oversized.CASES)
+@needs_linux("this cap on memory")
 def test_too_much_is_refused_quickly(outcomes, case):
     assert re.search(oversized.CASES[case][1], outcomes[case])
 

@@ -19,6 +19,7 @@ from tests.graphs import assert_close
 from tests.robustness.caps import output_of, python, start
 from tests.robustness.seeds import SAMPLES
 from tests.runtime.test_session import small_model
+from tests.systems import needs_fork, needs_linux, needs_posix
 from workbench.backends.cpu.executor.command_buffer import compile_kernels
 
 # A limit on the size of files gives each write the short count and the error that a full disk does.
@@ -63,6 +64,7 @@ def growths():
 
 
 @pytest.mark.slow
+@needs_linux("/proc")
 def test_memory_and_threads_stay_flat():
     lines = python("-c", "from tests.robustness.test_strain import growths; growths()").splitlines()
     assert len(lines) == 3
@@ -72,6 +74,7 @@ def test_memory_and_threads_stay_flat():
 
 
 @pytest.mark.slow
+@needs_posix("limit on the size of a file")
 def test_two_processes_fill_one_cache_after_the_disk_was_full(tmp_path):
     count = int(python("-c", FULL_DISK + SMALL_RUN, NUMBA_CACHE_DIR=str(tmp_path)))
     assert count > 0 and not list(tmp_path.glob("*/*"))
@@ -81,6 +84,7 @@ def test_two_processes_fill_one_cache_after_the_disk_was_full(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@needs_fork
 def test_a_fork_while_another_thread_is_in_a_run(rng):
     session, x = small_model().compile(threads=2), rng.standard_normal((1, 3, 200, 200), np.float32)
     want, inside, leave = session.run(x)[0], threading.Event(), threading.Event()

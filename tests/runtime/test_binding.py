@@ -15,6 +15,7 @@ import pytest
 import workbench as wb
 from tests.cpu.guarded import guarded
 from tests.runtime.bound import BACKENDS, ROW, compiled, in_place, row, squaring, syncs_and_copies
+from tests.systems import forbid, needs_fork
 
 A, A_SQUARED = [1, 2, 3, 4], [1, 4, 9, 16]
 
@@ -230,7 +231,7 @@ def _run_after_letting_go(backend, copy, keep_running):
     call.run()
     assert (y == 9).all()
     for each in (x, y):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(each.ctypes.data), ctypes.c_size_t(each.nbytes), 0) == 0
+        forbid(each.ctypes.data, each.nbytes)
     if keep_running:
         call.run()
     del call
@@ -260,6 +261,7 @@ def _exit_code(*arguments):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("copy", [False, True])
+@needs_fork
 def test_a_buffer_that_was_let_go_is_never_touched(session, backend, copy):
     """Its pages are made inaccessible. The second child shows that touching them would be noticed."""
     assert _exit_code(backend, copy, False) == 0

@@ -5,11 +5,13 @@ import mmap
 import os
 import struct
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import workbench as wb
+from tests.systems import needs_linux
 from workbench.runtime import counters
 
 
@@ -80,6 +82,7 @@ def opened(monkeypatch, tmp_path):
     return seen
 
 
+@needs_linux("perf events")
 def test_every_thread_of_the_session_is_counted_and_the_files_are_closed(model, opened):
     events = ["cycles", "instructions", "cache-misses"]
     with model.compile(backends=["cpu"], threads=3) as session:
@@ -101,6 +104,7 @@ def test_every_thread_of_the_session_is_counted_and_the_files_are_closed(model, 
         (errno.ENOSYS, "perf_event_open failed"),
     ],
 )
+@needs_linux("perf events")
 def test_a_machine_without_counters_says_so(model, monkeypatch, code, message):
     def refuse(*_):
         raise OSError(code, os.strerror(code))
@@ -108,6 +112,13 @@ def test_a_machine_without_counters_says_so(model, monkeypatch, code, message):
     monkeypatch.setattr(counters, "_perf_event_open", refuse)
     with pytest.raises(wb.UnsupportedError, match=message):
         model.compile(backends=["reference"]).profile(FEED, counters=["cycles"])
+
+
+def test_another_system_says_that_counters_need_linux(model, monkeypatch):
+    session = model.compile(backends=["reference"])
+    monkeypatch.setattr(counters, "sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(wb.UnsupportedError, match="counters need Linux's perf events"):
+        session.profile(FEED, counters=["cycles"])
 
 
 def test_an_unknown_counter_is_refused(model):

@@ -14,6 +14,7 @@ import pytest
 
 import workbench as wb
 from tests.graphs import assert_close
+from tests.systems import needs_fork, signal_in_a_run
 from workbench import machine
 
 
@@ -231,6 +232,7 @@ def test_eight_threads(model, rng, shared):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@needs_fork
 def test_a_forked_child_can_use_the_session(model, rng):
     session, x = model.compile(threads=2), rng.standard_normal((1, 3, 200, 200), np.float32)
     want = session.run(x)[0]
@@ -250,14 +252,9 @@ def test_an_interrupt_ends_a_run_early_and_the_session_goes_on(rng):
         y = b.dense(y, weights)
     session, x = b.build(y).compile(threads=2), rng.standard_normal((40_000, 512), np.float32)  # 8 TFLOP
     result = np.zeros_like(x)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        call = session.bind({"x": x}, {y.name: result})
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        with pytest.raises(KeyboardInterrupt):
-            call.run()
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    call = session.bind({"x": x}, {y.name: result})
+    with pytest.raises(KeyboardInterrupt), signal_in_a_run(signal.default_int_handler):
+        call.run()
     time.sleep(0.05)
     assert not result.any()
     np.testing.assert_array_equal(session.run(x[:3])[0], x[:3])

@@ -12,6 +12,7 @@ import workbench as wb
 from tests.graphs import assert_close
 from tests.robustness.caps import python
 from tests.runtime.test_session import small_model
+from tests.systems import needs_fork, signal_in_a_run
 from workbench.uninterrupted import uninterrupted
 
 
@@ -23,20 +24,6 @@ def denoiser():
 @pytest.fixture
 def large(rng):
     return rng.random((1, 3, 700, 900), np.float32)
-
-
-@pytest.fixture
-def soon():
-    """Calls a function from a signal handler, after 10 ms of processor time."""
-    before = signal.getsignal(signal.SIGVTALRM)
-
-    def arrange(function):
-        signal.signal(signal.SIGVTALRM, lambda *_: function())
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
-
-    yield arrange
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    signal.signal(signal.SIGVTALRM, before)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -63,29 +50,29 @@ def test_a_callback_may_run_its_session(rng):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_closing_in_a_signal_handler_lets_the_run_end(denoiser, large, soon, threads):
+def test_closing_in_a_signal_handler_lets_the_run_end(denoiser, large, threads):
     session = denoiser.compile(threads=threads)
     want, arena = session.run(large)[0], weakref.ref(session._runner._arena._block.base)
-    soon(session.close)
-    np.testing.assert_array_equal(session.run(large)[0], want)
+    with signal_in_a_run(lambda *_: session.close()):
+        np.testing.assert_array_equal(session.run(large)[0], want)
     assert "closed" in repr(session) and arena() is None and len(session.thread_ids()) == 1
 
 
 @pytest.mark.parametrize("use", ["run", "trace", "profile", "call", "map"])
-def test_a_signal_handler_cannot_disturb_the_run_that_it_interrupts(denoiser, large, soon, use):
+def test_a_signal_handler_cannot_disturb_the_run_that_it_interrupts(denoiser, large, use):
     session, small, refusals = denoiser.compile(threads=1), np.ones((1, 3, 64, 64), np.float32), []
     name, result = denoiser.inputs[0].name, denoiser.outputs[0].name
     call, buffer = session.bind({name: small}, {result: np.empty_like(small)}), session.buffer(name)
     uses = {"call": lambda _: call.run(), "map": lambda _: buffer.map().__enter__()}
     want = session.run(large)[0]
 
-    def handler():
+    def handler(*_):
         with pytest.raises(wb.WorkbenchError, match="in the middle of a run") as refusal:
             (uses.get(use) or getattr(session, use))(small)
         refusals.append(refusal)
 
-    soon(handler)
-    np.testing.assert_array_equal(session.run(large)[0], want)
+    with signal_in_a_run(handler):
+        np.testing.assert_array_equal(session.run(large)[0], want)
     assert refusals and session.run(small)[0].shape == small.shape
 
 
@@ -159,7 +146,7 @@ def test_interrupted_work_goes_on_to_its_end():
     interrupted, ended = threading.Event(), threading.Event()
 
     def work():
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         assert interrupted.wait(120)
         ended.set()
 
@@ -233,5 +220,6 @@ print(session.run(x)[0].sum(1), session.plan.steps[0].backend)
 
 
 @pytest.mark.slow
+@needs_fork
 def test_ctrl_c_and_a_fork_during_the_first_import_and_compile(tmp_path):
     assert python("-c", FIRST_COMPILE, NUMBA_CACHE_DIR=str(tmp_path)).strip() == "[1. 1. 1. 1.] cpu"
