@@ -22,7 +22,7 @@ _MOST_SIZES = 64  # numbers in a value that counts as a list of sizes
 _EXACT = (
     *(ops.Shape, ops.Concat, ops.Split, ops.Slice, ops.Gather, ops.Expand, ops.Tile, ops.Pad, ops.Cast),
     *(ops.Where, ops.Floor, ops.Ceil, ops.Abs, ops.Neg, ops.Min, ops.Max, ops.ReduceMin, ops.ReduceMax),
-    *(ops.Add, ops.Sub, ops.Mul, ops.Div),
+    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.GatherElements, ops.GatherND, ops.TopK),
 )
 
 
