@@ -100,3 +100,12 @@ def test_a_picture_with_no_object(tmp_path, kind):
     module.roi_heads.score_thresh = 1.0
     model = exported(module, tmp_path / "model.onnx", 17, batched=False)
     assert wb.Pipeline(model, min_score=0)(as_picture(sample(1))).boxes == ()
+
+
+@torch.no_grad()
+def test_a_live_mask_r_cnn_keeps_every_turn_of_its_loop():
+    module = narrow("MaskRCNN")
+    with pytest.warns(UserWarning, match="depends on the values"):
+        model = wb.load(module, example=([sample(0)],))
+    masks = model.compile().run(sample(1).numpy())[3]
+    np.testing.assert_allclose(masks, module([sample(1)])[0]["masks"].numpy(), atol=1e-3, strict=True)

@@ -7,6 +7,7 @@ and the convolution's result would no longer be the one that its author knows. O
 from typing import Any
 
 from onnx_ir.passes import common as passes
+from onnx_ir.traversal import RecursiveGraphIterator
 from onnxscript import optimizer, rewriter
 from onnxscript.rewriter.rules import common as rules
 
@@ -29,6 +30,7 @@ def tidy(model: Any) -> None:
     input_names = [value.name for value in model.graph.inputs]
     passes.InlinePass()(model)
     for _ in range(_ROUNDS):
+        _forget_shapes_in_loops(model)
         optimizer.fold_constants(model, onnx_shape_inference=True)
         passes.ShapeInferencePass(strict_mode=False)(model)
         rewriter.rewrite(model, _RULES)  # which also removes unused nodes
@@ -37,3 +39,13 @@ def tidy(model: Any) -> None:
     for value, name in zip(model.graph.inputs, input_names, strict=True):
         value.name = name  # an input that is also an output has lost it to its copy
     passes.NameFixPass()(model)
+
+
+def _forget_shapes_in_loops(model: Any) -> None:
+    """The older exporter records those of a loop's first turn. A list that starts empty would be folded away."""
+    for loop in RecursiveGraphIterator(model.graph):
+        if loop.op_type == "Loop":
+            body = loop.attributes["body"].as_graph()
+            made = (value for node in RecursiveGraphIterator(body) for value in node.outputs)
+            for value in (*body.inputs[2:], *made, *loop.outputs):
+                value.shape = None

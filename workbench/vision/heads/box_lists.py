@@ -1,5 +1,6 @@
 """Detectors that give their objects' boxes, classes, masks and points as separate lists."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -149,6 +150,9 @@ def _read_lists(lists: _Lists, sizes: str | None, raw: Prediction) -> Detections
 def _masks_and_points(raw: Prediction, masks: int | None, points: int | None, count: int) -> dict[str, Any]:
     """Options for `Detections.of`, from masks of probabilities and from points in pixels of the input."""
     more: dict[str, Any] = {}
+    for at, what in (masks, "masks"), (points, "sets of points"):
+        if at is not None and (given := math.prod(raw.values[at].shape[:-2])) != count:
+            raise MisfitError(f"there are {count} boxes, but {given} {what}")
     if masks is not None:
         planes = raw.values[masks].reshape(count, *raw.values[masks].shape[-2:])
         per_box = planes.shape[1:] != raw.placement.input_size and max(planes.shape[1:]) <= _LARGEST_BOX_MASK
