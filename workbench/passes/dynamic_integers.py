@@ -21,9 +21,20 @@ def use_dynamic_integers(graph: Graph) -> Graph:
 
 @rule(ops.Cast)
 def _multiply_integers(b: Rewriter, node: Node) -> Replacement:
-    sums = made_by(node.inputs[0], ops.Cast)
-    product = made_by(sums.inputs[0], ops.Conv, ops.MatMul) if sums is not None else None
-    if product is None or (node.inputs[0].dtype, node.output.dtype) != (INT32, FLOAT32) or len(product.inputs) != 2:
+    """Older quantizers add the bias while the sums are still integers."""
+    if (node.inputs[0].dtype, node.output.dtype) != (INT32, FLOAT32):
+        return None
+    biased = made_by(node.inputs[0], ops.Add)
+    sums = _sums_as_floats(b, (biased or node).inputs[0])
+    if sums is None or biased is None:
+        return sums
+    return b.add(ops.Add(), sums, b.add(ops.Cast(FLOAT32), biased.inputs[1]))
+
+
+def _sums_as_floats(b: Rewriter, whole: Value) -> Value | None:
+    cast = made_by(whole, ops.Cast)
+    product = made_by(cast.inputs[0], ops.Conv, ops.MatMul) if cast is not None else None
+    if product is None or len(product.inputs) != 2:
         return None
     op = product.op
     (x, weights) = product.inputs

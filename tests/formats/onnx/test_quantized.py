@@ -93,3 +93,12 @@ def test_dynamic_quantization_multiplies_integers(rng, inputs, product, backend)
     model = model_of(f"({inputs}) => (y)", body, **NUMBERS, **weights)
     session = assert_agrees(model, random_feed(load(model), rng, 9), backends=[backend, "reference"], rtol=0, atol=0)
     assert [(step.backend, step.precision) for step in session.plan.steps if step.macs] == [(backend, "int8")]
+
+
+def test_a_bias_that_is_added_to_the_integer_sums_leaves_the_product_in_integers(rng):
+    body = """q, scale, zero = DynamicQuantizeLinear(x) sums = ConvInteger(q, w, zero) biased = Add(sums, bias)
+        real = Cast<to = 1>(biased) y = Mul(real, scale)"""
+    weights = {"w": rng.integers(0, 128, (4, 3, 3, 3), np.uint8), "bias": np.int32([5, -900, 0, 7]).reshape(4, 1, 1)}
+    model = model_of("(float[1,3,6,6] x) => (y)", body, **weights)
+    session = assert_agrees(model, random_feed(load(model), rng), backends=["cpu"])
+    assert [step.precision for step in session.plan.steps if step.macs] == ["int8"]
