@@ -17,7 +17,7 @@ import sys
 import traceback
 import warnings
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -94,8 +94,24 @@ def exercise(group, number):
         yield "planned"
         plan = session._runner.latest
         if feed is not None and (plan is None or sum(step.macs for step in plan.steps) < MOST_MACS):
-            session.run(feed)
+            with stopped_if_endless(model):
+                session.run(feed)
             yield "ran"
+
+
+@contextmanager
+def stopped_if_endless(model):
+    """A loop may run for as long as it likes, so it gets a Ctrl-C after each second of processor time."""
+    if not any(body.repeats for node in model.source.all_nodes for body in node.bodies):
+        yield
+        return
+    signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 1, 1)
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def outcome(group, number):

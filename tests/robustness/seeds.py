@@ -1,7 +1,7 @@
 """Small valid models of every format: those with which each format's own tests check its lowerings."""
 
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -152,6 +152,26 @@ def quantized():
         yield Seed({"m.tflite": case.file()}, tuple(case.inputs))
 
 
+def control():
+    """Branches, loops and sizes that depend on the data, in each format that has them."""
+    from tests.control import test_openvino, test_tflite
+    from tests.control.cases import CASES
+    from tests.formats.openvino.oracle import numbers, write
+
+    for model, feeds in CASES.values():
+        yield Seed({"m.onnx": model.SerializeToString()}, tuple(feeds[0][end.name] for end in model.graph.input))
+    for build in (test_tflite.cell, test_tflite.branches, test_tflite.composite) * 2:
+        yield Seed({"m.tflite": build()})
+    with TemporaryDirectory() as folder:
+        for build, inputs in 2 * [
+            (test_openvino.branches, (np.array(True), numbers(2, 3), numbers(2, 3))),
+            (test_openvino.counted, (np.int32([2]), numbers(1, 3))),
+            (partial(test_openvino.sliced, -2, 2), (numbers(2, 6, 3), numbers(2, 2, 3))),
+        ]:
+            path = write(Path(folder, "m.xml"), build, inputs)
+            yield Seed({"m.xml": path.read_bytes(), "m.bin": path.with_suffix(".bin").read_bytes()}, inputs)
+
+
 @cache
 def other_files():
     """Pictures, tensors and labels, as (reader, name, contents)."""
@@ -170,5 +190,5 @@ def other_files():
 
 GROUPS = {
     make.__name__: cache(lambda make=make: list(make()))
-    for make in (onnx, onnx_suite, tflite, quantized, mindspore, openvino, paddle, tensorflow, checkpoint)
+    for make in (onnx, onnx_suite, tflite, quantized, mindspore, openvino, paddle, tensorflow, checkpoint, control)
 }

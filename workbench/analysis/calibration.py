@@ -131,7 +131,8 @@ def _watched(network: Model) -> tuple[Graph, dict[str, int]]:
     rounding = choose_rounding(graph)
     tensors = tuple(rounding.ranges)
     if not tensors:
-        raise InputError(f"{network.name!r} has no float convolution or matrix product with weights to quantize")
+        where = " outside its branches and loops, which stay in float" if network.source.holders else ""
+        raise InputError(f"{network.name!r} has no float convolution or matrix product with weights to quantize{where}")
     names = tuple(x.name for x in tensors)
     axes = {x.name: axis for x, axis in rounding.channel_axes.items()}
     return replace(graph, nodes=needed(graph.nodes, tensors), outputs=tensors, output_names=names), axes

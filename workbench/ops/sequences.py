@@ -102,6 +102,7 @@ class SequenceInsert(SequenceOp):
         return [b.add(SequenceConstruct(), *items, x)]
 
     def infer(self, sequence: Value, x: Value, position: Value | None = None) -> TensorType:
+        _check_position(position)
         return common_type(sequence.type, sequence_of(x.type))
 
     def evaluate(self, sequence: list[Array], x: Array, position: Array | None = None) -> list[Array]:
@@ -116,6 +117,7 @@ class SequenceErase(SequenceOp):
     """Drops the tensor at a position, or the last one."""
 
     def infer(self, sequence: Value, position: Value | None = None) -> TensorType:
+        _check_position(position)
         return sequence.type
 
     def evaluate(self, sequence: list[Array], position: Array | None = None) -> list[Array]:
@@ -132,7 +134,7 @@ class SequenceAt(SequenceOp):
         return [items[_index(numbers[0], len(items))]]
 
     def infer(self, sequence: Value, position: Value) -> TensorType:
-        one_number(position, "the position")
+        _check_position(position)
         return _item_type(sequence)
 
     def evaluate(self, sequence: list[Array], position: Array) -> Array:
@@ -163,7 +165,7 @@ class SplitToSequence(SequenceOp):
 
     def expand(self, b: GraphBuilder, x: Value, lengths: Value | None = None) -> list[Value] | None:
         size = None if x.shape is None else x.shape[axis_of(self.axis, x.rank)]
-        if not size or (lengths is not None and lengths.constant is None):
+        if not size or (lengths is not None and known(lengths) is None):
             return None
         sizes = self._lengths(size, None if lengths is None else lengths.data)
         if len(sizes) > _MOST_SPELT_OUT:
@@ -174,6 +176,7 @@ class SplitToSequence(SequenceOp):
         return [b.add(SequenceConstruct(), *parts)]
 
     def infer(self, x: Value, lengths: Value | None = None) -> TensorType:
+        require(lengths is None or lengths.dtype.kind in "iu", "the lengths must be integers")
         if x.shape is None:
             return sequence_of(x.type)
         axis = axis_of(self.axis, x.rank)
@@ -238,6 +241,12 @@ def _items_of(sequence: Value) -> Sequence[Value] | None:
 
 def _item_type(sequence: Value) -> TensorType:
     return sequence.type.item if isinstance(sequence.type, SequenceType) else TensorType(OBJECT, None)
+
+
+def _check_position(position: Value | None) -> None:
+    if position is not None:
+        one_number(position, "the position")
+        require(position.dtype.kind in "iuO", f"the position must be an integer, not {position.dtype}")
 
 
 def _index(position: int, length: int) -> int:

@@ -86,7 +86,8 @@ class Cpu(Backend):
             data = (x for at, x in enumerate(node.inputs) if at not in op.shape_operands)
             if odd := {x.dtype.name for x in data if x.dtype != FLOAT32}:
                 return f"{op.name} has kernels for float32, not {min(odd)}"
-        if not isinstance(op, tuple(movement.EMITTERS)) and node.output.type.size and not node.inputs[0].type.size:
+        only_moves = isinstance(op, tuple(movement.EMITTERS)) and not isinstance(op, ops.Gather)
+        if not only_moves and node.output.type.size and not node.inputs[0].type.size:
             return "an input is empty"
         if (product := integers.product_before(node)) is not None:
             return self.decline(product)

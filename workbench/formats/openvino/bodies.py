@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from workbench.errors import require
@@ -10,17 +10,6 @@ from workbench.graph.source import Body, SourceGraph, SourceNode
 
 # From an element that has layers and edges: its graph, and the tensor of each Parameter and Result layer, by its id.
 ReadGraph: TypeAlias = Callable[[Element], tuple[SourceGraph, dict[str, str]]]
-
-
-class Slices(NamedTuple):
-    """A loop cuts an input into parts along an axis, or joins the parts of an output. `at` is that one's position."""
-
-    at: int
-    axis: int
-    start: int
-    end: int
-    stride: int
-    part_size: int
 
 
 def with_bodies(node: SourceNode, layer: Element, read: ReadGraph) -> SourceNode:
@@ -86,10 +75,8 @@ def _named(layer_ids: Sequence[str], tensors: dict[str, str]) -> tuple[str, ...]
     return tuple(tensors[each] for each in layer_ids)
 
 
-def _slices(ports: Sequence[Element]) -> tuple[Slices, ...]:
-    defaults = {"start": 0, "end": -1, "stride": 1, "part_size": 1}
-    return tuple(
-        Slices(at, int(port.attrib["axis"]), **{name: int(port.get(name, usual)) for name, usual in defaults.items()})
-        for at, port in enumerate(ports)
-        if "axis" in port.attrib
-    )
+def _slices(ports: Sequence[Element]) -> tuple[int, ...]:
+    """The fields of each port's `Slices`, one port after another."""
+    usual = {"axis": 0, "start": 0, "end": -1, "stride": 1, "part_size": 1}
+    sliced = ((at, port) for at, port in enumerate(ports) if "axis" in port.attrib)
+    return tuple(number for at, port in sliced for number in (at, *(int(port.get(*pair)) for pair in usual.items())))

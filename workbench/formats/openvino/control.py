@@ -1,6 +1,7 @@
 """If, Loop and TensorIterator."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +9,22 @@ from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.control import ENDLESS, bodies_of, branch, fed, inline, loop
-from workbench.formats.openvino.bodies import Slices
 from workbench.formats.openvino.dialect import DIALECT, cast, lowers, widened
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of
 from workbench.tensors.types import BOOL, INT64
+
+
+class Slices(NamedTuple):
+    """A loop cuts an input into parts along an axis, or joins the parts of an output. `at` is that one's position."""
+
+    at: int
+    axis: int
+    start: int
+    end: int
+    stride: int
+    part_size: int
 
 
 @lowers("If")
@@ -32,10 +43,11 @@ def loop_(b: GraphBuilder, attrs: Attributes, most: Value, start: Value, *operan
 @lowers("TensorIterator")
 def tensor_iterator(b: GraphBuilder, attrs: Attributes, *operands: Value) -> list[Value]:
     (body,) = bodies_of(attrs)
-    require(attrs["sliced_inputs"], "it slices none of its inputs, so nothing says how many turns it takes")
-    slices = attrs["sliced_inputs"][0]
+    sliced = _slices(attrs, "sliced_inputs", len(body.feeds))
+    require(sliced, "it slices none of its inputs, so nothing says how many turns it takes")
+    slices = next(iter(sliced.values()))
     at = body.feeds[slices.at]
-    require(at is not None and slices.part_size > 0, "it slices what is not an input, or into empty parts")
+    require(at in range(len(operands)) and slices.part_size > 0, "it slices what is not an input, or into empty parts")
     x = operands[at or 0]
     axis = axis_of(slices.axis, x.rank)
     size = x.dims[axis]
@@ -49,12 +61,13 @@ def _repeated(
     (body,) = bodies_of(attrs)
     places = [at for at, feed in enumerate(body.feeds) if feed is not None]
     given = dict(zip(places, fed(body, inputs), strict=True))
-    edges: Sequence[int] = attrs["back_edges"]
-    sliced = {slices.at: slices for slices in attrs["sliced_inputs"]}
-    joined = {slices.at: slices for slices in attrs["joined_outputs"]}
+    edges = attrs.ints("back_edges")
+    sliced = _slices(attrs, "sliced_inputs", len(body.feeds))
+    joined = _slices(attrs, "joined_outputs", len(attrs.node.outputs))
     require(given.keys() >= {*edges, *sliced}, "its port map slices or replaces the turn's number")
     count = len(attrs.node.outputs)
     names = body.graph.outputs
+    require(len(names) >= count + len(edges), "its body has too few results")
     carried_as = {name: at for at, name in enumerate(names[count : count + len(edges)])}
     stacked = [at for at in range(count) if at in joined or names[at] not in carried_as]
 
@@ -78,6 +91,14 @@ def _repeated(
         return b.add(ops.Gather(), stacks[at], np.array(-1, INT64)) if at in stacks else made[carried_as[names[at]]]
 
     return [*map(output, range(count))]
+
+
+def _slices(attrs: Attributes, name: str, ports: int) -> dict[int, Slices]:
+    """By the position of the input or the output."""
+    numbers = attrs.ints(name)
+    width = len(Slices._fields)
+    require(len(numbers) % width == 0 and set(numbers[::width]) <= set(range(ports)), f"its {name} are damaged")
+    return {numbers[at]: Slices(*numbers[at : at + width]) for at in range(0, len(numbers), width)}
 
 
 def _is_backward(slices: Slices, size: int | None) -> bool:
