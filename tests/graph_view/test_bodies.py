@@ -1,9 +1,13 @@
 """Branches and loops in the graph, the timeline, the explorer and a diff."""
 
 import numpy as np
+import openvino as ov
 import pytest
+from openvino import opset13
 
 import workbench as wb
+from tests.control import test_tflite as tflite
+from tests.formats.openvino.oracle import write
 from tests.graph_view import nested
 from tests.graph_view.geometry import connections, faults, scene_of
 from tests.graph_view.nested import X
@@ -203,3 +207,42 @@ def test_a_side_that_the_sizes_rule_out_never_runs():
     explorer = wb.explore(model, {"x": X})
     explorer.selected = "less_node"
     assert explorer._absent.startswith("This tensor was not computed")
+
+
+def ends_in_bodies(boxes):
+    return [box.tags[0][0] for box in boxes if box.is_end and box.within]
+
+
+def test_a_tflite_while_has_a_condition_and_a_body():
+    model = wb.load(tflite.cell())
+    profile = model.compile(threads=1).profile({"t1": np.array(3, np.int32), "t2": X[:1, :4]}, runs=1)
+    view = GraphView(ModelSubject(model, profile=profile))
+    (whole,) = (item for item in view.root.children if isinstance(item, Block))
+    condition, body, _ = whole.children
+    assert (condition.title, body.title, body.frame.turns) == ("condition", "body", 3)
+    assert ends_in_bodies(condition.boxes) == ["from the turn before", "whether to go on"]
+    assert ends_in_bodies(body.boxes) == ["from the turn before"] * 2 + ["to the next turn"] * 2
+    assert next(box.lines for box in body.boxes if box.family == "layer") == ["W 4\xd74"]
+    assert not faults(scene_of(GraphView(view.subject, "executed")))
+
+
+def test_a_composite_operator_is_no_branch():
+    model = wb.load(tflite.composite())
+    drawn = words(wb.show(model, profile=model.compile(threads=1).profile(X[:1, :4], runs=1)))
+    assert "TANH" in drawn and not any("branch" in line or "ran" in line.split() for line in drawn)
+
+
+def test_an_openvino_loop_shows_its_back_edges(tmp_path):
+    def build(x, h):
+        item, state = (opset13.parameter([4, 1], np.float32) for _ in range(2))
+        after = opset13.tanh(state + item)
+        node = opset13.tensor_iterator()
+        node.set_function(ov.Model([after], [item, state]))
+        node.set_sliced_input(item, x.output(0), 0, 1, 1, -1, 1)
+        node.set_merged_input(state, h.output(0), after.output(0))
+        return [node.get_iter_value(after.output(0), -1)]
+
+    model = wb.load(write(tmp_path / "model.xml", build, [X, X[:, :1]]))
+    assert sorted(ends_in_bodies(Written(model).boxes)) == [
+        *("from the turn before", "one slice each turn", "to the next turn")
+    ]

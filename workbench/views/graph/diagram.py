@@ -28,6 +28,11 @@ class Frame:
     is_ruled_out: bool = False
 
     @property
+    def is_side(self) -> bool:
+        """Whether it is one of a branch's two. A body that neither is nor repeats only spells out its node."""
+        return not self.repeats and len(self.holder.frames) > 1
+
+    @property
     def is_idle(self) -> bool:
         return self.is_ruled_out or self.turns == 0
 
@@ -36,7 +41,7 @@ class Frame:
         """In words, or "" if that is not known."""
         if self.is_idle:
             return "never runs" if self.is_ruled_out else "did not run"
-        if self.turns is None:
+        if self.turns is None or (self.turns == 1 and not self.repeats and not self.is_side):
             return ""
         if self.repeats:
             return plural(self.turns, "turn")
@@ -145,6 +150,6 @@ def dearest_run(boxes: Iterable[Box], costs: Mapping[Box, float]) -> float:
     sums = defaultdict[Frame | None, float](float)
     for box in boxes:
         inner = [sums.pop(frame, 0) for frame in box.frames]
-        is_branch = any(not frame.repeats for frame in box.frames)
+        is_branch = any(frame.is_side for frame in box.frames)
         sums[box.within] += costs.get(box, 0) + (max(inner) if is_branch else sum(inner))
     return sum(sums.values())

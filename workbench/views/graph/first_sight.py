@@ -31,12 +31,14 @@ def first_unfolded(root: Block) -> set[Block]:
 def _stays_one(root: Block, block: Block) -> bool:
     """A repeated block does, unless it is the whole graph and has no class to tell what it is.
 
-    So does a body that did not run, and a branch or a loop of a large graph that has no layer and is a small part.
+    So does a body that did not run. So, if it is a small part of a large graph, does a composite operator, or a branch
+    or a loop with no layer.
     """
     if block.is_idle:
         return True
     if block.holder and len(root.boxes) > SMALL_GRAPH:
-        return not _layers(block) and len(block.boxes) < LARGE_PART * len(root.boxes)
+        only_spells_out = block.frame is not None and not block.frame.repeats
+        return (only_spells_out or not _layers(block)) and len(block.boxes) < LARGE_PART * len(root.boxes)
     if block.count == 1:
         return False
     return bool(block.kind) or len(block.boxes) < sum(box.kind in ("node", "step") for box in root.boxes)

@@ -62,7 +62,7 @@ def model_panel(written: Written, macs: int | None) -> Panel:
         Row("Nodes", f"{len(source.all_nodes):,}"),
         Row("Parameters", format_count(sum(kind.size for kind in weights))),
         Row("Weights", format_bytes(sum(kind.nbytes for kind in weights))),
-        *([Row("MACs", format_count(macs) + _what_macs_count(written.boxes))] if macs else []),
+        *([Row("MACs", format_count(macs) + _what_macs_count(written))] if macs else []),
     ]
     operators = Counter(node.op_type for node in source.all_nodes).most_common()
     sections = {
@@ -164,12 +164,15 @@ def _steps_of(box: Box, name: str | None, plan: Plan | None, profile: Profile | 
     return [step for step in steps if step.kernel != OPEN_SIZES] or steps
 
 
-def _what_macs_count(boxes: Iterable[Box]) -> str:
-    kinds = {box.within.repeats for box in boxes if box.within}
-    parts = [
-        words for repeats, words in ((False, "the larger branch"), (True, "one turn of a loop")) if repeats in kinds
-    ]
-    return f" (counting {' and '.join(parts)})" if parts else ""
+def _what_macs_count(written: Written) -> str:
+    frames = [frame for box in written.boxes for frame in box.frames]
+    limits = {
+        "the larger branch": any(frame.is_side for frame in frames),
+        "one turn of a loop": any(frame.repeats for frame in frames),
+        "no layer whose size depends on the data": written.has_open_macs(),
+    }
+    words = " and ".join(limit for limit, applies in limits.items() if applies)
+    return f" (counting {words})" if words else ""
 
 
 def _part_of(holder: SourceNode | None) -> list[Row]:

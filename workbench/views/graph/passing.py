@@ -49,7 +49,7 @@ class Passing:
         # By the position among the holder's inputs, since a loop's condition is given the same values as its body.
         is_changed: dict[int | None, bool] = {}
         for body in holder.bodies:
-            for result, at in zip(body.graph.outputs, carries(holder, body), strict=False):
+            for result, at in zip(body.graph.outputs, body.carries, strict=False):
                 if at is not None:
                     is_same = _before_copies(body, result) == body.graph.inputs[at]
                     is_changed[body.feeds[at]] = not is_same
@@ -57,7 +57,7 @@ class Passing:
         for body in holder.bodies:
             for at, (name, feed) in enumerate(zip(body.own_inputs, body.feeds, strict=False)):
                 given = "" if feed is None else holder.inputs[feed]
-                if feed is None and at not in carries(holder, body):
+                if feed is None and at not in body.carries:
                     self.changing[name] = "counter"
                 elif is_changed.get(feed):
                     self.changing[name] = "carried"
@@ -69,16 +69,6 @@ class Passing:
     def _has_same_shape(self, first: str, second: str) -> bool:
         shapes = [self._values[name].shape if name in self._values else None for name in (first, second)]
         return shapes[0] is not None and shapes[0] == shapes[1]
-
-
-def carries(holder: SourceNode, body: Body) -> list[int | None]:
-    """For each of a body's results, the position of the input that it becomes in the next turn, or None."""
-    results = range(len(body.graph.outputs))
-    if holder.op_type == "Loop":
-        return [at + 1 if at + 1 < len(body.own_inputs) else None for at in results]
-    states = len(body.own_inputs) - holder.attributes.get("num_scan_inputs", 0)
-    is_carried = holder.op_type in ("Scan", "WHILE") and body.role == "body"
-    return [at if is_carried and at < states else None for at in results]
 
 
 def _before_copies(body: Body, name: str) -> str:

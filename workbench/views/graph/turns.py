@@ -23,7 +23,9 @@ def mark_turns(boxes: Sequence[Box], profile: Profile | None) -> None:
     fates = profile.plan.fates if profile.plan else {}
 
     def counted(frame: Frame) -> int | None:
-        """None if the body has no step that could tell."""
+        """None if the body has no step that could tell. A loop's condition has steps both before the loop and in it."""
+        if frame.role == "condition":
+            return None
         if turns := turns_of(step for name in names[frame] for step in steps.get(name, ())):
             return turns
         return 0 if frame.is_ruled_out or any(fates.get(name) == "step" for name in names[frame]) else None
@@ -31,7 +33,7 @@ def mark_turns(boxes: Sequence[Box], profile: Profile | None) -> None:
     for holder in reversed(boxes):  # the outer ones first
         around = 1 if holder.within is None else holder.within.turns
         counts = [0 if around == 0 else counted(frame) for frame in holder.frames]
-        if around and len(holder.frames) > 1 and not holder.frames[0].repeats:
+        if around and any(frame.is_side for frame in holder.frames):
             counts = _completed(counts, around)
         for frame, count in zip(holder.frames, counts, strict=True):
             frame.turns = count

@@ -1,21 +1,17 @@
 """The graph as its author wrote it, with constants, sizes and quantize/dequantize pairs folded into their nodes."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby, zip_longest
 
-import numpy as np
-
 from workbench import ops
-from workbench.backends import backend_named
-from workbench.graph.graph import Node, Op, Value
-from workbench.graph.modules import Modules
-from workbench.graph.source import Body, SourceGraph, SourceNode, is_pytorch_stack
+from workbench.graph.graph import Value
+from workbench.graph.source import Body, SourceNode, is_pytorch_stack
 from workbench.model import Model
-from workbench.tensors.types import BOOL, INT64, TensorType, is_float
+from workbench.tensors.types import is_float
 from workbench.views.graph.diagram import Box, Frame, dearest_run
+from workbench.views.graph.facts import SourceFacts
 from workbench.views.graph.families import family_of
-from workbench.views.graph.passing import Change, Passing, carries
+from workbench.views.graph.passing import Change
 from workbench.views.text import TIMES, format_shape
 
 LISTED_VALUES = 6  # a list of integers this short, such as a shape, shows as its values
@@ -27,69 +23,17 @@ _ENTRANCES = {
 }
 
 
-class Written:
-    """A model's source nodes, with what lowering learnt of them. `boxes` is their diagram. Both reach into bodies."""
+class Written(SourceFacts):
+    """`boxes` is the diagram of a model's source nodes. Those of a body come just before the box of its node."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        source = model.source
-        self.values = model.graph.all_tensors
-        self.nodes = {node.name: node for node in source.all_nodes}
-        self.passing = Passing(source, self.values)
-        flat = self.passing.flattened()
-        self.modules = Modules(flat)
-        self.makers = {name: node for node in source.all_nodes for name in node.outputs if name}
-        self.lowered: dict[str, list[Node]] = {name: [] for name in self.nodes}
-        for each in model.graph.all_nodes:
-            self.lowered[each.origin[0]].append(each)
-        bodies = [body for node in source.all_nodes for body in node.bodies]
-        self._results = {*source.outputs, *(name for body in bodies for name in body.graph.outputs)}
-        self.readers: dict[str, list[SourceNode]] = defaultdict(list)
-        self.constants = {name for name, tensor in source.all_tensors.items() if tensor.data is not None}
-        self.constants -= set(source.inputs)
-        for node in (self.nodes[each.name] for each in flat.nodes):
-            for name in filter(None, node.inputs):
-                self.readers[name].append(node)
-                if self.passing.outermost(name) in self.constants:
-                    self.constants.add(name)
-            if self._is_constant(node):
-                self.constants.update(filter(None, node.outputs))
-        self.stored = _stored_weights(source)
+        super().__init__(model)
         self.boxes: list[Box] = []
         self._made_by: dict[str, Box] = {}
         self._waiting = set[str]()  # nodes that make constants or sizes, until the first reader takes them in
         self._add_model()
         self._places = {name: place for place, box in enumerate(self.boxes) for name in box.nodes}
         _label_leaves(self.boxes)
-
-    def node_of(self, name: str | None) -> SourceNode | None:
-        """The node of this name; or for a module's path, the one that makes its result."""
-        if name in self.modules and name not in self.nodes:
-            return self.modules.last_node(str(name))
-        return self.nodes.get(name or "")
-
-    def family(self, name: str) -> str:
-        return "other" if self.nodes[name].bodies else family_of(node.op for node in self.lowered[name])
-
-    def shape(self, tensors: Sequence[str]) -> str:
-        """The label of the wire that carries these tensors."""
-        used = [name for name in tensors if self._is_used(name)] or tensors
-        if len(used) == 1:
-            return format_shape(self.values[used[0]].shape) if used[0] in self.values else ""
-        shapes = [format_shape(self.values[name].shape) for name in used if name in self.values]
-        return f"{len(shapes)} tensors" if len(set(shapes)) > 1 else "".join(shapes[:1])
-
-    def problem(self, name: str) -> str:
-        """Why no backend can run a source node; "" if one can, or if it only waits for one that none can."""
-        for node in self.lowered[name]:
-            if isinstance(node.op, ops.Foreign) and backend_named("onnx", 1).decline(node) is not None:
-                return node.op.reason
-        return ""
-
-    def macs(self, name: str) -> int:
-        """A source node's multiply-accumulates, if its sizes are known."""
-        products = (node for node in self.lowered[name] if type(node.op).macs is not Op.macs)
-        return sum(n.op.macs(n) for n in products if all(x.type.is_static for x in (*n.inputs, *n.outputs)))
 
     def total_macs(self, names: Collection[str]) -> int:
         """Of these source nodes together, with one turn of each loop and the larger side of each branch."""
@@ -108,18 +52,6 @@ class Written:
         if sources is None:
             return Box("input", name, signature.input_alias(name) or name, shape=self.shape([name]))
         return Box("output", name, signature.output_alias(name) or name, sources=sources)
-
-    def weights(self, node: SourceNode) -> list[Value]:
-        return [self.values[name] for name in node.inputs if name in self.constants and name in self.values]
-
-    def parameters(self, nodes: Iterable[SourceNode]) -> list[TensorType]:
-        """The types of the stored weights that these nodes read."""
-        read = dict.fromkeys(self.passing.outermost(name) for node in nodes for name in node.inputs)
-        return [self.stored[name] for name in read if name in self.stored]
-
-    def _is_constant(self, node: SourceNode) -> bool:
-        known = not node.bodies and all(name in self.constants for name in node.inputs if name)
-        return known and not any(isinstance(each.op, ops.Foreign) for each in self.lowered[node.name])
 
     def _reads_only_sizes(self, node: SourceNode) -> bool:
         """Whether it works out a shape, or a table for one, which is the same for every picture."""
@@ -157,7 +89,7 @@ class Written:
         """Whether a node needs no box of its own, since whatever reads it can stand for it."""
         if not self.passing.handed_on.isdisjoint(outputs) and self.readers.keys().isdisjoint(outputs):
             return True
-        is_read = any(name in self.readers for name in outputs) and self._results.isdisjoint(outputs)
+        is_read = any(name in self.readers for name in outputs) and self.results.isdisjoint(outputs)
         return is_read and (outputs[0] in self.constants or self._reads_only_sizes(node))
 
     def _take_in(self, box: Box, tensors: list[str]) -> None:
@@ -179,7 +111,10 @@ class Written:
         box = Box("node", node.name, node.op_type, "other", [node.name], deciding, self.shape(node.outputs))
         box.scope = node.modules
         box.problem = self.problem(node.name)
-        box.lines = ["after the last turn" if node.bodies[0].repeats else "takes one branch's results"]
+        if node.bodies[0].repeats:
+            box.lines = ["after the last turn"]
+        elif len(node.bodies) > 1:
+            box.lines = ["takes one branch's results"]
         for body in node.bodies:
             box.frames.append(frame := Frame.of(body, box))
             frame.is_ruled_out = (within is not None and within.is_ruled_out) or self._is_ruled_out(node, body)
@@ -191,7 +126,7 @@ class Written:
 
     def _is_ruled_out(self, holder: SourceNode, body: Body) -> bool:
         """A branch whose condition is constant is lowered as its chosen side, with no node of its own."""
-        is_settled = not body.repeats and not self.lowered[holder.name]
+        is_settled = len(holder.bodies) > 1 and not body.repeats and not self.lowered[holder.name]
         return is_settled and bool(body.graph.nodes) and self.values.keys().isdisjoint(body.own_tensors)
 
     def _add_entrances(self, holder: SourceNode, body: Body, frame: Frame) -> None:
@@ -199,7 +134,7 @@ class Written:
         for name, feed in zip(body.own_inputs, body.feeds, strict=False):
             change = self.passing.changing.get(name)
             given = [] if feed is None else [holder.inputs[feed]]
-            if change is None or not (self._is_used(name) or self._sources(given)):
+            if change is None or not (self.is_used(name) or (body.carries and self._sources(given))):
                 continue
             box = entrance(name, change, self._sources(given), frame)
             box.shape = self.shape([name])
@@ -212,15 +147,19 @@ class Written:
         """The boxes that a body's results come from. In a loop, each result has one that says where it goes."""
         is_empty = not self.boxes or self.boxes[-1].within is not frame
         found = []
-        for name, given, carried in zip_longest(body.graph.outputs, body.gives, carries(holder, body)):
+        results = list(zip_longest(body.graph.outputs, body.gives, body.carries))
+        targets = {name: body.graph.inputs[carried] for name, _, carried in results if carried is not None}
+        for at, (name, given, carried) in enumerate(results):
             if name in self.passing.handed_on:
-                if given is not None and carried is not None and self._is_used(holder.outputs[given]):
-                    found += self._sources([body.graph.inputs[carried]])
+                if given is not None and self.is_used(holder.outputs[given]):
+                    found += self._sources([targets[name]])
+                continue
+            if carried is None and name in targets:  # the box of the carried value serves
                 continue
             box = Box("output", name, name, sources=self._sources([name]), shape=self.shape([name]), within=frame)
             if not body.repeats:
                 box.tags = [("passed on as it is", "shape")]
-            elif given is None and self._is_flag(name):
+            elif given is None and (carried is None or at == 0):
                 box.tags = [("whether to go on", "shape")]
             elif carried is not None:
                 box.title = f"next {body.graph.inputs[carried]}"
@@ -231,12 +170,6 @@ class Written:
             self.boxes += [box] * is_drawn
             found += [box] if is_drawn else box.sources
         return found
-
-    def _is_used(self, tensor: str) -> bool:
-        return tensor in self.readers or tensor in self._results
-
-    def _is_flag(self, tensor: str) -> bool:
-        return tensor not in self.values or self.values[tensor].dtype == BOOL
 
     def _box(self, node: SourceNode, sources: list[Box]) -> Box:
         family = self.family(node.name)
@@ -260,27 +193,17 @@ class Written:
         if kinds == [ops.Dequantize]:
             maker = self.makers.get(tensor)
             return maker is not None and self._kinds(maker) == [ops.Quantize] and self._is_paired(maker)
-        if kinds[:1] != [ops.Quantize] or len(self.readers[tensor]) > 1 or tensor in self._results:
+        if kinds[:1] != [ops.Quantize] or len(self.readers[tensor]) > 1 or tensor in self.results:
             return False
         return kinds == [ops.Quantize, ops.Dequantize] or (kinds == [ops.Quantize] and self._is_paired(node))
 
     def _is_paired(self, quantize: SourceNode) -> bool:
         result = quantize.outputs[0]
         readers = self.readers.get(result, ())
-        return result not in self._results and all(self._kinds(r) == [ops.Dequantize] for r in readers)
+        return result not in self.results and all(self._kinds(r) == [ops.Dequantize] for r in readers)
 
     def _kinds(self, node: SourceNode) -> list[type]:
         return [type(each.op) for each in self.lowered[node.name]]
-
-
-def _stored_weights(source: SourceGraph) -> dict[str, TensorType]:
-    """Some exporters keep weights in Constant nodes, among single numbers and shapes, which do not count."""
-    arrays = {name: tensor.data for name, tensor in source.all_tensors.items() if tensor.data is not None}
-    for node in source.all_nodes:
-        data = node.attributes.get("value") if node.op_type == "Constant" else None
-        if isinstance(data, np.ndarray) and data.size > 1 and data.dtype not in (INT64, BOOL):
-            arrays[node.outputs[0]] = data
-    return {name: TensorType(data.dtype, data.shape) for name, data in arrays.items()}
 
 
 def entrance(name: str, change: Change, sources: list[Box], frame: Frame) -> Box:
