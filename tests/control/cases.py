@@ -94,6 +94,16 @@ def _loops():
     model = model_of("(int64 n, float[6,3] x) => (y)", body, zero=np.int64([0]), two=np.int64([2]), none=normal(0, 3))
     yield "a loop that joins slices", model, _turns(x=normal(6, 3))
 
+    for name, turns in ("of one length", 3), ("of which the last is cut short", 4):
+        body = """y = Loop(n, "", none) <body = g (int64 i, bool c, float[] all) => (bool d, float[] more) {
+            d = Identity(c) at = Unsqueeze(i, zero) start = Mul(at, two) end = Add(start, two)
+            back = Sub(minus, at) after = Add(back, one)
+            rows = Slice(x, start, end) last = Slice(x, back, after) e = Add(rows, last)
+            more = Concat<axis = 0>(all, e) }>"""
+        numbers = {"zero": np.int64([0]), "one": np.int64([1]), "two": np.int64([2]), "minus": np.int64([-2])}
+        model = model_of("(float[7,3] x) => (y)", body, n=np.int64(turns), none=normal(0, 3), **numbers)
+        yield f"a counted loop over slices {name}", model, [{"x": normal(7, 3)}]
+
     body = """y = Loop(n, "", x) <body = outer (int64 i, bool c, float[3] a) => (bool d, float[3] b) {
         d = Identity(c)
         b = Loop(i, "", a) <body = inner (int64 j, bool e, float[3] p) => (bool f, float[3] q) {

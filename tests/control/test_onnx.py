@@ -74,6 +74,12 @@ def test_a_branch_that_sizes_decide_leaves_no_step():
     assert (session.plan.fates["Neg_0"], session.plan.fates["Squeeze_0"]) == ("step", "dead")
 
 
+def test_a_branch_that_only_copies_is_not_dead():
+    body = "y = If(c) <then_branch = a () => (t) { t = Neg(x) }, else_branch = b () => (e) { e = Identity(x) }>"
+    fates = load(model_of("(bool c, float[2] x) => (y)", body)).compile().plan.fates
+    assert dict(fates) == {"If_0": "step", "Neg_0": "step", "Identity_0": "aliased"}
+
+
 def test_weights_that_a_loop_hands_on_are_packed_and_the_body_is_planned_once():
     model, feeds = CASES["a loop that swaps two values and hands on its weights"]
     session = assert_agrees(model, *feeds, backends=["cpu"])
@@ -95,6 +101,12 @@ def test_pieces_are_joined_once_after_the_loop():
     assert (turns["Exp"], turns["ConcatFromSequence"], "Concat" in turns) == (3, 1, False)
     model, feeds = CASES["a loop that reads a growing tensor"]
     assert "Concat" in [op for step in steps_that_ran(load(model).compile(), feeds[0]) for op in step.ops]
+
+
+@pytest.mark.parametrize(("which", "slices"), [("of one length", 0), ("of which the last is cut short", 1)])
+def test_a_slice_of_the_same_length_in_every_turn_is_a_gather(which, slices):
+    (body,) = load(CASES[f"a counted loop over slices {which}"][0]).compile().plan.bodies
+    assert [step.ops for step in body.steps].count(("Slice",)) == slices
 
 
 def test_sizes_that_come_back_are_not_planned_again_and_share_packed_weights():

@@ -55,10 +55,12 @@ def fates_of(
         if fates[node.name] != "dead":
             wanted.update(filter(None, node.inputs))
     for holder in source.all_nodes:
-        for body in holder.bodies:
-            names = [node.name for node in body.graph.nodes]
-            is_live = fates[holder.name] != "dead" and any(name in present or name in folded for name in names)
-            for name in names:
+        names = [[node.name for node in body.graph.nodes] for body in holder.bodies]
+        # Of a branch that was decided ahead, the side that left a trace is the one that was chosen.
+        traces = [not (present.isdisjoint(some) and folded.isdisjoint(some)) for some in names]
+        for some, left_a_trace in zip(names, traces, strict=True):
+            is_live = fates[holder.name] == "step" or (fates[holder.name] != "dead" and left_a_trace == any(traces))
+            for name in some:
                 unstepped: Fate = "dead" if not is_live else "folded" if name in folded else "aliased"
                 fates[name] = "step" if name in stepped else unstepped
     return {node.name: fates[node.name] for node in source.all_nodes}
