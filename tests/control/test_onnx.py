@@ -248,3 +248,9 @@ def test_arithmetic_after_an_open_size_gives_the_same_bits_planned_or_not(seed):
     session = load(model_of("(float[99,4] x, float[99] s) => (v4)", " ".join(lines), **weights)).compile()
     feed = {"x": normal(99, 4), "s": normal(99)}
     np.testing.assert_array_equal(session.run(feed)[0], session.run(feed)[0])
+
+
+def test_the_scan_of_opset_8_is_refused_by_name():
+    body = 'y = Scan("", s, x) <num_scan_inputs = 1, body = g (float[2] a, float[2] b) => (c) { c = Add(a, b) }>'
+    with pytest.raises(wb.UnsupportedError, match="Scan of opset 8"):
+        load(model_of("(float[1,2] s, float[1,3,2] x) => (y)", body, 8)).compile()

@@ -154,9 +154,11 @@ class _Findings:
         if steps := [step for share in tuned if share.intensity >= roofs.ridge for step in share.steps]:
             part = self.part(steps)
             rate = 2e9 * sum(step.macs for step in steps) / max(part * self.total_ns, 1)
+            over = " Winograd and 8-bit kernels can pass that peak, since they do less than is counted."
             yield part, (
                 f"{_percent(part)} is in {plural(len(steps), 'compute-bound step')}, running at "
                 f"{quantity(rate, 'count')}FLOP/s, or {_percent(rate / roofs.flops)} of the machine's float32 peak."
+                f"{over if rate > roofs.flops else ''}"
             )  # fmt: skip
 
     def idle_threads(self) -> Iterator[tuple[float, str]]:

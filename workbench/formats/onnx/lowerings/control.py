@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
-from workbench.formats.control import ENDLESS, branch, inline, loop
+from workbench.formats.control import ENDLESS, branch, fed, inline, loop
 from workbench.formats.onnx.dialect import DIALECT, lowers
 from workbench.formats.onnx.lowerings.operands import END, scalar, sizes
 from workbench.graph.builder import GraphBuilder
@@ -39,11 +39,11 @@ def loop_(
 
 
 @lowers("Scan")
-def scan(b: GraphBuilder, attrs: Attributes, *operands: Value) -> list[Value]:
+def scan(b: GraphBuilder, attrs: Attributes, *inputs: Value | None) -> list[Value]:
     if attrs.version < 9:
         raise UnsupportedError("the Scan of opset 8, which has a batch axis, is not implemented")
     body = only_body(attrs)
-    own, captured = own_and_captured(body, operands)
+    own, captured = own_and_captured(body, fed(body, inputs))
     scanned_count = attrs.integer("num_scan_inputs")
     require(0 < scanned_count <= len(own), f"it cannot scan {scanned_count} of its {len(own)} inputs")
     first = own[:-scanned_count]
