@@ -71,6 +71,8 @@ class _Draft:
             self.old: os.stat_result | None = target.stat()
         except FileNotFoundError:
             self.old = None
+        if self.old and stat.S_ISDIR(self.old.st_mode):  # Windows would only say that permission is denied
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         if self.old and (not stat.S_ISREG(self.old.st_mode) or _names_a_descriptor(target)):
             self.file = target.open("ab")  # truncating would empty the log in `> log` or `>> log`
             cleanup.callback(_close_quietly, self.file)

@@ -215,7 +215,7 @@ def test_dumping_chosen_tensors(model, backend, tmp_path):
     session, x = model.compile(backends=[backend]), np.float32([[1, 2, 3, 4]])
     session.run(x, after=dump_tensors(tmp_path / "all"))
     session.run(x, after=dump_tensors(tmp_path / "some", "*shift"))
-    assert {str(path.relative_to(tmp_path)): np.load(path).tolist() for path in tmp_path.glob("*/*")} == {
+    assert {path.relative_to(tmp_path).as_posix(): np.load(path).tolist() for path in tmp_path.glob("*/*")} == {
         "all/block%2Fshift.npy": [[-1, 0, 1, 2]],
         "all/y.npy": [[0, 0, 1, 2]],
         "some/block%2Fshift.npy": [[-1, 0, 1, 2]],
@@ -223,9 +223,9 @@ def test_dumping_chosen_tensors(model, backend, tmp_path):
 
 
 def test_any_name_is_dumped_to_a_file_of_its_own_in_the_folder(tmp_path):
-    b, names = wb.Builder(), ["../up", "a/b", "a%2Fb", "n" * 300 + "1", "n" * 300 + "2"]
+    b, names = wb.Builder(), ["../up", "a/b", "a%2Fb", "n" * 300 + "1", "n" * 300 + "2", "out", "Out", "aux", "nul.1"]
     y = b.input("x", (1,))
     for name in names:
         y = (y + 1).named(name)
     b.build(y).compile(backends=["reference"]).run([0], after=dump_tensors(tmp_path / "out"))
-    assert sorted(np.load(path).item() for path in Path(tmp_path, "out").iterdir()) == [1, 2, 3, 4, 5]
+    assert sorted(np.load(path).item() for path in Path(tmp_path, "out").iterdir()) == list(range(1, 10))

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def _files(command, monkeypatch):
     np.save("image.npy", NCHW)
     np.save("offset.npy", np.float32([1]))
     np.save("probs.npy", [[1.0, 2, 0, 4]])
-    Path("probs.out").write_text("probs 4 1 4 1 1\n1 2 0 4\n")
+    Path("probs.out").write_bytes(b"probs 4 1 4 1 1\n1 2 0 4\n")
 
 
 def test_the_summary_and_the_tables(command):
@@ -217,7 +218,7 @@ def test_mindspore_random_inputs_are_its_own():
         ("--inputShape=y:1,4", "one shape for each input: 'x'"),
         ("--inDataFile=x.bin,x.bin", "names 2 files"),
         ("--inDataFile=probs.out", "24 bytes of data, but float32[1,4] takes 16"),
-        ("--cpuCoreList=9999", "cannot bind to cores [9999]"),
+        ("--cpuCoreList=9999", "cannot bind to cores [9999]" if sys.platform == "linux" else "only on Linux"),
         ("--benchmarkDataFile=other.out", "has ['other'], but the model's outputs are ['probs']"),
         ("--benchmarkDataFile=probs.out --inDataFile=nan.bin --accuracyThreshold=inf", "holds NaN"),
     ],
@@ -270,7 +271,7 @@ def dumping(command, monkeypatch, **settings):
 
 def test_mindspore_dump(command, monkeypatch):
     done = dumping(command, monkeypatch, dump_mode=1, path="out", net_name="demo", kernels=["stem/conv", "absent"])
-    assert done.lines[-2:] == ["Dumped file is saved to : out/demo", "Run Benchmark two.onnx Success."]
+    assert done.lines[-2:] == [f"Dumped file is saved to : {Path('out/demo')}", "Run Benchmark two.onnx Success."]
     assert "no node 'absent'" in done.err
     assert {path.name: np.fromfile(path, np.float32).tolist() for path in Path("out/demo").iterdir()} == {
         "stem.conv_input_0_shape_1_3_2_2_Float32_NCHW.bin": list(range(12)),

@@ -65,7 +65,7 @@ def test_a_list_that_cannot_be_read_names_the_cause(content, cause, tmp_path):
 
 
 def test_a_misspelt_first_line_is_not_silently_taken_for_a_heading(tmp_path):
-    (tmp_path / "list").write_text("z.jgp red\n" + LIST)
+    (tmp_path / "list").write_text("z.jgp red\n" + LIST, "utf-8")
     assert "line 1 names no image" in find_data(tmp_path / "list").notes[0]
 
 

@@ -9,6 +9,7 @@ import PIL.Image
 
 import workbench as wb
 from tests.evaluation.made import colour_pipeline
+from tests.systems import WINDOWS
 from workbench.views.evaluation.confusion import matrix_scene, pairs_scene
 from workbench.views.svg import to_svg
 
@@ -30,9 +31,10 @@ def test_a_matrix_of_a_thousand_classes_shows_the_most_confused(rng):
 
 
 def test_the_report_narrows_to_a_class_and_keeps_names_as_text(colours, tmp_path):
-    (colours / "blue").rename(colours / "<b>$x$")
-    widget = wb.show(wb.evaluate(colour_pipeline(labels=["red", "green", "<b>$x$"]), colours))
-    assert {"85.71%", "not red", "<b>$x$"} <= {each.text for each in texts(widget.scene())}
+    name = "&lt;b$x$" if WINDOWS else "<b>$x$"  # Windows has no < in a folder's name
+    (colours / "blue").rename(colours / name)
+    widget = wb.show(wb.evaluate(colour_pipeline(labels=["red", "green", name]), colours))
+    assert {"85.71%", "not red", name} <= {each.text for each in texts(widget.scene())}
     widget.focus = 1
     assert "not red" not in {each.text for each in texts(widget.scene())}
     widget.save(tmp_path / "report.png")

@@ -31,7 +31,7 @@ from tests.evaluation.made import (
     wait_for,
     write,
 )
-from tests.systems import set_home
+from tests.systems import WINDOWS, set_home
 from workbench.vision import Classification
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -65,7 +65,8 @@ def test_a_run_that_is_killed_resumes_to_the_same_rows(tmp_path, rng):
 
 
 def test_a_file_that_was_cut_anywhere_resumes_to_the_same_bytes(colours, tmp_path):
-    save(colours / "red" / 'two\r\nlines, "é".png', plain("red"))
+    name = "two, é.png" if WINDOWS else 'two\r\nlines, "é".png'  # Windows has no line end or quote in a name
+    save(colours / "red" / name, plain("red"))
     pipeline, output = colour_pipeline(), tmp_path / "rows.csv"
     whole = wb.evaluate(pipeline, colours, output=output).path.read_bytes()
     for size in [0, 2, 20, *range(whole.index(b"red/two") - 6, len(whole), 5), len(whole) - 3, len(whole) - 1]:
@@ -300,7 +301,10 @@ def test_a_number_that_was_rounded_is_noticed_even_in_the_last_row(colours, tmp_
 
 @pytest.mark.parametrize("text", ["x" * 200_000, 'a,b\r\n"\0\ufeff\x85', '\'"quoted"', " TRUE", ""], ids=range(5))
 def test_whatever_was_written_can_be_read(text, tmp_path):
-    names = ["\ufeff.png", os.fsdecode(b"caf\xe9.png")]
+    names = [
+        "\ufeff.png",
+        "caf\udce9.png" if sys.platform == "linux" else "café.png",
+    ]  # elsewhere names are Unicode
     for name in names:
         save(tmp_path / name, plain("red"))
     for _ in range(2):

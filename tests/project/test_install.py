@@ -1,13 +1,16 @@
-"""The package as users get it: installed apart from the checkout, and run with no network."""
+"""The package as users get it: installed apart from the checkout. Only the README's example may use the network."""
 
 import os
 import shutil
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
+
+from tests.project.test_docs import BLOCK, TEXTS
 
 pytestmark = pytest.mark.slow
 
@@ -40,19 +43,22 @@ def site(request, tmp_path_factory):
     else:
         pytest.skip("this is not a git checkout, or git is not installed")
     pip("install", "--no-compile", "--target", folder / "site", source)
-    (folder / "site" / "sitecustomize.py").write_text(SITECUSTOMIZE)
     return folder / "site"
+
+
+def run(*command, folder, packages, status=0):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, packages))}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == status, done.stderr
+    return done.stdout
 
 
 @pytest.fixture
 def offline(site, tmp_path):
-    def run(*command, status=0):
-        environment = os.environ | {"PYTHONPATH": str(site)}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
-        assert done.returncode == status, done.stderr
-        return done.stdout
-
-    return run
+    guard = tmp_path / "guard"
+    guard.mkdir()
+    (guard / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    return partial(run, folder=tmp_path, packages=[site, guard])
 
 
 def test_the_network_is_really_refused(offline):
@@ -72,6 +78,13 @@ print(prediction.best.label, wb.__file__)
     assert "Conv" in (tmp_path / "graph.svg").read_text("utf-8")
 
 
+@pytest.mark.usefixtures("hub")
+def test_the_readmes_example_runs(site, tmp_path):
+    example = next(code for language, code in BLOCK.findall(TEXTS["README.md"]) if language == "python")
+    printed = run(sys.executable, "-c", f"{example}print(wb.__file__)", folder=tmp_path, packages=[site])
+    assert "Conv" in printed and printed.endswith(f"{site / 'workbench' / '__init__.py'}\n")
+
+
 def test_the_command_has_its_samples_and_notebooks(site, offline, tmp_path):
     assert offline(site / "bin" / "workbench", "run", "sample:digit_classifier").startswith("3 ")
     offline(site / "bin" / "workbench", "lab", "mine", "--copy-only")
@@ -79,6 +92,6 @@ def test_the_command_has_its_samples_and_notebooks(site, offline, tmp_path):
 
 
 def test_nothing_else_is_installed_beside_the_package(site):
-    installed = {path.name.partition("-")[0] for path in site.iterdir()} - {"sitecustomize.py", "__pycache__"}
+    installed = {path.name.partition("-")[0] for path in site.iterdir()}
     assert installed == {"bin", "nn_workbench", "workbench"}
     assert (site / "workbench" / "py.typed").exists()

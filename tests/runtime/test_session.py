@@ -288,7 +288,7 @@ def test_a_thread_count_may_be_a_numpy_integer(model):
     [
         (lambda session, x: session.run(x)["scores"], "no output 'scores'; the outputs are .'flat'."),
         (lambda session, x: session.profile(x, runs=2.5), "a whole number, not 2.5"),
-        (lambda session, x: session.profile(x, runs=1).by_node().to_csv("absent/x.csv"), "cannot write 'absent/x.csv'"),
+        (lambda session, x: session.profile(x, runs=1).by_node().to_csv("absent/x.csv"), "cannot write 'absent.*csv'"),
         (lambda session, x: session.bind({"image": x}, {}, copy_inputs="never"), "copy_inputs must be True"),
         (lambda session, x: pickle.dumps(session), "send the model or a pipeline"),
     ],

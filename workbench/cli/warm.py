@@ -1,6 +1,5 @@
 """`workbench warm`: compile kernels now, so that nobody waits for them later."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -40,20 +39,22 @@ def warm(
 @contextmanager
 def warming_in_background() -> Iterator[None]:
     """Run `workbench warm` at a low priority, for at most the length of the block."""
+    import psutil
+
     command = [sys.executable, "-m", "workbench", "warm"]
     quiet = subprocess.DEVNULL
     # On Windows a virtual environment's Python starts the real one at once, so the priority must be there to inherit.
     flags = getattr(subprocess, "IDLE_PRIORITY_CLASS", 0)
     try:
-        process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, creationflags=flags)
+        process = psutil.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, creationflags=flags)
     except OSError:  # kernels then compile when they are first used
         yield
         return
     try:
-        if sys.platform != "win32":
-            with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
+        with suppress(psutil.Error):
+            process.nice(flags or _LOWEST_PRIORITY)
         yield
     finally:
-        process.kill()
+        with suppress(psutil.Error):
+            process.kill()
         process.wait()

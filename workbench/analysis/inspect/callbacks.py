@@ -4,6 +4,7 @@ Each takes the names of tensors, nodes or modules, in which `*` stands for any t
 """
 
 import re
+import sys
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,7 +19,9 @@ from workbench.tensors.types import Array, describe
 from workbench.wording import printable
 from workbench.writing import FilePath
 
-_LONGEST_STEM = 200  # file systems allow 255 bytes, and TFLite's names can be longer
+# TFLite's names can be very long. File systems allow 255 bytes in a name, and Windows 260 in the whole path.
+_LONGEST_STEM = 100 if sys.platform == "win32" else 200
+_WINDOWS_DEVICE = re.compile(r"(aux|con|nul|prn|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # no file may have such a name
 
 
 def print_tensors(*names: str, values: int = 8, write: Callable[[str], object] = print) -> Callback:
@@ -46,10 +49,19 @@ def dump_tensors(folder: FilePath, *names: str) -> Callback:
     """
     matches = matcher(names)
     place = make_folder(folder)
+    first_paths: dict[str, Path] = {}  # by their names in lower case
+
+    def path_for(name: str) -> Path:
+        """On Windows and macOS, "X" and "x" would be one file."""
+        stem = _stem(name)
+        path = place / f"{stem}.npy"
+        first = first_paths.setdefault(stem.lower(), path)
+        is_taken = first.name != path.name and first.exists() and path.exists() and path.samefile(first)
+        return place / f"{stem}-{_checksum(stem)}.npy" if is_taken else path
 
     def callback(node: NodeCall) -> None:
         for name, array in _chosen(node, matches).items():
-            write_tensor(place / f"{_stem(name)}.npy", array.astype(str) if array.dtype.hasobject else array)
+            write_tensor(path_for(name), array.astype(str) if array.dtype.hasobject else array)
 
     return callback
 
@@ -90,4 +102,10 @@ def _chosen(node: NodeCall, matches: Callable[[str], object]) -> dict[str, Array
 
 def _stem(name: str) -> str:
     stem = quote(name, safe="")
-    return stem if len(stem) <= _LONGEST_STEM else f"{stem[:_LONGEST_STEM]}-{zlib.crc32(stem.encode()):08x}"
+    if sys.platform == "win32" and _WINDOWS_DEVICE.match(stem):
+        stem = f"%{ord(stem[0]):02X}{stem[1:]}"
+    return stem if len(stem) <= _LONGEST_STEM else f"{stem[:_LONGEST_STEM]}-{_checksum(stem)}"
+
+
+def _checksum(stem: str) -> str:
+    return f"{zlib.crc32(stem.encode()):08x}"

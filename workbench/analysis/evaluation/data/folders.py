@@ -4,6 +4,8 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from unicodedata import normalize
 
@@ -32,7 +34,7 @@ def locate(folder: Path, written: Sequence[str]) -> Images:
     No name in the result is absolute.
     """
     names = [posixpath.normpath(name.replace("\\", "/")) for name in written]
-    missing = {name for name in names if not os.path.lexists(folder / name)}
+    missing = _not_there(folder, names)
     notes: tuple[str, ...] = ()
     if missing:
         have_moved = missing == set(names)
@@ -42,6 +44,24 @@ def locate(folder: Path, written: Sequence[str]) -> Images:
             notes = (f"the images are not at the listed paths, but were found by name, such as {found[first]!r}",)
         names = [found.get(name, name) for name in names]
     return _without_absolute_paths(folder, names)._replace(notes=notes)
+
+
+def _not_there(folder: Path, names: Iterable[str]) -> set[str]:
+    """Those that lead nowhere, or only because the system ignores case. So every system gives a file the same name."""
+
+    @cache
+    def entries(parts: tuple[str, ...]) -> set[str] | None:
+        with suppress(OSError):
+            return {path.name for path in folder.joinpath(*parts).iterdir()}
+        return None
+
+    def is_misspelt(name: str) -> bool:
+        parts = Path(name).parts
+        if Path(name).anchor or ".." in parts:
+            return False
+        return any(part not in (entries(parts[:depth]) or [part]) for depth, part in enumerate(parts))
+
+    return {name for name in names if not os.path.lexists(folder / name) or is_misspelt(name)}
 
 
 def _search(folder: Path, names: Iterable[str], have_moved: bool) -> dict[str, str]:
