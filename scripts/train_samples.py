@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from workbench.graph.metadata import ImageHints, Metadata
+from workbench.samples import Digits
 
 DATA = Path(__file__).parent.parent / "workbench" / "samples" / "data"
 PHOTO_CREDIT = (
@@ -165,14 +166,22 @@ def as_if_drawn(digits: Tensor) -> Tensor:
     return torch.where(uniform(0, 1, count, 1, 1, 1) < 0.4, 1 - digits, digits)
 
 
-def train_digits() -> None:
+def split_digits() -> tuple[Digits, Digits]:
+    """The 4,500 digits to train on, and the 500 that no sample is trained on."""
     pixels, labels = mnist_data()
     images = pixels.reshape(-1, 28, 28).astype(np.uint8)
     rng = np.random.default_rng(0)
     by_digit = [rng.choice(np.flatnonzero(labels == digit), HELD_OUT_PER_DIGIT, replace=False) for digit in range(10)]
     held_out = np.transpose(by_digit).ravel()  # 0, 1, ... 9, 0, 1, ..., so that the first few are a fair selection
-    np.savez_compressed(DATA / "digits.npz", images=images[held_out], labels=labels[held_out].astype(np.uint8))
-    x, y = torch.tensor(np.delete(images, held_out, 0))[:, None] / 255, torch.tensor(np.delete(labels, held_out))
+    training = Digits(np.delete(images, held_out, 0), np.delete(labels, held_out))
+    return training, Digits(images[held_out], labels[held_out])
+
+
+def train_digits() -> None:
+    training, held_out = split_digits()
+    np.savez_compressed(DATA / "digits.npz", images=held_out.images, labels=held_out.labels.astype(np.uint8))
+    x = torch.tensor(training.images)[:, None] / 255
+    y = torch.tensor(training.labels)
 
     blocks = nn.Sequential(
         Block(1, 16, pool=True),

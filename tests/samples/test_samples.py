@@ -7,6 +7,7 @@ from skimage.filters import gaussian
 from skimage.metrics import peak_signal_noise_ratio
 
 import workbench as wb
+from workbench.widgets.chooser import sample_images
 
 # Each digit as a mouse would draw it: straight strokes between points of a 10 x 10 grid.
 STROKES = [
@@ -56,6 +57,38 @@ def test_the_classifier_reads_digits_drawn_with_a_mouse(paper, ink, pen):
     assert read == "0123456789"
 
 
+def test_the_transformer_reads_93_percent_of_unseen_scenes_and_attends_to_the_digit():
+    pipeline = wb.Pipeline(wb.samples.digit_transformer())
+    scenes = [(digit, wb.samples.scene(digit, seed=seed)) for seed in range(50) for digit in range(10)]
+    assert np.mean([pipeline(scene.image).best.class_index == digit for digit, scene in scenes]) >= 0.93
+    hottest = [
+        scene.masks[0].flat[pipeline.explain(scene.image, method="attention").heat.argmax()] for _, scene in scenes[:20]
+    ]
+    assert sum(hottest) >= 16  # the rectangle of a digit is about a tenth of the scene
+
+
+def test_gradcam_tells_the_two_digits_of_a_scene_apart():
+    pipeline = wb.Pipeline(wb.samples.digit_transformer())
+    image, (on_three, on_seven) = wb.samples.scene(3, 7)
+    three, seven = (pipeline.explain(image, digit).heat for digit in (3, 7))
+    assert three[on_three].mean() > 2 * three[on_seven].mean()
+    assert seven[on_seven].mean() > 1.5 * seven[on_three].mean()
+
+
+def test_the_transformer_reads_the_pictures_that_the_explorer_offers_it():
+    pipeline = wb.Pipeline(wb.samples.digit_transformer())
+    assert "".join(pipeline(image).best.label for image in sample_images(pipeline).values()) == "0123456789"
+
+
+def test_a_scene_is_seeded_and_its_mask_holds_just_the_digit():
+    image, [mask] = wb.samples.scene(4, seed=2)
+    np.testing.assert_array_equal(image, wb.samples.scene(4, seed=2).image)
+    assert image[mask].sum() == wb.samples.digits().images[24].sum() < image.sum()
+    for labels, seed in ((1, 2, 3), 0), ((10,), 0), (("3",), 0), ((3,), -1):
+        with pytest.raises(wb.InputError):
+            wb.samples.scene(*labels, seed=seed)
+
+
 def test_the_noise_is_seeded_and_of_the_strength_asked_for():
     clean, noisy = wb.samples.photo(), wb.samples.photo(noise=10)
     np.testing.assert_array_equal(noisy, wb.samples.photo(noise=10))
@@ -63,7 +96,10 @@ def test_the_noise_is_seeded_and_of_the_strength_asked_for():
     assert np.std(noisy[unclipped] - clean[unclipped].astype(float)) == pytest.approx(10, abs=0.1)
 
 
-@pytest.mark.parametrize(("name", "task"), [("denoiser", "image"), ("digit_classifier", "classification")])
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [("denoiser", "image"), ("digit_classifier", "classification"), ("digit_transformer", "classification")],
+)
 def test_each_sample_describes_itself(name, task):
     sample = wb.samples.CATALOGUE[name]
     pipeline = wb.Pipeline(sample.model())

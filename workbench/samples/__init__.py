@@ -1,4 +1,4 @@
-"""Small trained models and pictures that need no network. `scripts/train_samples.py` makes the models.
+"""Small trained models and pictures that need no network. The scripts `scripts/train_*.py` make the models.
 
     pipeline = wb.Pipeline(wb.samples.denoiser())
     pipeline(wb.samples.photo(noise=25))
@@ -15,10 +15,11 @@ import numpy as np
 
 from workbench.errors import InputError
 from workbench.model import Model, load
+from workbench.samples.clutter import Scene, strew
 from workbench.tensors.types import Array
 from workbench.vision.images import read_image, to_bytes
 
-__all__ = ["denoiser", "digit_classifier", "digits", "photo"]
+__all__ = ["denoiser", "digit_classifier", "digit_transformer", "digits", "photo", "scene"]
 
 _DATA = Path(__file__).parent / "data"
 
@@ -53,8 +54,27 @@ def digit_classifier(format: Literal["onnx", "tflite", "openvino"] = "onnx") -> 
     return load(_DATA / f"digit_classifier.{endings[format]}")
 
 
+def digit_transformer() -> Model:
+    """A tiny vision transformer that gives ten probabilities for a `scene`: 1 x 1 x 56 x 56 in, 0..1."""
+    return load(_DATA / "digit_transformer.onnx")
+
+
+def scene(*labels: int, seed: int = 0) -> Scene:
+    """A 56 x 56 `image` of one or two of the `digits` among scraps, as in `scene(3, 7)`, and `masks` of their places.
+
+    `seed` chooses the handwriting, the places and the scraps. The seeds 0 to 49 each have another handwriting.
+    """
+    if len(labels) > 2 or not all(label in range(10) for label in labels):
+        raise InputError(f"a scene holds up to two digits from 0 to 9, as in scene(3, 7), and not {labels}")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
+    images = digits().images
+    chosen = [images[(10 * seed + int(label)) % len(images)] for label in labels]
+    return strew(chosen, images, np.random.default_rng([seed, *map(int, labels)]))
+
+
 def digits() -> Digits:
-    """Labelled MNIST digits that the classifier was not trained on."""
+    """Labelled MNIST digits that no sample was trained on."""
     with np.load(_DATA / "digits.npz") as arrays:
         return Digits(arrays["images"], arrays["labels"].astype(np.int64))
 
@@ -75,4 +95,5 @@ def photo(noise: float = 0) -> Array:
 CATALOGUE = {
     "denoiser": Sample("Photo denoiser", denoiser, lambda: photo(noise=25)),
     "digit_classifier": Sample("Digit classifier", digit_classifier, lambda: read_image(digits().images[3])),
+    "digit_transformer": Sample("Digit transformer", digit_transformer, lambda: read_image(scene(3).image)),
 }

@@ -21,16 +21,21 @@ from workbench.widgets.sources import script, style
 from workbench.widgets.uploads import Receiver
 
 UPLOAD_LIMIT = 100_000_000
+_READS_SCENES = "digit_transformer"  # the sample that was trained on small digits among scraps
 
 
 def takes_digits(pipeline: Pipeline) -> bool:
-    """Whether it classifies small grey pictures."""
+    """Whether it classifies small grey pictures that one digit fills."""
+    if pipeline.model.name == _READS_SCENES:
+        return False
     known = pipeline.preprocessing
     return pipeline.task == "classification" and known.channels == "L" and all((s or 0) <= 64 for s in known.size)
 
 
 def sample_images(pipeline: Pipeline) -> dict[str, Array]:
     """The built-in pictures that suit a model, by title."""
+    if pipeline.model.name == _READS_SCENES:
+        return {f"Digit {digit}": read_image(samples.scene(digit).image) for digit in range(10)}
     if takes_digits(pipeline):
         return {f"Digit {digit}": read_image(image) for digit, image in enumerate(samples.digits().images[:10])}
     return {"Photo": samples.photo()} | ({"Noisy photo": samples.photo(noise=25)} if pipeline.task == "image" else {})
