@@ -20,8 +20,12 @@ def test_the_window_follows_the_hand_and_a_weight_can_be_typed(lab):
     shown.get_by_title("Stride").select_option("2")
     lab.wait_until("w.result.shape == (4, 4)")
     shown.locator('[data-key="weight:0:0"]').click()
+    lab.page.keyboard.type("1/9\n")
+    lab.wait_until("w.weights[0, 0] == 1 / 9")
+    lab.wait_for_parts(shown)
+    shown.locator('[data-key="weight:0:0"]').click()
     lab.page.keyboard.type("ten\n")
-    expect(shown.locator(".wb-error")).to_contain_text("a filter is a matrix of numbers")
+    expect(shown.locator(".wb-error")).to_contain_text("a weight is a number such as")
 
 
 def test_a_field_is_followed_from_the_chosen_layer(lab):

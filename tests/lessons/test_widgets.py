@@ -33,6 +33,20 @@ def test_the_convolution_is_scipys_correlation(rng):
     assert shown[-2:] == [f"{truth[5, 7]:.0f}".replace("-", "\N{MINUS SIGN}"), "row 5, column 7"]
 
 
+def test_a_changed_edge_filter_keeps_its_red_and_blue():
+    widget = lessons.convolution(DIGIT)
+    assert not send(widget, "filter", weights=[[-1, 0, "5"], [-2, " 1 / 9", 2], [-1, 0, 1]])
+    assert widget.weights[1, 1] == 1 / 9
+    colours = widget._sliding.colours(widget.result).reshape(-1, 3)
+    red, blue = colours[[widget.result.argmax(), widget.result.argmin()]]
+    assert red[0] > red[2] and blue[2] > blue[0]
+
+
+def test_a_filter_that_brightens_is_not_cut_off_at_white():
+    widget = lessons.convolution(DIGIT, np.ones((3, 3)))
+    assert np.abs(widget._sliding.colours(widget.result)[..., 0] - 255 * widget.result / widget.result.max()).max() <= 1
+
+
 def test_the_place_stays_on_the_picture():
     widget = lessons.convolution(DIGIT, "blur")
     widget.place = 100, -4
@@ -95,6 +109,7 @@ def test_each_stage_marks_what_it_changed(tmp_path):
         ("Add", "removed"),
         ("Conv", "changed"),
     ]
+    assert all(each["about"] for each in widget._stages), "say what the new pass does, in views/lessons/stages.py"
     assert "fold_into_weights: From 4 nodes to 2 nodes." in words(widget.scene().marks)
     assert [each["name"] for each in widget._stages if not each["idle"]] == [
         "lower",

@@ -58,9 +58,16 @@ class Sliding:
         row, column = np.clip(np.rint(corner / self.stride), 0, np.array(self.result.shape) - 1)
         return int(row), int(column)
 
+    @property
+    def is_signed(self) -> bool:
+        """Whether a sum can be negative."""
+        return bool((self.weights < 0).any())
+
     def colours(self, values: Array) -> Array:
-        """A filter whose weights cancel out makes a map of differences, and any other a picture."""
-        return _grey(values) if self.weights.sum() > 0.5 else _signed(values, self.result)
+        """Red and blue if a sum can be negative, and otherwise grey. Neither scale cuts a value off."""
+        if self.is_signed:
+            return _signed(values, self.result)
+        return _grey(values * 255 / max(255, self.result.max()))
 
 
 class ConvolutionPicture:
@@ -89,9 +96,10 @@ class ConvolutionPicture:
         width = self.width
         foot = self.height - 20
         padding = f", and a border of {sliding.padding} zero{'s' * (sliding.padding > 1)}" * bool(sliding.padding)
+        key = ", red above zero and blue below" if sliding.is_signed else ""
         marks = [
             *caption(0.27 * width, 18, "Picture", format_shape(sliding.pixels.shape) + padding),
-            *caption(0.73 * width, 18, "Result", format_shape(sliding.result.shape)),
+            *caption(0.73 * width, 18, "Result", format_shape(sliding.result.shape) + key),
             Rect(*self.padded.box, fill="accent-soft"),
             *self.input.picture(_grey(sliding.pixels), "picture"),
             *self.output.picture(sliding.colours(sliding.result), "result"),

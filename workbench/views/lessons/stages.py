@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from inspect import getdoc
 
 from workbench.graph.graph import Graph, Node, Value
 from workbench.model import Model
@@ -19,6 +18,21 @@ from workbench.views.graph.subjects import Colouring, ModelSubject, known_name
 from workbench.views.graph.written import Written, constant_lines
 from workbench.views.text import format_shape
 from workbench.wording import plural
+
+# What each stage does, for a reader who has not seen its code.
+ABOUT = {
+    "lower": "Spell the file's operators in a small set of our own, whatever the format.",
+    "specialise": "Fill in the input's sizes, and work out whatever follows from them alone.",
+    "join_after_loops": "If a loop grows a tensor by a piece in each round, join all the pieces once, after it.",
+    "widen_floats": "If the model computes with 16-bit floats, compute with 32-bit ones instead.",
+    "simplify": "Drop nodes that do nothing, and spell a batch normalisation as a Mul and an Add.",
+    "cancel_transposes": "Move each Transpose down the graph until it meets one that undoes it, and drop both.",
+    "use_integers": "If the model is quantized to 8 bits, let its layers compute with those integers.",
+    "use_dynamic_integers": "If the model quantizes its tensors while it runs, multiply those as integers too.",
+    "recognise_functions": "Where several nodes spell out one known function, put one node in their place.",
+    "fold_into_weights": "Move a Mul or an Add of whole channels, or a padding, into the convolution beside it.",
+    "plan": "Choose the kernels, and join neighbouring nodes into one step where that saves trips to memory.",
+}
 
 
 @dataclass(frozen=True)
@@ -114,18 +128,15 @@ def stages_of(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> list[
         )
 
     source = side(written.boxes, "source node", [node.op_type for node in model.source.all_nodes])
-    about = "Spell the file's operators in a small set of our own, whatever the format."
-    stages = [Stage(model, "lower", about, source, _side_of(graph))]
+    stages = [Stage(model, "lower", ABOUT["lower"], source, _side_of(graph))]
     sizes = [info.shape for info in sized.written.model.inputs]
-    rewrites = [("specialise", "Fill in the input's sizes, and work out whatever follows from them alone.")]
-    rewrites += [(each.__name__, " ".join((getdoc(each) or "").partition("\n\n")[0].split())) for each in PASSES]
-    for (name, about), rewrite in zip(rewrites, [lambda g: specialise(g, sizes), *PASSES], strict=True):
+    rewrites = {"specialise": lambda g: specialise(g, sizes)} | {each.__name__: each for each in PASSES}
+    for name, rewrite in rewrites.items():
         before = graph
         graph = rewrite(graph)
-        stages.append(Stage(model, name, about, _side_of(before), _side_of(graph)))
+        stages.append(Stage(model, name, ABOUT.get(name, ""), _side_of(before), _side_of(graph)))
     steps = side(executed(sized.written, plan), "step", [step.kernel for step in plan.steps])
-    about = "The backends choose kernels, and join neighbouring nodes into one step where that saves trips to memory."
-    return [*stages, Stage(model, "plan", about, _side_of(graph), steps)]
+    return [*stages, Stage(model, "plan", ABOUT["plan"], _side_of(graph), steps)]
 
 
 def _side_of(graph: Graph) -> Side:

@@ -135,7 +135,7 @@ class ConvolutionWidget(PointingWidget):
             self.weights = weights
             self.stride = stride
             self.dilation = dilation
-        if self._sliding.weights.sum() < 0.5:  # in the middle, an edge filter's sum may well be a dull zero
+        if self._sliding.is_signed:  # in the middle, an edge filter's sum may well be a dull zero
             self.place = np.unravel_index(self.result.argmax(), self.result.shape)
 
     @property
@@ -151,8 +151,8 @@ class ConvolutionWidget(PointingWidget):
     def place_at(self, pad: str, down: float, across: float) -> tuple[int, int]:
         return self._sliding.result_at(down, across) if pad == "picture" else super().place_at(pad, down, across)
 
-    def on_filter(self, weights: str | list[list[float]]) -> None:
-        self.weights = weights
+    def on_filter(self, weights: str | list[list[float | str]]) -> None:
+        self.weights = weights if isinstance(weights, str) else [list(map(_typed, row)) for row in weights]
 
     @traitlets.validate("weights", "padding", "dilation")
     def _check_window(self, proposal: Any) -> Any:
@@ -198,6 +198,15 @@ class FieldWidget(PointingWidget):
     def _check_layer(self, proposal: Any) -> Any:
         check_names([proposal.value], self._fields.layers, "layer with rows and columns")
         return proposal.value
+
+
+def _typed(weight: float | str) -> float:
+    """A weight as it was typed: a number, or a fraction such as 1/9."""
+    above, slash, below = str(weight).partition("/")
+    try:
+        return float(above) / float(below if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"a weight is a number such as 2, -0.5 or 1/9, and not {weight!r}") from None
 
 
 def _matrix(weights: str | ArrayLike) -> Array:

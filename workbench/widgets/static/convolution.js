@@ -14,9 +14,9 @@ export default widget((view) => {
     const place = { left: cell.left - whole.left, top: cell.top - whole.top, width: cell.width, height: cell.height };
     const style = Object.fromEntries(Object.entries(place).map(([side, pixels]) => [side, `${pixels}px`]));
     const shown = String(Number(weights[row][column].toPrecision(3)));
-    const input = h("input", { type: "text", inputMode: "decimal", value: shown, style, "aria-label": "Weight" });
+    const input = h("input", { type: "text", value: shown, style, "aria-label": "Weight" });
     input.onblur = () => {
-      const weight = input.value.replace(",", ".").replace("−", "-");
+      const weight = input.value.replaceAll(",", ".").replaceAll("−", "-");
       if (input.value !== shown) view.send("filter", { weights: weights.with(row, weights[row].with(column, weight)) });
       input.remove();
     };
