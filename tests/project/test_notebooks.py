@@ -1,4 +1,6 @@
 import re
+import symtable
+from collections import Counter
 from pathlib import Path
 
 import nbformat
@@ -36,8 +38,12 @@ def pictures(cell):
 
 
 def as_a_student(path):
-    """The code cells, with each slider moved, and each exercise run again with its folded solution."""
+    """The code cells, with each slider moved, and each exercise run again with its folded solution.
+
+    The solutions are run once more at the end, as by a student who began with Run All.
+    """
     cells = cells_of(path)
+    solutions = []
     for cell, after in zip(cells, [*cells[1:], None], strict=True):
         if cell.cell_type == "code":
             yield cell
@@ -45,16 +51,41 @@ def as_a_student(path):
             if last_line.startswith("play("):
                 yield new_code_cell(TO_BOTH_ENDS)
             if tagged(cell, "exercise"):
-                yield new_code_cell(
-                    f"{SOLUTION.fullmatch(after.source)[1]}\n{last_line}", metadata={"tags": ["solved"]}
-                )
+                solutions.append(f"{SOLUTION.fullmatch(after.source)[1]}\n{last_line}")
+                yield new_code_cell(solutions[-1], metadata={"tags": ["solved"]})
+    for source in solutions:
+        yield new_code_cell(source, metadata={"tags": ["solved"]})
 
 
-def test_there_are_eight_and_every_exercise_is_set_once():
-    assert [path.name[:2] for path in LESSONS] == ["01", "02", "03", "04", "05", "06", "07", "08"]
+def test_there_are_ten_and_every_exercise_is_set_once():
+    assert [int(path.name[:2]) for path in LESSONS] == list(range(1, 11))
     checks = [cell for path in LESSONS for cell in cells_of(path, "code") if "check(" in cell.source]
     assert all(tagged(cell, "exercise") for cell in checks)
     assert sorted(re.search(r'check\("(.+?)"', cell.source)[1] for cell in checks) == sorted(JUDGES)
+
+
+@each_lesson
+def test_no_cell_rebinds_a_name_of_another(path):
+    """So after Run All, every exercise and every slider still finds what it was written for."""
+    tables = (symtable.symtable(cell.source, path.name, "exec") for cell in cells_of(path, "code"))
+    bound = Counter(each.get_name() for table in tables for each in table.get_symbols() if each.is_local())
+    assert [name for name, cells in bound.items() if cells > 1] == []
+
+
+def test_the_tour_lists_every_lesson_and_each_leads_to_the_next():
+    endings = [cells_of(path, "markdown")[-1].source for path in LESSONS]
+    for ending, following in zip(endings, LESSONS[1:], strict=False):
+        assert f"({following.name})" in ending and f"({following.name})" in endings[0]
+
+
+def test_the_stranger_of_lesson_8_is_sure_and_wrong_until_it_is_mended(tmp_path, monkeypatch):
+    """The lesson is lost if a pipeline learns to guess this model's range."""
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for cell in cells_of(LESSONS[7], "code")[:4]:
+        exec(cell.source, names)
+    best = names["pipeline"]("practice/pictures/7/7.png").best
+    assert best.label != "7" and best.score > 0.9
 
 
 @each_lesson
@@ -87,7 +118,7 @@ def test_it_runs_offline_and_its_solutions_pass(path, tmp_path, monkeypatch):
         elif cell.id in saved:
             widgets = [out for out in cell.outputs if WIDGET in out.get("data", ())]
             assert len(widgets) == len(pictures(cell)) == len(pictures(saved[cell.id])), cell.source
-    assert solved >= 3
+    assert solved >= 6
 
 
 @pytest.mark.slow
