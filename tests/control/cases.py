@@ -104,6 +104,19 @@ def _loops():
         model = model_of("(float[7,3] x) => (y)", body, n=np.int64(turns), none=normal(0, 3), **numbers)
         yield f"a counted loop over slices {name}", model, [{"x": normal(7, 3)}]
 
+    for name, start, last in ("fills", 0, 5), ("fills part of", 0, 3), ("starts late in", 1, 5):
+        body = """count, y, z, all = Loop("", go, start, x, x) <
+            body = g (int64 i, bool c, int32 t, float[] u, float[] v) => (bool d, int32 t2, float[] u2, float[] v2, e) {
+                t2 = Add(step, t) d = Less(t2, last) wide = Cast<to = 7>(t) at = Unsqueeze(wide, zero)
+                next = Add(at, one) old = Slice(x, at, next) e = Exp(old)
+                head = Slice(u, zero, at) tail = Slice(u, next, end) u2 = Concat<axis = 0>(head, e, tail)
+                place = Unsqueeze(at, zero) v2 = ScatterND(v, place, e)
+            }>"""
+        numbers = {"zero": np.int64([0]), "one": np.int64([1]), "end": np.int64([99]), "go": np.array(True)}
+        counts = {"start": np.int32(start), "step": np.int32(1), "last": np.int32(last)}
+        model = model_of("(float[T,3] x) => (count, y, z, all)", body, **numbers, **counts)
+        yield f"a counter that {name} a tensor", model, [{"x": normal(5, 3)}, {"x": normal(6, 3)}]
+
     body = """y = Loop(n, "", x) <body = outer (int64 i, bool c, float[3] a) => (bool d, float[3] b) {
         d = Identity(c)
         b = Loop(i, "", a) <body = inner (int64 j, bool e, float[3] p) => (bool f, float[3] q) {
@@ -143,6 +156,14 @@ def _sequences():
         y = ConcatFromSequence<axis = -1, new_axis = 1>(some)
     """
     yield "a carried sequence", model_of("(int64 n, float[2] x) => (y)", body, front=np.int64(0)), _turns(x=normal(2))
+
+    for name, item in ("of one size", "Mul(x, k)"), ("that grow", "Tile(x, times)"):
+        body = f"""empty = SequenceEmpty()
+            all = Loop(n, "", empty) <body = g (int64 i, bool c, seq(float[]) a) => (bool d, seq(float[]) b) {{
+                d = Identity(c) k = Cast<to = 1>(i) times = Add(i, one) item = {item} b = SequenceInsert(a, item) }}>
+            count = SequenceLength(all) some = SequenceInsert(all, x) y = ConcatFromSequence<axis = 0>(some)"""
+        model = model_of("(int64 n, float[2] x) => (y, count)", body, one=np.int64([1]))
+        yield f"appended items {name}", model, _turns(x=normal(2))
 
     splits = {"<axis = 1>(x)": 1, "<axis = -2, keepdims = 0>(x)": 0, "<axis = 1>(x, two)": 1, "<axis = 2>(x, parts)": 2}
     for split, axis in splits.items():

@@ -109,6 +109,49 @@ def test_a_slice_of_the_same_length_in_every_turn_is_a_gather(which, slices):
     assert [step.ops for step in body.steps].count(("Slice",)) == slices
 
 
+def test_a_tensor_that_a_counter_fills_row_by_row_is_a_stack_of_a_fixed_size():
+    model, (filled, longer) = CASES["a counter that fills a tensor"]
+    session = assert_agrees(model, filled, backends=["cpu"])
+    assert [view.shape for view in session.plan.outputs] == [(), (5, 3), (5, 3), (5, 1, 3)]
+    assert {"Concat", "ScatterND", "Slice"}.isdisjoint(op for step in session.plan.bodies[0].steps for op in step.ops)
+    assert session.plan.fates["Less_1"] == "folded"
+    traced = session.trace(filled, ["d", "u2"])
+    assert (traced["d"].tolist(), traced["u2"].shape) == ([True, True, True, True, False], (5, 5, 3))
+    session.run(longer)
+    assert "ScatterND" in [op for step in session.plan.bodies[0].steps for op in step.ops]
+
+
+def test_a_loop_that_appends_to_a_list_stays_in_native_code():
+    model, feeds = CASES["appended items of one size"]
+    (loop,) = [step for step in assert_agrees(model, feeds[0], backends=["cpu"]).plan.steps if step.kernel == "loop"]
+    assert loop.work.compute._repeater is not None
+
+
+def test_a_value_that_is_none_before_the_first_turn():
+    """As TorchScript writes `total = x if total is None else total + x`."""
+    body = """none = Optional<type = float[2]>()
+        last = Loop(n, "", none) <body = g (int64 i, bool c, optional(float[2]) a) => (bool d, optional(float[2]) b) {
+            d = Identity(c) has = OptionalHasElement(a)
+            total = If(has) <then_branch = t () => (float[2] u) { old = OptionalGetElement(a) u = Add(old, x) },
+                             else_branch = e () => (float[2] v) { v = Neg(x) }>
+            b = Optional<type = float[2]>(total) }>
+        y = OptionalGetElement(last)"""
+    feeds = [{"n": np.array(turns), "x": normal(2)} for turns in (1, 4)]
+    session = assert_agrees(model_of("(int64 n, float[2] x) => (y)", body), *feeds, backends=None)
+    assert [total is None for total in session.trace(feeds[1])["a"]] == [True, False, False, False]
+
+
+def test_onnx_runtime_opens_a_saved_loop_with_quantized_weights(tmp_path):
+    body = """y = Loop(n, "", x) <body = g (int64 i, bool c, float[2,32] a) => (bool d, float[2,32] b) {
+        d = Identity(c) w = DequantizeLinear(q, scale, zero) b = MatMul(a, w) }>"""
+    q = (normal(32, 32) * 20).astype(np.int8)
+    model = model_of("(int64 n, float[2,32] x) => (y)", body, q=q, scale=np.float32(0.01), zero=np.int8(0))
+    load(model).save(tmp_path / "saved.onnx")
+    x = normal(2, 32)
+    (y,) = wb.load(tmp_path / "saved.onnx").compile(runtime="onnxruntime").run({"n": np.array(1), "x": x})
+    np.testing.assert_allclose(y, x @ (q * 0.01), atol=0.1)  # it may round x to 8 bits
+
+
 def test_sizes_that_come_back_are_not_planned_again_and_share_packed_weights():
     model, feeds = CASES["layers after NonZero"]
     session = load(model).compile(backends=["cpu"])

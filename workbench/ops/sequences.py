@@ -89,7 +89,7 @@ class SequenceConstruct(SequenceOp):
         return sequence_of(reduce(common_type, (x.type for x in items)))
 
     def evaluate(self, *items: Array) -> list[Array]:
-        return [x.copy() for x in items]
+        return [x if x is None else x.copy() for x in items]  # a traced value may be an optional one that is absent
 
 
 class SequenceInsert(SequenceOp):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from workbench import ops
 from workbench.graph.graph import Graph
+from workbench.passes.counted_loops import fix_sizes_in_loops
 from workbench.passes.dynamic_integers import use_dynamic_integers
 from workbench.passes.fold import fold_into_weights
 from workbench.passes.integers import use_integers
-from workbench.passes.loop_slices import fix_slices_in_loops
 from workbench.passes.loops import join_after_loops
 from workbench.passes.recognise import recognise_functions
 from workbench.passes.simplify import simplify, widen_floats
@@ -15,7 +15,7 @@ from workbench.passes.transposes import cancel_transposes
 from workbench.tensors.types import FLOAT32
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
-    fix_slices_in_loops,
+    fix_sizes_in_loops,
     join_after_loops,
     widen_floats,
     simplify,

@@ -49,8 +49,17 @@ class ZipMap(OpRun):
     _run = run
 
 
+class Optional(OpRun):
+    """The value itself, or None. onnx.reference wraps it in a list, which its other operators take for a value."""
+
+    def run(self, x: Any = None, **_: Any) -> tuple[Any]:  # type: ignore[override]
+        return (x,)
+
+    _run = run
+
+
 def evaluator_for(op: OnnxNode, inputs: Sequence[Value]) -> ReferenceEvaluator:
-    return ReferenceEvaluator(op.typed_model(inputs), new_ops=[MaxPool, ZipMap])
+    return ReferenceEvaluator(op.typed_model(inputs), new_ops=[MaxPool, Optional, ZipMap])
 
 
 def obstacle(op: OnnxNode, inputs: Sequence[Value]) -> str | None:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from onnx import GraphProto, ModelProto
+import numpy as np
+from onnx import GraphProto, ModelProto, numpy_helper
 
 from workbench import ops
 from workbench.formats.onnx.write_emitter import Emitter, element_type, form
@@ -14,6 +15,8 @@ from workbench.graph.graph import Graph, Op, Value
 from workbench.graph.source import unique_names
 from workbench.ops.sequences import SequenceType
 from workbench.tensors.types import BOOL, OBJECT, TensorType
+
+_MOST_INSIDE = 1 << 25  # bytes of weights in a body, where they cannot be moved to a file of their own
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,10 @@ class BodyAttribute:
         """From the body as a model of its `own`, a subgraph for `model`, whose `names` gain the body's `weights`."""
         graph = own.graph
         formal = len(graph.input) - len(self.captured)
-        outer = {**weights, **{end.name: x for end, x in zip(graph.input[formal:], self.captured, strict=True)}}
+        inner = _kept_inside(graph, weights)
+        graph.initializer.extend(numpy_helper.from_array(np.asarray(x.data), name) for name, x in inner.items())
+        outer = {name: x for name, x in weights.items() if name not in inner}
+        outer |= {end.name: x for end, x in zip(graph.input[formal:], self.captured, strict=True)}
         del graph.input[formal:]
         for name, x in outer.items():
             if x not in names:
@@ -46,6 +52,13 @@ class BodyAttribute:
         domains = {opset.domain for opset in model.opset_import}
         model.opset_import.extend(opset for opset in own.opset_import if opset.domain not in domains)
         return graph
+
+
+def _kept_inside(graph: GraphProto, weights: Mapping[str, Value]) -> dict[str, Value]:
+    """ONNX Runtime fails on a product in a body if the integers of its weights lie in the graph around it."""
+    read = (name for node in graph.node if node.op_type == "DequantizeLinear" for name in node.input)
+    quantized = {name: weights[name] for name in read if name in weights}
+    return quantized if sum(x.type.nbytes for x in quantized.values()) <= _MOST_INSIDE else {}
 
 
 @form(ops.If)
