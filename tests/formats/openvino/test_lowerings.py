@@ -157,6 +157,10 @@ def movements():
     yield case("StridedSlice", IMAGE, [0, 0, -2], [0, 0, -1], [1, 1, 1], **masks)
     yield case("Reverse", TABLE, [0, 2], opset=1, mode="index")
     yield case("Reverse", TABLE, np.array([False, True, False]), opset=1, mode="mask")
+    yield case("ReverseSequence", numbers(3, 4, 2), [4, 1, 3], opset=1, batch_axis=0, seq_axis=1)
+    yield case("ReverseSequence", numbers(4, 2, 3), [2, 4, 1], opset=1, batch_axis=-1, seq_axis=0)
+    yield case("Eye", np.array(3), [4], [1], opset=9, output_type="f32")
+    yield case("Eye", np.array([3]), [2], [-1], [2, 1], opset=9, output_type="i32")
     yield case("Roll", IMAGE, [-3, 11], [2, -1])
     for mode in ("edge", "reflect", "symmetric", "constant"):
         yield case("Pad", IMAGE, [0, 0, 1, 2], [0, 1, 2, 0], pad_mode=mode)
@@ -325,6 +329,7 @@ def test_a_detectors_last_layer_exports_to_onnx(tmp_path, item):
 def test_every_lowering_has_a_case():
     respelt, elsewhere = {"ReLU", "PReLU", "SoftMax"}, {"FakeQuantize"}
     elsewhere |= {kind + span for kind in ("LSTM", "GRU", "RNN") for span in ("Cell", "Sequence")}
+    elsewhere |= {"If", "Loop", "TensorIterator"}  # in tests/control
     assert set(DIALECT.lowerings) - respelt - elsewhere == {item.kind for item in CASES}
 
 

@@ -160,6 +160,10 @@ def _movement():
         yield Case("STRIDED_SLICE", x(3, 4, 5), begin, end, strides, table="StridedSlice", **options)
     yield Case("STRIDED_SLICE", x(3, 4), ints(-2, 1), ints(-1, 3), [1, 1], table="StridedSlice", shrink_axis_mask=1)
     yield Case("REVERSE_V2", x(2, 3, 4), [-1])
+    yield Case("REVERSE_SEQUENCE", x(3, 4, 2), ints(4, 0, 3), table="ReverseSequence", seq_dim=1)
+    yield Case("REVERSE_SEQUENCE", x(4, 2, 3), ints(1, 4, 2), table="ReverseSequence", batch_dim=2)
+    for part, starts in ((1, 4, 5), (2, 0, 0)), ((3, 2, 5), (1, 1, 0)), ((2, 2, 3), (9, -1, 1)), ((3, 4, 5), (1, 1, 1)):
+        yield Case("DYNAMIC_UPDATE_SLICE", x(3, 4, 5), x(*part), ints(*starts))
     yield Case("PAD", x(1, 2, 3, 2), [[0, 1], [2, 0], [1, 3], [0, 2]])
     yield Case("PADV2", x(2, 3), [[0, 1], [2, 0]], np.float32([1.5]))
     for mode in ("REFLECT", "SYMMETRIC"):

@@ -32,6 +32,7 @@ def test_operator_saved_as_onnx_agrees_with_litert(case, tmp_path):
 def test_every_lowering_has_a_case():
     elsewhere = {"QUANTIZE", "DENSIFY"}  # in test_quantized.py and test_reader.py
     elsewhere |= {name for name in DIALECT.lowerings if name.endswith(("LSTM", "RNN"))}  # in test_recurrent.py
+    elsewhere |= {"IF", "WHILE", "STABLEHLO_COMPOSITE"}  # in tests/control
     assert {case.op_type for case in FLOAT_CASES} | elsewhere == set(DIALECT.lowerings)
 
 

@@ -31,3 +31,8 @@ def transpose_by(b: GraphBuilder, x: Value, perm: Value) -> Value:
 def swap_last_axes(b: GraphBuilder, x: Value) -> Value:
     """Each matrix of a stack, transposed. A vector stays as it is."""
     return x if x.rank < 2 else b.add(ops.Transpose((*range(x.rank - 2), x.rank - 1, x.rank - 2)), x)
+
+
+def along(b: GraphBuilder, x: Value, axis: int, rank: int) -> Value:
+    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return b.add(ops.Reshape(), x, [-1] + [1] * (rank - 1 - axis_of(axis, rank)))

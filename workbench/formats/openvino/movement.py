@@ -7,7 +7,7 @@ from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.one_hot import one_hot
 from workbench.formats.decompositions.operands import number
-from workbench.formats.decompositions.pieces import reverse, split_by_sizes
+from workbench.formats.decompositions.pieces import reverse, reverse_starts, split_by_sizes
 from workbench.formats.decompositions.space_to_batch import batch_to_space, space_to_batch
 from workbench.formats.decompositions.stacking import stack
 from workbench.formats.decompositions.strided_slice import Masks, strided_slice
@@ -104,6 +104,22 @@ def reverse_(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Value
     if word(attrs, "mode", "index", "mask") == "mask":
         listed = [axis for axis, flag in enumerate(listed) if flag]
     return reverse(b, x, listed)
+
+
+@lowers("ReverseSequence")
+def reverse_sequence(b: GraphBuilder, attrs: Attributes, x: Value, lengths: Value) -> Value:
+    return reverse_starts(b, x, lengths, attrs.get("seq_axis", 1), attrs.get("batch_axis", 0))
+
+
+@lowers("Eye")
+def eye(
+    b: GraphBuilder, attrs: Attributes, rows: Value, columns: Value, diagonal: Value, batch: Value | None = None
+) -> Value:
+    height, width, shift = (b.add(ops.Reshape(), cast(b, x, INT64), []) for x in (rows, columns, diagonal))
+    ones_at = b.add(ops.Unsqueeze(), b.add(ops.Add(), b.add(ops.Range(), 0, height, 1), shift), [1])
+    is_one = b.add(ops.Equal(), ones_at, b.add(ops.Range(), 0, width, 1))
+    y = cast(b, is_one, choose(attrs, "output_type", DTYPES, "f32"))
+    return y if batch is None else b.add(ops.Expand(), y, b.add(ops.Concat(0), vector(b, batch), [1, 1]))
 
 
 @lowers("Roll")

@@ -10,7 +10,14 @@ from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.axes import expand_dims, squeeze, transpose
 from workbench.formats.decompositions.one_hot import one_hot
 from workbench.formats.decompositions.operands import number, wide
-from workbench.formats.decompositions.pieces import pad_by_pairs, reverse, slice_by_size, split_by_sizes
+from workbench.formats.decompositions.pieces import (
+    pad_by_pairs,
+    reverse,
+    reverse_starts,
+    slice_by_size,
+    split_by_sizes,
+    update_slice,
+)
 from workbench.formats.decompositions.space_to_batch import batch_to_space, space_to_batch
 from workbench.formats.decompositions.stacking import stack, unstack
 from workbench.formats.decompositions.strided_slice import Masks, strided_slice
@@ -94,6 +101,16 @@ def strided(b: GraphBuilder, attrs: Attributes, x: Value, begin: Value, end: Val
 @moves("REVERSE_V2")
 def reverse_v2(b: GraphBuilder, attrs: Attributes, x: Value, axes: Value) -> Value:
     return reverse(b, x, integers(fixed(axes, "the axes")))
+
+
+@moves("REVERSE_SEQUENCE")
+def reverse_sequence(b: GraphBuilder, attrs: Attributes, x: Value, lengths: Value) -> Value:
+    return reverse_starts(b, x, lengths, attrs.get("seq_dim", 0), attrs.get("batch_dim", 0))
+
+
+@moves("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(b: GraphBuilder, attrs: Attributes, x: Value, part: Value, starts: Value) -> Value:
+    return update_slice(b, x, part, starts)
 
 
 @moves("PAD", "PADV2")

@@ -5,9 +5,10 @@ import numpy as np
 from workbench import ops
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.one_hot import one_hot
+from workbench.formats.decompositions.operands import along
 from workbench.formats.onnx.decode import dtype_of
 from workbench.formats.onnx.dialect import lowers
-from workbench.formats.onnx.lowerings.operands import along, cast, positions, scalar
+from workbench.formats.onnx.lowerings.operands import cast, positions, scalar
 from workbench.formats.onnx.lowerings.reductions import along_axis
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value

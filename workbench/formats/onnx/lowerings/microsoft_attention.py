@@ -5,12 +5,12 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
-from workbench.formats.decompositions.operands import swap_last_axes
+from workbench.formats.decompositions.operands import along, swap_last_axes
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings import heads
 from workbench.formats.onnx.lowerings.microsoft import biased
 from workbench.formats.onnx.lowerings.microsoft_quantized import matmul_integer_to_float
-from workbench.formats.onnx.lowerings.operands import along, cast, positions, sizes
+from workbench.formats.onnx.lowerings.operands import cast, positions, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64

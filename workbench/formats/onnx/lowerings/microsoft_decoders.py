@@ -7,12 +7,12 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError, require
 from workbench.formats.attributes import Attributes
-from workbench.formats.decompositions.operands import swap_last_axes
+from workbench.formats.decompositions.operands import along, swap_last_axes
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings import heads
 from workbench.formats.onnx.lowerings.microsoft import biased
 from workbench.formats.onnx.lowerings.microsoft_norms import rms_norm
-from workbench.formats.onnx.lowerings.operands import along, cast, positions, scalar, sizes
+from workbench.formats.onnx.lowerings.operands import cast, positions, scalar, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.tensors.types import INT64

@@ -6,7 +6,6 @@ from workbench import ops
 from workbench.formats.attributes import Attributes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
-from workbench.ops.axes import axis_of
 from workbench.tensors.types import INT64, DType
 
 END = np.iinfo(INT64).max  # a slice's bound beyond any axis
@@ -38,11 +37,6 @@ def sizes(b: GraphBuilder, x: Value, start: int = 0, end: int = END) -> Value:
 def count(b: GraphBuilder, x: Value, start: int = 0, end: int = END) -> Value:
     """The product of `x.shape[start:end]`, as int64[1]."""
     return b.add(ops.ReduceProd(), sizes(b, x, start, end))
-
-
-def along(b: GraphBuilder, x: Value, axis: int, rank: int) -> Value:
-    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
-    return b.add(ops.Reshape(), x, [-1] + [1] * (rank - 1 - axis_of(axis, rank)))
 
 
 def positions(b: GraphBuilder, x: Value, axis: int) -> Value:

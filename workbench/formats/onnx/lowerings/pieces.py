@@ -8,8 +8,10 @@ import numpy as np
 from workbench import ops
 from workbench.formats.attributes import Attributes
 from workbench.formats.decompositions.floor_division import floor_divide
+from workbench.formats.decompositions.operands import along
+from workbench.formats.decompositions.pieces import reverse_starts
 from workbench.formats.onnx.dialect import DIALECT, lowers
-from workbench.formats.onnx.lowerings.operands import along, cast, listed, positions, scalar, sizes
+from workbench.formats.onnx.lowerings.operands import cast, listed, positions, scalar, sizes
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of
@@ -137,11 +139,7 @@ def tensor_scatter(b: GraphBuilder, attrs: Attributes, x: Value, updates: Value,
 
 @lowers("ReverseSequence")
 def reverse_sequence(b: GraphBuilder, attrs: Attributes, x: Value, lengths: Value) -> Value:
-    time = axis_of(attrs.get("time_axis", 0), x.rank)
-    steps = along(b, positions(b, x, time), time, x.rank)
-    last = b.add(ops.Sub(), along(b, lengths, attrs.get("batch_axis", 1), x.rank), 1)
-    sources = b.add(ops.Where(), b.add(ops.Greater(), steps, last), steps, b.add(ops.Sub(), last, steps))
-    return b.add(ops.GatherElements(time), x, b.add(ops.Expand(), sources, sizes(b, x)))
+    return reverse_starts(b, x, lengths, attrs.get("time_axis", 0), attrs.get("batch_axis", 1))
 
 
 @lowers("NonMaxSuppression")

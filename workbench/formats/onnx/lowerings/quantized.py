@@ -8,10 +8,11 @@ import numpy as np
 from workbench import ops
 from workbench.errors import UnsupportedError
 from workbench.formats.attributes import Attributes
+from workbench.formats.decompositions.operands import along
 from workbench.formats.onnx.decode import dtype_of
 from workbench.formats.onnx.dialect import lowers
 from workbench.formats.onnx.lowerings.layers import conv
-from workbench.formats.onnx.lowerings.operands import along, cast, positions, scalar
+from workbench.formats.onnx.lowerings.operands import cast, positions, scalar
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.axes import axis_of
