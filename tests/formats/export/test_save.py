@@ -84,9 +84,9 @@ BRANCHES = (
 )
 FOREIGN = {
     "an absent input and an absent output": (
-        17,
+        20,
         """g (float[2,1,1] x) => (int64[4] y) <int64 one = {1}> {
-            e = Exp(x)  s = STFT <onesided = 0> (e, one, "", one)  u, "", y = Unique(s) }""",
+            e = Exp(x)  s = DFT (e, "", one)  u, "", y = Unique(s) }""",
     ),
     "a later opset": (26, "g (float[2,1,1] x) => (float[2,1,1] y) <int32 a = {0}> { e = Exp(x)  y = CumProd(e, a) }"),
     "another domain": (

@@ -268,3 +268,19 @@ def test_an_inconsistent_node_is_named(body, words):
 def test_the_few_best_of_a_long_axis_keep_their_ties_in_order(rng, largest):
     model = model_of("(float[2,900,3] x) => (y, at)", f"y, at = TopK<axis = 1, largest = {largest}>(x, k)", k=[40])
     assert_agrees(model, {"x": rng.integers(50, size=(2, 900, 3)).astype(np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("last_axis", "node"),
+    [
+        ((), "STFT(x, step, window, frame)"),
+        ((1,), 'STFT(x, step, "", frame)'),
+        ((1,), "STFT<onesided = 0>(x, step, window)"),
+        ((2,), 'STFT<onesided = 0>(x, step, "", frame)'),
+    ],
+)
+def test_a_spectrogram_is_a_convolution(last_axis, node):
+    signature = f"(float[{','.join(map(str, ('N', 'T', *last_axis)))}] x) => (y)"
+    model = model_of(signature, f"y = {node}", step=np.int64(5), window=normal(20), frame=np.int64(20))
+    feeds = [{"x": normal(2, samples, *last_axis)} for samples in (20, 63)]
+    assert_agrees(model, *feeds, backends=["cpu"], atol=1e-4)

@@ -24,6 +24,7 @@ from workbench.formats.onnx.lowerings import (  # noqa: F401
     sampling,
     sequences,
     shapes,
+    spectrogram,
 )
 
 __all__ = ["DIALECT"]
