@@ -37,6 +37,8 @@ def test_keys_the_slider_and_python_move_it_and_it_plays_to_the_end(lab):
         expect_frame(lab, widget, number)
     widget.get_by_role("button", name="Next frame").click()
     expect_frame(lab, widget, 1)
+    widget.get_by_role("slider").press("ArrowRight")
+    expect_frame(lab, widget, 2)
 
     lab.execute("seen = []; player.observe(lambda change: seen.append(change.new), 'position')")
     slider = box_of(widget.get_by_role("slider"))

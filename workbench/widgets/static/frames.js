@@ -94,6 +94,7 @@ export default widget((view) => {
 
   view.root.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target === slider && event.key.startsWith("Arrow")) return; // the browser moves it
     const target = { Home: 0, End: player.last }[event.key] ?? player.wanted + STEPS[event.key];
     if (event.key === " ") player.toggle();
     else if (Number.isNaN(target)) return;
