@@ -56,7 +56,7 @@ def _finish_before_reshaping(b: Rewriter, node: Node) -> Replacement:
         y = reshape.inputs[0]
     if y is x or x is not node.inputs[0] or not _is_sized_float(x) or not _is_sized_float(y):
         return None
-    if b.is_shared(y) or made_by(y, ops.Conv, ops.MatMul, *ELEMENTWISE) is None:
+    if x.shape != node.output.shape or b.is_shared(y) or made_by(y, ops.Conv, ops.MatMul, *ELEMENTWISE) is None:
         return None
     if row:
         (numbers,) = row
