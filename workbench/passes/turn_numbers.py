@@ -39,6 +39,9 @@ class TurnNumbers:
             return None
         if node.op.rearranges:
             return self.of(node.inputs[0], depth + 1)
+        if isinstance(node.op, ops.Gather) and node.inputs[0].constant is not None and node.inputs[0].rank == 1:
+            indices = self.of(node.inputs[1], depth + 1)  # into a table, which may be long
+            return None if indices is None else ops.Gather().evaluate(node.inputs[0].constant.array(), indices)
         operands = [each for y in node.inputs if (each := self.of(y, depth + 1)) is not None]
         return _applied(node, operands) if len(operands) == len(node.inputs) else None
 

@@ -284,3 +284,25 @@ def test_a_spectrogram_is_a_convolution(last_axis, node):
     model = model_of(signature, f"y = {node}", step=np.int64(5), window=normal(20), frame=np.int64(20))
     feeds = [{"x": normal(2, samples, *last_axis)} for samples in (20, 63)]
     assert_agrees(model, *feeds, backends=["cpu"], atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(7, 6), (1, 3)])
+def test_a_box_is_cropped_and_resized_as_tensorflow_exports_it(size):
+    body = """box = Concat<axis = 0>(zeros, low, ones, high) outer = Shape<end = 2>(x)
+        all = Concat<axis = 0>(outer, size)
+        y = Resize<mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize", extrapolation_value = 9.0>(
+            x, box, "", all)"""
+    weights = {"zeros": floats(0, 0), "ones": floats(1, 1), "size": np.int64(size)}
+    model = model_of(f"({IMAGE}, float[2] low, float[2] high) => (y)", body, **weights)
+    boxes = [(floats(-0.2, 0.9), floats(1.3, 0.1)), (floats(0, 0), floats(1, 1))]
+    boxes += [(RNG.random(2, np.float32), floats(1, 1)) for _ in range(60)]  # these end on the very edge
+    feeds = [{"x": normal(2, 4, 20, 11), "low": low, "high": high} for low, high in boxes]
+    for backends in ["cpu"], ["reference"]:
+        assert_agrees(model, *feeds, backends=backends)
+
+
+@pytest.mark.parametrize("shape", [(2,), (1, 1, 1, 1)])
+def test_a_constant_may_enlarge_what_was_reshaped(shape):
+    body = "e = Exp(x) column = Unsqueeze(e, first) y = Mul(column, row)"
+    model = model_of("(float[3,1] x) => (y)", body, first=np.int64([0]), row=normal(*shape))
+    assert_agrees(model, {"x": normal(3, 1)}, backends=["cpu"])

@@ -9,10 +9,11 @@ from workbench import ops
 from workbench.errors import ModelError
 from workbench.formats.attributes import Attributes
 from workbench.formats.onnx.dialect import lowers
+from workbench.formats.onnx.lowerings.crop import crop_and_resize
 from workbench.graph.builder import GraphBuilder
 from workbench.graph.graph import Value
 from workbench.ops.resize import Coordinates, Rounding
-from workbench.tensors.types import FLOAT32
+from workbench.tensors.types import FLOAT32, INT64
 
 _MODES: dict[str, Any] = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
 _COORDINATES = {name: name for name in get_args(Coordinates)}
@@ -34,12 +35,14 @@ def upsample(b: GraphBuilder, attrs: Attributes, x: Value, scales: Value | None 
 def resize(b: GraphBuilder, attrs: Attributes, x: Value, *operands: Value | None) -> Value:
     if attrs.version < 11:
         return upsample(b, attrs, x, *operands)
-    # The region of interest and the extrapolation value serve only tf_crop_and_resize.
     targets = [value for value in operands[1:] if value is not None and value.shape != (0,)]
-    attrs.ignore("extrapolation_value")
     attrs.expect("keep_aspect_ratio_policy", "stretch")
     if not targets:
         raise ModelError("needs scales or sizes")
+    is_crop = attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    if is_crop and operands[0] is not None and targets[-1].dtype == INT64 and "axes" not in attrs:
+        return crop_and_resize(b, attrs, x, operands[0], targets[-1])
+    attrs.ignore("extrapolation_value")  # which serves only a crop, as does the region of interest
     op = ops.Resize(
         attrs.choose("mode", _MODES, "nearest"),
         attrs.choose("coordinate_transformation_mode", _COORDINATES, "half_pixel"),
