@@ -171,7 +171,7 @@ def check(seed):
     for backends, passes in ((["cpu", "reference"], True), (["cpu", "reference"], False), (["reference"], True)):
         with (
             nullcontext() if passes else patch("workbench.runtime.planning.planner.optimise", lambda graph: graph),
-            patch("workbench.runtime.runner.working_memory", guarded),
+            patch("workbench.runtime.arena.working_memory", guarded),
             sketch.session(*outputs, backends=backends, threads=1 + seed % 3) as session,
         ):
             steps += [step for step in session.plan.steps if step.backend == "cpu"]
