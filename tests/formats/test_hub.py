@@ -66,6 +66,7 @@ def server(tmp_path, monkeypatch):
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 60)  # whatever the environment sets for the real hub
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(time, "sleep", lambda seconds: None)  # between the client's retries
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

@@ -25,7 +25,6 @@ def load(model):
 
 
 def onnxruntime_run(model, feed):
-    onnxruntime.set_default_logger_severity(4)  # under Wine, printing a warning crashes it
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
