@@ -32,8 +32,9 @@ def needs_posix(what):
     return pytest.mark.skipif(WINDOWS, reason=f"Windows has no {what}")
 
 
+CAN_MAKE_LINKS = _can_make_links()
 needs_fork = needs_posix("fork")
-needs_links = pytest.mark.skipif(not _can_make_links(), reason="symbolic links cannot be made here")
+needs_links = pytest.mark.skipif(not CAN_MAKE_LINKS, reason="symbolic links cannot be made here")
 
 
 def forbid(address, nbytes):

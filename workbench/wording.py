@@ -1,5 +1,6 @@
 """Numbers, names and lists as they stand in messages, tables and pictures."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, Literal, TypeAlias
@@ -49,6 +50,12 @@ def _printable_character(character: str) -> str:
     if character.isprintable() or character in _JOINERS:
         return character
     return " " if character.isspace() else "\N{REPLACEMENT CHARACTER}"
+
+
+def without_folder(message: str, folder: str) -> str:
+    """With the paths in `folder` made relative to it. In quotes, a Windows path has each backslash doubled."""
+    prefix = folder + os.sep
+    return message.replace(prefix, "").replace(repr(prefix)[1:-1], "")
 
 
 def brief(name: str) -> str:

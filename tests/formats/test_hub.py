@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import pytest
 from huggingface_hub import constants
 
+from tests.systems import CAN_MAKE_LINKS
 from workbench import ModelError
 from workbench.formats.locate import locate
 
@@ -66,6 +67,7 @@ def server(tmp_path, monkeypatch):
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_SYMLINKS", not CAN_MAKE_LINKS)
         monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 60)  # whatever the environment sets for the real hub
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(time, "sleep", lambda seconds: None)  # between the client's retries

@@ -1,11 +1,11 @@
 """The saved file in ONNX Runtime and OpenVINO, and from a shell."""
 
 import numpy as np
-import openvino
 import pytest
 from PIL import Image
 
 import workbench as wb
+from tests.formats.openvino.oracle import core
 from tests.quantization.networks import error, network, pictures, tokens, transformer
 from tests.quantization.test_quantize import in_onnx_runtime, weights_of
 from workbench.cli import main
@@ -38,7 +38,7 @@ def test_a_silu_and_a_pool_between_convolutions_stay_in_integers(rng, tmp_path):
 def test_openvino_multiplies_in_integers(model, inputs, count, tmp_path):
     int8, (x, *_) = wb.quantize(model, inputs), inputs
     int8.save(tmp_path / "int8.onnx")
-    compiled = openvino.Core().compile_model(tmp_path / "int8.onnx", "CPU")
+    compiled = core().compile_model(tmp_path / "int8.onnx", "CPU")
     ran = [op.get_rt_info() for op in compiled.get_runtime_model().get_ops()]
     products = [info for info in ran if info["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")]
     assert [info["runtimePrecision"].astype(str) for info in products] == ["u8"] * count

@@ -1,6 +1,5 @@
 """Stepping through the frames of a stream. Each is read and run when it is asked for."""
 
-import os
 from io import BytesIO
 from numbers import Integral
 from pathlib import Path
@@ -19,6 +18,7 @@ from workbench.vision.frames.stream import Stream, prepare
 from workbench.vision.results import Prediction
 from workbench.widgets.base import Widget
 from workbench.widgets.sources import script, style
+from workbench.wording import without_folder
 
 LARGEST_SENT = (1280, 960)  # pixels
 STILL_SECONDS = 0.5  # for which playing stays on a picture that has no duration
@@ -102,8 +102,7 @@ def _without(folder: Path | None, message: str) -> str:
     """A saved notebook or page keeps the message, and should not show where the user's files lie."""
     if folder is None or not folder.name:
         return message
-    prefix = f"{folder}{os.sep}"
-    return message.replace(prefix, "").replace(repr(prefix)[1:-1], "")
+    return without_folder(message, str(folder))
 
 
 def _jpeg_of(pixels: Array) -> bytes:

@@ -1,6 +1,5 @@
 """Files from the browser, in pieces. Jupyter drops the connection on a message above 10 MiB. See static/uploads.js."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ import traitlets
 from workbench.errors import InputError, WorkbenchError
 from workbench.views.text import format_bytes
 from workbench.widgets.base import Widget
+from workbench.wording import without_folder
 
 PIECE_BYTES = 4 * 2**20
 
@@ -102,4 +102,5 @@ class Receiver(Widget):
             self.receive(upload.paths)
         except WorkbenchError as problem:  # the user knows the files by their names, not by where they are kept
             folder = str(upload.paths[0].parent)
-            raise type(problem)(str(problem).replace(folder + os.sep, "").replace(repr(folder), "the upload")) from None
+            message = without_folder(str(problem), folder).replace(repr(folder), "the upload")
+            raise type(problem)(message) from None

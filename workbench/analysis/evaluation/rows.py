@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from workbench.tensors.types import Array
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline, compile_options
 from workbench.vision.results import Detections, Prediction
+from workbench.wording import without_folder
 
 BATCH = 16  # images in one of a cluster's tasks
 FAILURES = (WorkbenchError, MemoryError)  # with which one image may fail, and others succeed
@@ -150,7 +150,6 @@ def cause_of(problem: BaseException, path: Path, truth: object = None) -> str:
         return "memory ran out; make the image smaller, or use fewer threads"
     cause = str(problem)
     for file in (path, truth):
-        if isinstance(file, Path):
-            folder = os.path.join(file.parent, "")  # noqa: PTH118 (for the separator at its end)
-            cause = cause.replace(repr(folder)[1:-1], "") if file.parent.name else cause
+        if isinstance(file, Path) and file.parent.name:
+            cause = without_folder(cause, str(file.parent))
     return " ".join(cause.split())
