@@ -145,6 +145,7 @@ class Lab(Tab):
 
     def open(self, folder, url):
         self.folder = folder
+        self.page.on("dialog", lambda dialog: dialog.accept())  # a reload asks only if there are unsaved changes
         self.page.goto(url)
         self._start()
 
@@ -154,7 +155,6 @@ class Lab(Tab):
 
     def reopen(self):
         """Load the page again, with the notebook as it was last saved."""
-        self.page.once("dialog", lambda dialog: dialog.accept())
         self.page.reload()
         self._start()
 

@@ -6,6 +6,7 @@ from io import BytesIO
 
 import nbformat
 import PIL.Image
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.harness import NOTEBOOK
@@ -16,6 +17,20 @@ STALL = """() => {
     const create = URL.createObjectURL, pause = "await new Promise((go) => setTimeout(go, 3000));";
     URL.createObjectURL = (blob) => create(new Blob([pause, blob], { type: blob.type }));
     window.recover = () => void (URL.createObjectURL = create);
+}"""
+
+# Once after the next reload, the browser stalls just as the kernel's widgets arrive.
+STALL_ON_RESTORE = """if (sessionStorage.stall) {
+    delete sessionStorage.stall;
+    window.WebSocket = class extends WebSocket {
+        constructor(...given) {
+            super(...given);
+            this.addEventListener("message", ({ data }) => {
+                const text = typeof data === "string" ? data : new TextDecoder().decode(data);
+                if (text.includes('"update_states"')) for (const end = Date.now() + 2100; Date.now() < end; );
+            });
+        }
+    };
 }"""
 
 
@@ -107,7 +122,11 @@ def test_a_widget_in_a_variable_outlives_its_cell(lab):
     lab.wait_until("graph.selected == 'block1/conv'")
 
 
-def test_a_widget_works_again_after_the_page_is_reloaded(lab):
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_widget_works_again_after_the_page_is_reloaded(lab, stalls):
+    if stalls:
+        lab.page.add_init_script(STALL_ON_RESTORE)
+        lab.page.evaluate("sessionStorage.stall = 'once'")
     lab.show("explorer = wb.explore(wb.samples.digit_classifier()); explorer")
     lab.execute("explorer.selected = 'block3/conv'")
     lab.command("docmanager:save")
@@ -116,3 +135,4 @@ def test_a_widget_works_again_after_the_page_is_reloaded(lab):
     expect(lab.page.locator(".wb-picture")).to_be_hidden()
     lab.page.locator('.wb-box[data-tip="block2/relu"]').click()
     lab.wait_until("explorer.selected == 'block2/relu'")
+    lab.forgive("model not found")  # JupyterLab logs it as it gives up, and the widget then has itself shown again

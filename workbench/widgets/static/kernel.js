@@ -1,6 +1,8 @@
 // A widget's tie to its kernel: mending it, noticing its end, and keeping the saved picture current.
 
 const SETTLED_MS = 700;
+const AFTER_LAST_LOOK_MS = 150; // ipywidgets looks for a missing model every 100 ms
+const VIEW_TYPE = "application/vnd.jupyter.widget-view+json";
 
 /** anywidget hands scripts a wrapper. This gives ipywidgets' own model. */
 function ownModel(model) {
@@ -13,12 +15,27 @@ function ownModel(model) {
  */
 export async function survivesSlowStart({ model }) {
   const own = await ownModel(model);
+  setTimeout(() => showIfGivenUp(own), AFTER_LAST_LOOK_MS);
   const harmless = { content: { data: {} } };
   own._handle_comm_msg(harmless).catch(() => {
     const plain = Object.getPrototypeOf(Object.getPrototypeOf(own));
     own.comm?.on_msg(plain._handle_comm_msg.bind(own));
     own.comm?.send({ method: "request_state" }, {});
   });
+}
+
+/**
+ * After a reload, JupyterLab looks for an output's widget for two seconds. If the widget arrives just as those end, the
+ * output says "model not found" for good. Such an output is set again, which renders it again.
+ */
+function showIfGivenUp(own) {
+  const shown = `.jp-OutputArea-child:has(+ * > * > .wb-picture-${own.model_id}) .jupyter-widgets:not(:has(*))`;
+  if (!document.querySelector(shown)?.textContent.includes("model not found")) return;
+  for (const { outputs } of own.widget_manager.context?.model.cells ?? []) {
+    for (let at = 0; at < (outputs?.length ?? 0); at++) {
+      if (outputs.get(at).data[VIEW_TYPE]?.model_id === own.model_id) outputs.set(at, outputs.get(at).toJSON());
+    }
+  }
 }
 
 /** Call back once the widget has no Python behind it: its kernel has restarted, died or been shut down. */
