@@ -77,12 +77,40 @@ def test_a_folder_becomes_a_video_and_another_folder(run):
     Image.new("L", (30, 90), 200).save("in/sub/a.bmp")
     Path("in/bad.png").write_text("no")
     done = run("in", "-o", "out.mp4", "-o", "drawn", "--fps", 5)
-    assert done.status == 0 and "skipped" in done.err and "bad.png" in done.err
+    assert done.status == 1 and "skipped" in done.err and "bad.png" in done.err and "1 input could" in done.err
     times, duration, pictures = played("out.mp4")
     assert (times, duration) == ([0, 0.2], 0.4)
     assert pictures[1][40, 5, 0] < 10 < 190 < pictures[1][40, 32, 0]
     assert sorted(path.as_posix() for path in Path("drawn").rglob("*.*")) == ["drawn/a.jpg", "drawn/sub/a.bmp.png"]
     assert "would mix" in run("in", "-o", "in").err
+
+
+def test_several_files_as_a_shell_lists_them(run):
+    Path("in/sub").mkdir(parents=True)
+    files = [Path("in/a.jpg").absolute(), "in/sub/a.jpg"]
+    for file in files:
+        Image.new("L", (64, 48), 200).save(file)
+    done = run(*files, "-o", "drawn/")
+    assert done.status == 0 and "sub/a.jpg" in done.out
+    assert sorted(path.as_posix() for path in Path("drawn").rglob("*.*")) == ["drawn/a.jpg", "drawn/sub/a.jpg"]
+    assert "would replace the input" in run(*files, "-o", "in").err
+    assert "after --output" in run(files[0], "result.jpg").err
+
+
+@pytest.mark.parametrize(("output", "written"), [("b.jpg", "b.jpg"), ("b.gif", "b.gif"), ("out/", "out/a.png")])
+def test_one_picture_is_saved_with_its_result_as_many_are(run, output, written):
+    Image.new("L", (64, 48), 200).save("a.png")
+    assert run("a.png", "-o", output).status == 0
+    with Image.open(written) as picture:
+        assert picture.size == (64, 48)
+
+
+@pytest.mark.parametrize("output", ["a.png", "./a.png", "."])
+def test_a_result_never_replaces_its_picture(run, output):
+    Image.new("L", (64, 48), 200).save("a.png")
+    before = Path("a.png").read_bytes()
+    assert run("a.png", "-o", output).status == 1
+    assert Path("a.png").read_bytes() == before
 
 
 @pytest.mark.parametrize(

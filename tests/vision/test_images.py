@@ -98,6 +98,7 @@ def test_the_result_is_the_callers_own():
     ("source", "message"),
     [
         ("no such.jpg", "'no such.jpg': No such file"),
+        (".", "it is a folder; pipeline.stream"),
         (b"", "empty"),
         (b"a caption", "not a picture"),
         (b"<html>Not found</html>", "saved web page"),

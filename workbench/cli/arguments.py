@@ -12,8 +12,10 @@ from workbench.errors import InputError
 if TYPE_CHECKING:
     from workbench.model import Model
     from workbench.samples import Sample
+    from workbench.tensors.types import Array
 
 SAMPLE = "sample:"
+PHOTO = f"{SAMPLE}photo"
 
 # Paths stay `str`, since a `Path` would make one slash of the two in "hf://".
 ModelName = Annotated[
@@ -66,6 +68,14 @@ def load_model(name: str, weights: str | None = None) -> "Model":
     if weights is not None:
         raise InputError(f"{name} holds its own weights; leave out --weights")
     return sample_named(name).model()
+
+
+def load_picture(name: str) -> "Array":
+    """Call it before `load_model`, since the model may be a long download."""
+    from workbench import samples
+    from workbench.vision.images import read_image
+
+    return samples.photo() if name == PHOTO else read_image(name)
 
 
 def sample_named(name: str) -> "Sample":

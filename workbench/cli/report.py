@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from workbench.cli import tensors
-from workbench.cli.arguments import SAMPLE, ModelName, Shapes, Weights, load_model, parse_shapes
+from workbench.cli.arguments import ModelName, Shapes, Weights, load_model, load_picture
 from workbench.cli.pipeline import COMPILING, takes_pipeline_options
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
 from workbench.wording import quantity, some
 
-PHOTO = f"{SAMPLE}photo"
 DEFAULT_OUTPUT = "report.html"
 
 
@@ -37,8 +36,6 @@ def report(
 
     The page holds the picture, and no weights, local paths or user name.
     """
-    from workbench import samples
-    from workbench.vision.images import read_image
     from workbench.widgets.pages.html import ENDINGS
     from workbench.widgets.report import check_target, write_report
 
@@ -47,25 +44,15 @@ def report(
         output = files.pop()
     if len(files) > 1:
         raise InputError(f"a report takes one picture and then a name that ends in .html, not {some(files)}")
-    image = next(iter(files), None)
     if output is None and Path(DEFAULT_OUTPUT).exists():
         raise InputError(f"there is already a {DEFAULT_OUTPUT} here; name the page to write with --output")
     output = output or DEFAULT_OUTPUT
     check_target(output)
+    tensor_files = tensors.tensor_files(files, inputs, shapes, file_layout, options)
+    picture = load_picture(files[0]) if files and not tensor_files else None
+    model = load_model(name, weights)
+    given = tensors.read_feed(model, tensor_files, shapes, file_layout) if tensor_files else picture
     compiling = {option: options.pop(option) for option in COMPILING if option in options}
-    given: Any = None
-    if inputs or (image and tensors.is_tensor_file(image)):
-        if unused := [f"--{option.replace('_', '-')}" for option in options]:
-            raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
-        model = load_model(name, weights)
-        infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
-        given = tensors.read_inputs(infos, [*files, *(inputs or ())], file_layout)
-    elif shapes or file_layout:
-        raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
-    else:
-        if image is not None:  # first, since the model may be a long download
-            given = samples.photo() if image == PHOTO else read_image(image)
-        model = load_model(name, weights)
     if problem := write_report(model, given, output, compiling, options):
         complain("note", f"the page has no prediction: {problem}")
     say(f"Saved {output}, {quantity(Path(output).expanduser().stat().st_size, 'bytes')}")

@@ -7,16 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from workbench.cli import tensors
-from workbench.cli.arguments import (
-    SAMPLE,
-    ModelName,
-    Shapes,
-    Weights,
-    load_model,
-    parse_shapes,
-    sample_named,
-)
-from workbench.cli.pipeline import COMPILING, takes_pipeline_options
+from workbench.cli.arguments import PHOTO, SAMPLE, ModelName, Shapes, Weights, load_model, load_picture, sample_named
+from workbench.cli.pipeline import takes_pipeline_options
 from workbench.cli.terminal import complain, say
 from workbench.errors import InputError
 from workbench.writing import replacing
@@ -26,17 +18,17 @@ if TYPE_CHECKING:
     from workbench.tensors.types import Array
     from workbench.vision.results import Prediction
 
-PHOTO = f"{SAMPLE}photo"
+DRAWINGS = (".png", ".svg", ".html", ".htm")  # the endings with which a prediction is saved as its widget shows it
 
 
 @takes_pipeline_options
 def run(
     name: ModelName,
-    image: Annotated[
-        str | None,
+    images: Annotated[
+        list[str] | None,
         typer.Argument(
             metavar="IMAGE",
-            help=f"A picture, a folder, a video, an animation, a tensor's file, or `{PHOTO}`. "
+            help=f"Pictures, a folder, a video, an animation, a tensor's file, or `{PHOTO}`. "
             "A sample model brings its own.",
         ),
     ] = None,
@@ -46,7 +38,8 @@ def run(
             "--output",
             "-o",
             metavar="[NAME=]FILE",
-            help="Save the picture that the model made, or else a drawing of the prediction as .png or .svg. "
+            help="Save the picture that the model made, or else a drawing of the prediction as .png or .svg, "
+            "or the picture with its result drawn on it as .jpg. "
             "Or save each output as .npy, ONNX .pb or raw .bin. "
             "Many frames are saved with their results drawn, as .mp4, .mov, .mkv, .webm or .gif, or in a folder.",
         ),
@@ -65,35 +58,36 @@ def run(
 
     Preprocessing that is not given here is as the model records it, or else a guess, which is printed as a note.
     """
-    from workbench.cli.frames import has_many_pictures, run_frames
+    from workbench.cli.frames import has_many_pictures, refuse_an_input, run_frames, takes_many_pictures
     from workbench.vision.folders import expanded
     from workbench.vision.pipeline import Pipeline
 
-    source = expanded(image) if image else None
-    is_many = source is not None and not inputs and has_many_pictures(source)
+    images = images or []
+    output = output or []
+    sources = [expanded(image) for image in images]
+    is_many = not inputs and any(map(has_many_pictures, sources[:1]))
+    files = tensors.tensor_files([] if is_many else images, inputs, shapes, file_layout, options)
+    if images and not files and images != [PHOTO]:
+        is_many = is_many or len(images) > 1 or any(map(takes_many_pictures, output))
     if fps is not None and not is_many:
         raise InputError("--fps is for a folder, a video or an animation")
-    if inputs or (image and not is_many and tensors.is_tensor_file(image)):
-        if unused := [f"--{option.replace('_', '-')}" for option in options if option not in COMPILING]:
-            raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
+    if files:
         model = load_model(name, weights)
-        files = [*filter(None, [image]), *(inputs or ())]
-        infos = tensors.sized_inputs(model, parse_shapes(shapes or (), model))
-        _run_tensors(model, tensors.read_inputs(infos, files, file_layout), output or (), options)
+        _run_tensors(model, tensors.read_feed(model, files, shapes, file_layout), output, options)
         return
-    if shapes or file_layout:
-        raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
-    if source and is_many:
-        run_frames(lambda: Pipeline(load_model(name, weights), **options), source, output or (), fps)
+    if is_many:
+        run_frames(lambda: Pipeline(load_model(name, weights), **options), sources, output, fps)
         return
-    pixels = _picture(image, name)  # first, since the model may be a long download
+    for file in output:
+        refuse_an_input(file, sources)
+    pixels = _picture(images[0] if images else None, name)
     model = load_model(name, weights)
     prediction = Pipeline(model, **options)(pixels)
     say("\n".join(prediction.lines()))
     for remark in filter(None, [prediction.reading, *prediction.remarks]):
         complain("note", remark)
-    tensors.write_outputs(prediction.outputs, list(filter(tensors.is_tensor_file, output or ())), model)
-    for file in output or ():
+    tensors.write_outputs(prediction.outputs, list(filter(tensors.is_tensor_file, output)), model)
+    for file in output:
         if not tensors.is_tensor_file(file):
             _save(prediction, Path(file))
 
@@ -112,11 +106,8 @@ def _run_tensors(model: "Model", feed: dict[str, "Array"], files: Sequence[str],
 
 
 def _picture(image: str | None, model: str) -> "Array":
-    from workbench import samples
-    from workbench.vision.images import read_image
-
     if image is not None:
-        return samples.photo() if image == PHOTO else read_image(image)
+        return load_picture(image)
     if not model.startswith(SAMPLE):
         raise InputError(f"there is no picture to run on; name its file after the model, or try {PHOTO}")
     return sample_named(model).image()
@@ -125,14 +116,17 @@ def _picture(image: str | None, model: str) -> "Array":
 def _save(prediction: "Prediction", path: Path) -> None:
     from PIL import Image
 
+    from workbench.cli.frames import result_picture
     from workbench.vision.results import Picture
     from workbench.widgets.show import show
 
-    if not isinstance(prediction, Picture):
+    ending = path.suffix.lower()
+    if ending in DRAWINGS and not isinstance(prediction, Picture):
         show(prediction).save(path)
         return
-    file_format = Image.registered_extensions().get(path.suffix.lower())
+    file_format = Image.registered_extensions().get(ending)
     if file_format not in Image.SAVE:
-        raise InputError(f"cannot save a picture as {path.name!r}; end the name with .png or .jpg")
+        endings = ".png or .jpg" if isinstance(prediction, Picture) else ".jpg, .svg or .png, or .html for a page"
+        raise InputError(f"cannot save a picture as {path.name!r}; end the name with {endings}")
     with replacing(path) as file:
-        Image.fromarray(prediction.result).save(file, file_format)
+        Image.fromarray(result_picture(prediction)).save(file, file_format)

@@ -1,12 +1,14 @@
 """Tensor files on the command line, where each is `FILE` or `NAME=FILE`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from workbench.cli.arguments import parse_shapes
+from workbench.cli.pipeline import COMPILING
 from workbench.cli.terminal import complain
 from workbench.errors import InputError
 
@@ -34,6 +36,30 @@ def is_tensor_file(path: str) -> bool:
     from workbench.tensors.files import ENDINGS, PICTURE_ENDINGS
 
     return path.lower().endswith(ENDINGS) and not path.lower().endswith(PICTURE_ENDINGS)
+
+
+def tensor_files(
+    named: Sequence[str],
+    inputs: Sequence[str] | None,
+    shapes: Sequence[str] | None,
+    file_layout: str | None,
+    options: Iterable[str],
+) -> list[str]:
+    """The files of a command that takes tensors or a picture; none for a picture. It refuses the other's options."""
+    if not inputs and not any(map(is_tensor_file, named[:1])):
+        if shapes or file_layout:
+            raise InputError("--shape and --file-layout are for tensor files; for a picture, use --size and --layout")
+        return []
+    if unused := [f"--{option.replace('_', '-')}" for option in options if option not in COMPILING]:
+        raise InputError(f"tensor files go in as they are, with no {' or '.join(unused)}; those are for pictures")
+    return [*named, *(inputs or ())]
+
+
+def read_feed(
+    model: "Model", files: Sequence[str], shapes: Sequence[str] | None, file_layout: str | None
+) -> dict[str, "Array"]:
+    """The model's inputs from their files, with the values of `--shape` and `--file-layout`."""
+    return read_inputs(sized_inputs(model, parse_shapes(shapes or (), model)), files, file_layout)
 
 
 def arrays_in(folder: str) -> list[Path]:

@@ -97,6 +97,10 @@ def open_frames(source: ImageFile) -> Iterator[Image.Image]:
     except (Image.DecompressionBombError, ModelError) as problem:
         raise InputError(f"{what} has too many pixels; make it smaller. {problem}") from problem
     except DAMAGE as problem:
+        if isinstance(source, str) and os.path.isdir(source):  # noqa: PTH112 (does not raise for a name that is too long)
+            raise InputError(
+                f"cannot read {what}: it is a folder; pipeline.stream(folder) runs each picture"
+            ) from problem
         cause = getattr(problem, "strerror", None) or f"it is damaged or cut short ({problem})"
         raise InputError(f"cannot read {what}: {cause}") from problem
 

@@ -47,9 +47,9 @@ class Stream(Displayable):
     block, or when nothing refers to the stream any more, as after `break`.
     """
 
-    def __init__(self, pipeline: "Pipeline", source: Source, report: Callable[[str], object] = _warn) -> None:
+    def __init__(self, pipeline: "Pipeline", source: Source | Items, report: Callable[[str], object] = _warn) -> None:
         self.pipeline = pipeline
-        self.items = items_of(source)
+        self.items = source if isinstance(source, Items) else items_of(source)
         problems: list[str] = []
         self.problems = problems
 
