@@ -22,6 +22,11 @@ def spoilt():
     return spoilt_comparison()
 
 
+def test_a_quantized_model_has_a_name_of_its_own(model, int8):
+    mixed = wb.compare(model, int8, pictures(1)).keep_in_float(["stem"]).model
+    assert (int8.name, mixed.name) == (f"{model.name}_int8", f"{model.name}_int8_mixed")
+
+
 def test_the_three_errors_are_those_of_a_hand_calculation():
     def scaling(first, second):
         b = wb.Builder()

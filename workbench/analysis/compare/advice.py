@@ -115,7 +115,7 @@ class Adviser:
         pairing = self._pairing
         exact = pairing.compiled(A)
         rounded = pairing.compiled(B)
-        model = as_model(self._graph(names), rounded.model.source)
+        model = as_model(self._graph(names), rounded.model.source, "mixed")
         feeds = [rounded.named(feed[B]) for feed in pairing.feeds]
         with model.compile(**rounded.session.options) as session:
             error = max(distances(pairing.expected, (pairing.real(B, list(session.run(feed))) for feed in feeds)))

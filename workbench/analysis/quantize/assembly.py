@@ -30,13 +30,15 @@ def without_transposes(graph: Graph) -> Graph:
     return Graph(needed(watched.nodes, outputs), watched.inputs, outputs, graph.output_names)
 
 
-def as_model(graph: Graph, like: SourceGraph, notes: Mapping[str, str] | None = None) -> Model:
-    """The graph in ONNX's words, with the name, the metadata and the names of open sizes that `like` has.
+def as_model(graph: Graph, like: SourceGraph, kind: str, notes: Mapping[str, str] | None = None) -> Model:
+    """The graph in ONNX's words, with the metadata and the names of open sizes that `like` has.
 
+    It is named after `like` and its `kind`, as "net_int8" is, so that tables and charts tell the two apart.
     What `like` says of its quantization does not hold for another graph, so `notes` take its place.
     """
+    title = f"{like.name.removesuffix(f'_{kind}')}_{kind}"
     with warnings.catch_warnings(action="ignore"):  # about the saved file, and none is saved here
-        proto, weights = translate(without_transposes(graph), like.name, like)
+        proto, weights = translate(without_transposes(graph), title, like)
     source = source_graph(proto, ModelFile(b""))
     tensors = {name: SourceTensor.weight(x.constant.array()) for name, x in weights.items() if x.constant is not None}
     for name in {*source.inputs, *source.outputs} & {*like.tensors} & {*source.tensors}:
@@ -48,7 +50,7 @@ def as_model(graph: Graph, like: SourceGraph, notes: Mapping[str, str] | None = 
     metadata = replace(like.metadata, properties={**properties, **(notes or {})})
     return Model(
         arrange(
-            replace(source, name=like.name, tensors=tensors, inputs=inputs, metadata=metadata, signature=like.signature)
+            replace(source, name=title, tensors=tensors, inputs=inputs, metadata=metadata, signature=like.signature)
         )
     )
 

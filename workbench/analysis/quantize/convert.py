@@ -84,7 +84,7 @@ def quantize(
     metadata = metadata_of(model) if isinstance(model, Pipeline) else network.metadata
     notes = {QUANTIZATION_KEY: statement, KEPT_FLOAT_KEY: "\n".join(job.left_in_float(result))}
     like = replace(serving(network.source, result.serves, job.names), metadata=metadata)
-    return as_model(_outputs(result.graph, slice(len(network.outputs))), like, notes)
+    return as_model(_outputs(result.graph, slice(len(network.outputs))), like, "int8", notes)
 
 
 @dataclass(frozen=True)
