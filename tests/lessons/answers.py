@@ -488,6 +488,8 @@ def attend():
             (lambda q, k: q @ k.T / 4, "The softmax is missing"),
             (lambda q, k: softmax(q.astype(float) @ k.T), "Divide by the square root"),
             (lambda q, k: softmax(q @ k.T / 4, 0), "not each column"),
+            (lambda q, k: np.exp(q @ k.T / 4) / np.exp(q @ k.T / 4).sum(1), "keepdims"),
+            (lambda q, k: np.exp(q @ k.T / 4) / np.exp(q @ k.T / 4).sum(), "whole matrix"),
             (lambda q, k: softmax(k @ q.T / 4), "the other way round"),
             (lambda q, k: softmax(q @ k.T / len(q) ** 0.5), "not of tokens"),
             (lambda q, k: softmax(q @ k.T / 4), "not 16"),
@@ -519,6 +521,7 @@ def count_the_pairs():
             (lambda size, side: (size // side) ** 4, "class token"),
             (lambda size, side: (size // side) ** 2 + 1, "number of tokens"),
             (lambda size, side: (size // side + 1) ** 2, "form a square"),
+            (lambda size, side: (size // side) ** 4 + (size // side) ** 2, "itself too"),
         ],
     )
 
@@ -529,8 +532,18 @@ def hide_a_square():
         image[top : top + side, left : left + side] = 0
         return image
 
+    def by_loops(image, top, left, side):
+        hidden = image.copy()
+        for row, column in np.ndindex(side, side):
+            hidden[top + row, left + column] = 0
+        return hidden
+
     return Answers(
-        [lambda image, *square: in_place(image.copy(), *square), lambda image, *square: in_place(image * 1.0, *square)],
+        [
+            by_loops,
+            lambda image, *square: in_place(image.copy(), *square),
+            lambda image, *square: in_place(image * 1.0, *square),
+        ],
         [
             (in_place, r"Work on a \.copy"),
             (lambda image, top, left, side: in_place(image.copy(), left, top, side), "Rows come first"),
@@ -558,6 +571,7 @@ def measure_a_slope():
         ],
         [
             (change, "Divide the change"),
+            (lambda score, x, *rest: (change(score, x, *rest) + score(x)) / rest[-1], "the new score"),
             (in_place, r"Work on a \.copy"),
             (lambda *given: -change(*given) / given[-1], "the other way round"),
             (lambda score, x, row, column, nudge: (score(x + nudge) - score(x)) / nudge, "only that one pixel"),
@@ -594,7 +608,8 @@ def erase_the_hottest():
     return Answers(
         [by_order, lambda image, heat, count: np.where(heat >= np.sort(heat, None)[-count], 0, image)],
         [
-            (lambda image, heat, count: by_order(image, -heat, count), "the coldest"),
+            (lambda image, heat, count: by_order(image, -heat, count), "0 are among the 10 hottest.*the coldest"),
+            (lambda image, heat, count: image * (heat <= 1 - count / heat.size), "are among"),
             (lambda image, heat, count: image * (heat <= np.sort(heat, None)[-count]), "Should > be >="),
             (lambda image, heat, count: image - by_order(image, heat, count), "keeps the hottest"),
             (lambda image, heat, count: by_order(image, heat, count).ravel(), "shape again"),

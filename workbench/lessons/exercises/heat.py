@@ -12,7 +12,7 @@ _KEEP_THE_PICTURE = "The picture that it was given has changed. Work on a .copy(
 @judge
 def hide_a_square(function: Function) -> str:
     image = np.random.default_rng(0).integers(1, 256, (12, 14), np.uint8)
-    for top, left, side in (2, 6, 4), (0, 0, 3), (9, 3, 5):
+    for top, left, side in (2, 6, 4), (0, 0, 3), (7, 3, 5):
         given = image.copy()
         answer = function(given, top, left, side)
         expect(np.array_equal(given, image), _KEEP_THE_PICTURE)
@@ -49,6 +49,7 @@ def measure_a_slope(function: Function) -> str:
         slips = {
             "Divide the change of the score by the nudge.": truth * nudge,
             "Take the old score from the new one, not the other way round.": -truth,
+            "That is the new score. Take the old one from it before you divide.": (score(x) + truth * nudge) / nudge,
             "Nudge only that one pixel.": gradient.sum(),
             "Nudge only that one pixel, and divide by the nudge.": gradient.sum() * nudge,
             "Rows come first in an index.": gradient[column, row],
@@ -84,7 +85,7 @@ def erase_the_hottest(function: Function) -> str:
     rng = np.random.default_rng(0)
     image = rng.integers(1, 256, (6, 9), np.uint8)
     ranks = rng.permutation(image.size).reshape(image.shape)  # 0 for the hottest
-    heat = 1 - ranks / np.float32(image.size)
+    heat = (1 - ranks / np.float32(image.size)) ** 3
     for count in 10, 1, 30:
         given = image.copy()
         answer = function(given, heat.copy(), count)
@@ -96,6 +97,10 @@ def erase_the_hottest(function: Function) -> str:
             "It keeps the hottest ones, and should erase them.": image * (ranks < count),
             "The last of them is spared. Should > be >=?": image * (ranks >= count - 1),
         }
-        finding = f"The {count} hottest pixels should turn to 0. Yours turns {(mine == 0).sum()} pixels to 0."
+        erased = mine == 0
+        finding = (
+            f"With {count=}, yours turns {erased.sum()} pixels to 0, "
+            f"of which {(erased & (ranks < count)).sum()} are among the {count} hottest."
+        )
         expect_close(mine, image * (ranks >= count), finding, slips, 0)
     return "If a map is true, erasing what it marks must hurt more than erasing as much elsewhere."

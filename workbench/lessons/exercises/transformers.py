@@ -44,6 +44,7 @@ def attend(function: Function) -> str:
         mine = numbers(function(queries.copy(), keys.copy()), truth.shape, shapes)
         products = queries @ keys.T
         scores = products / features**0.5
+        powers = np.exp(scores)
         slips = {
             "The softmax is missing.": scores,
             "The division and the softmax are missing.": products,
@@ -52,6 +53,8 @@ def attend(function: Function) -> str:
             "Divide by the root of the number of features, not of tokens.": _softmax(products / len(keys) ** 0.5),
             "Divide before the softmax, not after it.": _softmax(products) / features**0.5,
             "Each row must add up to 1, not each column.": _softmax(scores, 0),
+            "Each row must add up to 1, not the whole matrix.": powers / powers.sum(),
+            "Each row must be divided by its own sum. Is keepdims=True missing?": powers / powers.sum(1),
             "Rows are queries and columns are keys, and yours are the other way round.": _softmax(scores.T),
             f"These have {features} features, not 16. Take the number from their shape.": _softmax(products / 4),
         }
@@ -91,6 +94,7 @@ def count_the_pairs(function: Function) -> str:
         mine = numbers(function(size, side))
         slips = {
             "The class token is a token too.": patches**2,
+            "A token looks at itself too.": (1 + patches) * patches,
             "That is the number of tokens. Each has a weight for every token.": 1 + patches,
             "That is the number of patches. Each token has a weight for every token.": patches,
             "The patches form a square, so there are more of them than fit along one side.": (1 + size // side) ** 2,
