@@ -10,7 +10,7 @@ import workbench as wb
 from tests.browser.harness import Tab, box_of
 from tests.browser.kinds import KINDS, SETUP
 from tests.pages.made import HOSTILE, hostile_proto
-from workbench.vision import Detections
+from workbench.vision import Depth, Detections
 from workbench.widgets.base import Widget
 
 
@@ -96,6 +96,9 @@ def test_a_report_pans_folds_searches_and_links_its_selection(opened, names):
     button(page, "Timeline").click()
     page.locator(".wb-timeline").focus()
     page.keyboard.press("ArrowRight")
+    expect(subtitle).not_to_have_text("block1/conv")  # where the next step starts depends on the processor
+    page.get_by_label("Search", exact=True).fill("block3/conv")
+    page.keyboard.press("Enter")
     expect(subtitle).to_have_text("block3/conv")
 
     # The selection outlives a change of form and of colour, and a link in the details moves it
@@ -113,8 +116,9 @@ def test_a_report_pans_folds_searches_and_links_its_selection(opened, names):
     button(page, "Summary").click()
     expect(page.locator(".wb-summary")).to_contain_text("The slowest node is")
     button(page, "Roofline").click()
-    page.locator("circle[data-key='head/dense']").click()
-    expect(title).to_have_text("Gemm")
+    uppermost = page.locator(".wb-below circle[data-key]").last  # the times decide which dots cover others
+    uppermost.click()
+    expect(subtitle).to_have_text(uppermost.get_attribute("data-key"))
 
     page.emulate_media(color_scheme="dark")
     expect(page.locator("main > .wb")).to_have_css("background-color", "rgb(23, 25, 29)")
@@ -196,3 +200,11 @@ def test_a_detector_keeps_the_slider_of_its_scores(opened, names):
     page.keyboard.press("ArrowLeft")
     page.keyboard.press("ArrowLeft")
     expect(page.locator("main")).to_contain_text("2 found")
+
+
+def test_an_overlay_fades_to_show_the_photo(opened, names):
+    plain = names["pipeline"](names["digit"])
+    page = opened(Depth.of(plain, np.arange(28.0 * 28).reshape(28, 28)))
+    expect(page.locator(".wb-overlay")).to_have_css("filter", "opacity(1)")
+    page.get_by_label("Opacity").press("Home")
+    expect(page.locator(".wb-overlay")).to_have_css("filter", "opacity(0)")

@@ -10,6 +10,7 @@ import workbench as wb
 from tests.cli.conftest import command  # noqa: F401
 from tests.graph_view import models
 from tests.pages.made import proto_of, text_of
+from workbench.vision import Keypoints
 from workbench.widgets.pages import graphs
 
 
@@ -25,6 +26,11 @@ def test_saving_leaves_the_widget_as_it_was(tmp_path):
     before = explorer.revision()
     explorer.save(tmp_path / "x.HTML")
     assert explorer.revision() == before
+
+
+def test_the_heading_counts_keypoints():
+    pipeline = wb.Pipeline(wb.samples.digit_classifier(), decode=lambda raw: Keypoints.of(raw, np.zeros((10, 2))))
+    assert wb.explore(pipeline).for_page().traits["_verdict"]["words"] == "10 points"
 
 
 def test_a_graph_is_not_run_for_its_page(monkeypatch):

@@ -29,6 +29,7 @@ from workbench.views.scene import Scene
 from workbench.views.text import format_ns
 from workbench.vision.images import read_image
 from workbench.vision.pipeline import Pipeline
+from workbench.vision.results import Keypoints
 from workbench.widgets.base import Widget
 from workbench.widgets.chooser import thumbnail
 from workbench.widgets.graph import GraphWidget
@@ -250,7 +251,10 @@ class Explorer(Widget):
     def _on_prediction(self, _: object = None) -> None:
         assert self.inference
         prediction = self.inference.prediction
-        words = re.sub("  +", " · ", "".join(prediction.lines()[:1]))
+        if isinstance(prediction, Keypoints):  # of which the first is no more important than the others
+            words = plural(len(prediction.points), "point")
+        else:
+            words = re.sub("  +", " · ", "".join(prediction.lines()[:1]))
         self._verdict = {"picture": thumbnail(prediction.received, 56), "words": words}
 
     def _on_relevance(self, change: Any) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.tensors.types import Array
-from workbench.views.prediction.parts import Look, Photo, heading, page, paragraph
+from workbench.views.prediction.parts import OVERLAY, Look, Photo, heading, page, paragraph
 from workbench.views.scene import Group, Image, Line, Mark, Rect, Scene, Text, column
 from workbench.views.theme import colour_map
 from workbench.vision.resampling import resize
@@ -27,7 +27,7 @@ def draw_depth(prediction: Depth, look: Look) -> Scene:
         _scale(fractions, low, high, prediction.meaning == "metres", min(width, 360)),
         paragraph(_MEANINGS[prediction.meaning], width),
     ]
-    overlay = [photo.layer(pixels, over_photo(look)), *photo.veil(prediction.placement.region)]
+    overlay = [photo.layer(pixels, over_photo(look), OVERLAY), *photo.veil(prediction.placement.region)]
     return page(photo, overlay, column(side), look.width)
 
 
@@ -54,7 +54,7 @@ def draw_embedding(prediction: Embedding, look: Look) -> Scene:
         rows, columns, _ = prediction.patches.shape
         colours, share = principal_colours(prediction.patches)
         left, top, right, bottom = np.multiply(prediction.placement.extent, photo.zoom).tolist()
-        grid = Image(left, top, right - left, bottom - top, colours, opacity=over_photo(look))
+        grid = Image(left, top, right - left, bottom - top, colours, opacity=over_photo(look), role=OVERLAY)
         overlay.append(Group([grid], photo.x, photo.y, clip=(photo.width, photo.height)))
         words = (
             "Red, green and blue are their first three principal components, which hold "

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.views.prediction.parts import Look, Photo, heading, page, paragraph
+from workbench.views.prediction.parts import OVERLAY, Look, Photo, heading, page, paragraph
 from workbench.views.scene import Image, Scene, Text, column
 from workbench.views.text import shorten
 from workbench.views.theme import colour_map
@@ -40,7 +40,7 @@ def heat_layer(prediction: Prediction, photo: Photo, look: Look) -> list[Image]:
     heat = np.nan_to_num(prediction.heat)
     small = resize(heat, (min(len(heat), HEAT_SIDE), min(heat.shape[1], HEAT_SIDE)), "bilinear")
     full = max(peak, LEAST_FALL)
-    return [photo.layer(colour_map(small / full, "magma"), look.opacity * peak / full)]
+    return [photo.layer(colour_map(small / full, "magma"), look.opacity * peak / full, OVERLAY)]
 
 
 def heat_key(prediction: Prediction, width: float) -> list[Scene]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from workbench.tensors.types import Array
-from workbench.views.prediction.parts import Photo
+from workbench.views.prediction.parts import OVERLAY, Photo
 from workbench.views.scene import Circle, Image, Line, Mark
 from workbench.views.theme import rgb
 
@@ -19,7 +19,7 @@ def mask_layer(photo: Photo, masks: Mapping[str, Array], opacity: float) -> Imag
     for colour, mask in masks.items():
         pixels[mask] = *rgb(colour), round(255 * opacity)
         pixels[mask & borders(mask), 3] = 255 * (opacity > 0)
-    return photo.layer(pixels)
+    return photo.layer(pixels, role=OVERLAY)
 
 
 def outline_layer(photo: Photo, mask: Array, colour: str) -> Image:

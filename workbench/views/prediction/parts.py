@@ -21,6 +21,7 @@ ROW_HEIGHT = 32
 MOST_ROWS = 10
 DENSITY = 1.5  # the most pixels that are kept for each unit of the scene
 SHARP_ZOOM = 3  # from this enlargement on, each pixel is drawn as a square
+OVERLAY = "wb-overlay"  # the role of a layer that the slider "Opacity" fades
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,11 @@ class Photo:
         pixels = resize(self.pixels, self.resolution, "bicubic")
         return self.layer(np.dstack([to_bytes(luma(pixels))] * 3) if self.is_grey else pixels)
 
-    def layer(self, pixels: Array, opacity: float = 1) -> Image:
+    def layer(self, pixels: Array, opacity: float = 1, role: str = "") -> Image:
         """RGB or RGBA pixels, of any resolution, over the whole picture."""
-        return Image(self.x, self.y, self.width, self.height, pixels, self.zoom < SHARP_ZOOM, opacity=opacity)
+        return Image(
+            self.x, self.y, self.width, self.height, pixels, self.zoom < SHARP_ZOOM, opacity=opacity, role=role
+        )
 
     def veil(self, seen: Region) -> list[Mark]:
         """Marks that fade what lies outside `seen`."""

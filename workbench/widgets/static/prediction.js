@@ -13,6 +13,17 @@ function slider(view, name, label, title) {
   return view.needsAnswer(h("label", { title }, label, input, figure), name);
 }
 
+/** A saved page has its overlay at one opacity, so there the slider can only fade it, to show the photo under it. */
+function opacitySlider(view) {
+  const control = slider(view, "opacity", "Opacity");
+  const saved = view.get("opacity");
+  if (!view.isSaved || !saved) return control;
+  control.title = "";
+  Object.assign(control.querySelector("input"), { disabled: false, max: saved });
+  view.watch("opacity", (opacity) => view.body.style.setProperty("--wb-overlay", String(opacity / saved)));
+  return control;
+}
+
 /** Drag the divider between before and after. It moves here at once; Python redraws the close-ups on release. */
 function wipe(view, element) {
   const part = (name) => element.querySelector(`.wb-${name}`);
@@ -68,7 +79,7 @@ export default widget((view) => {
 
   const controls = {
     heat: heatControls(view),
-    overlay: slider(view, "opacity", "Opacity"),
+    overlay: opacitySlider(view),
     boxes: [
       slider(view, "min_score", "Least score"),
       slider(view, "max_overlap", "Most overlap", "Intersection over union with a better box of the same class"),
