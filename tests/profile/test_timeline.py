@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -7,14 +8,22 @@ import pytest
 
 import workbench as wb
 from tests.profile.drawn import marks, words
-from tests.profile.example import ODD_NAME, example
+from tests.profile.example import ODD_NAME, example, one_run
 from workbench.runtime.profile.tables import side_by_side
 from workbench.views.profile.lanes import lanes_scene, timeline_of
+from workbench.views.profile.overview import overview_scene
 from workbench.views.profile.roofline import roofline_scene
 from workbench.views.scene import Circle, Line, Rect
 from workbench.views.table import sorted_rows
 
 X = np.zeros((1, 3, 32, 32), np.float32)
+
+
+def test_a_run_can_be_clicked_beside_one_that_was_held_up():
+    profile = example()
+    events = (*one_run(profile.steps, 0, 0, 1), *one_run(profile.steps, 1, 20_000, 1000))
+    scene = overview_scene(replace(profile, events=events), 900, 0)
+    assert [bar.height for bar in marks(scene, Rect) if bar.key] == [3, pytest.approx(44)]
 
 
 def test_lanes_show_each_threads_work_and_waits():

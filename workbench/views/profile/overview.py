@@ -10,6 +10,7 @@ from workbench.views.text import shorten, text_width, wrap
 from workbench.wording import plural, quantity
 
 _BARS = 44  # the height of the tallest run
+_LOWEST_BAR = 3  # so that a run can still be clicked beside one that was held up
 
 
 def overview_scene(profile: Profile, width: float, run: int, side: str = "") -> Scene:
@@ -67,7 +68,8 @@ def _runs(profile: Profile, room: float, shown: int) -> list[Mark]:
     pitch = min(room / len(times), 48)
     scale = _BARS / max(*times, 1)
     for run, time in enumerate(times):
-        bar = run * pitch, bottom - time * scale, max(pitch - min(pitch / 4, 4), 0.5), time * scale
+        height = max(time * scale, _LOWEST_BAR)
+        bar = run * pitch, bottom - height, max(pitch - min(pitch / 4, 4), 0.5), height
         tip = f"run {run}\n{quantity(time, 'ns')}"
         marks.append(Rect(*bar, 2, fill="accent" if run == shown else "border", key=f"run:{run}", tip=tip))
     level = bottom - median(times) * scale
