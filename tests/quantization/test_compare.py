@@ -23,7 +23,9 @@ def spoilt():
 
 
 def test_a_quantized_model_has_a_name_of_its_own(model, int8):
-    mixed = wb.compare(model, int8, pictures(1)).keep_in_float(["stem"]).model
+    comparison = wb.compare(model, int8, pictures(1))
+    assert comparison.title == "net: int8 against float"
+    mixed = comparison.keep_in_float(["stem"]).model
     assert (int8.name, mixed.name) == (f"{model.name}_int8", f"{model.name}_int8_mixed")
 
 

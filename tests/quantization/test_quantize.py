@@ -57,7 +57,7 @@ def test_it_runs_in_integers_close_to_float_at_another_size(model, int8):
 
 
 def test_names_sizes_and_metadata_are_kept(model, int8):
-    assert (int8.name, int8.inputs, int8.outputs) == (model.name, model.inputs, model.outputs)
+    assert (int8.name, int8.inputs, int8.outputs) == (f"{model.name}_int8", model.inputs, model.outputs)
     assert int8.metadata.labels == model.metadata.labels
     kinds = {node.name: node.op_type for node in int8.source.nodes}
     assert [kinds[name] for name in ("stem", "stem_relu", "scores")] == ["Conv", "Relu", "MatMul"]

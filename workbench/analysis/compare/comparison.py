@@ -91,6 +91,8 @@ class Comparison(Displayable):
     def title(self) -> str:
         """What is compared with what."""
         first, second = (network.traits() for network in self._pairing.networks)
+        if self.can_advise and second["name"] == f"{first['name']}_int8":  # the other traits say that
+            second["name"] = first["name"]
         is_one_name = first["name"] == second["name"]
         keys = [key for key in first if key in second and first[key] != second[key]]
         if "format" in keys and (self.can_advise or not is_one_name):
