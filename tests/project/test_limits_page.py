@@ -85,6 +85,7 @@ EVIDENCE = {
     ],
     "Linux on x86-64": ["cpu/test_targets.py::test_kernels_with_narrower_vectors"],
     "Linux on 64-bit ARM": ["robustness/test_platforms.py::test_the_kernels_compile_for_aarch64"],
+    "Windows": ["cli/test_main.py::test_a_name_that_the_outputs_encoding_lacks_is_escaped"],
     "macOS": ["robustness/test_platforms.py::test_the_main_path_without_linuxs_interfaces"],
 }
 
