@@ -81,7 +81,7 @@ class Checker:
         figure = next((name for name in MAIN_FIGURES if name in before and name in after), None)
         if figure is None:
             raise InputError("accuracy needs the truth, and the data has none; name it after the data")
-        scale, unit = (1, "dB") if figure == "psnr" else (100, "points")
+        scale, unit = (1, "dB") if figure == "psnr" else (100, "point" if limit == 1 else "points")
         drop = 0.0 if before[figure] == after[figure] else round(scale * (before[figure] - after[figure]), 9)
         words = (
             f"{TITLES[figure][0]} goes from {scale * before[figure]:.2f} to {scale * after[figure]:.2f};"

@@ -22,8 +22,8 @@ ModelName = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A file, a folder, `hf://owner/name`, `hf://owner/name/file`, `sample:denoiser` or "
-        "`sample:digit_classifier`. `model.tflite#key` names a signature.",
+        help="A file, a folder, `hf://owner/name`, `hf://owner/name/file`, `sample:denoiser`, "
+        "`sample:digit_classifier` or `sample:digit_transformer`. `model.tflite#key` names a signature.",
     ),
 ]
 Weights = Annotated[
