@@ -294,3 +294,10 @@ def test_maps_named_logits_are_classes_though_a_network_may_be_so_wide():
 def test_open_sides_get_the_size_that_the_graph_was_traced_at():
     model = onnx_model([("Add", "x grid", "y", {})], {"x": (1, 3, "h", "w")}, ["y"], {"grid": np.ones((320, 320), "f")})
     assert wb.Pipeline(model).preprocessing.size == (320, 320)
+
+
+def test_a_list_of_many_softmaxes_is_no_classification():
+    b = wb.Builder()
+    scores = b.conv(b.input("x", (1, 3, 6, 6)), np.ones((2, 3, 1, 1)))
+    by_anchor = b.softmax(b.reshape(scores, [1, 36, 2]), axis=-1)
+    assert wb.Pipeline(b.build(b.reshape(by_anchor, [1, 72]))).task == "raw"

@@ -256,3 +256,12 @@ def test_a_stored_pipeline_opens_though_its_labels_do_not_fit():
 def test_mistakes_are_named(shape, options, message):
     with pytest.raises(wb.WorkbenchError, match=message):
         wb.Pipeline(answering(shape, (1, 5)), **options)
+
+
+def test_an_open_input_that_fits_one_unusual_size_takes_it_from_the_user():
+    b = wb.Builder()
+    model = b.build(b.reshape(b.conv(b.input("x", (1, 3, None, None)), np.ones((1, 3, 1, 1))), [1, 7 * 11]))
+    with pytest.raises(wb.InputError, match="pass the size that the model was made for"):
+        wb.Pipeline(model)
+    pipeline = pickle.loads(pickle.dumps(wb.Pipeline(model, size=(7, 11))))
+    assert pipeline(GREY).feeds["x"].shape == (1, 3, 7, 11)

@@ -11,7 +11,7 @@ from workbench.runtime.feeds import without_aliases
 from workbench.tensors.types import Array, TensorInfo
 from workbench.vision.preprocessing import Preprocessing
 from workbench.vision.side_inputs import is_side_input, side_input
-from workbench.vision.signature import find_signature, readings
+from workbench.vision.signature import OpenSize, find_signature, readings
 
 
 class Feeder:
@@ -20,7 +20,9 @@ class Feeder:
     Of those that take the picture, the smallest is the `main` one, and decides how.
     """
 
-    def __init__(self, model: Model, given: Mapping[str, Array], layout: str | None = None) -> None:
+    def __init__(
+        self, model: Model, given: Mapping[str, Array], layout: str | None = None, size: OpenSize = (None, None)
+    ) -> None:
         given = without_aliases(given, model.source.signature.inputs)
         names = [info.name for info in model.inputs]
         if unknown := [name for name in given if name not in names]:
@@ -30,7 +32,7 @@ class Feeder:
         self._sides = [info for info in rest if is_side_input(info)]
         main, *self._enlargements = _picture_inputs(model, [info for info in rest if not is_side_input(info)])
         self.main = _with_scale(model, main)
-        self.signature = find_signature(model, self.main, layout)
+        self.signature = find_signature(model, self.main, layout, size)
 
     def feeds(self, pixels: Array, preprocessing: Preprocessing) -> dict[str, Array]:
         feeds = {**self.given, self.main.name: self.signature.to_feed(preprocessing(pixels))}

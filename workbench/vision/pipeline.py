@@ -120,7 +120,8 @@ class Pipeline:
         self.runtime = runtime
         self.runtime_options = dict(runtime_options or {})
         layout = settings.get("layout", preprocessing.layout if preprocessing else model.metadata.image.layout)
-        self.feeder = Feeder(model, self.inputs, layout)
+        size = settings.get("size", preprocessing.size if preprocessing else None)
+        self.feeder = Feeder(model, self.inputs, layout, Preprocessing(size=size).size)
         self._asked = _Asked(task, head, _given_labels(labels))
         self._settled = frozenset(SETTINGS if preprocessing else settings)  # the settings that the user gave
         evidence = self._choose_head()
@@ -271,7 +272,7 @@ class Pipeline:
             task = None if state["task_is_guessed"] else state["task"]
             self._asked = _Asked(task, head=None, labels=None if is_own else state["labels"])
         self._settled = state.get("settled", frozenset(SETTINGS) - self.preprocessing.guessed)
-        self.feeder = Feeder(self.model, self.inputs, self.preprocessing.layout)
+        self.feeder = Feeder(self.model, self.inputs, self.preprocessing.layout, self.preprocessing.size)
         self._choose_head(is_stored=True)
         if self.choice.doubt and state.get("task_is_guessed") and self.head == RAW:  # it keeps the task that it had
             self._asked = replace(self._asked, task=state["task"])

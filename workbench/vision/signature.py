@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import TypeAlias
 
 from workbench import ops
 from workbench.errors import InputError, ModelError, UnsupportedError
@@ -13,9 +14,12 @@ from workbench.passes.specialise import specialise
 from workbench.tensors.types import Array, Shape, TensorInfo
 from workbench.vision.side_inputs import side_shape
 
+OpenSize: TypeAlias = tuple[int | None, int | None]  # a height and a width, either of which may be open
+
 TRIAL_SIZE = (256, 384)  # for open sides: a multiple of every likely stride, and not square
 # Exporters often leave open a side that the model fixes after all: a line of text's height, or the traced size.
-IMPLIED_SIZES = ((48, None), (32, None), *((side, side) for side in (224, 256, 320, 384, 416, 448, 512, 518, 640)))
+_USUAL_SIDES = (224, 256, 320, 384, 416, 448, 512, 518, 640, 300, 299, 227, 513)
+IMPLIED_SIZES = ((48, None), (32, None), *((side, side) for side in _USUAL_SIDES))
 MULTIPLES = (1, 2, 4, 8, 16, 32, 64)
 FLAT_SIDE = 28  # a row of 784 numbers is taken for MNIST's pixels
 # The axes that an input may have, the likeliest first, and the layout of the picture within. T is a count of frames or
@@ -62,11 +66,13 @@ class Signature:
         return self.trial_size if "P" in axes else (tensor.shape[axes.index("H")], tensor.shape[axes.index("W")])
 
 
-def find_signature(model: Model, info: TensorInfo, layout: str | None = None) -> Signature:
-    """The first way to read `info` as a picture that the model's operators accept."""
+def find_signature(
+    model: Model, info: TensorInfo, layout: str | None = None, asked: OpenSize = (None, None)
+) -> Signature:
+    """The first way to read `info` as a picture that the model's operators accept. The user `asked` for a size."""
     problem = None
     recorded = model.metadata.image.size
-    sizes = [(None, None), *([recorded] if recorded else []), *IMPLIED_SIZES]
+    sizes = [(None, None), *([recorded] if recorded else []), *IMPLIED_SIZES, asked]
     for (axes, channels), (height, width) in product(readings(model, info, layout), sizes):
         sides = {"H": FLAT_SIDE, "W": FLAT_SIDE} if "P" in axes else {}
         sides |= dict(zip(axes, info.shape or (), strict=False))  # type: ignore[arg-type]
@@ -80,9 +86,13 @@ def find_signature(model: Model, info: TensorInfo, layout: str | None = None) ->
             problem = problem or error
         else:
             return replace(signature, multiple=_find_multiple(model, signature)) if None in size else signature
-    cause = f" ({problem})" if problem else ""
+    if problem:
+        raise InputError(
+            f"input {info} takes no picture of 1 or 3 channels at any size that was tried ({problem}); pass the size"
+            " that the model was made for, as in size=(300, 300), or give it a tensor with model.compile().run(x)"
+        )
     raise InputError(
-        f"input {info} does not take a picture of 1 or 3 channels{f' as {layout}' if layout else ''}{cause}; "
+        f"input {info} does not take a picture of 1 or 3 channels{f' as {layout}' if layout else ''}; "
         "give the model a tensor with model.compile().run(x)"
     )
 

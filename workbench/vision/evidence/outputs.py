@@ -92,6 +92,17 @@ class Output:
         return self.length == math.prod(self.input_size) and min(self.input_size) > 16 and self.ending is Ending.SIGMOID
 
     @property
+    def joins_softmaxes(self) -> bool:
+        """Whether it is one list made of many short ones that each sum to 1, as an SSD has one for each anchor."""
+        node = self.value.producer
+        while node and (node.op.rearranges or isinstance(node.op, _CONVERSIONS)):
+            node = node.inputs[0].producer
+        if node is None or not isinstance(node.op, ops.Softmax | ops.LogSoftmax) or node.output.shape is None:
+            return False
+        classes = node.output.shape[node.op.axis]
+        return classes is not None and classes < (self.length or 0)
+
+    @property
     def channels(self) -> int:
         """Of a map."""
         return dict(zip(self.map_layout or "", self.shape, strict=False)).get("C") or 1

@@ -22,7 +22,7 @@ def match_classes(evidence: Evidence) -> Match | None:
     if output is None or not output.length or output.length == 1:
         return None
     classes = Classes(output.length, background=output.length == 1001)
-    if output.ending is Ending.SIGMOID or _is_recorded_multi_label(evidence):
+    if output.ending is Ending.SIGMOID or _is_recorded_multi_label(evidence) or output.joins_softmaxes:
         strength = Strength.POSSIBLE
         why = f"{output.name!r} is one list of scores"
     elif output.ending in (Ending.SOFTMAX, Ending.LOG_SOFTMAX):
