@@ -100,3 +100,9 @@ def test_ctrl_c_stops_an_endless_loop_and_the_session_still_works(backends):
         session.run({"n": np.array(2**62), "x": x})
     timer.join()
     assert_same(session.run({"n": np.array(2), "x": x}), [-x])
+
+
+def test_a_gradient_through_a_loop_is_refused_by_name():
+    session, feeds = session_of("a loop that swaps two values and hands on its weights")
+    with pytest.raises(wb.UnsupportedError, match=r"Loop \(it has no rule\): 'Loop_0'"):
+        session.gradients(feeds[0], 0, 0, ["x"])

@@ -270,7 +270,8 @@ def test_the_kernels_give_the_same_gradient(name):
 def test_each_operator_has_a_rule_and_each_rule_a_case():
     kinds = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, Op)}
     leaves = {kind for kind in kinds if not any(other is not kind and issubclass(other, kind) for other in kinds)}
-    leaves -= {ops.LSTM, ops.GRU, ops.RNN, ops.RoiAlign}  # they are refused by name
+    leaves -= {ops.LSTM, ops.GRU, ops.RNN, ops.RoiAlign}  # they are refused by name, and so are these
+    leaves = {kind for kind in leaves if not issubclass(kind, ops.Nested | ops.SequenceOp)}
     assert {kind.__name__ for kind in leaves if not issubclass(kind, tuple(RULES))} == {"OnnxNode", "Range"}
     tried = set()
     for build in CASES.values():

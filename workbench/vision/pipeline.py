@@ -120,7 +120,7 @@ class Pipeline:
         self.runtime = runtime
         self.runtime_options = dict(runtime_options or {})
         layout = settings.get("layout", preprocessing.layout if preprocessing else model.metadata.image.layout)
-        size = settings.get("size", preprocessing.size if preprocessing else None)
+        size = settings.get("size", preprocessing.size if preprocessing else (None, None))
         self.feeder = Feeder(model, self.inputs, layout, Preprocessing(size=size).size)
         self._asked = _Asked(task, head, _given_labels(labels))
         self._settled = frozenset(SETTINGS if preprocessing else settings)  # the settings that the user gave

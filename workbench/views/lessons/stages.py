@@ -23,8 +23,8 @@ from workbench.wording import plural
 ABOUT = {
     "lower": "Spell the file's operators in a small set of our own, whatever the format.",
     "specialise": "Fill in the input's sizes, and work out whatever follows from them alone.",
-    "fix_slices_in_loops": "If a loop takes a slice of the same length in every round, fix that length.",
-    "join_after_loops": "If a loop grows a tensor by a piece in each round, join all the pieces once, after it.",
+    "fix_sizes_in_loops": "If a loop's turns can be counted ahead, fix the sizes that are the same in all of them.",
+    "join_after_loops": "If a loop grows a tensor by a piece in each turn, join all the pieces once, after it.",
     "widen_floats": "If the model computes with 16-bit floats, compute with 32-bit ones instead.",
     "simplify": "Drop nodes that do nothing, and spell a batch normalisation as a Mul and an Add.",
     "cancel_transposes": "Move each Transpose down the graph until it meets one that undoes it, and drop both.",
