@@ -88,8 +88,10 @@ def test_the_multiplications_of_all_turns_are_counted():
     assert [row["macs"] for row in rows if row["type"] == "MatMul"] == [5000 * 2 * 4 * 4]
 
 
-@pytest.mark.parametrize("backends", [["cpu"], ["reference"]])
-def test_ctrl_c_stops_an_endless_loop_and_the_session_still_works(backends):
+@pytest.mark.usefixtures("ctrl_c")
+@pytest.mark.parametrize(("backends", "turns"), [(["cpu"], 10**9), (["reference"], 10**7)])
+def test_ctrl_c_stops_a_loop_and_the_session_still_works(backends, turns):
+    """Either would take minutes, and then fail the test."""
     body = """y = Loop("", go, x) <
         body = g (int64 i, bool c, float[2] a) => (bool d, float[2] b) { d = Less(i, n) b = Neg(a) }>"""
     session = load(model_of("(int64 n, float[2] x) => (y)", body, go=np.array(True))).compile(backends=backends)
@@ -97,7 +99,7 @@ def test_ctrl_c_stops_an_endless_loop_and_the_session_still_works(backends):
     timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
-        session.run({"n": np.array(2**62), "x": x})
+        session.run({"n": np.array(turns), "x": x})
     timer.join()
     assert_same(session.run({"n": np.array(2), "x": x}), [-x])
 

@@ -147,6 +147,7 @@ def test_the_next_frame_is_read_while_the_model_runs(tmp_path):
     assert len(list(pipeline.stream(write_video(tmp_path / "a.mp4", greys(3))))) == 3
 
 
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("ending", ["break", "error", "ctrl-c", "decode"])
 def test_it_leaves_no_thread_however_it_ends(tmp_path, ending):
     def decode(raw):

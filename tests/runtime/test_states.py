@@ -133,14 +133,6 @@ def test_a_bound_tensor_that_took_new_memory_is_refused(doubler):
         call.run()
 
 
-@pytest.fixture
-def ctrl_c():
-    """A process that a shell starts in the background ignores SIGINT."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.usefixtures("ctrl_c")
 def test_interrupted_work_goes_on_to_its_end():
     interrupted, ended = threading.Event(), threading.Event()
