@@ -200,3 +200,15 @@ def test_python_exits_with_a_stream_half_read(tmp_path):
     code = f"from tests.frames.made import meter; stream = meter().stream({str(video)!r}); next(stream)"
     done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], capture_output=True, timeout=90)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_later_frames_of_a_video_run_side_by_side_and_come_in_order(tmp_path):
+    videos = [write_video(tmp_path / name, greys(40)) for name in ("a.mp4", "b.mp4")]
+    alone, shared = meter(), meter()
+    alone.threads, shared.threads = 1, 2
+    seen = []
+    for prediction in shared.stream(videos):
+        seen.append((prediction.value, any("beside" in thread.name for thread in stream_threads())))
+    assert [value for value, _ in seen] == [prediction.value for prediction in alone.stream(videos)]
+    assert (seen[0][1], seen[17][1]) == (False, True)
+    assert stream_threads() == []

@@ -1,14 +1,18 @@
 """A pipeline over many pictures. Its three stages work at the same time, on neighbouring frames.
 
 One thread reads and preprocesses, and another runs the session. The caller's own thread decodes the outputs and takes
-items from the source, so the user's code, be it a generator or a `decode` function, never runs on any other.
+items from the source, so the user's code, be it a generator or a `decode` function, never runs on any other. The
+later frames of a video run side by side.
 """
 
 import warnings
 import weakref
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import chain
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -17,6 +21,7 @@ from workbench.errors import InputError, UnsupportedError, WorkbenchError
 from workbench.tensors.types import Array
 from workbench.vision.frames.ahead import Ahead
 from workbench.vision.frames.frame import Clip, Frame, naming
+from workbench.vision.frames.side_by_side import SideBySide, sessions_for
 from workbench.vision.frames.sources import Items, Source, items_of
 from workbench.vision.results import Prediction
 
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
     from workbench.vision.pipeline import Pipeline, Prepared
 
 FRAMES_AHEAD = 2  # that wait after each stage, to even out frames that take longer
+FRAMES_ALONE = 16  # of a video, before it is worth making more sessions for it
 CLIPS_AHEAD = 4  # taken from the source and not yet finished: one for each stage, and one to spare
 
 
@@ -153,20 +159,43 @@ def _read(pipeline: "Pipeline", clips: Iterable[Clip]) -> Generator["Prepared | 
 
 def _run(pipeline: "Pipeline", steps: Iterable["Prepared | _ClipEnd"]) -> Generator[_Ran | _ClipEnd, None, None]:
     refusal = None  # of a picture that the model cannot take, such as one that is too small
+    steps = iter(steps)
     for step in steps:
-        if isinstance(step, _ClipEnd):
+        if _is_in_long_recording(step) and (count := sessions_for(pipeline)) > 1:
+            with closing(SideBySide(pipeline, count)) as sessions:
+                yield from _rest_of_clip(sessions, chain([step], steps))
+        elif isinstance(step, _ClipEnd):
             yield _ClipEnd(refusal or step.problem)
             refusal = None
-            continue
-        try:
-            with naming(step.frame):
-                outputs = pipeline.run(step)
-        except InputError as problem:
-            if step.frame and step.frame.time is not None:  # the other frames of a video have the same size
-                raise
-            refusal = refusal or problem
         else:
-            yield _Ran(step, outputs)
+            try:
+                with naming(step.frame):
+                    outputs = pipeline.run(step)
+            except InputError as problem:
+                if step.frame and step.frame.time is not None:  # the other frames of a video have the same size
+                    raise
+                refusal = refusal or problem
+            else:
+                yield _Ran(step, outputs)
+
+
+def _is_in_long_recording(step: "Prepared | _ClipEnd") -> bool:
+    frame = None if isinstance(step, _ClipEnd) else step.frame
+    return frame is not None and frame.time is not None and frame.number >= FRAMES_ALONE
+
+
+def _rest_of_clip(sessions: SideBySide, steps: Iterable["Prepared | _ClipEnd"]) -> Iterator[_Ran | _ClipEnd]:
+    """In the frames' order. One more frame than there are sessions is under way, so that none of them is idle."""
+    started: deque[tuple[Prepared, Future[dict[str, Array]]]] = deque()
+    for step in steps:
+        if isinstance(step, _ClipEnd):
+            yield from (_Ran(prepared, outputs.result()) for prepared, outputs in started)
+            yield step
+            return
+        started.append((step, sessions.start(step)))
+        if len(started) > sessions.count:
+            prepared, outputs = started.popleft()
+            yield _Ran(prepared, outputs.result())
 
 
 def prepare(pipeline: "Pipeline", frame: Frame, pixels: Array) -> "Prepared":
