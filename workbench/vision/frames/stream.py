@@ -181,7 +181,7 @@ def _run(pipeline: "Pipeline", steps: Iterable["Prepared | _ClipEnd"]) -> Genera
 
 def _is_in_long_recording(step: "Prepared | _ClipEnd") -> bool:
     frame = None if isinstance(step, _ClipEnd) else step.frame
-    return frame is not None and frame.time is not None and frame.number >= FRAMES_ALONE
+    return frame is not None and frame.time is not None and (frame.number or 0) >= FRAMES_ALONE
 
 
 def _rest_of_clip(sessions: SideBySide, steps: Iterable["Prepared | _ClipEnd"]) -> Iterator[_Ran | _ClipEnd]:
