@@ -107,6 +107,7 @@ class Tab:
         self.problems = []
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}\n{error.stack}"))
         self.page.on("console", self._note)
+        self.page.on("dialog", lambda dialog: dialog.accept())  # a reload asks only if there are unsaved changes
         self.page.on("websocket", lambda link: urlsplit(link.url).hostname == "127.0.0.1" or self._left(link.url))
         self.page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), self._refuse)
 
@@ -145,7 +146,6 @@ class Lab(Tab):
 
     def open(self, folder, url):
         self.folder = folder
-        self.page.on("dialog", lambda dialog: dialog.accept())  # a reload asks only if there are unsaved changes
         self.page.goto(url)
         self._start()
 
